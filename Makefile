@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+ifneq ($(wildcard ../shared/data),)
+export FSRA_DATA_MIRROR ?= $(abspath ../shared/data)
+endif
+
+.PHONY: reproduce test lab setup extras serve smoke notebooks benchmarks
+
+reproduce: $(READY)
+	$(BIN)/fsra reproduce $(ARGS)
+
+# Without the data, the tests that need it are skipped and listed.
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/fsra data download || echo "The tests that need the papers' data will be skipped."
+	$(BIN)/pytest $(ARGS)
+
+lab: $(READY)
+	$(BIN)/jupyter lab notebooks/00_quickstart.ipynb
+
+setup: $(READY)
+
+# PyTorch, neuralforecast and Dask, for training forecasters.
+extras: $(READY)
+	$(BIN)/pip install --quiet --constraint requirements.txt torch==2.13.0 --editable ".[forecast,dask]"
+
+serve:
+	PYTHON=$(PYTHON) bash scripts/serve_model.sh
+
+smoke: $(READY)
+	$(BIN)/pytest -m live
+
+# Refresh the committed figures and the outputs of the committed notebooks.
+notebooks: $(READY)
+	$(BIN)/fsra reproduce
+	$(BIN)/python scripts/refresh_notebooks.py
+
+benchmarks: $(READY)
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+$(READY): requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fsra needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
+	touch $@

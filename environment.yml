@@ -1,0 +1,21 @@
+name: fsra
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - diskcache>=5.6.3,<6
+  - jupyterlab>=4.4,<5
+  - matplotlib-base>=3.10,<4
+  - numpy>=2.2,<3
+  - openai>=2.15,<3
+  - pandas>=3.0,<4
+  - papermill>=2.7,<3
+  - pooch>=1.8.2,<2
+  - tqdm>=4.67,<5
+  - hypothesis>=6.100,<7
+  - nbval>=0.11,<0.12
+  - pytest>=8,<10
+  - pip
+  - pip:
+      - --editable .

@@ -1,0 +1,48 @@
+"""A Jupyter-first reproducibility kit for LLM trading agents. It places no orders."""
+
+from fsra.agents.catalog import load_agent, variants
+from fsra.agents.graph import Agent, Role
+from fsra.agents.parse import parse_action
+from fsra.agents.runner import Trader
+from fsra.baselines.rules import Rule
+from fsra.data.market import read_market
+from fsra.errors import FsraError
+from fsra.experiment import FORECASTERS, RULES, backtest
+from fsra.lab import Lab
+from fsra.llm.client import Client
+from fsra.llm.profile import Model, load_model
+from fsra.market import Article, Decision, Market, View
+from fsra.protocol import Costs
+from fsra.run import Missing, Results, Run
+from fsra.simulator import simulate_many
+from fsra.study import Study, load_study
+
+__all__ = [
+    "FORECASTERS",
+    "RULES",
+    "Agent",
+    "Article",
+    "Client",
+    "Costs",
+    "Decision",
+    "FsraError",
+    "Lab",
+    "Market",
+    "Missing",
+    "Model",
+    "Results",
+    "Role",
+    "Rule",
+    "Run",
+    "Study",
+    "Trader",
+    "View",
+    "backtest",
+    "load_agent",
+    "load_model",
+    "load_study",
+    "parse_action",
+    "read_market",
+    "simulate_many",
+    "variants",
+]

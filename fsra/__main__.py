@@ -1,0 +1,3 @@
+from fsra.cli import main
+
+raise SystemExit(main())

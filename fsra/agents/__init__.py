@@ -1,0 +1,1 @@
+"""Agents as data: graphs of roles, their prompts, and the one runner that serves them all."""

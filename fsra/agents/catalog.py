@@ -1,0 +1,101 @@
+"""The papers' agents: as their text describes them, and as their released code wires them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fsra.agents.graph import Agent, Role
+from fsra.errors import unknown
+from fsra.protocol import Protocol, get_protocol
+
+_FACT = Role("fact", "fs_fact", ("news",))
+_SUBJECTIVITY = Role("subjectivity", "fs_subjectivity", ("news",))
+_FS_ADVISERS = (
+    Role("statistics", "fs_statistics", ("prices", "chain")),
+    _FACT,
+    _SUBJECTIVITY,
+    Role("fact_reasoning", "fs_fact_reasoning", ("fact", "statistics")),
+    Role("subjectivity_reasoning", "fs_subjectivity_reasoning", ("subjectivity",)),
+    Role("reflection", "fs_reflection", ("history",)),
+)
+_FS_REPORTS = ("statistics", "fact", "fact_reasoning", "subjectivity_reasoning", "reflection")
+
+FS_REASONING = Agent(
+    "fs_reasoning", (*_FS_ADVISERS, Role("trade", "fs_trade", _FS_REPORTS)), weighs=True
+)
+CRYPTOTRADE = Agent(
+    "cryptotrade",
+    (
+        Role("market_analyst", "ct_market_analyst", ("prices", "chain", "indicators")),
+        Role("news_analyst", "ct_news_analyst", ("news",)),
+        Role("reflection", "ct_reflection", ("history",)),
+        Role("trade", "ct_trade", ("portfolio", "market_analyst", "news_analyst", "reflection")),
+    ),
+    history_days=7,
+)
+SINGLE_LLM = Agent(
+    "single_llm",
+    (Role("trade", "single_trade", ("news", "portfolio", "prices", "chain", "indicators")),),
+)
+NEWS_ONLY = Agent("news_only", (Role("trade", "news_trade", ("news",)),))
+NEWS_SPLIT = Agent(
+    "news_split",
+    (_FACT, _SUBJECTIVITY, Role("trade", "news_split_trade", ("fact", "subjectivity"))),
+    weighs=True,
+)
+AGENTS = {a.name: a for a in (FS_REASONING, CRYPTOTRADE, SINGLE_LLM, NEWS_ONLY, NEWS_SPLIT)}
+
+RELEASED = {
+    # The released template has three slots for six reports, so the first three fill them.
+    "fs_reasoning": replace(
+        FS_REASONING,
+        roles=(
+            *_FS_ADVISERS,
+            Role("trade", "fs_trade_released", ("statistics", "fact", "subjectivity")),
+        ),
+        released_inputs=True,
+    ),
+    "cryptotrade": replace(
+        CRYPTOTRADE.without("portfolio", variant="full"),
+        history_days=3,
+        released_inputs=True,
+        asset_called="ETH",
+    ),
+}
+
+VARIANTS: dict[str, dict[str, tuple[str, ...]]] = {
+    "fs_reasoning": {
+        "no_reflection": ("reflection",),
+        "no_fact_reasoning": ("fact_reasoning",),
+        "no_subjectivity_reasoning": ("subjectivity_reasoning",),
+        "no_statistics": ("statistics",),
+    },
+    "cryptotrade": {
+        "no_reflection": ("reflection",),
+        "no_news": ("news_analyst",),
+        "no_txn_stats": ("chain",),
+        "no_technical": ("indicators",),
+        "base": ("reflection", "news_analyst", "chain", "indicators"),
+    },
+}
+
+
+def variants(name: str) -> list[str]:
+    """The names of an agent and of each of its ablations in the papers."""
+    return [name, *(f"{name}:{variant}" for variant in VARIANTS.get(name, {}))]
+
+
+def load_agent(
+    name: str, protocol: str | Protocol = "described", prompts: str | Path | None = None
+) -> Agent:
+    """An agent by name, or one of its ablations as in "fs_reasoning:no_reflection"."""
+    name, _, variant = name.partition(":")
+    if name not in AGENTS:
+        raise unknown("agent", name, AGENTS)
+    wirings = AGENTS | RELEASED if get_protocol(protocol).released_agents else AGENTS
+    agent = replace(wirings[name], prompts=prompts)
+    if variant in ("", "full"):
+        return agent
+    removals = VARIANTS.get(name, {})
+    if variant not in removals:
+        raise unknown(f"variant of {name}:", variant, ["full", *removals])
+    return agent.without(*removals[variant], variant=variant)

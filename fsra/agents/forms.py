@@ -1,0 +1,51 @@
+"""The three ways a trader can answer: what is asked for, and how the reply is read."""
+
+import re
+from typing import Any
+
+from fsra.agents.graph import Agent
+from fsra.agents.parse import parse_action, parse_released
+from fsra.llm.request import Reply
+
+OUTLOOKS = {"bullish": 0.5, "bearish": -0.5, "neutral": 0.0}
+_OUTLOOK = re.compile(rf"(?:^|outlook\W+)\W*({'|'.join(OUTLOOKS)})(?:\"|\W*$)", re.IGNORECASE)
+_TEXT, _NUMBER = {"type": "string"}, {"type": "number"}
+
+
+def instruction(agent: Agent, form: str) -> str:
+    weighted = "_weighted" if agent.weighs and form != "outlook" else ""
+    return agent.template(f"answer_{form}{weighted}")
+
+
+def schema(agent: Agent, form: str) -> dict[str, Any] | None:
+    if form == "text":
+        return None
+    fields: dict[str, Any] = {"reasoning": _TEXT}
+    if agent.weighs:
+        fields |= {"weighting": _TEXT, "fact_weight": _NUMBER, "subjectivity_weight": _NUMBER}
+        fields |= {"risk": _TEXT}
+    fields |= {"action": _NUMBER}
+    if form == "outlook":
+        fields = {"outlook": {"type": "string", "enum": list(OUTLOOKS)}}
+    return {
+        "type": "object",
+        "properties": fields,
+        "required": list(fields),
+        "additionalProperties": False,
+    }
+
+
+def read_action(reply: Reply, form: str, released_parser: bool = False) -> float | None:
+    """The action in a trader's reply, or None if it is unreadable."""
+    text, cut = reply.answer, reply.finish_reason == "length"
+    if form == "text" and released_parser:
+        return parse_released(text)
+    if form == "text":
+        # The last line of a cut reply may have lost a digit.
+        return parse_action(text.rpartition("\n")[0] if cut else text)
+    if cut and not text.rstrip("` \n").endswith("}"):
+        return None
+    if form == "json":
+        return parse_action(text)
+    found = _OUTLOOK.findall(text)
+    return OUTLOOKS[found[-1].lower()] if found else None

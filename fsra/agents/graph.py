@@ -1,0 +1,121 @@
+"""An agent is a graph of roles. An ablation removes a role or an input."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from fsra.agents import templates
+from fsra.errors import InputError, unknown
+
+MARKET_INPUTS = ("prices", "chain", "indicators", "news")
+PORTFOLIO_INPUTS = ("portfolio", "history")  # these wait for the previous day's decision
+CONTEXT = ("asset", "kind", "date")  # any template may use these
+
+
+@dataclass(frozen=True)
+class Role:
+    """One model call a day. `inputs` are market or portfolio inputs, or earlier roles."""
+
+    name: str
+    template: str  # a file name, less .txt
+    inputs: tuple[str, ...]
+    removed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Agent:
+    """Roles in an order in which they can run. The last one trades."""
+
+    name: str
+    roles: tuple[Role, ...]
+    variant: str = "full"
+    weighs: bool = False  # the trader states the weights of facts and opinions
+    market_days: int = 7
+    history_days: int = 3
+    released_inputs: bool = False  # see inputs.py
+    asset_called: str = ""  # one name for every asset
+    prompts: str | Path | None = None  # a folder of templates to use in place of the kit's
+
+    def __post_init__(self) -> None:
+        if not self.roles:
+            raise InputError(f"The agent {self.name} has no roles. Give it at least a trader.")
+        if self.prompts is not None and not Path(self.prompts).is_dir():
+            raise InputError(f"The prompt folder {self.prompts} does not exist. Check the path.")
+        known = [*MARKET_INPUTS, *PORTFOLIO_INPUTS]
+        for role in self.roles:
+            for name in role.inputs:
+                if name not in known:
+                    raise unknown(f"input of the role {role.name}:", name, known)
+            if role.name in (*known, *CONTEXT, "answer"):
+                raise InputError(f"The name {role.name!r} is taken. Give that role another.")
+            known.append(role.name)
+
+    @property
+    def trader(self) -> Role:
+        return self.roles[-1]
+
+    def template(self, name: str) -> str:
+        return templates.read(name, None if self.prompts is None else Path(self.prompts))
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """Each role's template, checked against its inputs."""
+        texts = {}
+        for role in self.roles:
+            text = templates.drop(self.template(role.template), role.removed)
+            wanted = {*role.inputs, *(["answer"] if role is self.trader else [])}
+            used = templates.slots(text)
+            if unfilled := sorted(used - wanted - set(CONTEXT)):
+                raise InputError(
+                    f"{role.template}.txt has the slot {{{unfilled[0]}}}, which nothing fills. "
+                    f"Use one of: {', '.join(sorted({*wanted, *CONTEXT}))}."
+                )
+            if unused := sorted(wanted - used):
+                raise InputError(
+                    f"{role.template}.txt never uses its input {{{unused[0]}}}. Add that slot in "
+                    "a paragraph of its own, or remove the input from the role."
+                )
+            texts[role.name] = text
+        return texts
+
+    def upstream(self, name: str) -> set[str]:
+        """Every role and input that can change what the named role reads."""
+        inputs = next((role.inputs for role in self.roles if role.name == name), ())
+        return {*inputs, *(other for source in inputs for other in self.upstream(source))}
+
+    @cached_property
+    def active(self) -> tuple[Role, ...]:
+        """The roles that reach the trader. The others cannot matter, so they are never called."""
+        reaching = self.upstream(self.trader.name)
+        return tuple(role for role in self.roles if role.name in reaching or role is self.trader)
+
+    def without(self, *names: str, variant: str | None = None) -> Agent:
+        """This agent less some roles or inputs. Each reader loses that paragraph and no more."""
+        present = {name for role in self.roles for name in (role.name, *role.inputs)}
+        removable = sorted(present - {self.trader.name})
+        for name in names:
+            if name not in removable:
+                raise unknown(f"role or input of {self.name}:", name, removable)
+        roles = tuple(
+            replace(
+                role,
+                inputs=tuple(name for name in role.inputs if name not in names),
+                removed=(*role.removed, *(name for name in role.inputs if name in names)),
+            )
+            for role in self.roles
+            if role.name not in names
+        )
+        earlier = [] if self.variant == "full" else [self.variant]
+        label = variant or "+".join([*earlier, *(f"no_{name}" for name in names)])
+        return replace(self, roles=roles, variant=label)
+
+
+def levels(inputs: Mapping[str, Sequence[str]]) -> list[list[str]]:
+    """Roles in rows, each below every role that it reads."""
+    depth: dict[str, int] = {}
+    for role, sources in inputs.items():
+        depth[role] = 1 + max((depth.get(source, -1) for source in sources), default=-1)
+    return [[role for role in depth if depth[role] == d] for d in sorted(set(depth.values()))]

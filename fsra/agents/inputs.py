@@ -1,0 +1,126 @@
+"""A view as text. Fields keep one order and numbers one format, so prompts are the same anywhere.
+
+With `released_inputs`, as in the authors' code: nothing before the window's first day is shown,
+the only indicator is the inverted MACD, and the reflection does not see the earlier reports.
+"""
+
+import math
+from collections.abc import Callable
+
+from fsra import indicators
+from fsra.agents.graph import Agent
+from fsra.agents.news import clip, one_line
+from fsra.llm.profile import Model
+from fsra.market import View
+
+_SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
+_SIDES = {1: "above", 0: "level with", -1: "below"}
+
+
+def signed(value: float, decimals: int = 2) -> str:
+    return f"{value:+z.{decimals}f}"
+
+
+def amount(value: float) -> str:
+    """Two decimals, or four significant digits for a price below 1."""
+    return f"{value:z.2f}" if abs(value) >= 1 or value == 0 else f"{value:.4g}"
+
+
+def compact(value: float) -> str:
+    """Four significant digits, since chain statistics run to 25."""
+    if not math.isfinite(value):
+        return "n/a"
+    for size, suffix in _SUFFIXES:
+        if size <= abs(value) < 1e15:
+            return f"{value / size:.4g}{suffix}"
+    return f"{value:z.4g}"
+
+
+def _days_shown(view: View, agent: Agent) -> int:
+    return min(agent.market_days, view.elapsed + 1) if agent.released_inputs else agent.market_days
+
+
+def prices(view: View, agent: Agent, model: Model) -> str:
+    opens = [price for price in view.history(_days_shown(view, agent)) if price > 0]
+    text = f"Daily prices in USD, oldest first, ending today: {', '.join(map(amount, opens))}."
+    if len(opens) < 2:
+        return text
+    # Small models misread a row of numbers, so its change is also given in words.
+    change = round(100 * (opens[-1] / opens[0] - 1), 1)
+    move = f"{'rose' if change > 0 else 'fell'} {abs(change):.1f}%" if change else "did not move"
+    return f"{text}\nOver this period the price {move}."
+
+
+def chain(view: View, agent: Agent, model: Model) -> str:
+    rows = view.statistics(_days_shown(view, agent))
+    lines = [
+        f"{one_line(name.replace('_', ' '))}: "
+        + ", ".join(compact(row.get(name, math.nan)) for row in rows)
+        for name in sorted({name for row in rows for name in row})
+    ]
+    if not lines:
+        return "No activity statistics are available."
+    return "\n".join(["Daily activity, oldest first, ending yesterday:", *lines])
+
+
+def technical(view: View, agent: Agent, model: Model) -> str:
+    known = [price for price in view.history(indicators.MACD_HISTORY) if price > 0]
+    if agent.released_inputs:
+        stops = range(max(1, len(known) - _days_shown(view, agent) + 1), len(known) + 1)
+        sides = (indicators.side(*indicators.macd(known[:stop])) for stop in stops)
+        words = ({1: "sell", 0: "hold", -1: "buy"}[side] for side in sides)
+        return f"Daily MACD signal, oldest first, ending today: {', '.join(words)}."
+    lines = [
+        f"The MACD line is {_SIDES[indicators.side(*indicators.macd(known))]} its signal line."
+    ]
+    if len(known) >= 20:
+        mean = indicators.moving_average(known, 20)
+        lower, upper = indicators.bollinger_bands(known)
+        band = "between its Bollinger bands"
+        if indicators.side(view.price, upper) > 0:
+            band = "above its upper Bollinger band"
+        elif indicators.side(view.price, lower) < 0:
+            band = "below its lower Bollinger band"
+        lines += [
+            f"The price is {_SIDES[indicators.side(view.price, mean)]} its 20-day moving average.",
+            f"The price is {band}.",
+        ]
+    return "\n".join(["Technical indicators today:", *lines])
+
+
+def portfolio(view: View, agent: Agent, model: Model) -> str:
+    return (
+        f"You have {view.cash:z.0f} USD in cash, and {view.holdings:z.4f} units of the asset "
+        f"worth {view.holdings * view.price:z.0f} USD."
+    )
+
+
+def history(view: View, agent: Agent, model: Model) -> str:
+    steps = view.steps(agent.history_days)
+    if not steps:
+        return "No trades have been made yet."
+    # An earlier reflection is left out, or each would quote all those before it.
+    reports = [
+        r.name for r in agent.active if r.name in agent.trader.inputs and "history" not in r.inputs
+    ]
+    shown = [*([] if agent.released_inputs else reports), agent.trader.name]
+    room = model.history_chars // (len(steps) * len(shown))
+    lines = ["The latest trades, oldest first. An action above 0 is a purchase, below 0 a sale."]
+    for number, (_, decision, daily_return) in enumerate(steps, start=1):
+        action = "none" if decision.action is None else signed(decision.action)
+        lines.append(f"Trade {number}: action {action}, then a return of {signed(daily_return)}%.")
+        lines += [
+            f"- {name.replace('_', ' ')}: {clip(decision.calls[name].report, room)}"
+            for name in shown
+            if name in decision.calls
+        ]
+    return "\n".join(lines)
+
+
+WRITERS: dict[str, Callable[[View, Agent, Model], str]] = {
+    "prices": prices,
+    "chain": chain,
+    "indicators": technical,
+    "portfolio": portfolio,
+    "history": history,
+}

@@ -1,0 +1,33 @@
+"""Prompt templates: text files with `{slots}`, in paragraphs that an ablation can drop."""
+
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from fsra.errors import InputError
+from fsra.files import read_text
+
+BUILT_IN = Path(__file__).parent / "prompts"
+_SLOT = re.compile(r"\{(\w+)\}")
+
+
+def read(name: str, folder: Path | None = None) -> str:
+    """A template from the user's folder if it is there, or else the kit's own."""
+    for home in filter(None, (folder, BUILT_IN)):
+        if (path := home / f"{name}.txt").is_file():
+            return "\n".join(line.rstrip() for line in read_text(path).strip().split("\n"))
+    raise InputError(f"There is no template {name}.txt in {folder or BUILT_IN}. Create that file.")
+
+
+def slots(template: str) -> set[str]:
+    return set(_SLOT.findall(template))
+
+
+def drop(template: str, removed: Collection[str]) -> str:
+    """The template less each paragraph that holds a removed slot."""
+    return "\n\n".join(p for p in template.split("\n\n") if slots(p).isdisjoint(removed))
+
+
+def fill(template: str, values: Mapping[str, str]) -> str:
+    """One pass, so that braces in an article or a reply are never taken for slots."""
+    return _SLOT.sub(lambda slot: values[slot[1]], template)

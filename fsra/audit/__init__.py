@@ -1,0 +1,16 @@
+"""The papers checked by computation: their rows, their claims and their errors."""
+
+from fsra.audit.claims import claims_table
+from fsra.audit.errata import printed_errata
+from fsra.audit.rechecks import data_errata
+from fsra.audit.scorecard import run_everything, scorecard, scorecard_plot, summary_table
+
+__all__ = [
+    "claims_table",
+    "data_errata",
+    "printed_errata",
+    "run_everything",
+    "scorecard",
+    "scorecard_plot",
+    "summary_table",
+]

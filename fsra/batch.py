@@ -1,0 +1,124 @@
+"""Run notebooks through papermill, and compare what they write with an earlier run."""
+
+import difflib
+import logging
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fsra import errors, notebooks, paths
+from fsra.errors import FsraError, InputError
+from fsra.files import check_keys
+from fsra.lab import listed
+from fsra.llm.profile import check_url, load_model
+from fsra.protocol import get_protocol
+from fsra.study import Study, load_study
+
+Plan = dict[Path, dict[str, Any]]  # each notebook's parameters
+_OPTIONS = {
+    **dict.fromkeys(("live", "train"), bool),
+    **dict.fromkeys(("concurrency", "repeats"), int),
+    **dict.fromkeys(("cache", "prompts"), str),
+    "settings": dict,
+}
+
+
+def plan(names: Sequence[str], given: Mapping[str, Any]) -> Plan:
+    """Each notebook with those of the parameters that it takes. Each must suit at least one."""
+    chosen = [notebooks.find(name) for name in names] or notebooks.every()
+    declared = {path: notebooks.defaults(path) for path in chosen}
+    known = {name: value for own in declared.values() for name, value in own.items()}
+    values = {name: notebooks.typed(name, value, known) for name, value in given.items()}
+    check_keys(values.get("options", {}), _OPTIONS, "The parameter options")
+    # Find a bad name now, not several notebooks later.
+    if url := values.get("base_url"):
+        check_url(url)
+    get_protocol(values.get("protocol", "described"))
+    for model in listed(values.get("models", [])):
+        load_model(model, **values.get("options", {}).get("settings", {}))
+    return {
+        path: {name: values.get(name, value) for name, value in own.items()}
+        for path, own in declared.items()
+    }
+
+
+def studies(planned: Plan) -> list[Study]:
+    names = (name for values in planned.values() for name in listed(values.get("study", [])))
+    return [load_study(name) for name in dict.fromkeys(names)]
+
+
+def execute(planned: Plan, out: Path, options: Mapping[str, Any]) -> list[Path]:
+    """Run each notebook, writing to `out`. Returns the executed copies."""
+    import papermill
+
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    try:
+        (out / "notebooks").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {out}: {error.strerror}. Choose another --out."
+        ) from None
+    copies = []
+    for path, values in planned.items():
+        print(f"Running {path.stem}", file=sys.stderr, flush=True)
+        ours = {"out": str(out), "options": {**values.get("options", {}), **options}}
+        copy = out / "notebooks" / path.name
+        try:
+            papermill.execute_notebook(
+                path,
+                copy,
+                {name: ours.get(name, value) for name, value in values.items()},
+                kernel_name="python3",
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                log_output=True,
+                stderr_file=sys.stderr,
+                extra_arguments=["--IPKernelApp.log_level=ERROR"],
+            )
+        except papermill.PapermillExecutionError as error:
+            if hasattr(errors, error.ename):
+                raise FsraError(f"{path.stem}: {error.evalue}") from None
+            raise FsraError(
+                f"{path.stem} failed with {error.ename}: {error.evalue}. See {copy}."
+            ) from None
+        copies.append(copy)
+    return copies
+
+
+def tables(folder: Path) -> dict[str, list[str]]:
+    files = sorted([*folder.glob("*.csv"), *folder.glob("*.tex")])
+    return {file.name: file.read_text(encoding="utf-8").splitlines() for file in files}
+
+
+def differences(fresh: Path, kept: Path, whole: bool) -> list[str]:
+    """How the tables in `fresh` differ from those in `kept`. A `whole` run must make them all."""
+    new, old = tables(fresh), tables(kept)
+    found = [f"{name} is not in {kept}" for name in new if name not in old]
+    found += [f"{name} was not regenerated" for name in old if whole and name not in new]
+    for name, lines in new.items():
+        if name in old and lines != old[name]:
+            diff = difflib.unified_diff(old[name], lines, "kept", "regenerated", n=0, lineterm="")
+            found.append("\n".join([f"{name} differs:", *list(diff)[:12]]))
+    return found
+
+
+def default_out(given: Mapping[str, Any]) -> Path:
+    """Only a run that changes no result writes the reference figures."""
+    options = given.get("options", {})
+    changes = {k: v for k, v in given.items() if k not in ("base_url", "max_cost", "options")}
+    changes |= {k: options[k] for k in ("repeats", "prompts", "settings") if k in options}
+    if not changes:
+        return paths.figures()
+    words = [
+        Path(str(word)).stem
+        if str(word).endswith(".toml")
+        else word
+        if name in ("study", "models", "protocol")
+        else f"{name}-{word}"
+        for name, value in changes.items()
+        for word in (
+            [f"{k}-{v}" for k, v in value.items()] if isinstance(value, dict) else listed(value)
+        )
+    ]
+    return paths.figures() / "runs" / paths.slug(*words)

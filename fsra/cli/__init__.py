@@ -1,0 +1,34 @@
+"""The `fsra` command. Results go to standard output, and notes and errors to standard error."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+
+from fsra.cli import backtest, cache, data, reproduce
+from fsra.errors import FsraError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="fsra",
+        description="Reproduce and extend studies of LLM trading agents. It places no orders.",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (reproduce, backtest, data, cache):
+        module.register(commands)
+    args = parser.parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)  # type: ignore[assignment]
+            return int(args.handler(args) or 0)
+    except FsraError as error:
+        print(f"fsra: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(
+            "\nfsra: interrupted. Calls in flight will finish and be cached; Ctrl-C again drops "
+            "them. Run the same command to resume.",
+            file=sys.stderr,
+        )
+        return 130

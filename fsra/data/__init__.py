@@ -1,0 +1,1 @@
+"""Files to a Market: downloads, and readers of prices, statistics and news."""

@@ -1,0 +1,133 @@
+"""Days and numbers as people write them. A column is read as a whole, and never guessed at."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from itertools import pairwise
+
+from fsra.errors import InputError
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_CLOCK = re.compile(
+    r"[t ,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([ap]m)?"
+    r" ?(?:z|utc|gmt)? ?([+-]\d\d?(?::?\d\d)?)?$"
+)
+_WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
+_BLANKS = ("", "-", "--", "n/a", "#n/a", "na", "nan", "null", "none", "<nil>")
+_SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
+_DECORATION = re.compile(r"us\$|usdt?|eur|[$€£¥\s'’_]")
+
+
+def _clean(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-")
+
+
+def moment(cell: str, day_first: bool = False) -> datetime | None:
+    """The time in a cell, in its own zone or else in UTC. None if it holds no date."""
+    text = _clean(cell).lstrip("'")
+    try:
+        if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
+            seconds = float(text)
+            while seconds > 1e11:  # milliseconds, microseconds or nanoseconds
+                seconds /= 1000
+            return datetime.fromtimestamp(seconds, UTC)
+        if re.fullmatch(r"[345]\d{4}(\.0+)?", text):  # a spreadsheet's day number
+            return datetime(1899, 12, 30, tzinfo=UTC) + timedelta(days=float(text))
+        clock = _CLOCK.search(text)
+        day = _day(text[: clock.start()] if clock else text, day_first)
+        return day and datetime.combine(day, _time(clock) if clock else time(tzinfo=UTC))
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+def _time(clock: re.Match[str]) -> time:
+    hour, minute, second, half, offset = clock.groups()
+    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+    zone = UTC
+    if offset:
+        digits = offset[1:].replace(":", "")
+        h, m = (digits[:-2], digits[-2:]) if len(digits) > 2 else (digits, "0")
+        zone = timezone(int(f"{offset[0]}1") * timedelta(hours=int(h), minutes=int(m)))
+    return time(hours, int(minute), int(second or 0), tzinfo=zone)
+
+
+def _day(text: str, day_first: bool) -> date | None:
+    if re.fullmatch(r"(19|20)\d{6}", text):
+        return date.fromisoformat(text)
+    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", _WEEKDAY.sub("", text))
+    parts = re.findall(r"[a-z]+|\d+", text)
+    named = [p for p in parts if p.isalpha()]
+    if len(parts) != 3 or len(named) > 1 or (not named and "," in text):
+        return None
+    if named:
+        month, (first, second) = _MONTHS.index(named[0][:3]) + 1, (p for p in parts if p.isdigit())
+        year, day = (first, second) if len(first) == 4 else (second, first)
+    elif len(parts[0]) == 4:
+        year, month, day = parts[0], int(parts[1]), parts[2]
+    else:
+        day, other = parts[:2] if day_first else parts[1::-1]
+        year, month = parts[2], int(other)
+    if len(year) not in (2, 4):
+        return None
+    century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
+    return date(century + int(year), month, int(day))
+
+
+def is_moment(cell: str) -> bool:
+    return bool(moment(cell) or moment(cell, day_first=True))
+
+
+def moments(cells: Sequence[str], places: Sequence[str], day_first: bool | None) -> list[datetime]:
+    """A column of dates. If 01/02 could be either, the reading that spaces them by days wins."""
+    orders = (False, True) if day_first is None else (day_first,)
+    readings = [[moment(cell, order) for cell in cells] for order in orders]
+    whole = [[m for m in reading if m] for reading in readings if all(reading)]
+    if not whole:
+        bad = max(reading.index(None) for reading in readings)
+        raise InputError(f"{places[bad]}: {cells[bad]!r} is not a date. Write it as YYYY-MM-DD.")
+    if whole[0] == whole[-1]:
+        return whole[0]
+    daily = [sum((b - a).days < 5 for a, b in pairwise(sorted(set(r)))) for r in whole]
+    if daily[0] == daily[1]:
+        first = next(i for i, (a, b) in enumerate(zip(*whole, strict=True)) if a != b)
+        raise InputError(
+            f"{places[first]}: {cells[first]!r} could have the day or the month first. "
+            "Say which with --day-first or --month-first."
+        )
+    return whole[daily[1] > daily[0]]
+
+
+def decimal_mark(cells: Sequence[str]) -> str | None:
+    """The mark that the cells show to be decimal, or None if all could be read both ways."""
+    for cell in cells:
+        marks = re.findall(r"[.,]", cell)
+        digits = re.fullmatch(
+            r"\D*(\d*)[.,](\d+)(e[+-]?\d+)?\D*", _DECORATION.sub("", _clean(cell))
+        )
+        if len(set(marks)) == 2:
+            return marks[-1]
+        if digits and (len(digits[2]) != 3 or not 0 < len(digits[1].lstrip("0")) <= 3 or digits[3]):
+            return marks[0]
+        if re.fullmatch(r"\D*\d{1,3}([.,]\d{3}){2,}\D*", cell):
+            return "," if marks[0] == "." else "."
+    return None
+
+
+def number(cell: str, mark: str, place: str) -> float:
+    """The number in a cell whose decimal mark is `mark`. NaN if the cell is blank."""
+    text = _clean(cell)
+    if text in _BLANKS:
+        return math.nan
+    text = _DECORATION.sub("", text).removesuffix("%")
+    if text.startswith("(") and text.endswith(")"):
+        text = f"-{text[1:-1]}"
+    point, group = re.escape(mark), "," if mark == "." else "."
+    whole = rf"(?:\d+|\d{{1,3}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}})"
+    found = re.fullmatch(
+        rf"([+-]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?)([kmbt]?)", text
+    )
+    if not found:
+        raise InputError(f"{place}: {cell!r} is not a number. Correct it, or leave the cell empty.")
+    return float(found[1].replace(group, "").replace(mark, ".")) * _SCALES.get(found[2], 1)

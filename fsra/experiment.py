@@ -1,0 +1,166 @@
+"""From the names of strategies to runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+
+from fsra.agents.catalog import AGENTS, load_agent
+from fsra.agents.graph import Agent
+from fsra.agents.runner import Trader
+from fsra.baselines.forecasters import NETWORKS
+from fsra.baselines.rules import DEFAULTS, WINDOWS, Rule, candidates
+from fsra.errors import InputError, NotRecorded, unknown
+from fsra.forecasting import Trainer
+from fsra.jobs import Job, plan_jobs, run_jobs
+from fsra.llm.client import Client
+from fsra.llm.estimate import Planned
+from fsra.llm.profile import REFERENCE_MODEL, Model, load_model
+from fsra.market import Market, Strategy
+from fsra.protocol import Costs, Protocol
+from fsra.run import Missing, Results, Run
+from fsra.setting import Setting
+
+RULES = tuple(DEFAULTS)
+FORECASTERS = tuple(NETWORKS)
+STRATEGIES = (*RULES, *FORECASTERS, *AGENTS)
+
+StrategyLike = str | Agent | Strategy
+ModelLike = str | Path | Model
+Pair = tuple[StrategyLike, Setting]
+
+
+def _rule(setting: Setting, spec: str) -> tuple[Rule, str]:
+    """The rule that the protocol makes of a name, and a note on how."""
+    protocol, study = setting.protocol, setting.study
+    name, _, variant = spec.partition(":")
+    if variant not in ("", "crossings"):
+        raise unknown(f"variant of {name}:", variant, ["crossings"])
+    rule = Rule(name, {"inverted": protocol.inverted_macd} if name == "macd" else {}, bool(variant))
+    departure = study and study.departure(setting.market.asset, setting.regime, name)
+    if study and departure and protocol.departures:
+        other = study.market(departure.indicators_from) if departure.indicators_from else None
+        parameters = {**rule.parameters, **departure.parameters}
+        return replace(rule, parameters=parameters, indicators_from=other), departure.reason
+    grid = candidates(name, study.rule_windows if study else WINDOWS)
+    if not (grid and protocol.select_on_validation):
+        return rule, ""
+    if setting.validation is None:
+        return rule, "Default parameters, since there are no validation days to choose them on."
+    rule = setting.best([replace(r, crossings=rule.crossings) for r in grid], setting.validation)
+    chosen = " and ".join(map(str, rule.parameters.values()))
+    return rule, f"{chosen} days, chosen on validation."
+
+
+def _rule_job(setting: Setting, rule: Rule, note: str = "") -> Job:
+    labels = setting.labels(rule.name, "crossings" if rule.crossings else "")
+    zero = setting.protocol.leading_zero
+    return setting.job(labels, rule, leading_zero=zero, parameters=rule.parameters, note=note)
+
+
+def _agent_job(setting: Setting, trader: Trader) -> Job:
+    agent, model = trader.agent, trader.model
+    roles = {role.name for known in (agent, *AGENTS.values()) for role in known.roles}
+    if strangers := model.roles.keys() - roles:
+        raise unknown(f"role in the profile of {model.name}:", min(strangers), sorted(roles))
+    options = ["--model", model.profile or model.name, "--live"]
+    options += ["--repeats", str(trader.repeat + 1)] if trader.repeat else []
+    options += ["--prompts", str(agent.prompts)] if agent.prompts else []
+    spec = agent.name + ("" if agent.variant == "full" else f":{agent.variant}")
+    outlook = "Outlook form, a departure: it trades +0.5, 0 or -0.5, not a size of its own."
+    return setting.job(
+        setting.labels(agent.name, agent.variant, model.label, trader.repeat),
+        trader,
+        note=outlook if trader.form == "outlook" else "",
+        command=setting.command(spec, *options),
+    )
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Runs strategies in settings. Each agent is played by each model, `repeats` times."""
+
+    models: Sequence[Model]
+    client: Client
+    repeats: int = 1
+    prompts: str | Path | None = None
+    train: bool = False
+    executor: Executor | None = None
+
+    def __post_init__(self) -> None:
+        if self.repeats < 1:
+            raise InputError(f"The number of repeats is {self.repeats}. Give 1 or more.")
+        labels = [model.label for model in self.models]
+        if len(set(labels)) < len(labels):
+            raise InputError(f"Two of the models share a name: {', '.join(labels)}. Rename one.")
+
+    def run(self, pairs: Sequence[Pair]) -> Results:
+        trainer = Trainer(self.client.store, self.train, self.executor)
+        # One asset's windows share a forecaster's training and its choice of look-back.
+        groups: dict[tuple[object, ...], list[Setting]] = {}
+        for name, setting in pairs:
+            if name in FORECASTERS:
+                groups.setdefault((name, setting.market, setting.validation), []).append(setting)
+        forecasts = [job for key, own in groups.items() for job in trainer.jobs(str(key[0]), own)]
+        jobs = [*self._jobs(pairs), *(job for job in forecasts if isinstance(job, Job))]
+        missing = [job for job in forecasts if isinstance(job, Missing)]
+        return Results((*run_jobs(jobs, self.client, self.executor), *missing))
+
+    def plan(self, pairs: Sequence[Pair]) -> list[Planned]:
+        """The calls that a live run would buy. Nothing is sent."""
+        return plan_jobs(self._jobs(pairs), self.client)
+
+    def _jobs(self, pairs: Sequence[Pair]) -> list[Job]:
+        return [job for pair in pairs if pair[0] not in FORECASTERS for job in self._expand(*pair)]
+
+    def _expand(self, strategy: StrategyLike, setting: Setting) -> list[Job]:
+        if isinstance(strategy, str):
+            name = strategy.partition(":")[0]
+            if name in RULES:
+                return [_rule_job(setting, *_rule(setting, strategy))]
+            if name not in AGENTS:
+                raise unknown("strategy", strategy, STRATEGIES)
+            strategy = load_agent(strategy, setting.protocol, self.prompts)
+        if isinstance(strategy, Agent):
+            released = setting.protocol.released_agents
+            return [
+                _agent_job(setting, Trader(strategy, model, self.client, repeat, released))
+                for model in self.models
+                for repeat in range(self.repeats)
+            ]
+        if isinstance(strategy, Trader):
+            return [_agent_job(setting, strategy)]
+        if isinstance(strategy, Rule):
+            return [_rule_job(setting, strategy)]
+        if not callable(strategy):
+            raise InputError(
+                f"{strategy!r} is not a strategy. Give a name or a function of a view."
+            )
+        name = getattr(strategy, "__name__", type(strategy).__name__)
+        return [setting.job(setting.labels(name), strategy)]
+
+
+def backtest(
+    market: Market,
+    strategy: StrategyLike,
+    start: date | str | None = None,
+    end: date | str | None = None,
+    *,
+    protocol: str | Protocol = "described",
+    costs: Costs | None = None,
+    model: ModelLike = REFERENCE_MODEL,
+    client: Client | None = None,
+) -> Run:
+    """Run one strategy on one market: a name, an `Agent`, a `Rule` or any function of a view.
+
+    A forecaster is trained if need be, and its first seed is returned.
+    """
+    client = client or (strategy.client if isinstance(strategy, Trader) else Client())
+    setting = Setting.in_market(market, start, end, protocol, costs)
+    result, *_ = Experiment([load_model(model)], client, train=True).run([(strategy, setting)])
+    if isinstance(result, Missing):
+        raise NotRecorded(str(result))
+    return result

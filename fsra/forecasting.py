@@ -1,0 +1,144 @@
+"""Choose a forecaster's look-back on validation, train its seeds, and record what they forecast."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property
+
+from fsra import progress
+from fsra.baselines.forecasters import (
+    FEWEST_RETURNS,
+    LOOKBACKS,
+    SEEDS,
+    Forecaster,
+    Network,
+    Rejected,
+    name_of,
+    returns,
+    shown,
+)
+from fsra.data.prices import read_prices
+from fsra.errors import InputError
+from fsra.files import digest
+from fsra.jobs import Job
+from fsra.llm.records import Record
+from fsra.llm.store import Store
+from fsra.market import Market, View, Window
+from fsra.run import Missing
+from fsra.setting import Setting
+
+MODEL = "neuralforecast"
+
+
+@dataclass(frozen=True)
+class Task:
+    """One network's forecasts for one window."""
+
+    network: Network
+    inputs: Sequence[Sequence[float]]
+
+    @classmethod
+    def of(cls, network: Network, market: Market, window: Window) -> Task:
+        known = (shown(View(market, i), network.lookback) for i in market.span(window))
+        return cls(network, [values for values in known if len(values) == network.lookback])
+
+    @cached_property
+    def key(self) -> str:
+        return digest([self.network.settings, self.network.training, self.inputs])
+
+
+def _train(tasks: Sequence[Task]) -> list[Record]:
+    """Train one network once, for all its windows."""
+    network, rejected = tasks[0].network, ""
+    try:
+        forecasts = network.forecast([values for task in tasks for values in task.inputs])
+    except Rejected as error:
+        forecasts, rejected = {}, str(error)
+    found = []
+    for task in tasks:
+        own = {key: forecasts[key] for v in task.inputs if (key := name_of(v)) in forecasts}
+        head = {"kind": "forecast", "key": task.key, "model": MODEL}
+        found.append({**head, "settings": network.settings, "returns": own, "rejected": rejected})
+    return found
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Finds forecasts in the store and, if `train` is set, makes those that are not there."""
+
+    store: Store
+    train: bool = False
+    executor: Executor | None = None
+
+    def _records(self, tasks: Sequence[Task]) -> list[Record]:
+        """One for each task, or none at all if any is not recorded."""
+        lacking: dict[Network, list[Task]] = {}
+        for task in tasks:
+            if self.store.get(task.key) is None:
+                lacking.setdefault(task.network, []).append(task)
+        if lacking and not self.train:
+            return []
+        if lacking:
+            with progress.bar(f"Training {tasks[0].network.name}", len(lacking), "networks") as bar:
+                for found in (self.executor.map if self.executor else map)(
+                    _train, list(lacking.values())
+                ):
+                    for record in found:
+                        self.store.add(record)
+                    bar.update()
+        return [record for task in tasks if (record := self.store.get(task.key))]
+
+    def jobs(self, name: str, settings: Sequence[Setting]) -> list[Job | Missing]:
+        """A job for each seed in each of one asset's windows."""
+        first = settings[0]
+        market, (training, validation) = first.market, _training(first)
+        networks = [Network(name, lookback, 0, training) for lookback in LOOKBACKS]
+        trials = self._records([Task.of(network, market, validation) for network in networks])
+        usable = [_strategy(record) for record in trials if not record["rejected"]]
+        places = [(setting, seed) for setting in settings for seed in range(SEEDS)]
+        found = []
+        if usable:
+            lookback = first.best(usable, validation).lookback
+            found = self._records(
+                [
+                    Task.of(Network(name, lookback, seed, training), market, s.window)
+                    for s, seed in places
+                ]
+            )
+        if not found:
+            return [
+                Missing(s.labels(name, "", MODEL), s.command(name, "--train")) for s in settings
+            ]
+        skipped = ", ".join(str(r["settings"]["lookback"]) for r in trials if r["rejected"])
+        note = f"Look-back {lookback}, chosen on validation."
+        note += f" The network rejects look-back {skipped}." if skipped else ""
+        return [
+            s.job(
+                s.labels(name, "", MODEL, seed),
+                _strategy(record),
+                parameters=record["settings"],
+                note=note,
+            )
+            for (s, seed), record in zip(places, found, strict=True)
+        ]
+
+
+def _strategy(record: Record) -> Forecaster:
+    return Forecaster(record["settings"]["lookback"], record["returns"])
+
+
+def _training(setting: Setting) -> tuple[tuple[float, ...], Window]:
+    """The returns from before the validation window, and that window."""
+    market, study, validation = setting.market, setting.study, setting.validation
+    opens = dict(zip(market.days, market.prices, strict=True))
+    if study and (history := study.asset(market.asset).history):
+        opens = read_prices(study.file(history)).opens
+    training = returns([p for day, p in opens.items() if validation and day < validation.start])
+    if validation is None or len(training) < FEWEST_RETURNS:
+        raise InputError(
+            f"A forecaster needs a validation window, and {FEWEST_RETURNS} days of {market.asset} "
+            "before it to train on. Start later, or give longer prices (`history` in a study)."
+        )
+    return tuple(training), validation

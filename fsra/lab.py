@@ -1,0 +1,172 @@
+"""A notebook's parameters in one object: what to run, with which models, and where to write."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from itertools import product
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fsra import manifest, paths
+from fsra.errors import InputError
+from fsra.experiment import Experiment, ModelLike, Pair, StrategyLike
+from fsra.files import read_text, write_text
+from fsra.llm.client import Client
+from fsra.llm.estimate import Estimate, Planned
+from fsra.llm.profile import REFERENCE_MODEL, load_model
+from fsra.protocol import Protocol, get_protocol
+from fsra.report.plot import Plot
+from fsra.report.table import Table
+from fsra.run import Results
+from fsra.setting import Setting
+from fsra.study import Study, load_study
+
+StudyLike = str | Path | Study
+Names = str | Iterable[str] | None
+Exhibit = TypeVar("Exhibit", Table, Plot)
+
+
+def listed(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
+
+
+def _pairs(strategies: Any, settings: Sequence[Setting]) -> list[Pair]:
+    return list(product(listed(strategies), settings))
+
+
+class Tally:
+    """What a batch of notebooks has spent or planned, in a file, since each has its own process."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._path = Path(path)
+        state = json.loads(read_text(self._path)) if self._path.exists() else {}
+        self.spent: float = state.get("spent", 0.0)
+        self.unpriced: int = state.get("unpriced", 0)
+        self.calls: int = state.get("calls", 0)
+        self.planned = [Planned(*call) for call in state.get("planned", [])]
+
+    def restore(self, client: Client) -> None:
+        client.budget.spent, client.budget.unpriced = self.spent, self.unpriced
+        client.calls = self.calls
+
+    def save(self, client: Client) -> None:
+        state = {"spent": client.budget.spent, "unpriced": client.budget.unpriced}
+        write_text(
+            self._path, json.dumps({**state, "calls": client.calls, "planned": self.planned})
+        )
+
+
+class Lab:
+    """Replays recordings, unless `base_url`, `max_cost` or `live=True` asks for a live model.
+
+    `study` may be several, which then share one cache and one cap; the first is the default.
+    `settings` overrides keys of the models' profiles. `train` allows forecasters to be trained.
+    """
+
+    def __init__(
+        self,
+        study: StudyLike | Sequence[StudyLike] = "sample",
+        models: ModelLike | Sequence[ModelLike] = REFERENCE_MODEL,
+        protocol: str | Protocol = "described",
+        *,
+        base_url: str | None = None,
+        max_cost: float | None = None,
+        live: bool | None = None,
+        concurrency: int = 8,
+        cache: str | Path | None = None,
+        repeats: int = 1,
+        prompts: str | Path | None = None,
+        settings: Mapping[str, Any] | None = None,
+        train: bool = False,
+        executor: Executor | None = None,
+        out: str | Path | None = None,
+        dry_run: bool = False,
+        tally: str | Path | None = None,
+    ) -> None:
+        self.studies = [load_study(each) for each in listed(study)]
+        self.models = [load_model(model, **(settings or {})) for model in listed(models)]
+        if not (self.studies and self.models):
+            raise InputError("The list of studies or of models is empty. Name at least one.")
+        self.study, self.protocol, self.dry_run = self.studies[0], get_protocol(protocol), dry_run
+        self.client = Client(
+            base_url,
+            live=False if dry_run else live,
+            max_cost=max_cost,
+            concurrency=concurrency,
+            cache=cache,
+        )
+        train = train and not dry_run
+        self._experiment = Experiment(self.models, self.client, repeats, prompts, train, executor)
+        label = paths.slug(self.study.name, *(m.label for m in self.models), self.protocol.name)
+        self.out = Path(out) if out else paths.figures() / "runs" / label
+        self._tally = Tally(tally) if tally else None
+        if self._tally:
+            self._tally.restore(self.client)
+
+    def __repr__(self) -> str:
+        studies = ", ".join(study.title for study in self.studies)
+        models = ", ".join(model.label for model in self.models)
+        mode = "live" if self.client.live else "replay"
+        return f"Lab: {studies}; {models}; {self.protocol.name} protocol; {mode}"
+
+    def settings(
+        self,
+        assets: Names = None,
+        regimes: Names = None,
+        protocol: str | Protocol | None = None,
+        study: Study | None = None,
+    ) -> list[Setting]:
+        """Each asset in each window. The default is every asset and every test window."""
+        study = study or self.study
+        return [
+            Setting.in_study(study, symbol, regime, protocol or self.protocol)
+            for symbol in listed(assets or study.assets)
+            for regime in listed(regimes or study.regimes(symbol))
+        ]
+
+    def run(
+        self,
+        strategies: StrategyLike | Iterable[StrategyLike],
+        assets: Names = None,
+        regimes: Names = None,
+        protocol: str | Protocol | None = None,
+        study: Study | None = None,
+    ) -> Results:
+        """Run each strategy in each of `settings`, with all their model calls side by side."""
+        return self.run_pairs(_pairs(strategies, self.settings(assets, regimes, protocol, study)))
+
+    def run_pairs(self, pairs: Sequence[Pair]) -> Results:
+        """Like `run`, for pairs of a strategy and a setting that do not form a grid."""
+        try:
+            if self.dry_run and self._tally:
+                self._tally.planned += self._experiment.plan(pairs)
+            results = self._experiment.run(pairs)
+        finally:
+            if self._tally:
+                self._tally.save(self.client)
+        for run in results.runs:
+            if run.labels.model:
+                manifest.save(run, self.out / "manifests")
+        return results
+
+    def estimate(
+        self,
+        strategies: StrategyLike | Iterable[StrategyLike],
+        assets: Names = None,
+        regimes: Names = None,
+        protocol: str | Protocol | None = None,
+        study: Study | None = None,
+    ) -> Estimate:
+        """The calls, tokens and cost of the same `run`, less what is cached. Nothing is sent."""
+        settings = self.settings(assets, regimes, protocol, study)
+        return self.estimate_pairs(_pairs(strategies, settings))
+
+    def estimate_pairs(self, pairs: Sequence[Pair]) -> Estimate:
+        return Estimate.of(self._experiment.plan(pairs))
+
+    def save(self, exhibit: Exhibit) -> Exhibit:
+        """Write a table or a plot to the output folder, and hand it back for display."""
+        exhibit.save(self.out)
+        return exhibit

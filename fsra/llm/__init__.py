@@ -1,0 +1,1 @@
+"""Model calls, their cache and their cost. Nothing here knows about trading."""

@@ -1,0 +1,145 @@
+"""A model profile: who answers, where, at what price and within which budgets."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from fsra import paths
+from fsra.errors import InputError, unknown
+from fsra.files import check_keys, read_settings
+
+REFERENCE_MODEL = "smollm2-360m"
+FORMS = ("text", "json", "outlook")
+_KEYS = {
+    **dict.fromkeys(("name", "revision", "quantisation", "served_as", "note"), str),
+    **dict.fromkeys(("base_url", "api_key_env", "form", "cutoff"), str),
+    **dict.fromkeys(("input_price", "output_price", "cached_input_price", "timeout"), float),
+    **dict.fromkeys(("context", "report_tokens", "decision_tokens"), int),
+    **dict.fromkeys(("news_chars", "article_chars", "history_chars"), int),
+    **dict.fromkeys(("priced_on", "retires_on"), date),
+    "sampling": dict,
+    "roles": dict,
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """Only `name` is needed. Prices are USD per million tokens; None is unknown, not free."""
+
+    name: str
+    revision: str = ""
+    quantisation: str = ""
+    served_as: str = ""  # the name on the server, where that differs
+    base_url: str | None = None
+    api_key_env: str = "OPENAI_API_KEY"
+    timeout: float = 600.0
+    cutoff: str | None = None
+    retires_on: date | None = None
+    input_price: float | None = None
+    output_price: float | None = None
+    cached_input_price: float | None = None
+    priced_on: date | None = None
+    context: int | None = None
+    form: str = "text"
+    report_tokens: int = 1024
+    decision_tokens: int = 1024
+    news_chars: int = 25_000
+    article_chars: int = 5_000
+    history_chars: int = 12_000
+    sampling: Mapping[str, Any] = field(default_factory=lambda: {"temperature": 0, "seed": 6216})
+    roles: Mapping[str, Model] = field(default_factory=dict)  # other models for named roles
+    note: str = ""
+    profile: str = field(default="", compare=False)  # how the user named it, for commands
+
+    def __post_init__(self) -> None:
+        if self.form not in FORMS:
+            raise unknown("decision form", self.form, FORMS)
+        for key, kind in _KEYS.items():
+            value = getattr(self, key)
+            if kind is int and value is not None and value < 1:
+                raise InputError(f"{self.name}: {key} is {value}. Give 1 or more.")
+            if kind is float and value is not None and not 0 <= value < math.inf:
+                raise InputError(f"{self.name}: {key} is {value}. Give zero or more.")
+        if self.base_url is not None:
+            check_url(self.base_url)
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        return {"name": self.name, "revision": self.revision, "quantisation": self.quantisation}
+
+    @property
+    def label(self) -> str:
+        """The name in tables, with that of any other model in the team."""
+        return " + ".join(dict.fromkeys([self.name, *(m.name for m in self.roles.values())]))
+
+    def for_role(self, role: str) -> Model:
+        return self.roles.get(role, self)
+
+    def cost(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
+        if self.input_price is None or self.output_price is None:
+            return None
+        cached = self.input_price if self.cached_input_price is None else self.cached_input_price
+        fresh = (input_tokens - cached_tokens) * self.input_price
+        return (fresh + cached_tokens * cached + output_tokens * self.output_price) / 1e6
+
+
+def check_url(url: str) -> None:
+    """Refuse an address that cannot work, or that would carry a secret into notebooks and logs."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise InputError("The base URL is not an address. Write it like http://localhost:8080/v1.")
+    if parts.username or parts.password or parts.query:
+        raise InputError(
+            "The base URL holds a login or a query. Leave those out, and put the key in the "
+            "environment variable OPENAI_API_KEY."
+        )
+
+
+def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> Model:
+    """A shipped profile by name, a profile file by path, or any other name with defaults.
+
+    `changes` overrides keys of the profile; `temperature` is short for that key of `sampling`.
+    """
+    given = {key: value for key, value in changes.items() if value is not None}
+    check_keys(given, {**_KEYS, "temperature": float}, "Model settings")
+    if not isinstance(model, Model):
+        shipped = {path.stem: path for path in (paths.DATA / "models").glob("*.toml")}
+        if str(model).endswith(".toml"):
+            model = _read(Path(model), str(model))
+        elif model in shipped:
+            model = _read(shipped[str(model)], str(model))
+        else:
+            model = Model(str(model), profile=str(model))
+    if "temperature" in changes:
+        sampling = changes.get("sampling", model.sampling)
+        changes["sampling"] = {**sampling, "temperature": changes.pop("temperature")}
+    if "input_price" in changes:
+        changes.setdefault("cached_input_price", None)
+    if "roles" in changes:
+        changes["roles"] = {role: load_model(other) for role, other in changes["roles"].items()}
+    return replace(model, **changes)
+
+
+def _read(path: Path, profile: str, team: bool = True) -> Model:
+    settings = read_settings(path)
+    check_keys(settings, _KEYS, str(path), "name")
+    roles = settings.pop("roles", {})
+    check_keys(roles, dict.fromkeys(roles, str), f"{path}, roles")
+    members = {
+        role: _read(path.parent / other, other, False)
+        if other.endswith(".toml")
+        else load_model(other)
+        for role, other in (roles.items() if team else ())
+    }
+    return Model(**settings, roles=members, profile=profile)

@@ -1,0 +1,85 @@
+"""Recordings: the cache's exchange form, one checksummed JSON record a line."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from fsra.errors import CacheError
+from fsra.files import canonical, digest, read_text
+
+FORMAT = 1
+_FIELDS = {
+    "reply": {"text": str, "finish_reason": str, "usage": dict, "provenance": dict},
+    "run": {"labels": dict, "replies": list},
+    "forecast": {"settings": dict, "returns": dict},
+}
+Record = dict[str, Any]
+
+
+def encode(record: Record) -> str:
+    """A record as one line. The checksum catches damage that leaves the JSON valid."""
+    record = {**record, "format": FORMAT}
+    return canonical({**record, "check": digest(record)[:16]})
+
+
+def decode(line: str) -> Record:
+    """The record in a line. ValueError says what is wrong with it."""
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        raise ValueError("it is not complete JSON") from None
+    if not isinstance(record, dict) or "format" not in record:
+        raise ValueError("it is not an fsra record")
+    if record["format"] != FORMAT:
+        raise ValueError(f"it has format {record['format']!r}, which needs a newer fsra")
+    if record.pop("check", None) != digest(record)[:16]:
+        raise ValueError("its checksum does not match its content")
+    fields = {"key": str, "model": str, **_FIELDS.get(str(record.get("kind")), {"kind": type})}
+    if wrong := [name for name, kind in fields.items() if not isinstance(record.get(name), kind)]:
+        raise ValueError(f"it has no valid {wrong[0]}")
+    del record["format"]
+    return record
+
+
+def files_in(path: Path) -> list[Path]:
+    return sorted(path.glob("*.jsonl")) if path.is_dir() else [path]
+
+
+def scan(path: Path) -> Iterator[tuple[str, Record | ValueError]]:
+    """Each line's place, with its record or with what is wrong with it."""
+    for file in files_in(path):
+        for number, line in enumerate(read_text(file).split("\n"), start=1):
+            if line.strip():
+                try:
+                    yield f"{file}, line {number}", decode(line)
+                except ValueError as error:
+                    yield f"{file}, line {number}", error
+
+
+def load(path: Path) -> dict[str, Record]:
+    """Every record in a file or folder, by key. A damaged line is an error, never a miss."""
+    if not path.exists():
+        return {}
+    stamps = tuple((file, file.stat().st_mtime_ns, file.stat().st_size) for file in files_in(path))
+    return _load(path, stamps)
+
+
+@lru_cache(maxsize=4)
+def _load(path: Path, stamps: object) -> dict[str, Record]:
+    records: dict[str, Record] = {}
+    for place, record in scan(path):
+        if isinstance(record, ValueError):
+            raise CacheError(
+                f"{place} is damaged: {record}. Restore the file, or delete that line and record "
+                "it again. `fsra cache verify` lists every damaged line."
+            )
+        records.setdefault(record["key"], record)
+    return records
+
+
+def dump(records: Iterable[Record]) -> str:
+    """Sorted lines, so that the same records always give the same file."""
+    ordered = sorted(records, key=lambda record: (record["kind"], record["key"]))
+    return "".join(encode(record) + "\n" for record in ordered)

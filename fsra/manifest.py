@@ -1,0 +1,85 @@
+"""What it takes to trace a result back: versions, hashes, settings, and usage by role."""
+
+import json
+import platform
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fsra import paths
+from fsra.agents.runner import Call
+from fsra.files import digest, write_text
+from fsra.market import Market, Window
+from fsra.run import Run
+
+FORMAT = 1
+
+
+@cache
+def versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("fsra", "numpy", "openai", "pandas")}
+    return {"python": platform.python_version(), **packages}
+
+
+def data_digests(market: Market, window: Window, with_text: bool) -> dict[str, str]:
+    """Hashes of the data as read, so that the layout of the files makes no difference."""
+    if not with_text:
+        return {"prices": market.price_digest}
+    days = [day for i in market.span(window) for day in market.fresh_days(i)]
+    return {
+        "prices": market.price_digest,
+        "statistics": market.statistics_digest,
+        "news": digest([[(a.title, a.body) for a in market.news.get(day, ())] for day in days]),
+    }
+
+
+def usage_by_role(calls: Sequence[Call], bought: Collection[str]) -> dict[str, dict[str, Any]]:
+    """`cost` is what the role's replies cost when they were made, at the profile's prices."""
+    roles: dict[str, list[Call]] = {}
+    for call in calls:
+        roles.setdefault(call.role, []).append(call)
+    return {role: _usage(own, bought) for role, own in roles.items()}
+
+
+def _usage(calls: Sequence[Call], bought: Collection[str]) -> dict[str, Any]:
+    replies = [call.reply for call in calls]
+    costs = [call.reply.cost(call.request.model) for call in calls]
+    sent: list[Any] = []
+    for reply in replies:
+        if (how := [reply.provenance.get("server"), reply.provenance.get("sent")]) not in sent:
+            sent.append(how)
+    return {
+        "calls": len(calls),
+        "bought_now": sum(call.request.key in bought for call in calls),
+        "input_tokens": sum(reply.usage.get("prompt_tokens", 0) for reply in replies),
+        "output_tokens": sum(reply.usage.get("completion_tokens", 0) for reply in replies),
+        "cost": None if None in costs else sum(filter(None, costs)),
+        "cut": sum(reply.finish_reason == "length" for reply in replies),
+        "withheld": sum(not reply.answer for reply in replies),
+        "dropped_articles": sum(call.dropped_articles for call in calls),
+        "dropped_chars": sum(call.dropped_chars for call in calls),
+        "sent": [{"server": server, "settings": settings} for server, settings in sent],
+    }
+
+
+def describe(labels: Any, settings: Mapping[str, Any], **parts: Any) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "versions": versions(),
+        "labels": asdict(labels),
+        "settings": settings,
+        **parts,
+    }
+
+
+def save(run: Run, folder: Path) -> Path:
+    """Write a run's manifest with its actions, under a name that only the same run shares."""
+    labels, manifest = run.labels, run.manifest
+    unique = digest([manifest["labels"], manifest["settings"], manifest["data"]])[:8]
+    stem = paths.slug(labels.asset, labels.regime, labels.strategy, labels.variant, labels.model)
+    path = folder / f"{stem}_{unique}.json"
+    write_text(path, json.dumps({**manifest, "actions": run.actions}, indent=1) + "\n")
+    return path

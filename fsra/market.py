@@ -1,0 +1,209 @@
+"""One asset's data, and the view of it that a strategy gets on one day."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fsra.errors import InputError
+from fsra.files import digest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DAY = timedelta(days=1)
+PERIODS_PER_YEAR = {"cryptocurrency": 365, "stock": 252, "index": 252}
+
+
+def as_day(value: date | str) -> date:
+    if isinstance(value, date):
+        return value.date() if isinstance(value, datetime) else value
+    try:
+        return date.fromisoformat(value)
+    except (TypeError, ValueError):
+        raise InputError(f"{value!r} is not a day. Write it as YYYY-MM-DD.") from None
+
+
+class Window(NamedTuple):
+    """Decisions are made from `start` until the day before `end`, and valued on `end`."""
+
+    start: date
+    end: date
+
+
+@dataclass(frozen=True)
+class Article:
+    title: str
+    body: str = ""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A share of cash to spend (above 0) or of holdings to sell (below 0).
+
+    `action` is None when a reply could not be read. An agent adds its `calls`, by role.
+    """
+
+    action: float | None
+    calls: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+
+class Step(NamedTuple):
+    """An earlier decision, and the portfolio's return in percent until the next one."""
+
+    day: date
+    decision: Decision
+    daily_return: float
+
+
+@dataclass(frozen=True, eq=False)
+class Market:
+    """Opening prices by day. Statistics and news are keyed by the day that they describe."""
+
+    asset: str
+    days: Sequence[date] = field(repr=False)
+    prices: Sequence[float] = field(repr=False)
+    statistics: Mapping[date, Mapping[str, float]] = field(default_factory=dict, repr=False)
+    news: Mapping[date, Sequence[Article]] = field(default_factory=dict, repr=False)
+    name: str = ""
+    kind: str = "cryptocurrency"
+    synthetic: bool = False
+    detected: str = field(default="", repr=False)  # how the price file was read
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "days", tuple(map(as_day, self.days)))
+        object.__setattr__(self, "prices", tuple(map(float, self.prices)))
+        if len(self.days) != len(self.prices) or len(self.days) < 2:
+            raise InputError(f"{self.asset} needs one price a day, for at least two days.")
+        for before, after in pairwise(self.days):
+            if before >= after:
+                raise InputError(f"{self.asset}: {after} follows {before}. Sort the days.")
+
+    def index(self, day: date | str) -> int:
+        day = as_day(day)
+        position = bisect_left(self.days, day)
+        if position == len(self.days) or self.days[position] != day:
+            raise InputError(
+                f"{self.asset} has no price for {day}. "
+                f"Choose a day that has one, from {self.days[0]} to {self.days[-1]}."
+            )
+        return position
+
+    def window(self, start: date | str | None = None, end: date | str | None = None) -> Window:
+        """A window that can be traded. It defaults to all the days."""
+        first = self.index(start or self.days[0])
+        last = self.index(end or self.days[-1])
+        if first >= last:
+            raise InputError(
+                f"The window ends on {self.days[last]}, which is not after its start on "
+                f"{self.days[first]}. Give a later end."
+            )
+        for i in range(first, last + 1):
+            day, price = self.days[i], self.prices[i]
+            if not 0 < price < math.inf:
+                raise InputError(
+                    f"{self.asset} has the price {price} on {day}. Correct it, or move the "
+                    "window's start or end to leave it out."
+                )
+            if self.kind == "cryptocurrency" and i > first and day - self.days[i - 1] > DAY:
+                raise InputError(
+                    f"{self.asset} has no price for {self.days[i - 1] + DAY}. Add it, move the "
+                    "window's start or end, or set the kind to 'stock' if the market closes."
+                )
+        return Window(self.days[first], self.days[last])
+
+    def span(self, window: Window) -> range:
+        """The positions of a window's decisions."""
+        return range(self.index(window.start), self.index(window.end))
+
+    def view(self, day: date | str, cash: float = 0.0, holdings: float = 0.0) -> View:
+        """The view on `day`, for a strategy that has not traded yet."""
+        position = self.index(day)
+        return View(self, position, cash, holdings)
+
+    def fresh_days(self, position: int) -> list[date]:
+        """The days whose news and statistics became known since the previous open."""
+        today = self.days[position]
+        previous = self.days[position - 1] if position else today - DAY
+        return [previous + n * DAY for n in range((today - previous).days)]
+
+    def series(self, stop: int | None = None) -> pd.Series:
+        import pandas as pd
+
+        index = pd.DatetimeIndex(self.days[:stop], name="day")
+        return pd.Series(self.prices[:stop], index=index, name=self.asset)
+
+    @cached_property
+    def price_digest(self) -> str:
+        return digest([f"{day} {p!r}" for day, p in zip(self.days, self.prices, strict=True)])
+
+    @cached_property
+    def statistics_digest(self) -> str:
+        return digest(
+            sorted(f"{day} {sorted(row.items())}" for day, row in self.statistics.items())
+        )
+
+
+class View:
+    """What is known at one day's open: that open, and the statistics and news of earlier days.
+
+    Every method takes a length and no end date, so the future cannot be asked for.
+    """
+
+    def __init__(
+        self,
+        market: Market,
+        position: int,
+        cash: float = 0.0,
+        holdings: float = 0.0,
+        steps: Sequence[Step] = (),
+        elapsed: int = 0,
+    ) -> None:
+        self._market, self._position, self._steps = market, position, steps
+        self.asset, self.name, self.kind = market.asset, market.name, market.kind
+        self.day, self.price = market.days[position], market.prices[position]
+        self.cash, self.holdings = cash, holdings
+        self.elapsed = elapsed  # decisions made so far in this window
+
+    def __repr__(self) -> str:
+        return f"View({self.asset}, {self.day})"
+
+    def _last(self, length: int) -> range:
+        return range(max(0, self._position + 1 - length), self._position + 1)
+
+    @property
+    def prices(self) -> pd.Series:
+        """Every opening price up to and including today's."""
+        return self._market.series(self._position + 1)
+
+    def history(self, length: int) -> Sequence[float]:
+        """The last `length` opening prices, ending with today's. Fewer at the start of the data."""
+        known = self._last(length)
+        return self._market.prices[known.start : known.stop]
+
+    def statistics(self, length: int = 1) -> list[dict[str, float]]:
+        """For each of the last `length` opens, the statistics of the day before it."""
+        market = self._market
+        return [
+            dict(market.statistics.get(market.fresh_days(i)[0], {})) for i in self._last(length)
+        ]
+
+    @property
+    def news(self) -> list[Article]:
+        """The articles published since the previous open."""
+        market = self._market
+        days = market.fresh_days(self._position)
+        return [article for day in days for article in market.news.get(day, ())]
+
+    def steps(self, length: int) -> Sequence[Step]:
+        """This strategy's last `length` decisions, oldest first."""
+        return tuple(self._steps[max(0, self.elapsed - length) : self.elapsed])
+
+
+Strategy = Callable[[View], "Decision | float | None"]

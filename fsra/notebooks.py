@@ -1,0 +1,90 @@
+"""Find the notebooks, and check parameters before papermill, which would only warn."""
+
+import ast
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fsra import paths
+from fsra.errors import InputError, unknown
+from fsra.files import read_text
+
+# The types of the parameters whose default does not show them all. The first reads a flag's text.
+TYPES: dict[str, tuple[type, ...]] = {
+    "study": (str, list),
+    "models": (list, str),
+    "assets": (list, str, type(None)),
+    "asset": (str, type(None)),
+    "base_url": (str, type(None)),
+    "max_cost": (float, int, type(None)),
+    "out": (str, type(None)),
+}
+
+
+def find(name: str) -> Path:
+    """A notebook by its number, its name or its path."""
+    if name.endswith(".ipynb") and Path(name).is_file():
+        return Path(name).resolve()
+    shipped = {path.stem: path for path in every()}
+    for stem, path in shipped.items():
+        number, _, words = stem.partition("_")
+        if Path(name).stem in (stem, words) or name.zfill(2) == number:
+            return path
+    raise unknown("notebook", name, shipped)
+
+
+def every() -> list[Path]:
+    return sorted(paths.NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))
+
+
+def defaults(notebook: Path) -> dict[str, Any]:
+    """The values in a notebook's `parameters` cell."""
+    try:
+        cells = json.loads(read_text(notebook))["cells"]
+        tagged = (c for c in cells if "parameters" in c["metadata"].get("tags", ()))
+        found = {}
+        for node in ast.parse("".join(next(tagged, {}).get("source", ""))).body:
+            if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+                target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+                found[ast.unparse(target)] = ast.literal_eval(node.value)
+    except (ValueError, KeyError, SyntaxError, TypeError) as error:
+        raise InputError(
+            f"Cannot read the parameters of {notebook}: {error}. Give a notebook whose cell "
+            "tagged `parameters` assigns plain values."
+        ) from None
+    return found
+
+
+def typed(name: str, value: Any, declared: Mapping[str, Any]) -> Any:
+    """`value` as the type that the notebook expects. Text from the command line is converted."""
+    if name not in declared:
+        raise unknown("parameter", name, declared)
+    default = type(declared[name])
+    kinds = TYPES.get(name) or {float: (float, int), type(None): (str, default)}.get(
+        default, (default,)
+    )
+    if isinstance(value, str) and kinds[0] is not str:
+        value = _from_text(value, kinds[0])
+    elif isinstance(value, str) and list in kinds and value.startswith("["):
+        value = _from_text(value, list)
+    if type(value) not in kinds:
+        wanted = {
+            bool: "true or false",
+            int: "a whole number",
+            float: "a number",
+            dict: "a JSON object",
+        }
+        raise InputError(
+            f"The parameter {name} must be {wanted.get(kinds[0], 'text')}, not {value!r}."
+        )
+    return value
+
+
+def _from_text(text: str, kind: type) -> Any:
+    if kind is list:
+        return [part.strip(" '\"") for part in text.strip("[]").split(",") if part.strip()]
+    try:
+        return json.loads(text.lower() if kind is bool else text)
+    except ValueError:
+        return text

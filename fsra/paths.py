@@ -1,0 +1,41 @@
+"""Where the kit's own files are, and where it writes. Nothing depends on a notebook's folder."""
+
+import os
+import re
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+INSTALLED = (_PACKAGE / "bundle").is_dir()
+ROOT = _PACKAGE / "bundle" if INSTALLED else _PACKAGE.parent
+DATA = ROOT / "data"
+NOTEBOOKS = ROOT / "notebooks"
+
+
+def _workspace() -> Path:
+    return Path.cwd() if INSTALLED else ROOT
+
+
+def _chosen(variable: str, default: Path) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser()
+
+
+def downloads() -> Path:
+    return _chosen("FSRA_DOWNLOADS", _workspace() / "data" / "downloads")
+
+
+def working_cache() -> Path:
+    return _chosen("FSRA_CACHE", _workspace() / "cache" / "work")
+
+
+def recordings() -> Path:
+    return _chosen("FSRA_RECORDINGS", ROOT / "cache" / "recordings")
+
+
+def figures() -> Path:
+    return _chosen("FSRA_FIGURES", _workspace() / "figures")
+
+
+def slug(*parts: object) -> str:
+    """A file name made of `parts` that cannot leave its folder."""
+    text = "_".join(str(part) for part in parts if part)
+    return re.sub(r"[^\w-]+", "-", text.lower()).strip("-")[:120] or "unnamed"

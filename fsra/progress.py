@@ -1,0 +1,20 @@
+"""One line of progress on standard error. Plain text suits terminals and notebooks alike."""
+
+import sys
+from typing import Any
+
+
+def bar(description: str, total: int, unit: str) -> Any:
+    from tqdm import tqdm
+
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        file=sys.stderr,
+        mininterval=1 if watched else 15,
+        miniters=0,
+        smoothing=0,
+        bar_format="{desc}: {n}/{total} {unit}{postfix}, {elapsed} gone, {remaining} left",
+    )

@@ -1,0 +1,29 @@
+"""Tables and figures. Each shows itself in a notebook and saves itself to files."""
+
+from fsra.report.datasets import news_table, splits_tables
+from fsra.report.figures import ends_agree, equity_plot, position_plot, positions_agree, splits_plot
+from fsra.report.graphs import graph_plot, networks_table, removals_table
+from fsra.report.plot import Plot
+from fsra.report.reasoning import SideBySide, case_table, weights_plot, weights_table
+from fsra.report.results import results_table
+from fsra.report.table import Table
+
+__all__ = [
+    "Plot",
+    "SideBySide",
+    "Table",
+    "case_table",
+    "ends_agree",
+    "equity_plot",
+    "graph_plot",
+    "networks_table",
+    "news_table",
+    "position_plot",
+    "positions_agree",
+    "removals_table",
+    "results_table",
+    "splits_plot",
+    "splits_tables",
+    "weights_plot",
+    "weights_table",
+]

@@ -1,0 +1,190 @@
+"""Figures of runs: equity and positions, and a position against the price."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import cycle
+from statistics import fmean
+from typing import Any
+
+from fsra.report import names
+from fsra.report.plot import COLOURS, Plot, canvas
+from fsra.run import Labels, Missing, Results, Run
+from fsra.study import VALIDATION, Study
+
+_REGIME_COLOURS = {
+    VALIDATION: "#999999",
+    "bull": COLOURS[2],
+    "bear": COLOURS[1],
+    "sideways": COLOURS[0],
+}
+_DASHES = ((4, 1.5), (1, 1), (5, 1.2, 1, 1.2), (2.5, 2.5))
+
+
+def line_name(labels: Labels) -> str:
+    name = names.strategy_name(labels.strategy, labels.variant)
+    return f"{name} ({labels.model})" if labels.model else name
+
+
+def line_id(run: Run, what: str) -> str:
+    labels = run.labels
+    return f"{what}: {line_name(labels)}, {labels.regime}, {labels.protocol}, {labels.repeat}"
+
+
+def _dates(axes: Any) -> None:
+    from matplotlib import dates
+
+    locator = dates.AutoDateLocator(minticks=3, maxticks=6)
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, show_offset=False))
+
+
+def _styles(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
+    """Rules are thin and dashed, so that agents stand out in print without colour too."""
+    solid, dashes, faint = cycle(COLOURS), cycle(_DASHES), cycle([*COLOURS[:1:-1], "#777777"])
+    styles: dict[str, dict[str, Any]] = {}
+    for run in runs:
+        if (name := line_name(run.labels)) in styles:
+            continue
+        if run.labels.strategy == "buy_and_hold":
+            styles[name] = {"color": "black", "linewidth": 1}
+        elif run.labels.model:
+            styles[name] = {"color": next(solid), "linewidth": 1.7}
+        else:
+            styles[name] = {"color": next(faint), "dashes": next(dashes), "linewidth": 1}
+    return styles
+
+
+def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") -> Plot:
+    """Each run's return above its position, with a column for each window."""
+    results = results.select(asset=asset, repeat=0)
+    windows = {item.labels.regime: item.labels for item in results}
+    protocols = " and ".join(dict.fromkeys(item.labels.protocol for item in results))
+    styles, handles = _styles(results.runs), {}
+    title = names.titled(f"{asset}, {study.title}: {protocols} protocol", study)
+    with canvas(title, 4.4 + 0.15 * (len(styles) // 3)) as figure:
+        grid = figure.subplots(2, len(windows), sharex="col", squeeze=False, height_ratios=(2, 1))
+        for (regime, labels), top, bottom in zip(windows.items(), *grid, strict=True):
+            own = results.select(regime=regime)
+            for run in own.runs:
+                name, days = line_name(run.labels), [entry.day for entry in run.entries]
+                gains = [100 * (e.net_worth / run.entries[0].net_worth - 1) for e in run.entries]
+                held = [100 * entry.exposure for entry in run.entries]
+                (handles[name],) = top.plot(days, gains, gid=line_id(run, "return"), **styles[name])
+                bottom.plot(
+                    days, held, drawstyle="steps-post", gid=line_id(run, "position"), **styles[name]
+                )
+            lacking = f"\n{len(own.missing)} not recorded" if own.missing else ""
+            top.set_title(f"{regime.capitalize()}, from {labels.start}{lacking}")
+            bottom.set_ylim(-4, 106)
+            _dates(bottom)
+        grid[0, 0].set_ylabel("Return (%)")
+        grid[1, 0].set_ylabel(f"Held in {asset} (%)")
+        if handles:
+            figure.legend(
+                handles.values(), handles, loc="outside lower center", ncols=3, fontsize=7
+            )
+    return Plot(f"{study.name}_{kind}_{asset}_equity", figure)
+
+
+def positions_agree(plot: Plot, results: Results) -> bool:
+    """Whether each run's drawn position averages to its mean exposure."""
+    lines = plot.lines
+    return all(
+        abs(fmean(lines[line_id(run, "position")][:-1]) / 100 - run.metrics["mean_exposure"]) < 1e-9
+        for run in results.select(repeat=0).runs
+    )
+
+
+def ends_agree(plot: Plot, results: Results) -> bool:
+    """Whether each run's drawn curve ends at its total return, and its position agrees too."""
+    lines = plot.lines
+    return positions_agree(plot, results) and all(
+        abs(lines[line_id(run, "return")][-1] - run.metrics["total_return"]) < 1e-9
+        for run in results.select(repeat=0).runs
+    )
+
+
+def position_plot(results: Results, study: Study, number: int | None = None) -> Plot:
+    """Each run's position against the price, with its trades. A case's day is marked.
+
+    `number` is that of the figure in CryptoTrade which this is, on that paper's data.
+    """
+    items = results.select(repeat=0).items
+    title, first = "Position against price", items[0].labels
+    name = f"{study.name}_position_{first.asset}_{first.regime}"
+    if number and study.paper == "cryptotrade":
+        name, title = f"cryptotrade_figure_{number}", f"CryptoTrade Figure {number}: {title}"
+    with canvas(names.titled(title, study), 0.6 + 2.4 * len(items)) as figure:
+        for item, (axes,) in zip(items, figure.subplots(len(items), squeeze=False), strict=True):
+            labels, market = item.labels, study.market(item.labels.asset)
+            shown = slice(market.index(labels.start), market.index(labels.end) + 1)
+            days, prices = market.days[shown], market.prices[shown]
+            axes.plot(days, prices, color="black", label="Open", gid="price")
+            lacking = ": not recorded" if isinstance(item, Missing) else ""
+            axes.set(
+                title=f"{line_name(labels)}, from {labels.start}{lacking}",
+                ylabel=f"{labels.asset} (USD)",
+            )
+            if labels.regime in study.cases:
+                event = study.cases[labels.regime]
+                axes.axvline(
+                    event.day, color=COLOURS[3], linestyle=":", label=event.title or str(event.day)
+                )
+            if isinstance(item, Run):
+                _draw_trades(axes, item)
+            _dates(axes)
+        found = {
+            a.get_label(): a for axes in figure.axes for a in axes.get_legend_handles_labels()[0]
+        }
+        figure.legend(found.values(), found, loc="outside lower center", ncols=5)
+    return Plot(name, figure)
+
+
+def _draw_trades(axes: Any, run: Run) -> None:
+    for label, sign, marker, colour in (("Buy", 1, "^", COLOURS[2]), ("Sell", -1, "v", COLOURS[1])):
+        trades = [entry for entry in run.entries if sign * entry.action > 0]
+        days, prices = [e.day for e in trades], [e.price for e in trades]
+        axes.plot(
+            days, prices, marker, color=colour, markersize=4.5, label=label, gid=line_id(run, label)
+        )
+    right = axes.twinx()
+    right.plot(
+        [entry.day for entry in run.entries],
+        [100 * entry.exposure for entry in run.entries],
+        drawstyle="steps-post",
+        color=COLOURS[0],
+        label="Position",
+        gid=line_id(run, "position"),
+    )
+    right.set(ylim=(-4, 106), ylabel=f"Held in {run.labels.asset} (%)")
+    right.grid(False)
+    right.spines.right.set_visible(True)
+
+
+def splits_plot(study: Study) -> Plot:
+    """Each asset's opening price, with its windows shaded."""
+    title = names.titled(f"Windows of the study: {study.title}", study)
+    with canvas(title, 0.9 + 1.6 * len(study.assets)) as figure:
+        grid = figure.subplots(len(study.assets), sharex=True, squeeze=False)
+        margin, handles = timedelta(days=10), {}
+        for (symbol, asset), (axes,) in zip(study.assets.items(), grid, strict=True):
+            market, edges = study.market(symbol), [day for w in asset.windows.values() for day in w]
+            shown = [
+                i
+                for i, d in enumerate(market.days)
+                if min(edges) - margin <= d <= max(edges) + margin
+            ]
+            days, prices = [market.days[i] for i in shown], [market.prices[i] for i in shown]
+            axes.plot(days, prices, color="black", linewidth=0.9)
+            for (regime, window), spare in zip(asset.windows.items(), cycle(COLOURS[3:])):
+                colour = _REGIME_COLOURS.get(regime, spare)
+                handles[regime.capitalize()] = axes.axvspan(
+                    *window, color=colour, alpha=0.2, linewidth=0
+                )
+                ends = [market.prices[market.index(day)] for day in window]
+                axes.plot(window, ends, "o", color=colour, markersize=3, gid=f"{symbol} {regime}")
+            axes.set_ylabel(f"{symbol} open (USD)")
+        figure.legend(handles.values(), handles, loc="outside lower center", ncols=4)
+    return Plot(f"{study.name}_splits", figure)

@@ -1,0 +1,110 @@
+"""How strategies are built, drawn and tabulated from their definitions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fsra.agents.catalog import VARIANTS, load_agent
+from fsra.agents.graph import Agent, levels
+from fsra.baselines.forecasters import NETWORKS, TRAINING
+from fsra.report import names
+from fsra.report.plot import COLOURS, Plot, canvas
+from fsra.report.table import Table
+
+
+def graph_plot(agents: Mapping[str, Agent], name: str = "graph") -> Plot:
+    """Each agent's roles under its title. A role that never reaches the trader is dashed."""
+    with canvas("", 3.1 * len(agents)) as figure:
+        for (title, agent), (axes,) in zip(
+            agents.items(), figure.subplots(len(agents), squeeze=False), strict=True
+        ):
+            _draw(axes, agent)
+            axes.set_title(title)
+    return Plot(name, figure)
+
+
+def _places(agent: Agent) -> dict[str, tuple[float, float]]:
+    """Inputs on the left, the trader on the right, and each role level with its inputs."""
+    inputs = {role.name: role.inputs for role in agent.roles}
+    sources = list(dict.fromkeys(n for own in inputs.values() for n in own if n not in inputs))
+    places = {source: (0.0, -float(row)) for row, source in enumerate(sources)}
+    advisers = levels({name: own for name, own in inputs.items() if name != agent.trader.name})
+    for column, level in enumerate([*advisers, [agent.trader.name]], start=1):
+        wanted = {r: sum(places[n][1] for n in inputs[r]) / max(1, len(inputs[r])) for r in level}
+        ceiling = 0.0
+        for role in sorted(level, key=wanted.__getitem__, reverse=True):
+            places[role] = (
+                column,
+                min(wanted[role] + 0.45 * (list(wanted.values()).count(wanted[role]) - 1), ceiling),
+            )
+            ceiling = places[role][1] - 0.9
+    return places
+
+
+def _draw(axes: Any, agent: Agent) -> None:
+    places, roles = _places(agent), [role.name for role in agent.roles]
+    alive = agent.upstream(agent.trader.name) | {agent.trader.name}
+    boxes = {}
+    for name, place in places.items():
+        colour = (
+            COLOURS[1] if name == agent.trader.name else COLOURS[0] if name in roles else "#777777"
+        )
+        box = {"boxstyle": "round,pad=0.45", "facecolor": "white", "edgecolor": colour}
+        box["linestyle"] = "-" if name in alive else "--"
+        ink = "black" if name in alive else "#999999"
+        boxes[name] = axes.text(
+            *place, name.replace("_", "\n"), ha="center", va="center", color=ink, bbox=box, zorder=3
+        )
+    for role in agent.roles:
+        for source in role.inputs:
+            (x0, y0), (x1, y1) = places[source], places[role.name]
+            # An arrow that skips a column bends around it.
+            bend = 0 if x1 - x0 == 1 else 0.22 if y0 < y1 - 1 else -0.22 if y0 > y1 + 1 else 0
+            arrow = {
+                "arrowstyle": "-|>",
+                "color": "#444444" if role.name in alive else "#BBBBBB",
+                "patchA": boxes[source].get_bbox_patch(),
+                "patchB": boxes[role.name].get_bbox_patch(),
+                "connectionstyle": f"arc3,rad={bend}",
+            }
+            axes.annotate("", (x1, y1), (x0, y0), arrowprops=arrow, zorder=4)
+    xs, ys = zip(*places.values(), strict=True)
+    axes.set(xlim=(-0.4, max(xs) + 0.4), ylim=(min(ys) - 0.6, 0.6))
+    axes.axis("off")
+
+
+def removals_table(agent: str) -> Table:
+    """What each ablation takes from the trader, under each wiring."""
+    records = []
+    for variant in VARIANTS[agent]:
+        for protocol in ("described", "released"):
+            full, less = load_agent(agent, protocol), load_agent(f"{agent}:{variant}", protocol)
+            trader = full.trader.name
+            unread = [name for name in full.trader.inputs if name not in less.trader.inputs]
+            behind = full.upstream(trader) - less.upstream(trader) - set(unread)
+            altered = [
+                r.name
+                for r in less.active
+                if r is not less.trader
+                and r.removed != next(f.removed for f in full.roles if f.name == r.name)
+            ]
+            records.append(
+                {
+                    "variant": variant,
+                    "wiring": protocol,
+                    "trader_no_longer_reads": ", ".join(unread),
+                    "no_longer_reaches_it_indirectly": ", ".join(sorted(behind)),
+                    "other_prompts_shortened": ", ".join(altered),
+                    "can_change_a_decision": full.active != less.active,
+                }
+            )
+    caption = f"What each ablation of {names.strategy_name(agent)} takes from the trader"
+    return Table.plain(f"{agent}_removals", caption, records)
+
+
+def networks_table() -> Table:
+    def listing(settings: Mapping[str, Any]) -> str:
+        return ", ".join(f"{name} {value}" for name, value in settings.items())
+
+    records = [{"forecaster": kind, "size": listing(size)} for kind, size in NETWORKS.values()]
+    note = f"Training: {listing(TRAINING)}. All else is neuralforecast's default."
+    return Table.plain("forecasters", "The forecasters' sizes", records, [note])

@@ -1,0 +1,92 @@
+"""A figure for the notebook, a PNG file and a PDF file."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fsra import paths
+from fsra.files import digest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+_STYLE: Any = {
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "figure.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "date.converter": "concise",
+    "text.parse_math": False,  # a dollar sign in a name is a dollar sign
+    "pdf.fonttype": 42,
+}
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    from matplotlib import style
+
+    with style.context(["default", _STYLE]):
+        yield
+
+
+@contextmanager
+def canvas(title: str, height: float, width: float = 7.2) -> Iterator[Figure]:
+    """A figure as wide as a page of a paper, in the kit's style."""
+    from matplotlib.figure import Figure
+
+    with _styled():
+        figure = Figure(figsize=(width, height), layout="constrained")
+        figure.suptitle(title)
+        yield figure
+
+
+@dataclass(frozen=True, repr=False)
+class Plot:
+    name: str
+    figure: Figure
+
+    @property
+    def lines(self) -> dict[str, list[float]]:
+        """The numbers that are really drawn, by the id of each line or set of bars."""
+        import numpy as np
+
+        drawn: dict[str, list[float]] = {}
+        for axes in self.figure.axes:
+            for line in axes.lines:
+                drawn[line.get_gid() or ""] = np.asarray(line.get_ydata(), dtype=float).tolist()
+            for bar in (bar for bars in axes.containers for bar in bars):
+                drawn.setdefault(bar.get_gid() or "", []).append(float(bar.get_width()))
+        return {name: values for name, values in drawn.items() if name}
+
+    def _render(self, kind: str, dpi: int) -> bytes:
+        out = io.BytesIO()
+        stamps = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
+        with _styled():
+            self.figure.savefig(out, format=kind, dpi=dpi, metadata=stamps[kind])
+        return out.getvalue()
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for kind in ("png", "pdf"):
+            (folder / f"{paths.slug(self.name)}.{kind}").write_bytes(self._render(kind, 200))
+
+    def _repr_png_(self) -> bytes:
+        return self._render("png", 110)
+
+    def __repr__(self) -> str:
+        # nbval skips images but compares this text, so a changed number in a plot fails it.
+        drawn = {name: [f"{y:z.6g}" for y in values] for name, values in self.lines.items()}
+        count = sum(map(len, drawn.values()))
+        return f"Plot {self.name}: {count} numbers, checksum {digest(drawn)[:12]}"

@@ -1,0 +1,89 @@
+"""The papers' printed tables. Their numbers are only ever compared against."""
+
+import csv
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from fsra import paths
+from fsra.errors import unknown
+from fsra.market import as_day
+from fsra.metrics import PRINTED
+from fsra.study import Study
+
+PAPERS = {"fsra": "FS-ReasoningAgent", "cryptotrade": "CryptoTrade"}
+KEYS = ("paper", "table", "asset", "regime", "strategy", "model", "variant")
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of table: the paper that prints it, the study behind it, and its number by asset."""
+
+    title: str
+    paper: str
+    study: str
+    numbers: Mapping[str, int]
+
+
+KINDS = {
+    "main": Kind("Main results", "fsra", "fsra", {"BTC": 3, "ETH": 4, "SOL": 5}),
+    "single_llm": Kind("Single LLM", "fsra", "cryptotrade", {"ETH": 1, "BTC": 9, "SOL": 10}),
+    "agent_ablation": Kind("Ablation of agents", "fsra", "fsra", {"BTC": 6}),
+    "reflection": Kind("With and without reflection", "fsra", "fsra", {"BTC": 7}),
+    "cryptotrade": Kind("Results", "cryptotrade", "cryptotrade", {"BTC": 2, "ETH": 3, "SOL": 4}),
+    # The caption says ETH, but the full agent's numbers are those of BTC.
+    "input_ablation": Kind("Ablation of inputs", "cryptotrade", "cryptotrade", {"BTC": 5}),
+}
+
+
+def _read(name: str, numbers: tuple[str, ...]) -> list[Row]:
+    with (paths.DATA / "printed" / name).open(encoding="utf-8", newline="") as file:
+        return [
+            {
+                **row,
+                "table": int(row["table"]),
+                **{n: float(row[n]) if row[n] else None for n in numbers},
+            }
+            for row in csv.DictReader(file)
+        ]
+
+
+@cache
+def published() -> list[Row]:
+    return _read("published.csv", PRINTED)
+
+
+@cache
+def splits() -> list[Row]:
+    rows = _read("splits.csv", ("open", "close", "trend"))
+    return [{**row, "start": as_day(row["start"]), "end": as_day(row["end"])} for row in rows]
+
+
+def where(rows: Any, **values: Any) -> list[Row]:
+    return [row for row in rows if all(row.get(key) == value for key, value in values.items())]
+
+
+def table_number(kind: str, study: Study, asset: str) -> int | None:
+    """The number of the printed table that these results can be compared with, if there is one."""
+    if kind not in KINDS:
+        raise unknown("kind of table", kind, KINDS)
+    return KINDS[kind].numbers.get(asset) if study.paper == KINDS[kind].study else None
+
+
+def agrees(printed: Row, ours: Row, metrics: tuple[str, ...] = PRINTED) -> bool:
+    """Whether each of these that is printed equals ours at two decimals."""
+    return all(f"{printed[m]:z.2f}" == f"{ours[m]:z.2f}" for m in metrics if printed[m] is not None)
+
+
+@cache
+def _reasons() -> list[Row]:
+    return tomllib.loads((paths.DATA / "printed" / "reasons.toml").read_text("utf-8"))["row"]
+
+
+def reason(row: Row) -> str:
+    """What is known of why a printed row is not what its method gives."""
+    matching = (r for r in _reasons() if all(r[key] == row[key] for key in KEYS if key in r))
+    return next((str(r["reason"]) for r in matching), "")

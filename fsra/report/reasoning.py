@@ -1,0 +1,120 @@
+"""One day's decisions side by side, and the weights that traders give to facts and opinions."""
+
+from collections.abc import Sequence
+from html import escape
+from statistics import fmean
+from typing import Any
+
+from fsra.agents.weights import parse_weights
+from fsra.report import names
+from fsra.report.plot import COLOURS, Plot, canvas
+from fsra.report.results import NOT_RECORDED
+from fsra.report.table import Table
+from fsra.run import Missing, Results, Run
+from fsra.study import Study
+from fsra.trace import NO_MATHS
+
+
+def _fact_weights(run: Run) -> list[float]:
+    replies = ([*decision.calls.values()][-1].reply.answer for decision in run.decisions)
+    return [weights[0] for reply in replies if (weights := parse_weights(reply))]
+
+
+class SideBySide:
+    """The first day's trace of several runs, in columns."""
+
+    def __init__(self, results: Results, show_inputs: bool | None = None) -> None:
+        self._traces = [item.trace(0, show_inputs) for item in results.select(repeat=0)]
+
+    def _repr_html_(self) -> str:
+        cells = (
+            escape(str(t)) if isinstance(t, Missing) else t._repr_html_() for t in self._traces
+        )
+        columns = "".join(
+            f'<div style="flex:1 1 45%;min-width:18em">{cell}</div>' for cell in cells
+        )
+        return f'<div {NO_MATHS} style="display:flex;flex-wrap:wrap;gap:1.5em">{columns}</div>'
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self._traces))
+
+
+def case_table(results: Results, study: Study) -> Table:
+    """Each model's action on the case's day, with and without the split, and what followed."""
+    case = study.case("reasoning")
+    market = study.market(case.asset)
+    today, *later = market.prices[market.index(case.day) :][:91]
+    records = []
+    for item in results:
+        labels = item.labels
+        record: dict[str, Any] = {"data": names.data_label(study), "model": labels.model}
+        record["reads"] = names.strategy_name(labels.strategy)
+        if isinstance(item, Missing):
+            records.append({**record, "source": NOT_RECORDED, "note": item.command})
+            continue
+        weights, action = _fact_weights(item), item.actions[0]
+        record |= {"source": item.source, "action": "unreadable" if action is None else action}
+        records.append(
+            {**record, "fact_weight": weights[0] if weights else "none given", "note": item.note}
+        )
+    note = (
+        f"The next open was {100 * (later[0] / today - 1):+z.2f}% from this one. The highest of "
+        f"the next {len(later)} opens was {100 * (max(later) / today - 1):+z.2f}% from it."
+    )
+    in_paper = study.paper == "cryptotrade"
+    title = f"{case.asset} on {case.day}, from news alone"
+    title = f"FS-ReasoningAgent Figure 1: {title}" if in_paper else names.titled(title, study)
+    return Table.plain(
+        "fsra_figure_1" if in_paper else f"{study.name}_case", title, records, [note]
+    )
+
+
+def weights_table(results: Results, study: Study) -> Table:
+    """The mean stated weight of facts, by model and regime, over all assets."""
+    records = []
+    for model, regime in dict.fromkeys((i.labels.model, i.labels.regime) for i in results):
+        own = results.select(model=model, regime=regime)
+        weights = [weight for run in own.runs for weight in _fact_weights(run)]
+        outlook = any(run.manifest["settings"]["form"] == "outlook" for run in own.runs)
+        note = "the outlook form gives no weights" if outlook else "" if own.runs else NOT_RECORDED
+        records.append(
+            {
+                "data": names.data_label(study),
+                "model": model,
+                "regime": regime,
+                "runs": len(own.runs),
+                "runs_not_recorded": len(own.missing),
+                "decisions": sum(len(run.decisions) for run in own.runs),
+                "with_weights": len(weights),
+                "fact_weight": fmean(weights) if weights else None,
+                "subjectivity_weight": 1 - fmean(weights) if weights else None,
+                "note": note,
+            }
+        )
+    title = names.titled("Stated weights of facts and opinions", study)
+    return Table.plain(f"{study.name}_weights", title, records)
+
+
+def weights_plot(table: Table) -> Plot:
+    records: Sequence[Any] = table.records
+    models = list(dict.fromkeys(record["model"] for record in records))
+    regimes = list(dict.fromkeys(record["regime"] for record in records))
+    with canvas(table.caption, 2.8) as figure:
+        axes = figure.subplots()
+        for n, regime in enumerate(regimes):
+            given = [r for r in records if r["regime"] == regime and r["with_weights"]]
+            places = [models.index(r["model"]) + 0.12 * (n - (len(regimes) - 1) / 2) for r in given]
+            style = {"color": COLOURS[n % len(COLOURS)], "label": regime, "gid": regime}
+            axes.plot(places, [r["fact_weight"] for r in given], "os^D"[n % 4], **style)
+        for place, model in enumerate(models):
+            own = [record for record in records if record["model"] == model]
+            if not any(record["with_weights"] for record in own):
+                reason = max((record["note"] for record in own), key=len) or "no weights given"
+                axes.text(
+                    place, 0.6, reason.replace(" gives", "\ngives"), ha="center", color="#666666"
+                )
+        axes.axhline(0.5, color="black", linewidth=0.6)
+        axes.set(xlim=(-0.5, len(models) - 0.5), ylim=(0, 1), ylabel="Mean weight of facts")
+        axes.set_xticks(range(len(models)), models)
+        figure.legend(loc="outside right upper")
+    return Plot(table.name, figure)

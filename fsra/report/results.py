@@ -1,0 +1,211 @@
+"""A paper's table of results: printed numbers beside ours under each protocol."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, stdev
+from string import ascii_lowercase
+from typing import Any
+
+from fsra.metrics import PRINTED
+from fsra.report import names, printed
+from fsra.report.printed import KINDS, PAPERS, Row, where
+from fsra.report.table import Cell, Table
+from fsra.run import Missing, Results, Run
+from fsra.study import Study
+
+NOT_RECORDED = "not recorded"
+_ABLATIONS = ("agent_ablation", "reflection", "input_ablation")
+_BLOCKS = {"printed": "Printed", "released": "Ours, as released", "described": "Ours, as described"}
+_HEADINGS = {
+    "total_return": "Return %",
+    "daily_mean": "Daily %",
+    "sharpe": "Sharpe",
+    "actions": "B/H/S/U",
+    "days_changed": "Days changed",
+}
+_COUNTS = ("buys", "holds", "sells", "unreadable")
+_KEY = ("regime", "strategy", "variant", "model")
+
+
+def our_records(results: Results) -> list[dict[str, Any]]:
+    """One record for each run. An ablation is also compared, day by day, with its full agent."""
+    records = []
+    for item in results:
+        labels = vars(item.labels)
+        record = {k: labels[k] for k in ("asset", *_KEY, "protocol", "repeat")}
+        if isinstance(item, Missing):
+            records.append({**record, "source": NOT_RECORDED, "note": item.command})
+            continue
+        record |= {"source": item.source, **item.metrics}
+        if item.calls and (full := results.select(**{**labels, "variant": "full"}).runs):
+            record["days_changed"] = item.days_changed(full[0])
+        records.append({**record, "note": item.note})
+    return records
+
+
+def decreases(records: Sequence[Row]) -> list[dict[str, Any]]:
+    """What each full agent loses without reflection, as in the paper's Table 7."""
+    found = []
+    for full in where(records, variant="full"):
+        same = {k: full[k] for k in ("asset", "regime", "strategy", "model", "protocol", "repeat")}
+        for less in where(records, **same, variant="no_reflection"):
+            record = {**same, "variant": "decrease", "source": NOT_RECORDED, "note": less["note"]}
+            if NOT_RECORDED not in (full["source"], less["source"]):
+                record |= {m: full[m] - less[m] for m in ("total_return", "sharpe")}
+                record["source"] = full["source"]
+            found.append(record)
+    return found
+
+
+def results_table(results: Results, study: Study, asset: str, kind: str = "main") -> Table:
+    """One asset's results, beside the printed table of this kind if the study has one."""
+    results = results.select(asset=asset)
+    ours = our_records(results)
+    ours += decreases(ours) if kind == "reflection" else []
+    number, about = printed.table_number(kind, study, asset), KINDS[kind]
+    regimes = list(dict.fromkeys(record["regime"] for record in ours))
+    theirs = [
+        {**{k: row[k] for k in _KEY}, "asset": asset, "protocol": "", "source": "printed"}
+        | {m: row[m] for m in PRINTED}
+        | {"note": printed.reason(row)}
+        for row in where(printed.published(), paper=about.paper, table=number)
+        if row["regime"] in regimes
+    ]
+    name, title = f"{study.name}_{kind}_{asset}", f"{about.title}, {asset}"
+    if number:
+        name, title = (
+            f"{about.paper}_table_{number}",
+            f"{PAPERS[about.paper]} Table {number}: {title}",
+        )
+    layout = _Layout([*theirs, *ours], kind in _ABLATIONS)
+    windows = {item.labels.regime: f"{item.labels.start} to {item.labels.end}" for item in results}
+    rows: list[Sequence[Cell] | str] = []
+    for regime in regimes:
+        rows += [f"{regime.capitalize()}, {windows[regime]}", *layout.section(regime)]
+    head = {"data": names.data_label(study), "asset": asset}
+    order = dict.fromkeys(("asset", *_KEY, "protocol", "repeat", "source"))
+    records = [{**head, **order, **record} for record in [*ours, *theirs]]
+    notes = [*layout.notes(), *_model_notes(results.runs)]
+    return Table(name, names.titled(title, study), records, layout.columns(), rows, notes)
+
+
+def _model_notes(runs: Sequence[Run]) -> list[str]:
+    models = {call.request.model.name: call.request.model for run in runs for call in run.calls}
+    notes = [f"{name} is {model.note}." for name, model in models.items() if model.note]
+    if withheld := sum(run.metrics["withheld"] for run in runs):
+        notes.append(f"{withheld} replies were empty, refused or filtered.")
+    return notes
+
+
+def _block(record: Row) -> str:
+    return str(record["protocol"] or "printed")
+
+
+@dataclass
+class _Layout:
+    records: Sequence[Row]
+    ablation: bool
+    _notes: dict[str, str] = field(default_factory=dict)
+
+    def _fields(self) -> list[tuple[str, str]]:
+        fields = []
+        for block in sorted(
+            {*map(_block, self.records)}, key=[*_BLOCKS, *map(_block, self.records)].index
+        ):
+            own = [record for record in self.records if _block(record) == block]
+            shown = ["total_return", *([] if self.ablation else ["daily_mean"]), "sharpe"]
+            if any(record["source"] == "recorded" or record.get("unreadable") for record in own):
+                shown += ["actions", *(["days_changed"] if self.ablation else [])]
+            fields += [(block, name) for name in shown]
+        return fields
+
+    def columns(self) -> list[tuple[str, str]]:
+        measures = [(_BLOCKS.get(block, block), _HEADINGS[name]) for block, name in self._fields()]
+        return [("", "Strategy"), ("", "Model"), ("", "Ours"), *measures]
+
+    def section(self, regime: str) -> list[list[Cell]]:
+        lines: dict[tuple[str, ...], list[Row]] = {}
+        for record in where(self.records, regime=regime):
+            lines.setdefault(tuple(record[k] for k in _KEY[1:]), []).append(record)
+        order = [*names.STRATEGIES, *(key[0] for key in lines)]
+        keys = sorted(lines, key=lambda key: order.index(key[0]))
+        columns = [self._column([lines[key] for key in keys], *place) for place in self._fields()]
+        rows = []
+        for (strategy, variant, model), *cells in zip(keys, *columns, strict=True):
+            sources = {record["source"] for record in lines[strategy, variant, model]} - {"printed"}
+            source = "recorded" if "recorded" in sources else min(sources, default="")
+            rows.append(
+                [Cell(names.strategy_name(strategy, variant)), Cell(model), Cell(source), *cells]
+            )
+        return rows
+
+    def _column(self, lines: Sequence[Sequence[Row]], block: str, name: str) -> list[Cell]:
+        groups = [[record for record in line if _block(record) == block] for line in lines]
+        values = [mean_of(group, name) for group in groups]
+        ranked = [
+            round(value, 2) if value is not None and group[0]["variant"] != "decrease" else math.nan
+            for value, group in zip(values, groups, strict=True)
+        ]
+        top = sorted({value for value in ranked if not math.isnan(value)}, reverse=True)
+        marks = (
+            dict(zip(top, ("best", "second"), strict=False))
+            if name in PRINTED and len(top) > 1
+            else {}
+        )
+        return [
+            Cell(
+                _text(group, name),
+                marks.get(value, ""),
+                self._note(group) if name == "total_return" else "",
+            )
+            for group, value in zip(groups, ranked, strict=True)
+        ]
+
+    def _note(self, group: Sequence[Row]) -> str:
+        if not group or not group[0]["note"]:
+            return ""
+        note, count = group[0]["note"], len(self._notes)
+        if group[0]["source"] == NOT_RECORDED:
+            if any(text.startswith("Record") for text in self._notes):
+                return next(mark for text, mark in self._notes.items() if text.startswith("Record"))
+            note = f"Record the first of these with: {note} (the CSV file has each one's command)"
+        return self._notes.setdefault(note, ascii_lowercase[count % 26] * (1 + count // 26))
+
+    def notes(self) -> list[str]:
+        shown = {name for _, name in self._fields()}
+        general = ["Bold is the best in its column and window, and underlined the runner-up."]
+        if "actions" in shown:
+            general.append(
+                "B/H/S/U counts buys, holds, sells and unreadable replies, which trade nothing."
+            )
+        if "days_changed" in shown:
+            general.append("Days changed: on how many days the action is not the full agent's.")
+        if any(record.get("repeat") for record in self.records):
+            general.append(
+                "Repeated runs show their means, and the standard deviation of their returns."
+            )
+        return [" ".join(general), *(f"({mark}) {text}" for text, mark in self._notes.items())]
+
+
+def mean_of(group: Sequence[Row], name: str) -> float | None:
+    values: list[Any] = [record.get(name) for record in group]
+    return fmean(values) if values and None not in values else None
+
+
+def _text(group: Sequence[Row], name: str) -> str:
+    if any(record["source"] == NOT_RECORDED for record in group):
+        return NOT_RECORDED if name == "total_return" else ""
+    if name == "actions":
+        counts = [mean_of(group, count) for count in _COUNTS]
+        return "/".join(f"{round(count, 1):g}" for count in counts if count is not None)
+    value = mean_of(group, name)
+    if value is None or math.isnan(value):
+        return "" if value is None else "undefined"
+    if name == "daily_mean":
+        return f"{value:z.2f} ± {mean_of(group, 'daily_std'):.2f}"
+    if name == "total_return" and len(group) > 1:
+        return f"{value:z.2f} (sd {stdev(record[name] for record in group):.2f}, n={len(group)})"
+    return f"{round(value, 1):g}" if name == "days_changed" else f"{value:z.2f}"

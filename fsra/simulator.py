@@ -1,0 +1,143 @@
+"""The ledger: show a view, take a decision, fill it at that day's open."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fsra.errors import InputError
+from fsra.market import Decision, Market, Step, Strategy, View, Window
+from fsra.protocol import DESCRIBED, Costs
+from fsra.run import Entry, Ledger
+
+CAPITAL = 1_000_000.0  # half in cash, half in the asset, bought free of charge
+_BLOCK = 4096
+_Floats = NDArray[np.float64]
+
+
+def fill(
+    action: float, cash: float, holdings: float, price: float, costs: Costs
+) -> tuple[float, float, float, float]:
+    """Cash and holdings after one trade, then its value and its cost."""
+    value = action * cash if action > 0 else -action * holdings * price
+    cost = costs.fee * value + costs.gas * price
+    if value <= 0 or (cost > value and not costs.overdraft):
+        return cash, holdings, 0.0, 0.0
+    if action < 0:
+        return cash + value - cost, holdings * (1 + action), value, cost
+    if costs.overdraft:
+        return cash - value - cost, holdings + value / price, value, cost
+    return cash - value, holdings + (value - cost) / price, value, cost
+
+
+class Account:
+    """A portfolio moving through a window, one decision at a time."""
+
+    def __init__(self, market: Market, window: Window, costs: Costs) -> None:
+        self._market, self._costs = market, costs
+        self._span = market.span(market.window(*window))
+        self._cash = CAPITAL / 2
+        self._holdings = CAPITAL / 2 / market.prices[self._span.start]
+        self._net_worth = CAPITAL
+        self._steps: list[Step] = []
+        self._entries: list[Entry] = []
+
+    @property
+    def done(self) -> bool:
+        return len(self._steps) == len(self._span)
+
+    def view(self) -> View:
+        n = len(self._steps)
+        return View(self._market, self._span[n], self._cash, self._holdings, self._steps, n)
+
+    def previews(self) -> list[View]:
+        """Each day's view without the portfolio, for work that need not wait for earlier days."""
+        return [View(self._market, i, elapsed=n) for n, i in enumerate(self._span)]
+
+    def trade(self, answer: Decision | float | None) -> None:
+        i = self._span[len(self._steps)]
+        day, price, before = self._market.days[i], self._market.prices[i], self._net_worth
+        decision = answer if isinstance(answer, Decision) else Decision(answer)
+        action = 0.0 if decision.action is None else decision.action
+        if isinstance(action, bool) or not isinstance(action, Real) or not -1 <= float(action) <= 1:
+            raise InputError(
+                f"The strategy answered {action!r} on {day}. Return a number from -1 (sell "
+                "everything) to 1 (spend all cash), or None for no decision."
+            )
+        cash, holdings, traded, cost = fill(
+            float(action), self._cash, self._holdings, price, self._costs
+        )
+        self._cash, self._holdings = cash, holdings
+        self._net_worth = cash + holdings * self._market.prices[i + 1]
+        self._entries.append(Entry(day, price, before, float(action), traded, cost, cash, holdings))
+        self._steps.append(Step(day, decision, 100 * (self._net_worth / before - 1)))
+
+    def close(self) -> Ledger:
+        day, price = self._market.days[self._span.stop], self._market.prices[self._span.stop]
+        last = Entry(day, price, self._net_worth, 0.0, 0.0, 0.0, self._cash, self._holdings)
+        return Ledger((*self._entries, last), tuple(step.decision for step in self._steps))
+
+
+def simulate(market: Market, strategy: Strategy, window: Window, costs: Costs) -> Ledger:
+    account = Account(market, window, costs)
+    while not account.done:
+        account.trade(strategy(account.view()))
+    return account.close()
+
+
+def simulate_many(prices: ArrayLike, actions: ArrayLike, costs: Costs = DESCRIBED.costs) -> _Floats:
+    """Net worth, of shape (series, N + 1), for N + 1 prices and actions of shape (series, N).
+
+    This is `fill` applied to every series at once.
+    """
+    prices, actions = _checked(prices, actions)
+    worth = np.empty((len(prices), len(actions)))
+    worth[0] = CAPITAL
+    # Blocks of series are turned day-major a few at a time, so that each stays in the CPU's cache.
+    for first in range(0, len(actions), _BLOCK):
+        block = slice(first, first + _BLOCK)
+        _simulate_block(prices.tolist(), actions[block], costs, worth[1:, block])
+    return worth.T
+
+
+def _checked(prices: ArrayLike, actions: ArrayLike) -> tuple[_Floats, _Floats]:
+    p, a = np.asarray(prices, dtype=float), np.asarray(actions, dtype=float)
+    if p.ndim != 1 or a.ndim != 2 or a.shape[1] != len(p) - 1 or not a.size:
+        raise InputError(
+            f"Prices have shape {p.shape} and actions {a.shape}. Give N + 1 prices and a row of "
+            "N actions for each series."
+        )
+    if not (np.isfinite(p) & (p > 0)).all():
+        raise InputError("A price is missing or not above zero. Correct it.")
+    if not (a.min() >= -1 and a.max() <= 1):
+        raise InputError("An action is missing or outside -1 to 1. Use 0 for no trade.")
+    return p, a
+
+
+def _simulate_block(prices: list[float], actions: _Floats, costs: Costs, worth: _Floats) -> None:
+    cash = np.full(len(actions), CAPITAL / 2)
+    holdings = cash / prices[0]
+    for day, action in enumerate(np.ascontiguousarray(actions.T)):
+        price = prices[day]
+        spent = np.maximum(action, 0.0)
+        sold = (spent - action) * holdings
+        spent *= np.maximum(cash, 0.0) if costs.overdraft else cash
+        gas: Any = 0.0
+        if costs.gas:
+            value = spent + sold * price
+            trades = value > 0 if costs.overdraft else value * (1 - costs.fee) >= costs.gas * price
+            spent, sold, gas = spent * trades, sold * trades, costs.gas * trades
+        cash += sold * (price * (1 - costs.fee))
+        holdings -= sold
+        if costs.overdraft:
+            cash -= spent * (1 + costs.fee) + gas * price
+            holdings += spent / price
+        else:
+            cash -= spent
+            holdings += spent * ((1 - costs.fee) / price)
+            if costs.gas:
+                cash -= gas * price * (action < 0)
+                holdings -= gas * (action > 0)
+        np.multiply(holdings, prices[day + 1], out=worth[day])
+        worth[day] += cash

@@ -1,0 +1,46 @@
+"""How much of the recorded replies on the papers' data is copied from the articles they read."""
+
+import re
+from collections.abc import Iterator
+
+import fsra
+
+RUN = 8  # this many words in a row count as copied
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
+
+
+def copied(reply: list[str], source: list[str]) -> Iterator[range]:
+    """Each stretch of the reply, of RUN words or more, that the source has too."""
+    text = f" {' '.join(source)} "
+    for start in range(len(reply)):
+        stop = start
+        while stop < len(reply) and f" {' '.join(reply[start : stop + 1])} " in text:
+            stop += 1
+        if stop - start >= RUN:
+            yield range(start, stop)
+
+
+def main() -> None:
+    lab, pairs = fsra.Lab(["fsra", "cryptotrade"]), {}
+    studies = {study.name: study for study in lab.studies}
+    for record in lab.client.store.recorded.values():
+        labels = record.get("labels", {})
+        if study := studies.get(labels.get("study")):
+            spec = f"{labels['strategy']}:{labels['variant']}"
+            results = lab.run(spec, labels["asset"], labels["regime"], labels["protocol"], study)
+            for decision in results.runs[0].decisions:
+                calls = decision.calls.values()
+                news = max(call.inputs.get("news", "") for call in calls)
+                pairs |= {call.request.key: (words(call.reply.text), words(news)) for call in calls}
+    found = [list(copied(*pair)) for pair in pairs.values()]
+    total = sum(len(reply) for reply, _ in pairs.values())
+    share = sum(len(set().union(*runs)) for runs in found) / total
+    longest = max((len(run) for runs in found for run in runs), default=0)
+    print(f"{len(pairs)} replies, {total} words, {share:.1%} copied, longest run {longest} words")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+"""Execute notebooks in place, from the shipped recordings alone. With no names, all of them."""
+
+import os
+import sys
+from tempfile import TemporaryDirectory
+
+import nbformat
+from nbclient import NotebookClient
+
+from fsra import notebooks
+
+
+def main(names: list[str]) -> None:
+    with TemporaryDirectory() as scratch:
+        os.environ.update(FSRA_CACHE=f"{scratch}/cache", FSRA_FIGURES=scratch)
+        for path in [notebooks.find(name) for name in names] or notebooks.every():
+            notebook = nbformat.read(path, as_version=4)
+            NotebookClient(notebook, record_timing=False).execute()
+            notebook.metadata.language_info = {"name": "python"}
+            nbformat.write(notebook, path)
+            print(path.name)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

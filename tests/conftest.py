@@ -1,0 +1,69 @@
+import os
+from functools import cache
+
+import pytest
+from fake_server import FakeServer
+from hypothesis import settings
+
+import fsra
+from fsra.data import download
+from fsra.errors import DataUnavailable
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the user's cache, figures or keys."""
+    monkeypatch.setenv("FSRA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("FSRA_FIGURES", str(tmp_path / "figures"))
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    monkeypatch.setattr(download, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("fsra.llm.endpoint.FIRST_PAUSE", 0.001)
+
+
+@pytest.fixture
+def server():
+    with FakeServer() as running:
+        yield running
+
+
+@pytest.fixture
+def live(server):
+    """Makes a lab on the sample that calls the loopback server."""
+    return lambda models="fake", study="sample", **options: fsra.Lab(
+        study, models, base_url=server.url, **options
+    )
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return fsra.load_study("sample").market("SYN")
+
+
+@cache
+def _paper_data_problem():
+    # Tests never reach GitHub: they use the mirror, or what `fsra data download` has fetched.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FSRA_DATA_MIRROR", os.environ.get("FSRA_DATA_MIRROR") or os.devnull)
+        try:
+            for name in ("fsra", "cryptotrade"):
+                fsra.load_study(name).download()
+        except DataUnavailable as error:
+            return str(error)
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("paper_data") and (problem := _paper_data_problem()):
+        if os.environ.get("FSRA_REQUIRE_ALL"):
+            pytest.fail(problem)
+        pytest.skip("The papers' data is not here. Run `fsra data download`.")
+
+
+@pytest.fixture
+def need():
+    """Imports an optional package. Its absence skips the test, except in CI."""
+    return __import__ if os.environ.get("FSRA_REQUIRE_ALL") else pytest.importorskip

@@ -1,0 +1,119 @@
+"""A stand-in for a model server, on loopback. Its replies are scripted and say so."""
+
+import hashlib
+import json
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def tag(prompt):
+    return hashlib.sha256(prompt.encode()).hexdigest()[:12]
+
+
+def scripted(prompt):
+    """A reply that depends on every character of the prompt, so any change shows downstream."""
+    number = int(tag(prompt), 16)
+    action = (number % 21 - 10) / 10
+    if '"outlook"' in prompt:
+        return json.dumps({"outlook": ("bullish", "bearish", "neutral")[number % 3]})
+    if "one JSON object" in prompt:
+        return json.dumps({"fact_weight": 0.7, "subjectivity_weight": 0.3, "action": action})
+    if '"Action:"' in prompt:
+        return (
+            f"Scripted {tag(prompt)}.\nFact weight: 0.6\nSubjectivity weight: 0.4\nAction: {action}"
+        )
+    return f"Scripted report {tag(prompt)}."
+
+
+def completion(body, text=None, finish="stop", usage=None, **message):
+    prompt = body["messages"][0]["content"]
+    text = scripted(prompt) if text is None else text
+    return {
+        "model": body["model"],
+        "choices": [{"message": {"content": text, **message}, "finish_reason": finish}],
+        "usage": usage or {"prompt_tokens": len(prompt) // 3, "completion_tokens": 20},
+    }
+
+
+def error(status, message="No.", headers=None, **fields):
+    return status, {"error": {"message": message, **fields}}, headers or {}
+
+
+DROP = object()
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def send(self, status, content, headers=None):
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(data), **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def do_GET(self):
+        self.send(*self.server.get(self.path))
+
+    def do_POST(self):
+        server = self.server
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path != "/v1/chat/completions":
+            return self.send(404, b"404 page not found")
+        with server.lock:
+            server.requests.append(body)
+            server.keys.add(self.headers["Authorization"])
+            number = len(server.requests)
+            server.active += 1
+            server.peak = max(server.peak, server.active)
+        time.sleep(server.latency)
+        answer = server.respond(body, number) or completion(body)
+        with server.lock:
+            server.active -= 1
+        if answer is DROP:
+            self.close_connection = True
+        else:
+            self.send(*(answer if isinstance(answer, tuple) else (200, answer)))
+
+
+class FakeServer(ThreadingHTTPServer):
+    """Set `respond(body, number)` to answer with something other than the scripted reply."""
+
+    daemon_threads = True
+    request_queue_size = 256
+
+    def __init__(self, latency=0.0):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.root = f"http://127.0.0.1:{self.server_port}"
+        self.url, self.latency = f"{self.root}/v1", latency
+        self.requests, self.keys, self.lock = [], set(), threading.Lock()
+        self.active = self.peak = 0
+        self.models = ["fake", "other"]
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def respond(self, body, number):
+        return None
+
+    def get(self, path):
+        if path != "/v1/models":
+            return 404, b"404 page not found"
+        return 200, {"data": [{"id": name} for name in self.models]}
+
+    @property
+    def prompts(self):
+        return [body["messages"][0]["content"] for body in self.requests]
+
+    def handle_error(self, request, client_address):
+        pass  # clients hang up on purpose
+
+    def __exit__(self, *_):
+        self.shutdown()
+        with suppress(OSError):
+            self.server_close()

@@ -1,0 +1,39 @@
+import csv
+import os
+import subprocess
+import sys
+from datetime import date, timedelta
+from pathlib import Path
+
+import fsra
+
+FIXTURES = Path(__file__).parent / "fixtures"
+ROOT = Path(__file__).parent.parent
+FSRA = [sys.executable, "-m", "fsra"]
+FREE = fsra.Costs(fee=0)
+
+
+def market_of(prices, **more):
+    days = [date(2024, 3, 1) + timedelta(days=n) for n in range(len(prices))]
+    return fsra.Market("X", days, prices, **more)
+
+
+def playing(actions):
+    return lambda view: actions[view.elapsed]
+
+
+def rows_of(path):
+    with Path(path).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def command(*words, cwd=None, **env):
+    """Run fsra in a process of its own."""
+    return subprocess.run(
+        [*FSRA, *map(str, words)],
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        env={**os.environ, **env},
+        check=False,
+    )

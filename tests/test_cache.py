@@ -1,0 +1,181 @@
+import json
+import pickle
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from helpers import FIXTURES, FSRA
+
+import fsra
+from fsra.cli import main
+from fsra.errors import CacheError, NotRecorded
+from fsra.llm import records
+from fsra.llm.store import Store
+
+
+def replay(**options):
+    return fsra.Lab("sample", "fake", **options).run("cryptotrade", regimes="bull").one()
+
+
+@pytest.fixture
+def recorded(live):
+    return live().run("cryptotrade", regimes="bull").one()
+
+
+def sql(statement, *values):
+    with closing(sqlite3.connect(Store().folder / "cache.db")) as database, database:
+        database.execute(statement, values)
+
+
+def test_export_then_import_replays_elsewhere(recorded, tmp_path):
+    file, other = tmp_path / "replies.jsonl", tmp_path / "other"
+    assert main(["cache", "export", str(file)]) == 0
+    assert isinstance(replay(cache=other), fsra.Missing)
+    text = file.read_text()
+    assert "You trade" not in text
+    assert "127.0.0.1" not in text
+    file.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n\r\n").encode())
+    assert main(["cache", "import", str(file), "--cache", str(other)]) == 0
+    assert replay(cache=other).entries == recorded.entries
+    main(["cache", "export", str(tmp_path / "again.jsonl"), "--cache", str(other)])
+    assert (tmp_path / "again.jsonl").read_text() == text
+
+
+def test_import_reports_conflicts_and_damage_and_takes_the_rest(recorded, tmp_path, capsys):
+    first = Store().get(recorded.calls[0].request.key)
+    new = records.encode({**first, "key": "new"})
+    lines = [
+        records.encode({**first, "text": "Other"}),
+        new[:50],
+        new.replace("Scripted", "Edited"),
+        "[]",
+        new,
+    ]
+    (tmp_path / "in.jsonl").write_text("\n".join(lines))
+    assert main(["cache", "import", str(tmp_path / "in.jsonl")]) == 1
+    problems = [
+        line.split(":")[0] for line in capsys.readouterr().err.splitlines() if "line" in line
+    ]
+    assert problems == ["conflict", "damaged", "damaged", "damaged"]
+    assert Store().get(first["key"]) == first
+    assert Store().get("new")["text"] == first["text"]
+
+
+def test_export_keeps_what_the_file_had(recorded, tmp_path):
+    file = shutil.copy(FIXTURES / "format_1/recordings.jsonl", tmp_path)
+    before = records.load(Path(file))
+    main(["cache", "export", file])
+    after = records.load(Path(file))
+    assert len(after) == len(before) + 33
+    assert all(after[key] == record for key, record in before.items())
+
+
+def test_a_miss_in_a_listed_run_names_the_role_and_day(recorded, capsys):
+    sql("DELETE FROM Cache WHERE key = ?", recorded.decisions[2].calls["news_analyst"].request.key)
+    with pytest.raises(NotRecorded, match="role news_analyst on 2025-04-11"):
+        replay()
+    assert main(["cache", "verify"]) == 1
+    assert "lacks 1 of its replies" in capsys.readouterr().err
+
+
+def test_the_command_shown_for_a_missing_run_records_it(server):
+    program, *words = replay().command.split()
+    assert program == "fsra"
+    assert main([*words, "--base-url", server.url]) == 0
+    assert isinstance(replay(), fsra.Run)
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_a_pickled_row_is_refused_unread(recorded, tmp_path, capsys):
+    trap = pickle.dumps(Trap(tmp_path / "sprung"))
+    sql("UPDATE Cache SET mode = 4, value = ? WHERE key = ?", trap, recorded.calls[0].request.key)
+    sql("INSERT INTO Cache (key, raw, mode, value) VALUES (?, 0, 4, ?)", trap, trap)
+    with pytest.raises(CacheError, match="refused unread"):
+        replay()
+    for action in (["verify"], ["info"], ["export", str(tmp_path / "saved.jsonl")]):
+        assert main(["cache", *action]) == 1
+        assert "refused unread" in capsys.readouterr().err
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_corrupt_cache_is_explained_and_can_be_salvaged(live, server, tmp_path):
+    live().run("fs_reasoning")
+    sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    broken = Path(shutil.copytree(Store().folder, tmp_path / "broken"))
+    data = bytearray((broken / "cache.db").read_bytes())
+    page = data.index(b"Scripted report", len(data) // 2) // 4096 * 4096
+    data[page : page + 4096] = b"\xff" * 4096
+    (broken / "cache.db").write_bytes(data)
+    server.requests.clear()
+    with pytest.raises(CacheError, match="fsra cache export"):
+        live(cache=broken).run("fs_reasoning")
+    assert server.requests == []
+    saved, fresh = str(tmp_path / "saved.jsonl"), tmp_path / "fresh"
+    assert main(["cache", "export", saved, "--cache", str(broken)]) == 1
+    assert main(["cache", "import", saved, "--cache", str(fresh)]) == 0
+    live(cache=fresh).run("fs_reasoning")
+    assert 0 < len(server.requests) < 12  # only the replies on the lost page
+
+
+def test_a_file_that_is_no_database_is_left_as_it_is(live, tmp_path):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/cache.db").write_text("Not a database. " * 100)
+    with pytest.raises(CacheError, match="corrupt"):
+        live().run("news_only")
+    assert (tmp_path / "cache/cache.db").read_text() == "Not a database. " * 100
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
+def test_a_full_disk_is_explained_and_loses_no_earlier_reply(live, server):
+    words = [
+        "run",
+        "fs_reasoning",
+        "--model",
+        "fake",
+        "--base-url",
+        server.url,
+        "--concurrency",
+        "2",
+    ]
+    limited = ["bash", "-c", 'ulimit -f 900; exec "$@"', "-", *FSRA, *words]
+    result = subprocess.run(limited, capture_output=True, text=True, check=False)
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+    assert "disk may be full" in result.stderr
+    bought = len(server.requests)
+    assert bought > 5
+    live().run("fs_reasoning")
+    assert len(server.requests) - len(set(server.prompts)) <= 2
+
+
+def test_damaged_recordings_are_an_error_and_not_a_miss(tmp_path, monkeypatch):
+    monkeypatch.setenv("FSRA_RECORDINGS", str(tmp_path))
+    (tmp_path / "a.jsonl").write_text('{"format": 2}\n')
+    with pytest.raises(CacheError, match=r"line 1 .* newer fsra"):
+        replay()
+
+
+def test_files_of_format_1_still_open(tmp_path, monkeypatch):
+    """These fixtures never change. A new format adds a folder beside them."""
+    old = FIXTURES / "format_1"
+    manifest = json.loads((old / "manifest.json").read_text())
+    (tmp_path / "old").mkdir()
+    with closing(sqlite3.connect(tmp_path / "old/cache.db")) as database:
+        database.executescript((old / "working_cache.sql").read_text())
+    for recordings, cache in ((old, tmp_path / "empty"), (tmp_path / "none", tmp_path / "old")):
+        monkeypatch.setenv("FSRA_RECORDINGS", str(recordings))
+        lab = fsra.Lab(old / "study.toml", old / "model.toml", cache=cache)
+        run = lab.run("cryptotrade").one()
+        assert run.actions == manifest["actions"]
+        assert all(run.manifest[part] == manifest[part] for part in ("labels", "settings", "data"))
+        assert len(lab.run("lstm").runs) == 3

@@ -1,0 +1,100 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from fake_server import completion
+from helpers import FIXTURES, ROOT
+
+from fsra.cli import main
+
+YAHOO, SAMPLE = str(FIXTURES / "prices/yahoo.csv"), ROOT / "data/sample"
+AGENT = [
+    str(SAMPLE / "prices.csv"),
+    "--news",
+    str(SAMPLE / "news.jsonl"),
+    "--stats",
+    str(SAMPLE / "statistics.csv"),
+]
+AGENT += ["--strategy", "cryptotrade", "--start", "2025-04-09", "--end", "2025-04-17"]
+
+
+@pytest.fixture
+def backtest(capsys):
+    def run(*words):
+        assert main(["backtest", *words, "--json"]) == 0
+        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+    return run
+
+
+def test_buy_and_hold(backtest):
+    result = backtest(YAHOO, "--strategy", "buy_and_hold", "--fee", "0", "--end", "2024-03-12")
+    assert result["total_return"] == pytest.approx(6.946527, abs=1e-6)
+    assert result["actions"] == [1] + [0] * 10
+    assert result.keys() >= {"daily_mean", "daily_std", "sharpe", "max_drawdown", "fees_paid"}
+
+
+def test_a_fixed_parameter(backtest):
+    assert backtest(YAHOO, "--strategy", "sma", "-p", "window", "2")["actions"][:3] == [
+        0,
+        0.5,
+        -0.5,
+    ]
+
+
+def test_an_undefined_sharpe_ratio_is_null(backtest):
+    assert backtest(YAHOO, "--strategy", "sma", "--end", "2024-03-02")["sharpe"] is None
+
+
+def test_an_agent_is_estimated_run_and_replayed(backtest, server):
+    assert backtest(*AGENT, "--model", "fake", "--base-url", server.url, "--dry-run")["calls"] == 32
+    assert server.requests == []
+    bought = backtest(*AGENT, "--model", "fake", "--base-url", server.url)
+    assert backtest(*AGENT, "--model", "fake") == bought
+    assert len(server.requests) == 32
+
+
+def test_repeats_give_their_spread(backtest, server):
+    server.respond = lambda body, _: completion(body, f"Action: {body['seed'] % 2}")
+    result = backtest(*AGENT, "--model", "fake", "--base-url", server.url, "--repeats", "2")
+    a, b = (run["total_return"] for run in result["repeats"])
+    assert a != b
+    assert result["total_return"] == pytest.approx((a + b) / 2)
+    assert result["spread"]["total_return"] == pytest.approx(abs(a - b) / 2**0.5)
+
+
+@pytest.mark.parametrize(
+    ("words", "problem"),
+    [
+        (["backtest", YAHOO, "--strategy", "macdd"], "Did you mean 'macd'"),
+        (["backtest", "absent.csv", "--strategy", "sma"], "Cannot read absent.csv"),
+        (
+            ["backtest", YAHOO, "--strategy", "sma", "--start", "2030-01-01"],
+            "no price for 2030-01-01",
+        ),
+        (["backtest", YAHOO, "--strategy", "sma", "--start", "1 March"], "YYYY-MM-DD"),
+        (["backtest", YAHOO, "--strategy", "sma", "--fee", "4"], "0.004 is 0.4%"),
+        (["backtest", YAHOO, "--strategy", "sma", "-p", "window", "2.5"], "whole number"),
+        (["backtest", YAHOO, "--strategy", "lstm"], "needs a validation window"),
+        (["backtest", YAHOO, "--strategy", "fs_reasoning"], "is not recorded"),
+        (["run", "sma", "--regime", "bul"], "Did you mean 'bull'"),
+        (["reproduce", "42"], "Unknown notebook"),
+        (["reproduce", "03", "-p", "protcol", "released"], "Did you mean 'protocol'"),
+        (["reproduce", "03", "-p", "protocol", "release"], "Did you mean 'released'"),
+        (["reproduce", "03", "-p", "max_cost", "ten"], "must be a number"),
+        (["reproduce", "06", "-p", "show_inputs", "nope"], "true or false"),
+        (["reproduce", "03", "-p", "options", '{"repeat": 2}'], "Did you mean 'repeats'"),
+        (["reproduce", "03", "-p", "options", '{"live": "false"}'], "live must be of type bool"),
+        (["reproduce", "--study", "smaple"], "Did you mean 'sample'"),
+    ],
+)
+def test_bad_input_gets_a_message_and_no_output(capsys, words, problem):
+    assert main(words) == 1
+    out, err = capsys.readouterr()
+    assert (out, problem in err) == ("", True), err
+
+
+def test_starting_imports_nothing_heavy():
+    code = "import sys, fsra.cli; print(*{'pandas', 'openai', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -1,0 +1,200 @@
+"""Whole runs against a loopback server: concurrency, faults, crashes and money."""
+
+import _thread
+import json
+import random
+import subprocess
+import threading
+import time
+from collections import Counter
+
+import pytest
+from fake_server import DROP, completion, error
+from helpers import FSRA, command
+
+import fsra
+from fsra.errors import BudgetExceeded, InputError
+
+AGENTS = ["fs_reasoning", "cryptotrade"]
+PRICED = {"input_price": 10, "output_price": 30, "report_tokens": 50, "decision_tokens": 50}
+
+
+def ledgers(results):
+    return [(run.entries, [call.prompt for call in run.calls]) for run in results]
+
+
+def words(server, *more):
+    return ["run", "fs_reasoning", "--model", "fake", "--base-url", server.url, "--json", *more]
+
+
+def test_results_do_not_depend_on_concurrency_or_arrival(live, server, tmp_path):
+    serial = live(concurrency=1).run(AGENTS)
+    assert server.peak == 1
+    server.respond = lambda _, n: time.sleep(random.Random(n).random() / 50)
+    assert ledgers(live(concurrency=5, cache=tmp_path / "other").run(AGENTS)) == ledgers(serial)
+    assert 1 < server.peak <= 5
+
+
+def test_only_reflection_and_trade_wait_for_the_previous_day(live, server):
+    others = threading.Event()
+
+    def hold_back_the_trader(body, _):
+        if sum("You trade" not in p and "You review" not in p for p in server.prompts) == 8 * 5:
+            others.set()
+        if "You trade" in body["messages"][0]["content"] and not others.wait(20):
+            return error(400, "The other roles waited for the trader.")
+        return None
+
+    server.respond = hold_back_the_trader
+    assert live().run("fs_reasoning", regimes="bull").runs
+
+
+def test_ablations_pay_only_for_what_differs(live, server):
+    results = live().run(["fs_reasoning", "fs_reasoning:no_reflection"], regimes="bull")
+    assert len(server.prompts) == len(set(server.prompts)) == 8 * 7 + 8
+    assert sum(len(run.calls) for run in results) == 8 * 7 + 8 * 6
+
+
+def test_faults_give_the_same_ledger_as_a_clean_run(live, server, tmp_path):
+    clean = live().run(AGENTS, regimes="bear")
+    injected, tries = Counter(), Counter()
+
+    def flaky(body, n):
+        prompt = body["messages"][0]["content"]
+        tries[prompt] += 1
+        fault = random.Random(f"{prompt}{tries[prompt]}").randrange(16) if tries[prompt] < 4 else 9
+        injected[fault] += 1
+        if fault == 3:
+            time.sleep(1.2)
+        return {
+            0: error(429, headers={"retry-after-ms": "5"}),
+            1: error(500),
+            2: DROP,
+            3: completion(body, "Late"),
+        }.get(fault)
+
+    server.respond = flaky
+    rough = live(cache=tmp_path / "other", settings={"timeout": 0.6}).run(AGENTS, regimes="bear")
+    assert ledgers(rough) == ledgers(clean)
+    assert all(injected[fault] for fault in range(4))
+
+
+def test_a_killed_run_buys_again_only_what_was_in_flight(live, server, tmp_path):
+    clean = live(cache=tmp_path / "clean").run("fs_reasoning")
+    distinct, rng = len(server.requests), random.Random(0)
+    server.requests.clear()
+    for _ in range(3):
+        reached, target = threading.Event(), len(server.requests) + rng.randint(5, 40)
+        server.respond = lambda _, n, reached=reached, target=target: (
+            reached.set() if n >= target else None
+        )
+        with subprocess.Popen(
+            [*FSRA, *words(server, "--concurrency", "4")], stderr=subprocess.DEVNULL
+        ) as process:
+            assert reached.wait(120)
+            time.sleep(rng.random() / 100)
+            process.kill()
+    kept = {record["key"] for _, record in fsra.Client().store.scan() if record["kind"] == "reply"}
+    assert len(server.requests) - len(kept) <= 3 * 4
+    lab = live()
+    assert ledgers(lab.run("fs_reasoning")) == ledgers(clean)
+    assert lab.client.calls == distinct - len(kept)
+
+
+def test_two_processes_share_a_cache_and_agree(server):
+    # The server never repeats itself, so the runs agree only if the first write wins in both.
+    server.latency = 0.02
+    server.respond = lambda body, n: completion(body, f"Reply {n}.\nAction: {n % 9 / 10}")
+    processes = [
+        subprocess.Popen([*FSRA, *words(server)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        for _ in range(2)
+    ]
+    first, second = (json.loads(process.communicate()[0]) for process in processes)
+    assert first == second
+    assert command("cache", "verify").returncode == 0
+
+
+def test_an_interrupt_stops_new_calls_and_keeps_those_in_flight(live, server):
+    release = threading.Event()
+
+    def interrupt(_, n):
+        if n == 4:
+            _thread.interrupt_main()
+        release.wait(30)
+
+    server.respond = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        live(concurrency=4).run("fs_reasoning")
+    release.set()
+    for worker in threading.enumerate():
+        if worker.name.startswith("fsra"):
+            worker.join()
+    assert len(server.requests) == len(list(fsra.Client().store.scan())) == 4
+
+
+def billed(server):
+    return sum(10 * (len(prompt) // 3) + 30 * 20 for prompt in server.prompts) / 1e6
+
+
+def test_the_cap_holds_and_the_run_resumes(live, server):
+    server.latency = 0.01
+    with pytest.raises(BudgetExceeded, match="Raise --max-cost"):
+        live(settings=PRICED, max_cost=0.1, concurrency=32).run(AGENTS, regimes="bull")
+    assert 0.07 < billed(server) <= 0.1
+    before, lab = billed(server), live(settings=PRICED, max_cost=5)
+    results = lab.run(AGENTS, regimes="bull")
+    assert len(server.prompts) == len(set(server.prompts)) == 8 * 11
+    assert lab.client.budget.spent == pytest.approx(billed(server) - before)
+    by_role = [role["cost"] for run in results for role in run.manifest["usage"].values()]
+    assert sum(by_role) == pytest.approx(billed(server))
+
+
+def test_lost_replies_count_against_the_cap(live, server):
+    server.respond = lambda *_: DROP
+    with pytest.raises(BudgetExceeded):
+        live(settings=PRICED, max_cost=0.04).run("news_only", regimes="reasoning")
+    assert len(server.requests) < 5
+
+
+def test_an_unknown_price_is_not_zero(live, server):
+    assert live().estimate("single_llm").cost is None
+    with pytest.raises(InputError, match="price of fake is unknown"):
+        live(max_cost=1).run("single_llm")
+    assert server.requests == []
+
+
+def test_an_estimate_counts_uncached_calls_and_sends_nothing(live, server):
+    lab = live(settings=PRICED)
+    estimate = lab.estimate(AGENTS, regimes="bull")
+    assert (estimate.calls, server.requests) == (8 * 11, [])
+    lab.run("cryptotrade", regimes="bull")
+    assert lab.estimate(AGENTS, regimes="bull").calls == 8 * 7
+    lab.run("fs_reasoning", regimes="bull")
+    assert lab.estimate(AGENTS, regimes="bull").calls == 0
+    assert 0.5 < estimate.cost / billed(server) < 2
+
+
+def test_nothing_is_sent_unless_asked(server):
+    results = fsra.Lab("sample", fsra.Model("fake", base_url=server.url)).run(AGENTS)
+    assert (len(results.missing), server.requests) == (6, [])
+
+
+def test_repeats_are_separate_calls(live, server):
+    results = live(repeats=3).run("news_only", regimes="reasoning")
+    assert [run.labels.repeat for run in results] == [0, 1, 2]
+    assert sorted(body["seed"] for body in server.requests) == [6216, 6217, 6218]
+
+
+def test_progress_and_manifest(live, capsys):
+    lab = live(settings={**PRICED, "news_chars": 200})
+    lab.run("cryptotrade", regimes="bull")
+    last = capsys.readouterr().err.split("\r")[-1]
+    assert all(part in last for part in ("32/32 calls", "cache hits", "$0.", "left"))
+    (path,) = (lab.out / "manifests").iterdir()
+    manifest = json.loads(path.read_text())
+    assert manifest["data"].keys() == {"prices", "statistics", "news"}
+    assert manifest["versions"].keys() >= {"python", "fsra", "openai"}
+    assert manifest["settings"]["prompts"].keys() > manifest["usage"].keys()
+    analyst = manifest["usage"]["news_analyst"]
+    assert (analyst["bought_now"], analyst["output_tokens"]) == (8, 160)
+    assert analyst["dropped_articles"] > 0

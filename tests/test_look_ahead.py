@@ -1,0 +1,87 @@
+"""Rewrite all that the files hold beyond a day's open: nothing up to that day may change."""
+
+import json
+import random
+import shutil
+
+import pytest
+from helpers import ROOT
+
+import fsra
+from fsra.agents.catalog import AGENTS
+from fsra.baselines import forecasters
+
+DAY, DECISIONS = "2025-04-12", 4  # the fourth day of the sample's bull window
+NAMED = [*fsra.RULES, "sma:crossings", *(spec for name in AGENTS for spec in fsra.variants(name))]
+
+
+@pytest.fixture(scope="module")
+def rewritten(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("future"), random.Random(1)
+    for name in ("sample", "studies"):
+        shutil.copytree(ROOT / "data" / name, folder / name)
+    for name in ("prices.csv", "statistics.csv"):
+        header, *rows = [line.split(",") for line in (folder / "sample" / name).read_text().split()]
+        for row in rows:
+            for column in range(1, len(row)):
+                if row[0] > DAY or (row[0] == DAY and header[column] != "open"):
+                    row[column] = f"{float(row[column]) * rng.uniform(0.3, 3):.2f}"
+        (folder / "sample" / name).write_text("\n".join(map(",".join, [header, *rows])))
+    articles = map(json.loads, (folder / "sample/news.jsonl").read_text().splitlines())
+    articles = [a if a["date"] < DAY else {**a, "title": "From the future"} for a in articles]
+    (folder / "sample/news.jsonl").write_text("\n".join(map(json.dumps, articles)))
+    return folder / "studies/sample.toml"
+
+
+def story(run, days):
+    return [(d.action, [call.prompt for call in d.calls.values()]) for d in run.decisions[:days]]
+
+
+@pytest.mark.parametrize("protocol", ["described", "released"])
+def test_no_rule_or_agent_sees_the_future(live, rewritten, protocol):
+    real, changed = (
+        live(study=s).run(NAMED, None, "bull", protocol) for s in ("sample", rewritten)
+    )
+    assert len(real.runs) == len(NAMED)
+    for a, b in zip(real, changed, strict=True):
+        assert story(a, DECISIONS) == story(b, DECISIONS), a.labels
+        assert a.entries[DECISIONS] != b.entries[DECISIONS]
+        assert not a.calls or story(a, DECISIONS + 1) != story(b, DECISIONS + 1)
+
+
+def test_the_check_catches_a_leak(rewritten):
+    def leaking(study):
+        market = fsra.load_study(study).market("SYN")
+        peek = lambda view: min(1, market.prices[market.index(view.day) + 1] / 1000)  # noqa: E731
+        return story(fsra.Lab(study).run(peek, regimes="bull").one(), DECISIONS)
+
+    assert leaking("sample") != leaking(rewritten)
+
+
+@pytest.mark.parametrize("name", fsra.FORECASTERS)
+def test_no_forecaster_sees_the_future(need, rewritten, name, monkeypatch):
+    """Each is really trained, briefly. Returns are compared, since signs hide small leaks."""
+    need("neuralforecast")
+    monkeypatch.setitem(forecasters.TRAINING, "max_steps", 3)
+    monkeypatch.setattr("fsra.forecasting.LOOKBACKS", (20,))
+    monkeypatch.setattr("fsra.forecasting.SEEDS", 1)
+    forecasts = []
+    for study in ("sample", rewritten):
+        lab = fsra.Lab(study, train=True)
+        assert lab.run(name, regimes="bull").runs
+        found = [record["returns"] for _, record in lab.client.store.scan()]
+        market = lab.study.market("SYN")
+        views = [fsra.View(market, i) for i in market.span(lab.study.window("SYN", "bull"))]
+        keys = [forecasters.name_of(forecasters.shown(view, 20)) for view in views]
+        (own,) = [returns for returns in found if returns.keys() == set(keys)]
+        forecasts.append([own[key] for key in keys])
+    assert forecasts[0][:DECISIONS] == forecasts[1][:DECISIONS]
+    assert forecasts[0][DECISIONS:] != forecasts[1][DECISIONS:]
+
+
+def test_a_view_shows_today_s_open_and_yesterday_s_news(sample):
+    view = sample.view("2025-02-02")
+    assert view.prices.index[-1].date() == view.day
+    assert view.history(10_000)[-1] == view.price
+    assert view.news[0].title == "Theft at Cinder Row"
+    assert view.statistics(2) == [{}, sample.statistics[sample.days[sample.index("2025-02-01")]]]

@@ -1,0 +1,65 @@
+"""Promises about the repository itself."""
+
+import ast
+import re
+import shlex
+import tomllib
+
+import pytest
+from helpers import ROOT
+
+from fsra.cli import main
+from fsra.llm.store import Store
+
+FLOORS = [
+    {"errors", "paths", "progress"},
+    {"files"},
+    {"market", "llm", "metrics", "indicators", "protocol"},
+    {"data", "agents", "baselines", "run", "trace"},
+    {"study", "simulator", "manifest", "report"},
+    {"jobs", "setting", "forecasting", "experiment", "lab", "audit"},
+    {"cli", "batch", "notebooks", "__init__", "__main__"},
+]
+
+
+def test_imports_run_downwards():
+    floor = {name: n for n, names in enumerate(FLOORS) for name in names}
+    for path in (ROOT / "fsra").rglob("*.py"):
+        own = path.relative_to(ROOT / "fsra").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("fsra"):
+                for name in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
+                    assert floor[name] <= floor[own], f"{path.name} imports {name}"
+
+
+def test_pip_and_conda_share_their_bounds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    conda = re.findall(r"^  - (\S+<\S+)$", (ROOT / "environment.yml").read_text(), re.MULTILINE)
+    wanted = project["dependencies"] + project["optional-dependencies"]["test"]
+    assert [spec.replace("-base", "") for spec in conda] == wanted
+
+
+def test_the_sample_and_the_recordings_are_intact():
+    assert main(["data", "verify"]) == 0
+    assert main(["cache", "verify"]) == 0
+
+
+def test_recordings_hold_only_replies_that_a_listed_run_uses():
+    records = Store().recorded.values()
+    used = {key for record in records for key in record.get("replies", ())}
+    replies = [record for record in records if record["kind"] == "reply"]
+    assert {record["key"] for record in replies} == used
+    assert {record["provenance"]["server"] for record in replies} == {"llama.cpp"}
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{p.name}" for p in sorted((ROOT / "docs").glob("*.md")))])
+def test_the_docs_links_and_examples_work(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    text = (ROOT / page).read_text("utf-8")
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert ((ROOT / page).parent / target).exists(), target
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(code, names)
+    for line in re.findall(r"^fsra ((?:backtest data/|run .*--study sample).*)", text, re.MULTILINE):
+        assert main(shlex.split(line, comments=True)) == 0

@@ -1,0 +1,185 @@
+import csv
+import io
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+from fake_server import completion
+from helpers import ROOT, rows_of
+
+import fsra
+from fsra import audit, report
+from fsra.report.printed import KEYS, where
+
+HOSTILE = r"=1+1 <script>x</script> $a_b$ \input{x} 50% & ~ [é] 比特"
+
+
+def tags_and_text(html):
+    tags, text = set(), []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, _: tags.add(tag)
+    parser.handle_data = text.append
+    parser.feed(html)
+    return tags, "".join(text)
+
+
+def test_best_and_runner_up_are_marked():
+    lab = fsra.Lab()
+    results = lab.run(fsra.RULES, regimes="bull")
+    rows = report.results_table(results, lab.study, "SYN").rows[1:]
+    marks = {row[3].mark: float(row[3].text) for row in rows if row[3].mark}
+    best, second, *_ = sorted(
+        {round(run.metrics["total_return"], 2) for run in results}, reverse=True
+    )
+    assert marks == {"best": best, "second": second}
+
+
+def test_two_models_give_rows_for_both_and_ablations_count_changed_days(live):
+    lab = live(["fake", "other"])
+    results = lab.run(["cryptotrade", "cryptotrade:no_reflection"], regimes="bull")
+    table = report.results_table(results, lab.study, "SYN", "reflection")
+    assert [row[1].text for row in table.rows[1:]] == ["fake", "other"] * 3
+    full, less = results.select(model="other")
+    changed = sum(a != b for a, b in zip(full.actions, less.actions, strict=True))
+    assert (
+        where(table.records, model="other", variant="no_reflection")[0]["days_changed"]
+        == changed
+        > 0
+    )
+    (decrease,) = where(table.records, model="other", variant="decrease")
+    assert decrease["total_return"] == full.metrics["total_return"] - less.metrics["total_return"]
+    assert {record["data"] for record in table.records} == {"synthetic"}
+
+
+def test_a_missing_run_says_so_with_its_command():
+    lab = fsra.Lab("sample", "nobody")
+    table = report.results_table(lab.run(["sma", "single_llm"]), lab.study, "SYN")
+    for text in (table.to_html(), table.to_latex(), table.to_csv()):
+        assert "not recorded" in text
+        assert "fsra run single" in text
+
+
+def test_unreadable_replies_and_spread_are_shown(live, server):
+    server.respond = lambda body, _: completion(body, "Action: 1" if body["seed"] % 2 else "Hm")
+    lab = live(repeats=2)
+    (row,) = report.results_table(lab.run("news_only", regimes="bull"), lab.study, "SYN").rows[1:]
+    assert row[-1].text == "4/0/0/4"
+    assert "n=2" in row[3].text
+
+
+def test_outside_text_stays_text(live, server):
+    server.respond, server.models = (lambda body, _: completion(body, HOSTILE)), [HOSTILE]
+    lab = live(HOSTILE)
+    results = lab.run("news_split", regimes="reasoning")
+    table, run = report.results_table(results, lab.study, "SYN"), results.one()
+    for shown in (table, run, run.trace(0), results, report.SideBySide(results)):
+        tags, text = tags_and_text(shown._repr_html_())
+        assert "script" not in tags
+        assert HOSTILE in text
+    assert next(csv.DictReader(io.StringIO(table.to_csv())))["model"] == f"'{HOSTILE}"
+    assert r"\input" not in table.to_latex()
+    assert lab.out.parent.name == "runs"
+
+
+def test_the_latex_tables_compile(tmp_path):
+    if not shutil.which("pdflatex") and not os.environ.get("FSRA_REQUIRE_ALL"):
+        pytest.skip("pdflatex is not installed")
+    tables = [path.read_text("utf-8") for path in sorted((ROOT / "figures").glob("*.tex"))]
+    assert len(tables) > 15
+    tables.append(
+        report.Table.plain("x", HOSTILE, [{"[a": "[b", HOSTILE: HOSTILE}] * 2, [HOSTILE]).to_latex()
+    )
+    body = "\\clearpage\n".join(tables)
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "all.tex").write_text(f"{preamble}\n{body}\\end{{document}}", encoding="utf-8")
+    words = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
+    result = subprocess.run(
+        words, cwd=tmp_path, capture_output=True, text=True, errors="replace", check=False
+    )
+    assert result.returncode == 0, result.stdout[-2000:]
+
+
+def test_a_trace_hides_third_party_inputs_until_asked(server, sample):
+    market = fsra.Market("X", sample.days, sample.prices, sample.statistics, sample.news)
+    run = fsra.backtest(
+        market,
+        "fs_reasoning",
+        "2025-02-02",
+        "2025-02-03",
+        model="fake",
+        client=fsra.Client(server.url),
+    )
+    hidden, shown = (run.trace("2025-02-02", show)._repr_html_() for show in (None, True))
+    for private in ("Theft at Cinder Row", f"{run.entries[0].price:.2f}"):
+        assert private in shown
+        assert private not in hidden
+    assert all(call.reply.text in hidden for call in run.calls)
+
+
+def test_a_changed_number_changes_a_plot_s_text_and_fails_its_check():
+    lab = fsra.Lab()
+    results = lab.run("macd")
+    plot = report.equity_plot(results, lab.study, "SYN")
+    before, line = repr(plot), plot.figure.axes[0].lines[0]
+    assert report.ends_agree(plot, results)
+    line.set_ydata([y + 0.01 for y in line.get_ydata()])
+    assert repr(plot) != before
+    assert not report.ends_agree(plot, results)
+
+
+def test_weights_are_read_where_the_form_gives_them(live):
+    models = [fsra.Model("fake"), fsra.Model("other", form="outlook")]
+    lab = live(models)
+    table = report.weights_table(lab.run("fs_reasoning", regimes="bull"), lab.study)
+    stated, absent = table.records
+    assert (stated["fact_weight"], stated["with_weights"]) == (pytest.approx(0.6), 8)
+    assert (absent["fact_weight"], absent["note"]) == (None, "the outlook form gives no weights")
+    assert report.weights_plot(table).lines == {"bull": [pytest.approx(0.6)]}
+
+
+@pytest.mark.paper_data
+def test_the_scorecard():
+    results = audit.run_everything(fsra.Lab(["fsra", "cryptotrade"]))
+    rows = audit.scorecard(results).records
+    printed = rows_of(ROOT / "data/printed/published.csv")
+    assert [[str(row[k]) for k in KEYS] for row in rows] == [
+        [row[k] for k in KEYS] for row in printed
+    ]
+    assert len(rows) == 268
+    rules = [row for row in rows if row["strategy"] in fsra.RULES]
+    assert (len(rules), len(where(rules, status="exact"))) == (105, 101)
+    assert all("The printed" in row["reason"] for row in rules if row["status"] != "exact")
+    assert all(row["reason"] for row in rows)
+    assert all(row["total_return"] is None for row in where(rows, status="not_recorded"))
+    assert {row["our_model"] for row in where(rows, status="other_model")} == {
+        "SmolLM2-360M-Instruct"
+    }
+    assert audit.claims_table(results).records[1]["their_tables"].startswith("Fails: 19 of 24")
+
+
+@pytest.mark.paper_data
+def test_the_errata_against_known_values():
+    studies = map(fsra.load_study, ("fsra", "cryptotrade"))
+    tables = {
+        table.name: table.records
+        for table in (*audit.printed_errata(), *audit.data_errata(*studies))
+    }
+    assert len(where(tables["errata_sharpe"], paper="fsra", table=1)) == 6
+    assert len(where(tables["errata_single_llm"], all_four_metrics_equal=True)) == 8
+    assert where(tables["errata_news"], study="fsra", news_for="SOL")[0]["naming_SOL"] == 53
+    assert sum(row["textbook"] > row["printed"] for row in tables["errata_macd"]) == 12
+    assert len(where(tables["errata_constant"], metrics_met_by_buying=4)) == 4
+    assert [round(row["on_its_own"], 2) for row in tables["errata_indicators"]] == [
+        51.58,
+        -7.52,
+        6.85,
+        -22.99,
+        6.75,
+        -18.21,
+    ]
+    assert [round(row["cash_after_day_one"], 2) for row in tables["errata_accounting"]] == [
+        -2058.62,
+        -2039.64,
+    ]
