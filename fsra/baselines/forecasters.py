@@ -123,7 +123,7 @@ class Network:
                 fitted = NeuralForecast([network], freq=1)
                 fitted.fit(_frame([self.training]))
             except Exception as error:  # the networks raise bare Exceptions for short inputs
-                if self.lookback > 3:
+                if self.lookback > 3 or isinstance(error, MemoryError | OSError):
                     raise
                 raise Rejected(" ".join(str(error).split())[:200]) from None
             predicted = fitted.predict(_frame(inputs))[kind] if inputs else []

@@ -13,7 +13,7 @@ FORMAT = 1
 _FIELDS = {
     "reply": {"text": str, "finish_reason": str, "usage": dict, "provenance": dict},
     "run": {"labels": dict, "replies": list},
-    "forecast": {"settings": dict, "returns": dict},
+    "forecast": {"settings": dict, "returns": dict, "rejected": str},
 }
 Record = dict[str, Any]
 
