@@ -12,12 +12,13 @@ reproduce: $(READY)
 	$(BIN)/fsra reproduce $(ARGS)
 
 # Without the data, the tests that need it are skipped and listed.
-test: $(READY)
+# EXTRAS=1 adds those that train forecasters and compile the LaTeX tables.
+test: $(if $(EXTRAS),extras,$(READY))
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/fsra data download || echo "The tests that need the papers' data will be skipped."
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(if $(EXTRAS),-m "not live") $(ARGS)
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks/00_quickstart.ipynb

@@ -74,7 +74,9 @@ def live_lab(url: str, concurrency: int, models: Any = "fake") -> fsra.Lab:
 def window() -> str:
     with server(LATENCY) as url:
         labs = live_lab(url, 1), live_lab(url, 8)
-        one, eight = (seconds(lambda lab=lab: lab.run("fs_reasoning", "BTC", "bull")) for lab in labs)
+        one, eight = (
+            seconds(lambda lab=lab: lab.run("fs_reasoning", "BTC", "bull")) for lab in labs
+        )
     return f"one at a time {one:.1f} s, 8 in flight {eight:.1f} s: {one / eight:.2f}x (target 3x)"
 
 
@@ -111,12 +113,21 @@ def matrix() -> str:
 
     def theirs() -> Any:
         return vectorbt.Portfolio.from_orders(
-            close, sizes, size_type="percent", direction="longonly", fees=fees, init_cash=1e6, min_size=0
+            close,
+            sizes,
+            size_type="percent",
+            direction="longonly",
+            fees=fees,
+            init_cash=1e6,
+            min_size=0,
         ).value()
 
     gap = np.abs(theirs().to_numpy()[-1] / fsra.simulate_many(prices, actions)[:, -1] - 1).max()
     other = seconds(theirs, 3)
-    return f"{text}; vectorbt {1000 * other:.0f} ms: {other / ours:.0f}x (target 50x), final equity within {gap:.0e}"
+    return (
+        f"{text}; vectorbt {1000 * other:.0f} ms: {other / ours:.0f}x (target 50x), "
+        f"final equity within {gap:.0e}"
+    )
 
 
 def _market(days: int) -> fsra.Market:
@@ -133,31 +144,39 @@ def _market(days: int) -> fsra.Market:
 
 
 def replay() -> str:
-    lines, market, cache = [], _market(2000), tempfile.mkdtemp()
+    lines, market, cache = [], _market(1000), tempfile.mkdtemp()
 
     def run(days: int, url: str | None = None) -> fsra.Run:
         client = fsra.Client(url, cache=cache, progress=False)
-        return fsra.backtest(market, "fs_reasoning", end=market.days[days], model="fake", client=client)
+        return fsra.backtest(
+            market, "fs_reasoning", end=market.days[days], model="fake", client=client
+        )
 
     def measure(days: int) -> None:
         took, peak = seconds(lambda: run(days), 5), megabytes(lambda: run(days))
         size = sum(1 for _ in Store(cache).scan())
-        lines.append(f"{days} days, {size} cached: {7 * days / took:.0f} calls/s, {took:.2f} s, {peak:.0f} MB")
+        lines.append(f"{days} days, {size} cached: {7 * days / took:.0f} calls/s, {peak:.0f} MB")
 
     with server(0) as url:
-        run(200, url)
-        measure(200)
-        run(2000, url)
-    measure(200)
-    measure(2000)
+        run(100, url)
+        measure(100)
+        run(1000, url)
+    measure(100)
+    measure(1000)
     return "; ".join(lines) + " (target 5,000 calls/s, linear)"
 
 
 def startup() -> str:
     def timed(*words: str) -> float:
-        return seconds(lambda: subprocess.run([sys.executable, *words], capture_output=True, check=True), 7)
+        return seconds(
+            lambda: subprocess.run([sys.executable, *words], capture_output=True, check=True), 7
+        )
 
-    pandas, package, cli = timed("-c", "import pandas"), timed("-c", "import fsra"), timed("-m", "fsra", "--help")
+    pandas, package, cli = (
+        timed("-c", "import pandas"),
+        timed("-c", "import fsra"),
+        timed("-m", "fsra", "--help"),
+    )
     return (
         f"import pandas {pandas:.2f} s, import fsra {package:.2f} s ({package / pandas:.2f}x), "
         f"fsra --help {cli:.2f} s ({cli / pandas:.2f}x) (target 1.5x)"

@@ -9,13 +9,14 @@ from typing import Any
 
 from fsra import errors, notebooks, paths
 from fsra.errors import FsraError, InputError
-from fsra.files import check_keys
+from fsra.files import check_keys, is_settings_file
 from fsra.lab import listed
 from fsra.llm.profile import check_url, load_model
 from fsra.protocol import get_protocol
 from fsra.study import Study, load_study
 
 Plan = dict[Path, dict[str, Any]]  # each notebook's parameters
+_NEUTRAL = ("base_url", "max_cost", "out", "options", "timeout", "input_price", "output_price")
 _OPTIONS = {
     **dict.fromkeys(("live", "train"), bool),
     **dict.fromkeys(("concurrency", "repeats"), int),
@@ -74,7 +75,7 @@ def execute(planned: Plan, out: Path, options: Mapping[str, Any]) -> list[Path]:
                 request_save_on_cell_execute=False,
                 log_output=True,
                 stderr_file=sys.stderr,
-                extra_arguments=["--IPKernelApp.log_level=ERROR"],
+                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
             )
         except papermill.PapermillExecutionError as error:
             if hasattr(errors, error.ename):
@@ -103,22 +104,21 @@ def differences(fresh: Path, kept: Path, whole: bool) -> list[str]:
     return found
 
 
-def default_out(given: Mapping[str, Any]) -> Path:
-    """Only a run that changes no result writes the reference figures."""
-    options = given.get("options", {})
-    changes = {k: v for k, v in given.items() if k not in ("base_url", "max_cost", "options")}
-    changes |= {k: options[k] for k in ("repeats", "prompts", "settings") if k in options}
-    if not changes:
-        return paths.figures()
+def default_out(planned: Plan) -> Path:
+    """Only a run whose parameters change no result writes the reference figures."""
+    changes: dict[str, Any] = {}
+    for path, values in planned.items():
+        for name, default in notebooks.defaults(path).items():
+            if name not in _NEUTRAL and listed(values[name]) != listed(default):
+                changes[name] = values[name]
+        options = values.get("options", {})
+        changes |= {name: options[name] for name in ("repeats", "prompts") if name in options}
+        changes |= {k: v for k, v in options.get("settings", {}).items() if k not in _NEUTRAL}
     words = [
-        Path(str(word)).stem
-        if str(word).endswith(".toml")
-        else word
-        if name in ("study", "models", "protocol")
-        else f"{name}-{word}"
+        Path(word).stem if is_settings_file(word) else word
         for name, value in changes.items()
-        for word in (
-            [f"{k}-{v}" for k, v in value.items()] if isinstance(value, dict) else listed(value)
+        for word in map(
+            str, [*[name] * (name not in ("study", "models", "protocol")), *listed(value)]
         )
     ]
-    return paths.figures() / "runs" / paths.slug(*words)
+    return paths.figures() / "runs" / paths.slug(*words) if words else paths.figures()

@@ -10,7 +10,9 @@ from typing import Any
 
 from fsra.errors import InputError, unknown
 
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
+_canonical = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False
+).encode
 
 
 def canonical(value: Any) -> str:
@@ -30,14 +32,14 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if raw[:2] in (b"\xff\xfe", b"\xfe\xff"):
         text = raw.decode("utf-16", errors="replace")
-    elif b"\0" in raw[:1024]:
+    elif b"\0" in raw[:16]:
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text, such as CSV.")
     else:
         try:
             text = raw.decode("utf-8-sig")
         except UnicodeDecodeError:
             text = raw.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -56,13 +58,17 @@ def write_text(path: Path, text: str) -> None:
         ) from None
 
 
+def is_settings_file(name: object) -> bool:
+    return str(name).lower().endswith(".toml")
+
+
 def read_settings(path: Path) -> dict[str, Any]:
     """A versioned TOML file, without its `format` key."""
     try:
         settings = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from None
-    if (version := settings.pop("format", 1)) != 1:
+    if str(version := settings.pop("format", 1)) not in ("1", "1.0"):
         raise InputError(f"{path} has format {version!r}; this fsra reads format 1. Upgrade fsra.")
     return settings
 

@@ -88,7 +88,7 @@ class Trainer:
                     for record in found:
                         self.store.add(record)
                     bar.update()
-        return [record for task in tasks if (record := self.store.get(task.key))]
+        return [kept for task in tasks if (kept := self.store.get(task.key))]
 
     def jobs(self, name: str, settings: Sequence[Setting]) -> list[Job | Missing]:
         """A job for each seed in each of one asset's windows."""

@@ -136,7 +136,7 @@ class Market:
     def series(self, stop: int | None = None) -> pd.Series:
         import pandas as pd
 
-        index = pd.DatetimeIndex(self.days[:stop], name="day")
+        index = pd.DatetimeIndex(list(self.days[:stop]), name="day")
         return pd.Series(self.prices[:stop], index=index, name=self.asset)
 
     @cached_property

@@ -42,9 +42,9 @@ def defaults(notebook: Path) -> dict[str, Any]:
     """The values in a notebook's `parameters` cell."""
     try:
         cells = json.loads(read_text(notebook))["cells"]
-        tagged = (c for c in cells if "parameters" in c["metadata"].get("tags", ()))
+        tagged = (c["source"] for c in cells if "parameters" in c["metadata"].get("tags", ()))
         found = {}
-        for node in ast.parse("".join(next(tagged, {}).get("source", ""))).body:
+        for node in ast.parse("".join(next(tagged, ""))).body:
             if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
                 target = node.targets[0] if isinstance(node, ast.Assign) else node.target
                 found[ast.unparse(target)] = ast.literal_eval(node.value)

@@ -14,7 +14,7 @@ from fsra.data import download
 from fsra.data.market import read_market
 from fsra.data.news import DailyFiles, News, read_news
 from fsra.errors import InputError, unknown
-from fsra.files import check_keys, read_settings
+from fsra.files import check_keys, is_settings_file, read_settings
 from fsra.market import PERIODS_PER_YEAR, Market, Window, as_day
 from fsra.protocol import Costs
 
@@ -189,7 +189,7 @@ def load_study(study: str | Path | Study) -> Study:
     if isinstance(study, Study):
         return study
     shipped = shipped_studies()
-    if str(study) not in shipped and not str(study).endswith(".toml"):
+    if str(study) not in shipped and not is_settings_file(study):
         raise InputError(f"{unknown('study', study, shipped)} Or give the path of a .toml file.")
     path = shipped.get(str(study), Path(study))
     settings = read_settings(path)

@@ -58,12 +58,6 @@ def _paper_data_problem():
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("paper_data") and (problem := _paper_data_problem()):
-        if os.environ.get("FSRA_REQUIRE_ALL"):
+        if os.environ.get("FSRA_REQUIRE_DATA"):
             pytest.fail(problem)
         pytest.skip("The papers' data is not here. Run `fsra data download`.")
-
-
-@pytest.fixture
-def need():
-    """Imports an optional package. Its absence skips the test, except in CI."""
-    return __import__ if os.environ.get("FSRA_REQUIRE_ALL") else pytest.importorskip

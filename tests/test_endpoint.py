@@ -114,14 +114,15 @@ def test_a_model_that_thinks_too_long_gets_more_room(ask, server, spent):
     server.respond = lambda body, _: (
         completion(body, **spent) if body["max_tokens"] < 4000 else None
     )
-    run = ask()
+    with pytest.warns(UserWarning, match="raise report_tokens"):
+        run = ask()
     assert run.actions != [None]
     assert run.calls[0].reply.provenance["sent"]["max_tokens"] == 4096
 
 
 def test_endless_thinking_is_an_error(ask, server):
     server.respond = lambda body, _: completion(body, "", "length")
-    with pytest.raises(ModelError, match="without answering"):
+    with pytest.warns(UserWarning), pytest.raises(ModelError, match="without answering"):
         ask()
     assert cached() == []
 
@@ -174,6 +175,12 @@ def test_an_odd_token_count_is_no_false_alarm(ask, server, tokens):
     server.respond = counting(tokens)
     assert ask("single_llm").actions != [None]
     assert len(server.requests) > 1
+
+
+def test_a_refused_probe_does_not_lose_the_reply(ask, server):
+    server.respond = lambda body, n: error(400) if n > 1 else counting(lambda _: 256)(body, n)
+    assert ask("single_llm").actions != [None]
+    assert len(server.requests) == 2
 
 
 def test_preflight_names_what_is_wrong(server):

@@ -6,8 +6,8 @@ from fsra.baselines import forecasters
 from fsra.forecasting import Task
 
 
-def test_a_network_really_learns(need):
-    need("neuralforecast")
+@pytest.mark.extras
+def test_a_network_really_learns():
     zigzag = tuple(2.0 * (-1) ** np.arange(300))
     inputs = [list(zigzag[:5]), list(zigzag[1:6])]
     after_a_rise, after_a_fall = forecasters.Network("lstm", 5, 0, zigzag).forecast(inputs).values()
@@ -34,9 +34,10 @@ def test_recorded_forecasts_are_chosen_on_validation_and_trained_before_it(sampl
     )
 
 
-def test_a_grid_runs_on_a_dask_cluster(need, monkeypatch, tmp_path):
-    distributed = need("distributed")
-    need("neuralforecast")
+@pytest.mark.extras
+def test_a_grid_runs_on_a_dask_cluster(monkeypatch, tmp_path):
+    import distributed
+
     monkeypatch.setenv("FSRA_RECORDINGS", str(tmp_path / "none"))
     monkeypatch.setattr("fsra.forecasting.LOOKBACKS", (3,))
     monkeypatch.setattr("fsra.forecasting.SEEDS", 2)

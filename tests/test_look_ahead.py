@@ -59,9 +59,9 @@ def test_the_check_catches_a_leak(rewritten):
 
 
 @pytest.mark.parametrize("name", fsra.FORECASTERS)
-def test_no_forecaster_sees_the_future(need, rewritten, name, monkeypatch):
+@pytest.mark.extras
+def test_no_forecaster_sees_the_future(rewritten, name, monkeypatch):
     """Each is really trained, briefly. Returns are compared, since signs hide small leaks."""
-    need("neuralforecast")
     monkeypatch.setitem(forecasters.TRAINING, "max_steps", 3)
     monkeypatch.setattr("fsra.forecasting.LOOKBACKS", (20,))
     monkeypatch.setattr("fsra.forecasting.SEEDS", 1)

@@ -10,6 +10,7 @@ from helpers import ROOT
 
 from fsra.cli import main
 from fsra.llm.store import Store
+from fsra.report.printed import published, splits
 
 FLOORS = [
     {"errors", "paths", "progress"},
@@ -52,7 +53,9 @@ def test_recordings_hold_only_replies_that_a_listed_run_uses():
     assert {record["provenance"]["server"] for record in replies} == {"llama.cpp"}
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{p.name}" for p in sorted((ROOT / "docs").glob("*.md")))])
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{p.name}" for p in sorted((ROOT / "docs").glob("*.md")))]
+)
 def test_the_docs_links_and_examples_work(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = (ROOT / page).read_text("utf-8")
@@ -61,5 +64,16 @@ def test_the_docs_links_and_examples_work(page, monkeypatch):
     names = {}
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, names)
-    for line in re.findall(r"^fsra ((?:backtest data/|run .*--study sample).*)", text, re.MULTILINE):
+    for line in re.findall(
+        r"^fsra ((?:backtest data/|run .*--study sample).*)", text, re.MULTILINE
+    ):
         assert main(shlex.split(line, comments=True)) == 0
+
+
+def test_the_readme_maps_every_printed_table_to_a_file():
+    listed = set(
+        re.findall(r"`(\w+)`", (ROOT / "README.md").read_text("utf-8").partition("## Where")[2])
+    )
+    tables = {f"{row['paper']}_table_{row['table']}" for row in [*published(), *splits()]}
+    assert len(tables) == 15
+    assert tables <= listed <= {path.stem for path in (ROOT / "figures").iterdir()}

@@ -56,6 +56,7 @@ def test_every_export_gives_the_same_prices(path):
         f"My prices\nExported,2024-03-14\n\n{YAHOO}\n,,,\nSource: somewhere\n",
         YAHOO.replace("\n", ",\r\n\r\n"),
         YAHOO + YAHOO,
+        YAHOO.translate({ord(digit): ord(digit) + 0xFEE0 for digit in "0123456789"}),
         YAHOO.replace("2024-03-", "2024/3/"),
     ],
 )
@@ -167,3 +168,8 @@ def test_every_shipped_profile_loads_and_prices_are_dated():
         1.5 + 0.5 + 1
     )
     assert fsra.load_model("anything").cost(1, 1) is None
+
+
+def test_a_quote_from_the_unfinished_day_is_left_out(file):
+    text = (FIXTURES / "prices/coingecko_snapped_at.csv").read_text().strip()
+    assert read_prices(file(f"{text}\n2024-03-13 09:41:07 UTC,999,1,1")).opens == EXPECTED

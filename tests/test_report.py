@@ -1,7 +1,5 @@
 import csv
 import io
-import os
-import shutil
 import subprocess
 from html.parser import HTMLParser
 
@@ -83,9 +81,8 @@ def test_outside_text_stays_text(live, server):
     assert lab.out.parent.name == "runs"
 
 
+@pytest.mark.extras
 def test_the_latex_tables_compile(tmp_path):
-    if not shutil.which("pdflatex") and not os.environ.get("FSRA_REQUIRE_ALL"):
-        pytest.skip("pdflatex is not installed")
     tables = [path.read_text("utf-8") for path in sorted((ROOT / "figures").glob("*.tex"))]
     assert len(tables) > 15
     tables.append(

@@ -103,10 +103,10 @@ def test_a_matrix_of_actions_gives_the_same_ledger(path, costs):
     assert worth[0] == pytest.approx(500_000 * (1 + prices / 100))
 
 
-def test_every_block_of_a_large_matrix_is_filled():
-    actions = np.random.default_rng(0).uniform(-1, 1, (9001, 3))
+def test_every_tile_of_a_large_matrix_is_filled():
+    actions = np.random.default_rng(0).uniform(-1, 1, (40_001, 3))
     worth = fsra.simulate_many([1, 2, 3, 2], actions)
-    for row in (0, 4096, 9000):
+    for row in (0, 20_000, 40_000):
         run = fsra.backtest(market_of([1, 2, 3, 2]), playing(actions[row]))
         assert worth[row, -1] == pytest.approx(run.entries[-1].net_worth)
 

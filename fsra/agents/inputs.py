@@ -6,6 +6,7 @@ the only indicator is the inverted MACD, and the reflection does not see the ear
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 from fsra import indicators
 from fsra.agents.graph import Agent
@@ -26,6 +27,7 @@ def amount(value: float) -> str:
     return f"{value:z.2f}" if abs(value) >= 1 or value == 0 else f"{value:.4g}"
 
 
+@lru_cache(maxsize=1024)  # each value is shown on seven days
 def compact(value: float) -> str:
     """Four significant digits, since chain statistics run to 25."""
     if not math.isfinite(value):

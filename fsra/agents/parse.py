@@ -9,9 +9,7 @@ from typing import Any
 from fsra.llm.request import without_thinking
 
 _DASHES = dict.fromkeys([*range(0x2010, 0x2016), 0x2212, 0xFE63], "-")
-_MARKUP = re.compile(
-    r"\\[()\[\],;! ]|\\(?=%)|</?(?:b|i|em|strong|code)>|[*`$]|__"
-)
+_MARKUP = re.compile(r"\\[()\[\],;! ]|\\(?=%)|</?(?:b|i|em|strong|code)>|[*`$]|__")
 _TEX_TEXT = re.compile(r"\\(?:text|math)\w*\{([^{}]*)\}")
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+|,\d{1,2})?|\.\d+)(?!\w|[.,]\d)"
 _ON_SCALE = r"-1(?:\.0+)? *(?:,|;|to|and|\.\.+|-) *\+?1(?:\.0+)?(?![.\d]*\d)"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from fsra.errors import InputError
@@ -19,8 +20,14 @@ def read(name: str, folder: Path | None = None) -> str:
     raise InputError(f"There is no template {name}.txt in {folder or BUILT_IN}. Create that file.")
 
 
+@lru_cache(maxsize=256)
+def _parts(template: str) -> tuple[str, ...]:
+    """Plain text and the names of slots, in turn."""
+    return tuple(_SLOT.split(template))
+
+
 def slots(template: str) -> set[str]:
-    return set(_SLOT.findall(template))
+    return set(_parts(template)[1::2])
 
 
 def drop(template: str, removed: Collection[str]) -> str:
@@ -30,4 +37,6 @@ def drop(template: str, removed: Collection[str]) -> str:
 
 def fill(template: str, values: Mapping[str, str]) -> str:
     """One pass, so that braces in an article or a reply are never taken for slots."""
-    return _SLOT.sub(lambda slot: values[slot[1]], template)
+    parts = list(_parts(template))
+    parts[1::2] = [values[slot] for slot in parts[1::2]]
+    return "".join(parts)

@@ -1,6 +1,7 @@
 """The `fsra` command. Results go to standard output, and notes and errors to standard error."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -18,9 +19,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     for module in (reproduce, backtest, data, cache):
         module.register(commands)
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a console may lack ± or a model's own script
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
             return int(args.handler(args) or 0)
     except FsraError as error:
         print(f"fsra: {error}", file=sys.stderr)

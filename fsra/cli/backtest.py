@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from statistics import fmean, stdev
 from typing import Any
 
+from fsra import paths
 from fsra.baselines.rules import DEFAULTS, Rule
 from fsra.cli.options import add_command, add_model_flags, given, lab_options, lab_parameters, note
 from fsra.data.market import read_market
@@ -78,14 +79,14 @@ def register(commands: Any) -> None:
     for parser in (single, grid):
         parser.add_argument("--json", action="store_true", help="print JSON")
         parser.add_argument(
-            "--out", metavar="DIR", help="where manifests go (default: under figures/runs/)"
+            "--out", metavar="DIR", help="where manifests go (default: the working cache)"
         )
         add_model_flags(parser)
 
 
 def _lab(args: Namespace, **more: Any) -> Lab:
     options = {**lab_parameters(args), **lab_options(args), **more}
-    return Lab(**options, out=args.out, dry_run=args.dry_run)
+    return Lab(**options, out=args.out or args.cache or paths.working_cache(), dry_run=args.dry_run)
 
 
 def _results(lab: Lab, pairs: Sequence[Pair], as_json: bool) -> Results | None:

@@ -1,5 +1,6 @@
 """`fsra reproduce`: run the notebooks and write their tables, figures and report."""
 
+import shutil
 from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,7 +37,7 @@ def register(commands: Any) -> None:
     add(
         "--check",
         action="store_true",
-        help="write nothing, and fail if a table differs from the one in that folder",
+        help="fail if a regenerated table differs from the committed one",
     )
     add(
         "-p",
@@ -50,56 +51,73 @@ def register(commands: Any) -> None:
     add_model_flags(parser)
 
 
-def _with_data(args: Namespace, values: dict[str, Any]) -> tuple[batch.Plan, dict[str, Any]]:
+def _plan(args: Namespace) -> batch.Plan:
     """The plan once its data is at hand, or one for the sample if the papers' data is not."""
+    values = {**dict(args.parameter), **given({"study": args.study}), **lab_parameters(args)}
+    if "out" in values:
+        args.out = Path(values.pop("out"))
+    if options := lab_options(args):
+        if "options" in values:
+            raise InputError("Options are given both by -p and by flags. Use one or the other.")
+        values["options"] = options
     planned = batch.plan(args.notebooks, values)
     try:
         for study in batch.studies(planned):
             study.download()
     except DataUnavailable as error:
-        asked_to_spend = args.live or values.keys() & {"base_url", "max_cost"}
-        if "study" in values or args.check or args.dry_run or asked_to_spend:
+        # A check, an estimate or a paid run would be of no use on other data.
+        if (
+            args.check
+            or args.dry_run
+            or args.live
+            or values.keys() & {"study", "base_url", "max_cost"}
+        ):
             raise
         note(f"The papers' data cannot be had. {error}")
         note("Running on the synthetic sample instead. The reference figures are left alone.")
-        values = {**values, "study": "sample"}
-        planned = batch.plan(args.notebooks, values)
-    return planned, values
+        if args.out and args.out.resolve() == paths.figures().resolve():
+            args.out = None
+        return batch.plan(args.notebooks, {**values, "study": "sample"})
+    return planned
+
+
+def _execute(planned: batch.Plan, out: Path, dry_run: bool = False) -> Tally:
+    with TemporaryDirectory(prefix="fsra-") as folder:
+        path = Path(folder) / "tally.json"
+        try:
+            batch.execute(planned, out, {"tally": str(path), "dry_run": dry_run})
+        finally:
+            total = Tally(path)
+            note(f"{total.calls} model calls, {Budget(None, total.spent, total.unpriced)}.")
+    return total
+
+
+def _check(planned: batch.Plan, args: Namespace) -> None:
+    """Compare the reference run with the committed tables, and any other with its last output."""
+    kept = batch.default_out(planned)
+    if kept != paths.figures():
+        kept = args.out or kept
+    with TemporaryDirectory(prefix="fsra-") as folder:
+        fresh = Path(folder)
+        _execute(planned, fresh)
+        found, count = batch.differences(fresh, kept, not args.notebooks), len(batch.tables(fresh))
+        if args.out and args.out.resolve() != kept.resolve():
+            shutil.copytree(fresh, args.out, dirs_exist_ok=True)
+    if found:
+        raise FsraError("\n".join([f"The tables in {kept} do not reproduce.", *found]))
+    print(f"All {count} table files equal those in {kept}.")
 
 
 def reproduce(args: Namespace) -> None:
-    values = {**dict(args.parameter), **given({"study": args.study}), **lab_parameters(args)}
-    if "out" in values:
-        args.out = Path(values.pop("out"))
-    if "options" in values and lab_options(args):
-        raise InputError("Options are given both by -p and by flags. Use one or the other.")
-    if options := lab_options(args):
-        values["options"] = options
-    planned, values = _with_data(args, values)
-    values = {name: next(own[name] for own in planned.values() if name in own) for name in values}
-    studies = batch.studies(planned)
-    out = (args.out or batch.default_out(values)).resolve()
-    synthetic = bool(studies) and all(study.synthetic for study in studies)
-    if "study" in values and out == paths.figures().resolve():
-        out = batch.default_out(values)
-    with TemporaryDirectory(prefix="fsra-") as temporary:
-        scratch, tally = Path(temporary), Path(temporary) / "tally.json"
-        try:
-            target = scratch if args.check or args.dry_run else out
-            batch.execute(
-                planned, target, {"tally": str(tally), **given({"dry_run": args.dry_run or None})}
-            )
-        finally:
-            total = Tally(tally)
-            note(
-                f"{total.calls} model calls, {Budget(spent=total.spent, unpriced=total.unpriced)}."
-            )
-        if args.dry_run:
-            print(Estimate.of(total.planned))
-        elif args.check:
-            if found := batch.differences(scratch, out, whole=not args.notebooks):
-                raise FsraError("\n".join([f"The tables in {out} do not reproduce.", *found]))
-            print(f"All {len(batch.tables(scratch))} table files equal those in {out}.")
-        else:
-            index = write_report(out, "fsra report" + " (synthetic data)" * synthetic)
-            print(f"Wrote {'synthetic ' * synthetic}tables and figures to {out}. Open {index}")
+    planned = _plan(args)
+    if args.dry_run:
+        with TemporaryDirectory(prefix="fsra-") as folder:
+            print(Estimate.of(_execute(planned, Path(folder), dry_run=True).planned))
+    elif args.check:
+        _check(planned, args)
+    else:
+        out, studies = (args.out or batch.default_out(planned)).resolve(), batch.studies(planned)
+        label = " (synthetic data)" if studies and all(s.synthetic for s in studies) else ""
+        _execute(planned, out)
+        index = write_report(out, f"fsra report{label}")
+        print(f"Wrote tables and figures{label} to {out}. The report is {index}")

@@ -37,7 +37,7 @@ def moment(cell: str, day_first: bool = False) -> datetime | None:
             return datetime(1899, 12, 30, tzinfo=UTC) + timedelta(days=float(text))
         clock = _CLOCK.search(text)
         day = _day(text[: clock.start()] if clock else text, day_first)
-        return day and datetime.combine(day, _time(clock) if clock else time(tzinfo=UTC))
+        return datetime.combine(day, _time(clock) if clock else time(tzinfo=UTC)) if day else None
     except (ValueError, OverflowError, OSError):
         return None
 

@@ -20,7 +20,7 @@ FIRST_PAUSE = 1.0
 @cache
 def registry() -> dict[str, str]:
     """The checksum of every pinned file, by owner/repository/commit/path."""
-    sums = {}
+    sums: dict[str, str] = {}
     for listing in sorted((paths.DATA / "checksums").glob("*.sha256")):
         folder = listing.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
         sums |= {f"{folder}/{name}": checksum for name, checksum in read_sums(listing).items()}

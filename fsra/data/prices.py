@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, time
 from pathlib import Path
 
 from fsra.data.sheet import Sheet, plain, read_sheet
@@ -55,22 +55,18 @@ def read_prices(
     sheet = read_sheet(Path(path))
     opens, closes = _columns(sheet, price_at, path)
     times = sheet.moments(day_first)
+    if plain(_heading(sheet, sheet.date_column)) == "snappedat":
+        # CoinGecko ends its file with a quote taken during the day, which is not that day's open.
+        latest = max(times)
+        kept = [i for i, at in enumerate(times) if at != latest or at.time() == time()]
+        sheet, times = sheet.only(kept), [times[i] for i in kept]
     days = [moment.date() for moment in times]
-    if (
-        len(set(days)) < len(set(times))
-        and plain(_heading(sheet, sheet.date_column)) != "snappedat"
-    ):
+    if len(set(days)) < len(set(times)):
         raise InputError(f"{path} has several times for one day. Give one row a day.")
-    # A quote taken during the day, such as CoinGecko's latest, is not that day's open.
-    first_at = {day: moment for moment, day in sorted(zip(times, days, strict=True), reverse=True)}
-    kept = [moment - first_at[moment.date()] == timedelta() for moment in times]
-    days = [day if keep else date.max for day, keep in zip(days, kept, strict=True)]
 
     def read(column: int) -> dict[date, float]:
-        values = [
-            v if k else math.nan for v, k in zip(sheet.numbers(column, decimal), kept, strict=True)
-        ]
-        return {d: v for d, v in sheet.by_day(days, values).items() if not math.isnan(v)}
+        values = sheet.by_day(days, sheet.numbers(column, decimal))
+        return {day: value for day, value in values.items() if not math.isnan(value)}
 
     if opens is not None:
         prices, how = read(opens), f"opens from {_heading(sheet, opens)!r}"

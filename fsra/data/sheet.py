@@ -8,10 +8,11 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
+from statistics import median_high
 from typing import TypeVar
 
 from fsra.data import cells
@@ -19,6 +20,8 @@ from fsra.errors import InputError
 from fsra.files import read_text
 
 T = TypeVar("T")
+_Lines = list[tuple[int, list[str]]]  # each row with its line number
+_TOP = 60  # the lines in which the header is looked for
 # A bar's start comes before names that may mean its end.
 _DATE_NAMES = (
     "timeopen",
@@ -33,7 +36,7 @@ _DATE_NAMES = (
     "timestamp",
     "unix",
 )
-_SUMMARY = re.compile(r"total|sum|average|mean|source|note|#", re.IGNORECASE)
+_SUMMARY = re.compile(r"(totals?|sum|average|mean|source|notes?)\b|#", re.IGNORECASE)
 
 
 def plain(heading: str) -> str:
@@ -51,6 +54,11 @@ class Sheet:
 
     def column(self, index: int) -> list[str]:
         return [row[index] if index < len(row) else "" for row in self.rows]
+
+    def only(self, rows: Sequence[int]) -> Sheet:
+        return replace(
+            self, rows=[self.rows[i] for i in rows], places=[self.places[i] for i in rows]
+        )
 
     def find(self, names: Iterable[str]) -> int | None:
         """The column that has the earliest of these plain headings."""
@@ -89,7 +97,7 @@ class Sheet:
         return dict(sorted(found.items()))
 
 
-def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
+def _split(text: str, separator: str) -> _Lines:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     return [(line, row) for line, row in rows if any(row)]
@@ -97,38 +105,57 @@ def _split(text: str, separator: str) -> list[tuple[int, list[str]]]:
 
 def _is_data(row: Sequence[str]) -> bool:
     filled = [cell for cell in row if cell]
-    return len(filled) > 1 and any(map(cells.is_moment, filled))
+    return len(filled) > 1 and _has_date(filled)
+
+
+def _has_date(row: Sequence[str]) -> bool:
+    return any(map(cells.is_moment, row))
+
+
+def _header(lines: _Lines) -> tuple[list[str], int]:
+    """The header, if there is one, and where the data begin. A title above may hold a date too."""
+    data = [i for i, (_, row) in enumerate(lines) if _is_data(row)]
+    if not data:
+        return [], len(lines)
+    usual_width = median_high(sum(map(bool, lines[i][1])) for i in data)
+    worded = {
+        i: {*map(plain, row)}
+        for i, (_, row) in enumerate(lines)
+        if sum(map(bool, row)) >= max(2, usual_width - 1)
+        and not _has_date(row)
+        and not any(re.fullmatch(r"[\d.,]+", cell) for cell in row)
+    }
+    named = [i for i, words in worded.items() if words & {*_DATE_NAMES, "open", "close"}]
+    found = named[:1] or [i for i in worded if i < data[0]][-1:]
+    if not found:
+        return [], data[0]
+    return lines[found[0]][1], next((i for i in data if i > found[0]), data[0])
+
+
+def _body(lines: _Lines, header: list[str]) -> _Lines:
+    """The rows of data, less repeated headers, totals and a footer."""
+    body = [
+        (line, row)
+        for line, row in lines
+        if row != header and not _SUMMARY.match(next(filter(None, row)))
+    ]
+    while body and not _has_date(body[-1][1]) and sum(map(bool, body[-1][1])) == 1:
+        body.pop()
+    return body
 
 
 def read_sheet(path: Path) -> Sheet:
-    text = read_text(path)
-    head = "\n".join(text.split("\n", 60)[:60])
+    text = unicodedata.normalize("NFKC", read_text(path))
+    top = "\n".join(text.split("\n", _TOP)[:_TOP])
     try:
-        separator = max(";\t|,", key=lambda s: sum(_is_data(row) for _, row in _split(head, s)))
+        separator = max(";\t|,", key=lambda s: sum(_is_data(row) for _, row in _split(top, s)))
         lines = _split(text, separator)
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV file: {error}. Check its quotes.") from None
-    # A title may hold a date too, so the data begin where the rows reach their usual width.
-    widths = sorted(sum(map(bool, row)) for _, row in lines[:60] if _is_data(row))
-    if not widths:
+    header, first = _header(lines[:_TOP])
+    body = _body(lines[first:], header)
+    if not body or not _is_data(body[0][1]):
         raise InputError(f"{path} has no rows with a date and a value. Give a CSV of daily rows.")
-    first = next(i for i, (_, row) in enumerate(lines) if _is_data(row))
-    heads = [
-        i
-        for i, (_, row) in enumerate(lines[:60])
-        if not any(map(cells.is_moment, row))
-        and (i < first or {*map(plain, row)} & {*_DATE_NAMES})
-        and sum(map(bool, row)) >= max(2, widths[len(widths) // 2] - 1)
-        and not any(re.fullmatch(r"[\d.,]+", cell) for cell in row)
-    ]
-    named = [i for i in heads if {*map(plain, lines[i][1])} & {*_DATE_NAMES, "open", "close"}]
-    header = lines[(named or heads[-1:])[0]][1] if heads else []
-    if named and named[0] > first:
-        first = next((i for i in range(named[0], len(lines)) if _is_data(lines[i][1])), first)
-    body = [(line, row) for line, row in lines[first:] if row != header]
-    body = [(line, row) for line, row in body if not _SUMMARY.match(next(filter(None, row)))]
-    while not any(map(cells.is_moment, body[-1][1])) and sum(map(bool, body[-1][1])) == 1:
-        body.pop()  # a footer
     for line, row in body:
         if header and any(row[len(header) :]):
             raise InputError(
@@ -136,9 +163,7 @@ def read_sheet(path: Path) -> Sheet:
                 f"value that holds {separator!r}."
             )
     dated = [i for i, cell in enumerate(body[0][1]) if cells.is_moment(cell)]
-    ranks = {
-        i: _DATE_NAMES.index(plain(h)) for i, h in enumerate(header) if plain(h) in _DATE_NAMES
-    }
+    ranks = {i: _DATE_NAMES.index(h) for i, h in enumerate(map(plain, header)) if h in _DATE_NAMES}
     column = min(dated, key=lambda i: (ranks.get(i, math.inf), i))
     places = [f"{path}, line {line}" for line, _ in body]
     return Sheet(header, [row for _, row in body], places, separator, column)

@@ -1,8 +1,10 @@
 """From a request to a sound reply: retries, rejected parameters and replies that hold nothing."""
 
+import math
 import random
 import threading
 import time
+import warnings
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -20,6 +22,10 @@ FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30.0
 LONGEST_RETRY_AFTER = 900.0
 MOST_TOKENS = 32_768  # the most that a reasoning model's limit is raised to
+_MORE_ROOM = (
+    "{} used its whole token limit on thinking, and is asked again with a higher one. To pay only "
+    "once, raise report_tokens and decision_tokens in its profile."
+)
 
 
 class Stopped(Exception):
@@ -34,7 +40,6 @@ class Endpoint:
         self._model, self._budget = model, budget
         self._server = Server(model, base_url)
         self._rejected: set[str] = set()
-        self._room = 0  # the token limit that this model turned out to need for thinking
         self._resume_at = 0.0
         self._uncut_chars = 0.0  # prompts up to this length are known to arrive whole
         self._probing = threading.Lock()
@@ -49,9 +54,8 @@ class Endpoint:
                 time.sleep(FIRST_PAUSE / 2)
 
     def complete(self, request: Request, stop: threading.Event) -> Reply:
-        empty = 0
+        limit, empty = request.max_tokens, 0
         while True:
-            limit = max(request.max_tokens, self._room)
             reply, thought = self._ask(request, limit, stop)
             if reply.answer or reply.withheld:
                 break
@@ -62,7 +66,9 @@ class Endpoint:
                         f"{self._model.name} used all {limit} tokens without answering. Lower its "
                         "reasoning effort under [sampling] in its profile, or raise the limits."
                     )
-                self._room = max(self._room, min(4 * limit, MOST_TOKENS))
+                # For this request alone, or other replies would depend on the order of arrival.
+                limit = min(4 * limit, MOST_TOKENS)
+                warnings.warn(_MORE_ROOM.format(self._model.name), stacklevel=1)
             elif (empty := empty + 1) == 3:
                 break  # the model has nothing to say, which is counted as unreadable
         self._check_uncut(request, reply, stop)
@@ -155,9 +161,12 @@ class Endpoint:
         if counted < 200 or not (at_usual_limit or counted < 0.75 * length / CHARS_PER_TOKEN):
             return
 
-        def count(prompt: str) -> int:
-            probe, _ = self._ask(Request(request.model, prompt, 16), 16, stop)
-            return probe.usage.get("prompt_tokens", 0)
+        def count(prompt: str) -> float:
+            try:
+                probe, _ = self._ask(Request(request.model, prompt, 16), 16, stop)
+            except ModelError:
+                return math.inf  # a server that objects to a prompt does not cut it in silence
+            return probe.usage.get("prompt_tokens", math.inf)
 
         with self._probing:
             if length <= self._uncut_chars:
@@ -165,7 +174,7 @@ class Endpoint:
             if count("padding " * 200 + request.prompt) > counted + 100:
                 self._uncut_chars = length
             elif count("Say OK.") >= counted:
-                self._uncut_chars = float("inf")  # this server's counts mean nothing
+                self._uncut_chars = math.inf  # this server's counts mean nothing
             else:
                 raise ModelError(
                     f"{self._server.url} cut a prompt of about {length // CHARS_PER_TOKEN} tokens "

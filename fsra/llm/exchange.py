@@ -56,7 +56,7 @@ def export(store: Store, target: Path, complete_only: bool = False) -> Outcome:
     for place, record in working:
         if complete_only and record["kind"] == "reply" and record["key"] not in used:
             continue
-        one_file = target.suffix == ".jsonl"
+        one_file = target.suffix.lower() == ".jsonl"
         file = target if one_file else target / f"{paths.slug(record['model'])}.jsonl"
         if file not in files:
             files[file] = dict(records.load(file))

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from fsra import paths
 from fsra.errors import InputError, unknown
-from fsra.files import check_keys, read_settings
+from fsra.files import check_keys, is_settings_file, read_settings
 
 REFERENCE_MODEL = "smollm2-360m"
 FORMS = ("text", "json", "outlook")
@@ -59,6 +59,8 @@ class Model:
     profile: str = field(default="", compare=False)  # how the user named it, for commands
 
     def __post_init__(self) -> None:
+        if not self.name.strip():
+            raise InputError("A model's name is empty. Give the name that its server knows.")
         if self.form not in FORMS:
             raise unknown("decision form", self.form, FORMS)
         for key, kind in _KEYS.items():
@@ -115,7 +117,7 @@ def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> M
     check_keys(given, {**_KEYS, "temperature": float}, "Model settings")
     if not isinstance(model, Model):
         shipped = {path.stem: path for path in (paths.DATA / "models").glob("*.toml")}
-        if str(model).endswith(".toml"):
+        if is_settings_file(model):
             model = _read(Path(model), str(model))
         elif model in shipped:
             model = _read(shipped[str(model)], str(model))
@@ -138,7 +140,7 @@ def _read(path: Path, profile: str, team: bool = True) -> Model:
     check_keys(roles, dict.fromkeys(roles, str), f"{path}, roles")
     members = {
         role: _read(path.parent / other, other, False)
-        if other.endswith(".toml")
+        if is_settings_file(other)
         else load_model(other)
         for role, other in (roles.items() if team else ())
     }

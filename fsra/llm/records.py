@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +35,15 @@ def decode(line: str) -> Record:
         raise ValueError("it is not an fsra record")
     if record["format"] != FORMAT:
         raise ValueError(f"it has format {record['format']!r}, which needs a newer fsra")
-    if record.pop("check", None) != digest(record)[:16]:
+    # In a line as we wrote it, the text after the checksum is already the canonical JSON.
+    check, rest = record.pop("check", None), "{" + line.partition(",")[2]
+    if check != sha256(rest.encode()).hexdigest()[:16] and check != digest(record)[:16]:
         raise ValueError("its checksum does not match its content")
-    fields = {"key": str, "model": str, **_FIELDS.get(str(record.get("kind")), {"kind": type})}
-    if wrong := [name for name, kind in fields.items() if not isinstance(record.get(name), kind)]:
-        raise ValueError(f"it has no valid {wrong[0]}")
+    if str(record.get("kind")) not in _FIELDS:
+        raise ValueError(f"its kind is {record.get('kind')!r}, which needs a newer fsra")
+    for name, kind in (("key", str), ("model", str), *_FIELDS[record["kind"]].items()):
+        if not isinstance(record.get(name), kind):
+            raise ValueError(f"it has no valid {name}")
     del record["format"]
     return record
 

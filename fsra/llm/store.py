@@ -15,6 +15,8 @@ from fsra.errors import CacheError
 from fsra.llm import records
 from fsra.llm.records import Record
 
+_FAILURES = (diskcache.Timeout, OSError, sqlite3.Error)
+_UNWRITABLE = ("FULL", "IOERR", "READONLY", "CANTOPEN")
 _SALVAGE = (
     "Nothing was changed. Save what is readable with `fsra cache export saved.jsonl`, move the "
     "folder away, then run `fsra cache import saved.jsonl`."
@@ -43,29 +45,30 @@ class Store:
         self._cache: diskcache.Cache | None = None
         self._lock = threading.RLock()
 
+    def _explain(self, error: Exception) -> CacheError:
+        if isinstance(error, diskcache.Timeout):
+            return CacheError(
+                f"The cache in {self.folder} stayed locked for a minute. Stop the process that "
+                "holds it, or choose another folder with --cache."
+            )
+        name = getattr(error, "sqlite_errorname", "")
+        if isinstance(error, OSError) or any(cause in name for cause in _UNWRITABLE):
+            return CacheError(
+                f"Cannot write to the cache in {self.folder}: {error}. The disk may be full or "
+                "read-only. Earlier replies are safe: free some space and run again."
+            )
+        return CacheError(f"The cache in {self.folder} is corrupt: {error}. {_SALVAGE}")
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except diskcache.Timeout:
-            raise CacheError(
-                f"The cache in {self.folder} stayed locked for a minute. Stop the process that "
-                "holds it, or choose another folder with --cache."
-            ) from None
-        except (OSError, sqlite3.Error) as error:
-            name = getattr(error, "sqlite_errorname", "")
-            if isinstance(error, OSError) or any(
-                cause in name for cause in ("FULL", "IOERR", "READONLY", "CANTOPEN")
-            ):
-                raise CacheError(
-                    f"Cannot write to the cache in {self.folder}: {error}. The disk may be full or "
-                    "read-only. Earlier replies are safe: free some space and run again."
-                ) from None
-            raise CacheError(
-                f"The cache in {self.folder} is corrupt: {error}. {_SALVAGE}"
-            ) from None
+        except _FAILURES as error:
+            raise self._explain(error) from None
 
     def _open(self) -> diskcache.Cache:
+        if self._cache is not None:  # reads need not wait for a write
+            return self._cache
         with self._lock:
             if self._cache is None:
                 self._cache = diskcache.Cache(
@@ -92,7 +95,7 @@ class Store:
             self._open()
 
     def _read(self, key: str) -> Record | None:
-        line = self._open().get(key, retry=True)
+        line = self._open().get(key)
         if line is None:
             return None
         record = records.decode(line)
@@ -104,8 +107,9 @@ class Store:
         if not self.exists:
             return None
         try:
-            with self._explained():
-                return self._read(key)
+            return self._read(key)
+        except _FAILURES as error:
+            raise self._explain(error) from None
         except ValueError as error:
             raise CacheError(
                 f"Entry {key[:12]} of the cache in {self.folder} is damaged: {error}. {_SALVAGE}"

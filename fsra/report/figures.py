@@ -8,6 +8,7 @@ from itertools import cycle
 from statistics import fmean
 from typing import Any
 
+from fsra.market import as_day
 from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.run import Labels, Missing, Results, Run
@@ -35,9 +36,9 @@ def line_id(run: Run, what: str) -> str:
 def _dates(axes: Any) -> None:
     from matplotlib import dates
 
-    locator = dates.AutoDateLocator(minticks=3, maxticks=6)
+    locator = dates.AutoDateLocator(minticks=2, maxticks=5)
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, show_offset=False))
+    axes.xaxis.set_major_formatter(dates.DateFormatter("%d %b"))
 
 
 def _styles(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
@@ -62,30 +63,50 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
     windows = {item.labels.regime: item.labels for item in results}
     protocols = " and ".join(dict.fromkeys(item.labels.protocol for item in results))
     styles, handles = _styles(results.runs), {}
+    lanes = 0.2 * max(len(styles), 3)
     title = names.titled(f"{asset}, {study.title}: {protocols} protocol", study)
-    with canvas(title, 4.4 + 0.15 * (len(styles) // 3)) as figure:
-        grid = figure.subplots(2, len(windows), sharex="col", squeeze=False, height_ratios=(2, 1))
+    with canvas(title, 3.5 + 1.3 * lanes) as figure:
+        grid = figure.subplots(
+            2, len(windows), sharex="col", squeeze=False, height_ratios=(2.4, lanes)
+        )
         for (regime, labels), top, bottom in zip(windows.items(), *grid, strict=True):
             own = results.select(regime=regime)
             for run in own.runs:
                 name, days = line_name(run.labels), [entry.day for entry in run.entries]
                 gains = [100 * (e.net_worth / run.entries[0].net_worth - 1) for e in run.entries]
-                held = [100 * entry.exposure for entry in run.entries]
                 (handles[name],) = top.plot(days, gains, gid=line_id(run, "return"), **styles[name])
-                bottom.plot(
-                    days, held, drawstyle="steps-post", gid=line_id(run, "position"), **styles[name]
-                )
+                _draw_lane(bottom, run, list(styles).index(name), styles[name]["color"])
             lacking = f"\n{len(own.missing)} not recorded" if own.missing else ""
             top.set_title(f"{regime.capitalize()}, from {labels.start}{lacking}")
-            bottom.set_ylim(-4, 106)
+            if not own.runs:
+                top.set_yticks([])
+            bottom.set(xlim=(as_day(labels.start), as_day(labels.end)), yticks=[])
+            bottom.set(ylim=(-max(len(styles), 1), 0), xlabel=f"Share held in {asset}, 0 to 100%")
             _dates(bottom)
         grid[0, 0].set_ylabel("Return (%)")
-        grid[1, 0].set_ylabel(f"Held in {asset} (%)")
+        short = [name.partition(" (")[0].split(", ")[-1] for name in styles]
+        grid[1, 0].set_yticks([-0.6 - lane for lane in range(len(styles))], short, fontsize=7)
+        grid[1, 0].grid(False, axis="y")
         if handles:
+            columns = 2 if max(map(len, handles)) > 45 else 3
             figure.legend(
-                handles.values(), handles, loc="outside lower center", ncols=3, fontsize=7
+                handles.values(), handles, loc="outside lower center", ncols=columns, fontsize=7
             )
     return Plot(f"{study.name}_{kind}_{asset}_equity", figure)
+
+
+def _draw_lane(axes: Any, run: Run, lane: int, colour: str) -> None:
+    """A run's position in a strip of its own, since many in one frame cannot be told apart."""
+    from matplotlib.dates import date2num
+    from matplotlib.transforms import Affine2D
+
+    days = date2num([entry.day for entry in run.entries])
+    held = [100 * entry.exposure for entry in run.entries]
+    strip = {"transform": Affine2D().scale(1, 0.008).translate(0, -1 - lane) + axes.transData}
+    axes.fill_between(days, 100, color="#F0F0F0", linewidth=0, **strip)
+    axes.fill_between(days, held, step="post", color=colour, alpha=0.45, linewidth=0, **strip)
+    line = {"drawstyle": "steps-post", "color": colour, "linewidth": 0.6}
+    axes.plot(days, held, gid=line_id(run, "position"), **line, **strip)
 
 
 def positions_agree(plot: Plot, results: Results) -> bool:
@@ -136,7 +157,9 @@ def position_plot(results: Results, study: Study, number: int | None = None) -> 
                 _draw_trades(axes, item)
             _dates(axes)
         found = {
-            a.get_label(): a for axes in figure.axes for a in axes.get_legend_handles_labels()[0]
+            str(a.get_label()): a
+            for axes in figure.axes
+            for a in axes.get_legend_handles_labels()[0]
         }
         figure.legend(found.values(), found, loc="outside lower center", ncols=5)
     return Plot(name, figure)

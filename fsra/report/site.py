@@ -15,6 +15,7 @@ p, li { max-width: 52rem; }
 table { border-collapse: collapse; font-size: 13px; }
 th, td { padding: .2em .6em; border-bottom: 1px solid #8883; vertical-align: top; }
 pre { white-space: pre-wrap; background: #8881; padding: .6em; font-size: 13px; }
+.anchor-link { display: none; }
 img { max-width: 100%; }
 summary { cursor: pointer; opacity: .7; font-size: 13px; }
 .output { overflow-x: auto; margin: 1em 0; }
