@@ -15,7 +15,8 @@ def main(names: list[str]) -> None:
         os.environ.update(FSRA_CACHE=f"{scratch}/cache", FSRA_FIGURES=scratch)
         for path in [notebooks.find(name) for name in names] or notebooks.every():
             notebook = nbformat.read(path, as_version=4)
-            NotebookClient(notebook, record_timing=False).execute()
+            quiet = ["--IPKernelApp.log_level=CRITICAL"]
+            NotebookClient(notebook, record_timing=False, extra_arguments=quiet).execute()
             notebook.metadata.language_info = {"name": "python"}
             nbformat.write(notebook, path)
             print(path.name)

@@ -37,3 +37,21 @@ def command(*words, cwd=None, **env):
         env={**os.environ, **env},
         check=False,
     )
+
+
+# The prices in every file of fixtures/prices, from 2024-03-01.
+OPENS = [
+    1000.5,
+    1010.25,
+    1005,
+    1020.75,
+    1030,
+    1025.5,
+    1040,
+    1035.25,
+    1050,
+    1060.5,
+    1055,
+    1070,
+    1080,
+]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import fsra
+from fsra import report
 from fsra.baselines import forecasters
 from fsra.forecasting import Task
 
@@ -19,6 +20,8 @@ def test_recorded_forecasts_are_chosen_on_validation_and_trained_before_it(sampl
     results = lab.run(fsra.FORECASTERS, regimes="bear")
     assert len(results.runs) == 5 * 3
     assert {run.parameters["training_days"] for run in results} == {sample.index("2025-03-01") - 1}
+    (_, *rows) = report.results_table(results, lab.study, "SYN").rows
+    assert ["n=3" in row[3].text for row in rows] == [True] * 5
     assert "rejects look-back 1" in results.one(strategy="informer", repeat=0).note
 
     training = tuple(forecasters.returns(sample.prices[: sample.index("2025-03-01")]))

@@ -2,7 +2,7 @@ import json
 from datetime import date, timedelta
 
 import pytest
-from helpers import FIXTURES, ROOT
+from helpers import FIXTURES, OPENS, ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,21 +13,6 @@ from fsra.data.prices import read_prices
 from fsra.data.statistics import read_statistics
 from fsra.errors import InputError
 
-OPENS = [
-    1000.5,
-    1010.25,
-    1005,
-    1020.75,
-    1030,
-    1025.5,
-    1040,
-    1035.25,
-    1050,
-    1060.5,
-    1055,
-    1070,
-    1080,
-]
 EXPECTED = {date(2024, 3, 1) + timedelta(days=n): price for n, price in enumerate(OPENS)}
 YAHOO = (FIXTURES / "prices/yahoo.csv").read_text()
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from helpers import FREE, market_of, playing
+from helpers import FREE, OPENS, market_of, playing
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,21 +11,6 @@ import fsra
 from fsra import metrics
 from fsra.errors import InputError
 
-THIRTEEN = [
-    1000.5,
-    1010.25,
-    1005,
-    1020.75,
-    1030,
-    1025.5,
-    1040,
-    1035.25,
-    1050,
-    1060.5,
-    1055,
-    1070,
-    1080,
-]
 paths = st.lists(
     st.tuples(st.floats(-1, 1) | st.sampled_from([-1.0, 0.0, 1.0]), st.floats(0.7, 1.4)),
     min_size=1,
@@ -61,7 +46,7 @@ def test_released_costs_overdraw_and_then_skip_purchases():
 
 
 def test_metrics_against_worked_values():
-    run = fsra.backtest(market_of(THIRTEEN), "buy_and_hold", costs=FREE)
+    run = fsra.backtest(market_of(OPENS), "buy_and_hold", costs=FREE)
     assert run.metrics["total_return"] == pytest.approx(7.946027, abs=1e-6)
     assert run.metrics["max_drawdown"] == pytest.approx(-0.519673, abs=1e-6)
     assert run.metrics["sharpe"] == pytest.approx(0.780471, abs=1e-6)

@@ -78,13 +78,8 @@ def _ours(results: dict[Study, Results]) -> dict[str, list[Row]]:
 
 def _score(row: Row, ours: dict[str, list[Row]]) -> dict[str, Any]:
     paper, asset = home(row)
-    found = where(
-        ours.get(paper, ()),
-        asset=asset,
-        **{k: row[k] for k in ("regime", "strategy", "variant") if row[k] or k != "variant"},
-    )
-    if not row["variant"]:
-        found = [record for record in found if record["variant"] in ("", "full")]
+    same = where(ours.get(paper, ()), asset=asset, regime=row["regime"], strategy=row["strategy"])
+    found = [r for r in same if (r["variant"] or "full") == (row["variant"] or "full")]
     ready = [record for record in found if record["source"] != NOT_RECORDED]
     # Of several models, the printed one is compared if it was run, and otherwise the first.
     model = row["model"] if where(ready, model=row["model"]) else ready[0]["model"] if ready else ""

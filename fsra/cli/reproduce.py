@@ -117,7 +117,8 @@ def reproduce(args: Namespace) -> None:
         _check(planned, args)
     else:
         out, studies = (args.out or batch.default_out(planned)).resolve(), batch.studies(planned)
-        label = " (synthetic data)" if studies and all(s.synthetic for s in studies) else ""
+        synthetic = any(s.synthetic for s in studies) and out != paths.figures().resolve()
+        label = " (synthetic data)" if synthetic else ""
         _execute(planned, out)
         index = write_report(out, f"fsra report{label}")
         print(f"Wrote tables and figures{label} to {out}. The report is {index}")

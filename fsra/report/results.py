@@ -9,6 +9,7 @@ from statistics import fmean, stdev
 from string import ascii_lowercase
 from typing import Any
 
+from fsra.baselines.forecasters import NETWORKS
 from fsra.metrics import PRINTED
 from fsra.report import names, printed
 from fsra.report.printed import KINDS, PAPERS, Row, where
@@ -129,7 +130,9 @@ class _Layout:
     def section(self, regime: str) -> list[list[Cell]]:
         lines: dict[tuple[str, ...], list[Row]] = {}
         for record in where(self.records, regime=regime):
-            lines.setdefault(tuple(record[k] for k in _KEY[1:]), []).append(record)
+            # A printed forecaster names no library, and belongs on the same line as ours.
+            model = "" if record["strategy"] in NETWORKS else record["model"]
+            lines.setdefault((record["strategy"], record["variant"], model), []).append(record)
         order = [*names.STRATEGIES, *(key[0] for key in lines)]
         keys = sorted(lines, key=lambda key: order.index(key[0]))
         columns = [self._column([lines[key] for key in keys], *place) for place in self._fields()]

@@ -59,7 +59,8 @@ def _tex_char(char: str) -> str:
 
 
 def tex(text: str) -> str:
-    return "".join(map(_tex_char, " ".join(text.split())))
+    # Two hyphens, as in a flag, would be set as a dash.
+    return re.sub(r"-(?=-)", "-{}", "".join(map(_tex_char, " ".join(text.split()))))
 
 
 def as_text(value: Any, decimals: int = 2) -> str:
