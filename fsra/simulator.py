@@ -1,6 +1,7 @@
 """The ledger: show a view, take a decision, fill it at that day's open."""
 
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -127,6 +128,8 @@ def _steps(prices: _Floats, costs: Costs) -> _Floats:
     They are cash, holdings, cash spent, units sold (negative), and 1 for a purchase and a sale.
     """
     p, keep, gas = prices[:-1], 1 - costs.fee, costs.gas
+    cash: list[Any]
+    units: list[Any]
     if costs.overdraft:
         cash, units = [1, 0, -1 - costs.fee, -keep * p, -gas * p, -gas * p], [0, 1, 1 / p, 1, 0, 0]
     else:

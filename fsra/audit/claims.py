@@ -10,6 +10,7 @@ from statistics import fmean
 from fsra.audit.scorecard import home
 from fsra.experiment import FORECASTERS, RULES
 from fsra.report import printed
+from fsra.report.results import model_notes
 from fsra.report.table import Table
 from fsra.run import Results
 from fsra.study import Study
@@ -216,6 +217,7 @@ def claims_table(results: dict[Study, Results]) -> Table:
     notes = [
         "A claim that holds here agrees with single runs. That is no test against luck.",
         f"Our runs are on the papers' data, with: {', '.join(models) or 'no model'}.",
+        *model_notes([run for own in results.values() for run in own.runs]),
         "That stronger models favour facts rests on no printed table. Notebook 06 measures it.",
     ]
     return Table.plain("claims", "The papers' headline claims", records, notes)

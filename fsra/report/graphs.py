@@ -58,7 +58,7 @@ def _draw(axes: Any, agent: Agent) -> None:
         for source in role.inputs:
             (x0, y0), (x1, y1) = places[source], places[role.name]
             # An arrow that skips a column bends around it.
-            bend = 0 if x1 - x0 == 1 else 0.22 if y0 < y1 - 0.5 else -0.22 if y0 > y1 + 0.5 else 0
+            bend = 0 if x1 - x0 == 1 else 0.22 if y0 < y1 - 1 else -0.22 if y0 > y1 + 0.5 else 0
             arrow = {
                 "arrowstyle": "-|>",
                 "color": "#444444" if role.name in alive else "#BBBBBB",

@@ -89,11 +89,11 @@ def results_table(results: Results, study: Study, asset: str, kind: str = "main"
     head = {"data": names.data_label(study), "asset": asset}
     order = dict.fromkeys(("asset", *_KEY, "protocol", "repeat", "source"))
     records = [{**head, **order, **record} for record in [*ours, *theirs]]
-    notes = [*layout.notes(), *_model_notes(results.runs)]
+    notes = [*layout.notes(), *model_notes(results.runs)]
     return Table(name, names.titled(title, study), records, layout.columns(), rows, notes)
 
 
-def _model_notes(runs: Sequence[Run]) -> list[str]:
+def model_notes(runs: Sequence[Run]) -> list[str]:
     models = {call.request.model.name: call.request.model for run in runs for call in run.calls}
     notes = [f"{name} is {model.note}." for name, model in models.items() if model.note]
     if withheld := sum(run.metrics["withheld"] for run in runs):
