@@ -12,7 +12,7 @@ reproduce: $(READY)
 	$(BIN)/fsra reproduce $(ARGS)
 
 # Without the data, the tests that need it are skipped and listed.
-# EXTRAS=1 adds those that train forecasters and compile the LaTeX tables.
+# EXTRAS=1 adds those that need `make extras`, pdflatex or Chromium, and that of the wheel.
 test: $(if $(EXTRAS),extras,$(READY))
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -25,9 +25,11 @@ lab: $(READY)
 
 setup: $(READY)
 
-# PyTorch, neuralforecast and Dask, for training forecasters.
+# What forecasters, Dask, live memory runs, collection and the browser test need.
 extras: $(READY)
-	$(BIN)/pip install --quiet --constraint requirements.txt torch==2.13.0 --editable ".[forecast,dask]"
+	$(BIN)/pip install --quiet --constraint requirements.txt torch==2.13.0 --editable \
+		".[forecast,dask,embed,collect,browser]"
+	$(BIN)/python -c "from fsra.llm.similarity import local_model; local_model()"
 
 serve:
 	PYTHON=$(PYTHON) bash scripts/serve_model.sh

@@ -1,7 +1,9 @@
 """A Jupyter-first reproducibility kit for LLM trading agents. It places no orders."""
 
+from fsra import evidence, report
 from fsra.agents.catalog import load_agent, variants
 from fsra.agents.graph import Agent, Role
+from fsra.agents.memory.agent import MemoryAgent
 from fsra.agents.parse import parse_action
 from fsra.agents.runner import Trader
 from fsra.baselines.rules import Rule
@@ -28,6 +30,7 @@ __all__ = [
     "FsraError",
     "Lab",
     "Market",
+    "MemoryAgent",
     "Missing",
     "Model",
     "Results",
@@ -38,11 +41,13 @@ __all__ = [
     "Trader",
     "View",
     "backtest",
+    "evidence",
     "load_agent",
     "load_model",
     "load_study",
     "parse_action",
     "read_market",
+    "report",
     "simulate_many",
     "variants",
 ]

@@ -32,10 +32,24 @@ class NotRecorded(FsraError):
     """A replay needs a reply that nobody has recorded."""
 
 
+class DataWarning(UserWarning):
+    """The data can be used, but may not be what was meant."""
+
+
+def nearest(name: object, choices: Iterable[str]) -> str:
+    """A sentence that suggests the closest choice, if one is close."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    found = get_close_matches(str(name).lower()[:100], by_lower, n=1)
+    return f" Did you mean {by_lower[found[0]]!r}?" if found else ""
+
+
 def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`, with the nearest one suggested."""
     choices = list(choices)
-    nearest = get_close_matches(str(name).lower(), [choice.lower() for choice in choices], n=1)
-    meant = next((choice for choice in choices if choice.lower() in nearest), None)
-    hint = f" Did you mean {meant!r}?" if meant else ""
+    hint = nearest(name, choices)
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def option(name: str) -> str:
+    """How a message names an option, since it does not know who is calling."""
+    return f"--{name.replace('_', '-')} (`{name}` in a study or in Python)"

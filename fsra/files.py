@@ -10,6 +10,7 @@ from typing import Any
 
 from fsra.errors import InputError, unknown
 
+MOST_BYTES = 200_000_000
 _canonical = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False
 ).encode
@@ -24,13 +25,43 @@ def digest(value: Any) -> str:
     return hashlib.sha256(canonical(value).encode()).hexdigest()
 
 
-def read_text(path: Path) -> str:
-    """A text file as editors and spreadsheets save it, with LF line ends."""
+def check_size(size: int, where: object) -> None:
+    if size > MOST_BYTES:
+        raise InputError(
+            f"{where} holds more than {MOST_BYTES // 10**6} MB, which is the limit. Give only "
+            "what the study needs."
+        )
+
+
+def read_stream(stream: Any, where: object) -> bytes:
+    """A pipe or an archive does not tell its true size, so it is read only up to the limit."""
+    chunks, size = [], 0
+    while chunk := stream.read(2**20):
+        chunks.append(chunk)
+        check_size(size := size + len(chunk), where)
+    return b"".join(chunks)
+
+
+def read_bytes(path: Path) -> bytes:
     try:
-        raw = path.read_bytes()
+        check_size(path.stat().st_size, path)
+        with path.open("rb") as file:
+            return read_stream(file, path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if raw[:2] in (b"\xff\xfe", b"\xfe\xff"):
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), path)
+
+
+def decode(raw: bytes, path: Path) -> str:
+    """Text as editors and spreadsheets save it, with LF line ends."""
+    if raw[:4] in (b"\xff\xfe\0\0", b"\0\0\xfe\xff"):
+        text = raw.decode("utf-32", errors="replace")
+    elif raw[1:16:2] == bytes(8) and all(raw[:16:2]):  # UTF-16 without its mark
+        text = raw.decode("utf-16-le", errors="replace")
+    elif raw[:2] in (b"\xff\xfe", b"\xfe\xff"):
         text = raw.decode("utf-16", errors="replace")
     elif b"\0" in raw[:16]:
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text, such as CSV.")
@@ -39,7 +70,7 @@ def read_text(path: Path) -> str:
             text = raw.decode("utf-8-sig")
         except UnicodeDecodeError:
             text = raw.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").replace("\ufeff", "")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -19,7 +19,6 @@ from fsra.baselines.forecasters import (
     returns,
     shown,
 )
-from fsra.data.prices import read_prices
 from fsra.errors import InputError
 from fsra.files import digest
 from fsra.jobs import Job
@@ -93,7 +92,15 @@ class Trainer:
     def jobs(self, name: str, settings: Sequence[Setting]) -> list[Job | Missing]:
         """A job for each seed in each of one asset's windows."""
         first = settings[0]
-        market, (training, validation) = first.market, _training(first)
+        market, training, validation = first.market, _training(first), first.validation
+        if validation is None or len(training) < FEWEST_RETURNS:
+            needs = f"a validation window with {FEWEST_RETURNS} days of {market.asset} before it"
+            if self.train:
+                raise InputError(
+                    f"A forecaster needs {needs} to train on. Start later, or give longer prices "
+                    "(`history` in a study)."
+                )
+            return [Missing(s.labels(name, "", MODEL), f"{needs}, and --train") for s in settings]
         networks = [Network(name, lookback, 0, training) for lookback in LOOKBACKS]
         trials = self._records([Task.of(network, market, validation) for network in networks])
         usable = [_strategy(record) for record in trials if not record["rejected"]]
@@ -129,16 +136,9 @@ def _strategy(record: Record) -> Forecaster:
     return Forecaster(record["settings"]["lookback"], record["returns"])
 
 
-def _training(setting: Setting) -> tuple[tuple[float, ...], Window]:
-    """The returns from before the validation window, and that window."""
+def _training(setting: Setting) -> tuple[float, ...]:
+    """The returns from before the validation window."""
     market, study, validation = setting.market, setting.study, setting.validation
-    opens = dict(zip(market.days, market.prices, strict=True))
-    if study and (history := study.asset(market.asset).history):
-        opens = read_prices(study.file(history)).opens
-    training = returns([p for day, p in opens.items() if validation and day < validation.start])
-    if validation is None or len(training) < FEWEST_RETURNS:
-        raise InputError(
-            f"A forecaster needs a validation window, and {FEWEST_RETURNS} days of {market.asset} "
-            "before it to train on. Start later, or give longer prices (`history` in a study)."
-        )
-    return tuple(training), validation
+    long = study.history(market.asset) if study else market
+    days = zip(long.days, long.prices, strict=True)
+    return tuple(returns([p for day, p in days if validation and day < validation.start]))

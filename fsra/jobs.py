@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from fsra import manifest
-from fsra.agents.runner import Day, Trader
+from fsra.agents.memory.trader import MemoryTrader
+from fsra.agents.runner import Player, Trader
 from fsra.errors import NotRecorded
 from fsra.files import digest
 from fsra.llm.client import Batch, Client
@@ -20,6 +21,8 @@ from fsra.protocol import Costs
 from fsra.run import Labels, Ledger, Missing, Run
 from fsra.simulator import Account, simulate
 from fsra.study import fetch_news
+
+AnyTrader = Trader | MemoryTrader
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +36,11 @@ class Job:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     note: str = ""
     command: str = ""  # records this run
+    shown: Market | None = None  # in a control
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        own = self.strategy.settings if isinstance(self.strategy, Trader) else self.parameters
+        own = self.strategy.settings if isinstance(self.strategy, AnyTrader) else self.parameters
         return {"costs": asdict(self.costs), "leading_zero": self.leading_zero, **own}
 
     @cached_property
@@ -44,8 +48,14 @@ class Job:
         """Names this run in the list of those that are completely recorded."""
         return digest([asdict(self.labels), self.settings])
 
+    @property
+    def windows(self) -> list[Window]:
+        """All those whose news the strategy reads."""
+        warm_up = self.strategy.warm_up if isinstance(self.strategy, MemoryTrader) else None
+        return [warm_up.window, self.window] if warm_up else [self.window]
+
     def finish(self, ledger: Ledger, bought: set[str] | frozenset[str] = frozenset()) -> Run:
-        calls = [call for decision in ledger.decisions for call in decision.calls.values()]
+        calls = [call for decision in ledger.decisions for call in decision.every_call]
         return Run(
             self.labels,
             *ledger,
@@ -57,35 +67,31 @@ class Job:
             manifest.describe(
                 self.labels,
                 self.settings,
-                data=manifest.data_digests(self.market, self.window, with_text=bool(calls)),
+                data=manifest.data_digests(self.market, self.windows, with_text=bool(calls)),
                 usage=manifest.usage_by_role(calls, bought),
             ),
+            self.costs,
+            self.market,
+            None if self.labels.model or calls or self.shown else self.strategy,
         )
 
 
 class _Play:
     """An agent's way through one window, moved on by each decision as it arrives."""
 
-    def __init__(self, job: Job, trader: Trader, batch: Batch) -> None:
+    def __init__(self, job: Job, trader: AnyTrader, batch: Batch) -> None:
         self.job, self._batch = job, batch
         self.run: Run | None = None
-        self._account = Account(job.market, job.window, job.costs)
-        views = self._account.previews()
-        # The run with the most days left is the one that the whole batch will wait for.
-        self._days = [Day(trader, batch, view, n - len(views)) for n, view in enumerate(views)]
+        self._account = Account(job.market, job.window, job.costs, job.shown)
         client = batch.client
         self._listed = client.store.get(job.key) is not None
         if client.live or batch.dry_run or self._listed:
-            fetch_news(job.market, [job.window])
-        if client.live and not batch.dry_run:
-            for day in self._days:
-                day.start()
+            fetch_news(job.market, job.windows)
+        self._player: Player = trader.player(batch, self._account.previews())
         self._next()
 
     def _next(self) -> None:
-        view = self._account.view()
-        self._today = self._days[view.elapsed]
-        self._today.decide(view, self._trade)
+        self._player.decide(self._account.view(), self._trade)
 
     def _trade(self, decision: Decision) -> None:
         self._account.trade(decision)
@@ -101,6 +107,8 @@ class _Play:
         if all(call.reply.finish_reason != PROMPT_FILTERED for call in run.calls):
             replies = sorted({call.request.key for call in run.calls})
             listing = {"labels": asdict(run.labels), "replies": replies}
+            if self._player.records:
+                listing["similarities"] = sorted(self._player.records)
             store.replace(
                 {
                     "kind": "run",
@@ -114,7 +122,7 @@ class _Play:
     def result(self) -> Run | Missing:
         if self.run is None and self._listed:
             raise NotRecorded(
-                f"{self._today.lack()} Yet {self.job.labels} is listed as recorded, so its data "
+                f"{self._player.lack} Yet {self.job.labels} is listed as recorded, so its data "
                 f"has changed or a reply is lost. Restore them, or record it again: "
                 f"{self.job.command}"
             )
@@ -122,8 +130,8 @@ class _Play:
 
 
 def _play(jobs: Sequence[Job], client: Client, dry_run: bool) -> tuple[Batch, dict[Job, _Play]]:
-    traders = {job: job.strategy for job in jobs if isinstance(job.strategy, Trader)}
-    calls = sum(len(t.agent.active) * len(j.market.span(j.window)) for j, t in traders.items())
+    traders = {job: job.strategy for job in jobs if isinstance(job.strategy, AnyTrader)}
+    calls = sum(t.expected_calls(len(j.market.span(j.window))) for j, t in traders.items())
     batch = Batch(client, expected=calls, dry_run=dry_run)
     plays = {job: _Play(job, trader, batch) for job, trader in traders.items()}
     batch.drain()
@@ -131,14 +139,14 @@ def _play(jobs: Sequence[Job], client: Client, dry_run: bool) -> tuple[Batch, di
 
 
 def _simulate(job: Job) -> Run:
-    return job.finish(simulate(job.market, job.strategy, job.window, job.costs))
+    return job.finish(simulate(job.market, job.strategy, job.window, job.costs, job.shown))
 
 
 def run_jobs(
     jobs: Sequence[Job], client: Client, executor: Executor | None = None
 ) -> list[Run | Missing]:
     """One result for each job, in order. `executor` takes the jobs that call no model."""
-    plain = [job for job in jobs if not isinstance(job.strategy, Trader)]
+    plain = [job for job in jobs if not isinstance(job.strategy, AnyTrader)]
     runs = dict(zip(plain, (executor.map if executor else map)(_simulate, plain), strict=True))
     _, plays = _play(jobs, client, dry_run=False)
     return [runs[job] if job in runs else plays[job].result() for job in jobs]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import typing
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,15 +19,19 @@ from fsra.llm.client import Client
 from fsra.llm.estimate import Estimate, Planned
 from fsra.llm.profile import REFERENCE_MODEL, load_model
 from fsra.protocol import Protocol, get_protocol
-from fsra.report.plot import Plot
-from fsra.report.table import Table
 from fsra.run import Results
 from fsra.setting import Setting
 from fsra.study import Study, load_study
 
 StudyLike = str | Path | Study
 Names = str | Iterable[str] | None
-Exhibit = TypeVar("Exhibit", Table, Plot)
+
+
+class Saved(typing.Protocol):
+    def save(self, folder: Path) -> None: ...
+
+
+Exhibit = TypeVar("Exhibit", bound=Saved)
 
 
 def listed(values: Any) -> list[Any]:
@@ -117,11 +123,17 @@ class Lab:
         regimes: Names = None,
         protocol: str | Protocol | None = None,
         study: Study | None = None,
+        control: str = "",
     ) -> list[Setting]:
-        """Each asset in each window. The default is every asset and every test window."""
+        """Each asset in each window. The default is every asset and every test window.
+
+        A `control` is "other_news" or "masked", and changes what strategies are shown.
+        """
         study = study or self.study
         return [
-            Setting.in_study(study, symbol, regime, protocol or self.protocol)
+            replace(
+                Setting.in_study(study, symbol, regime, protocol or self.protocol), control=control
+            )
             for symbol in listed(assets or study.assets)
             for regime in listed(regimes or study.regimes(symbol))
         ]
@@ -133,9 +145,12 @@ class Lab:
         regimes: Names = None,
         protocol: str | Protocol | None = None,
         study: Study | None = None,
+        control: str = "",
     ) -> Results:
         """Run each strategy in each of `settings`, with all their model calls side by side."""
-        return self.run_pairs(_pairs(strategies, self.settings(assets, regimes, protocol, study)))
+        return self.run_pairs(
+            _pairs(strategies, self.settings(assets, regimes, protocol, study, control))
+        )
 
     def run_pairs(self, pairs: Sequence[Pair]) -> Results:
         """Like `run`, for pairs of a strategy and a setting that do not form a grid."""
@@ -158,15 +173,16 @@ class Lab:
         regimes: Names = None,
         protocol: str | Protocol | None = None,
         study: Study | None = None,
+        control: str = "",
     ) -> Estimate:
         """The calls, tokens and cost of the same `run`, less what is cached. Nothing is sent."""
-        settings = self.settings(assets, regimes, protocol, study)
+        settings = self.settings(assets, regimes, protocol, study, control)
         return self.estimate_pairs(_pairs(strategies, settings))
 
     def estimate_pairs(self, pairs: Sequence[Pair]) -> Estimate:
         return Estimate.of(self._experiment.plan(pairs))
 
     def save(self, exhibit: Exhibit) -> Exhibit:
-        """Write a table or a plot to the output folder, and hand it back for display."""
+        """Write a table, a plot or a verdict to the output folder, and hand it back for display."""
         exhibit.save(self.out)
         return exhibit

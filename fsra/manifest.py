@@ -24,12 +24,14 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **packages}
 
 
-def data_digests(market: Market, window: Window, with_text: bool) -> dict[str, str]:
+def data_digests(market: Market, windows: Sequence[Window], with_text: bool) -> dict[str, str]:
     """Hashes of the data as read, so that the layout of the files makes no difference."""
     if not with_text:
         return {"prices": market.price_digest}
-    days = [day for i in market.span(window) for day in market.fresh_days(i)]
+    days = market.news_days(*windows)
+    filings = [(str(filing.day), filing.period, filing.text) for filing in market.filings]
     return {
+        **({"filings": digest(filings)} if filings else {}),
         "prices": market.price_digest,
         "statistics": market.statistics_digest,
         "news": digest([[(a.title, a.body) for a in market.news.get(day, ())] for day in days]),

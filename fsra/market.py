@@ -11,14 +11,17 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fsra.errors import InputError
+from fsra.errors import InputError, option, unknown
 from fsra.files import digest
 
 if TYPE_CHECKING:
     import pandas as pd
 
 DAY = timedelta(days=1)
+LONGEST_CLOSURE = 11 * DAY  # of an exchange, as over the Lunar New Year
 PERIODS_PER_YEAR = {"cryptocurrency": 365, "stock": 252, "index": 252}
+TIMINGS = ("open", "close")
+UNNAMED = "ASSET"
 
 
 def as_day(value: date | str) -> date:
@@ -41,17 +44,33 @@ class Window(NamedTuple):
 class Article:
     title: str
     body: str = ""
+    sentiment: str = ""  # the source's own label, if it has one
+
+
+@dataclass(frozen=True)
+class Filing:
+    day: date
+    period: str  # "quarterly" or "annual"
+    text: str
 
 
 @dataclass(frozen=True)
 class Decision:
     """A share of cash to spend (above 0) or of holdings to sell (below 0).
 
+    With `target`, it is the position to hold instead: 1 is long, 0 flat and -1 short.
     `action` is None when a reply could not be read. An agent adds its `calls`, by role.
     """
 
     action: float | None
     calls: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    target: bool = False
+    recall: Any = field(default=None, repr=False)  # what an agent's memory held and retrieved
+    warm_up: Sequence[Decision] = field(default=(), repr=False)  # what came before the first one
+
+    @property
+    def every_call(self) -> list[Any]:
+        return [call for step in (*self.warm_up, self) for call in step.calls.values()]
 
 
 class Step(NamedTuple):
@@ -64,7 +83,10 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Market:
-    """Opening prices by day. Statistics and news are keyed by the day that they describe."""
+    """Prices by day, at the `timing` of its decisions.
+
+    Statistics and news are keyed by the day that they describe.
+    """
 
     asset: str
     days: Sequence[date] = field(repr=False)
@@ -75,8 +97,14 @@ class Market:
     kind: str = "cryptocurrency"
     synthetic: bool = False
     detected: str = field(default="", repr=False)  # how the price file was read
+    timing: str = "open"
+    filings: Sequence[Filing] = field(default=(), repr=False)
+    allow_gaps: bool = False
+    places: Mapping[date, str] = field(default_factory=dict, repr=False)  # each price's row
 
     def __post_init__(self) -> None:
+        if self.timing not in TIMINGS:
+            raise unknown("timing", self.timing, TIMINGS)
         object.__setattr__(self, "days", tuple(map(as_day, self.days)))
         object.__setattr__(self, "prices", tuple(map(float, self.prices)))
         if len(self.days) != len(self.prices) or len(self.days) < 2:
@@ -104,17 +132,20 @@ class Market:
                 f"The window ends on {self.days[last]}, which is not after its start on "
                 f"{self.days[first]}. Give a later end."
             )
+        longest_step = DAY if self.kind == "cryptocurrency" else LONGEST_CLOSURE
         for i in range(first, last + 1):
             day, price = self.days[i], self.prices[i]
             if not 0 < price < math.inf:
                 raise InputError(
-                    f"{self.asset} has the price {price} on {day}. Correct it, or move the "
-                    "window's start or end to leave it out."
+                    f"{self.places.get(day, self.asset)} has the price {price} on {day}. Correct "
+                    f"it, move the window's start or end, or skip it with {option('allow_gaps')}."
                 )
-            if self.kind == "cryptocurrency" and i > first and day - self.days[i - 1] > DAY:
+            if not self.allow_gaps and i > first and day - self.days[i - 1] > longest_step:
+                row = f", before {self.places[day]}" if day in self.places else ""
+                closed = " If the market closes, use --kind stock." * (longest_step == DAY)
                 raise InputError(
-                    f"{self.asset} has no price for {self.days[i - 1] + DAY}. Add it, move the "
-                    "window's start or end, or set the kind to 'stock' if the market closes."
+                    f"{self.asset} has no price for {self.days[i - 1] + DAY}{row}. Add it, move "
+                    f"the window's start or end, or skip it with {option('allow_gaps')}.{closed}"
                 )
         return Window(self.days[first], self.days[last])
 
@@ -127,11 +158,17 @@ class Market:
         position = self.index(day)
         return View(self, position, cash, holdings)
 
+    def previous(self, position: int) -> date:
+        return self.days[position - 1] if position else self.days[0] - DAY
+
     def fresh_days(self, position: int) -> list[date]:
-        """The days whose news and statistics became known since the previous open."""
-        today = self.days[position]
-        previous = self.days[position - 1] if position else today - DAY
-        return [previous + n * DAY for n in range((today - previous).days)]
+        """The days whose news became known since the previous decision. A close knows its own."""
+        previous, late = self.previous(position), self.timing == "close"
+        return [previous + (n + late) * DAY for n in range((self.days[position] - previous).days)]
+
+    def news_days(self, *windows: Window) -> list[date]:
+        """The days whose news the decisions of these windows see."""
+        return [day for window in windows for i in self.span(window) for day in self.fresh_days(i)]
 
     def series(self, stop: int | None = None) -> pd.Series:
         import pandas as pd
@@ -153,6 +190,7 @@ class Market:
 class View:
     """What is known at one day's open: that open, and the statistics and news of earlier days.
 
+    Where decisions are made at the close, it has that close and that day's news too.
     Every method takes a length and no end date, so the future cannot be asked for.
     """
 
@@ -179,24 +217,26 @@ class View:
 
     @property
     def prices(self) -> pd.Series:
-        """Every opening price up to and including today's."""
+        """Every price up to and including today's."""
         return self._market.series(self._position + 1)
 
     def history(self, length: int) -> Sequence[float]:
-        """The last `length` opening prices, ending with today's. Fewer at the start of the data."""
+        """The last `length` prices, ending with today's. Fewer at the start of the data."""
         known = self._last(length)
         return self._market.prices[known.start : known.stop]
 
     def statistics(self, length: int = 1) -> list[dict[str, float]]:
-        """For each of the last `length` opens, the statistics of the day before it."""
+        """For each of the last `length` prices, the statistics of the day before it."""
         market = self._market
-        return [
-            dict(market.statistics.get(market.fresh_days(i)[0], {})) for i in self._last(length)
-        ]
+        return [dict(market.statistics.get(market.previous(i), {})) for i in self._last(length)]
+
+    def filings(self, days: int) -> list[Filing]:
+        """Those of the last `days` days. Today's wait, since most come out after the close."""
+        return [f for f in self._market.filings if 0 < (self.day - f.day).days <= days]
 
     @property
     def news(self) -> list[Article]:
-        """The articles published since the previous open."""
+        """The articles published since the previous decision."""
         market = self._market
         days = market.fresh_days(self._position)
         return [article for day in days for article in market.news.get(day, ())]

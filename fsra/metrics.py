@@ -30,6 +30,26 @@ def max_drawdown(net_worth: ArrayLike) -> float:
     return float(100 * (worth / np.maximum.accumulate(worth) - 1).min())
 
 
+def investorbench(
+    prices: ArrayLike, positions: ArrayLike, mean_periods: int, volatility_periods: int
+) -> dict[str, float]:
+    """InvestorBench's four metrics, without fees, for N prices and N - 1 positions.
+
+    Its cumulative return is a sum of log returns, which its drawdown compounds as simple ones.
+    Its Sharpe ratio divides by the number of prices, not of returns.
+    """
+    returns = np.asarray(positions, dtype=float) * np.diff(np.log(np.asarray(prices, dtype=float)))
+    spread = float(returns.std(ddof=1)) if len(returns) > 1 else math.nan
+    total, volatility = 100 * float(returns.sum()), 100 * spread * math.sqrt(volatility_periods)
+    annual = total * mean_periods / (len(returns) + 1)
+    return {
+        "cr": total,
+        "sr": annual / volatility if volatility > 1e-10 else math.nan,
+        "av": volatility,
+        "mdd": abs(max_drawdown(np.cumprod([1, *(1 + returns)]))),
+    }
+
+
 def summarise(
     net_worth: ArrayLike, periods_per_year: int = 365, leading_zero: bool = False
 ) -> dict[str, float]:

@@ -15,7 +15,7 @@ TYPES: dict[str, tuple[type, ...]] = {
     "study": (str, list),
     "models": (list, str),
     "assets": (list, str, type(None)),
-    "asset": (str, type(None)),
+    "regimes": (list, str, type(None)),
     "base_url": (str, type(None)),
     "max_cost": (float, int, type(None)),
     "out": (str, type(None)),

@@ -9,10 +9,14 @@ INSTALLED = (_PACKAGE / "bundle").is_dir()
 ROOT = _PACKAGE / "bundle" if INSTALLED else _PACKAGE.parent
 DATA = ROOT / "data"
 NOTEBOOKS = ROOT / "notebooks"
+MARKER = ".fsra"
 
 
 def _workspace() -> Path:
-    return Path.cwd() if INSTALLED else ROOT
+    """The folder that `fsra init` marked, so that a notebook below it shares its cache."""
+    here = Path.cwd()
+    marked = (folder for folder in (here, *here.parents) if (folder / MARKER).is_file())
+    return next(marked, here if INSTALLED else ROOT)
 
 
 def _chosen(variable: str, default: Path) -> Path:

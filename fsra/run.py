@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsra import metrics
 from fsra.errors import InputError
-from fsra.market import Decision, as_day
+from fsra.market import Decision, Market, Strategy, as_day
+from fsra.protocol import Costs
 from fsra.trace import Trace, facts_html
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Entry(NamedTuple):
-    """One open. Net worth is before that day's trade; cash and holdings are after it."""
+    """One day. Net worth is before that day's trade; cash and holdings are after it."""
 
     day: date
     price: float
@@ -89,6 +90,9 @@ class Run:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     note: str = ""
     manifest: Mapping[str, Any] = field(default_factory=dict)
+    costs: Costs = field(default_factory=Costs)
+    market: Market | None = None
+    strategy: Strategy | None = None  # if it can be run again without a model
 
     @property
     def source(self) -> str:
@@ -101,7 +105,34 @@ class Run:
 
     @property
     def calls(self) -> list[Any]:
-        return [call for decision in self.decisions for call in decision.calls.values()]
+        return [call for decision in self.decisions for call in decision.every_call]
+
+    @cached_property
+    def _cutoff(self) -> tuple[str, str]:
+        models = {call.request.model.name: call.request.model for call in self.calls}
+        start = self.entries[0].day
+        for name, model in models.items():
+            if model.trained_until and start <= model.trained_until and not self.synthetic:
+                return "inside training", (
+                    f"{name} was trained on data up to {model.cutoff}, so it may remember a window "
+                    "that starts before then."
+                )
+        for name, model in models.items():
+            if model.cutoff is None and not self.synthetic:
+                return (
+                    "unknown",
+                    f"The training cut-off of {name} is unknown: it may remember these days.",
+                )
+        return ("invented data" if self.synthetic else "after training") * bool(models), ""
+
+    @property
+    def cutoff(self) -> str:
+        """Where the window starts: "inside training", "after training" or "unknown"."""
+        return self._cutoff[0]
+
+    @property
+    def cutoff_warning(self) -> str:
+        return self._cutoff[1]
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -120,6 +151,15 @@ class Run:
         }
 
     @property
+    def prices(self) -> list[float]:
+        return [entry.price for entry in self.entries]
+
+    @property
+    def positions(self) -> list[float]:
+        """The exposure from each decision until the next."""
+        return [entry.exposure for entry in self.entries[:-1]]
+
+    @property
     def ledger(self) -> pd.DataFrame:
         import pandas as pd
 
@@ -130,11 +170,8 @@ class Run:
         """On how many days this run's action is not the other's."""
         return sum(a != b for a, b in zip(self.actions, other.actions, strict=True))
 
-    def trace(self, day: date | str | int = 0, show_inputs: bool | None = None) -> Trace:
-        """Every role's input and reply on a day, given as a date or as a position in the window.
-
-        Third-party prices, statistics and articles are hidden unless `show_inputs` is true.
-        """
+    def position_of(self, day: date | str | int) -> int:
+        """The number of a decision, given as a date or as a position in the window."""
         days = [entry.day for entry in self.entries[:-1]]
         if isinstance(day, int):
             found = [range(len(days))[day]] if -len(days) <= day < len(days) else []
@@ -142,14 +179,24 @@ class Run:
             found = [i for i, other in enumerate(days) if other == as_day(day)]
         if not found:
             raise InputError(f"No decision was made on day {day}. Choose {days[0]} to {days[-1]}.")
+        return found[0]
+
+    def trace(self, day: date | str | int = 0, show_inputs: bool | None = None) -> Trace:
+        """Every role's input and reply on a day, given as a date or as a position in the window.
+
+        Third-party prices, statistics and articles are hidden unless `show_inputs` is true.
+        """
+        n = self.position_of(day)
         return Trace(
-            self.decisions[found[0]],
-            f"{self.labels}: {days[found[0]]}" + (", synthetic data" if self.synthetic else ""),
+            self.decisions[n],
+            f"{self.labels}: {self.entries[n].day}" + ", synthetic data" * self.synthetic,
             self.synthetic if show_inputs is None else show_inputs,
         )
 
     def _facts(self) -> dict[str, str]:
-        m = self.metrics
+        m, counts = self.metrics, "{buys} buy, {holds} hold, {sells} sell"
+        if any(decision.target for decision in self.decisions):
+            counts = "{buys} long, {holds} flat, {sells} short"
         facts = {
             "Total return": f"{m['total_return']:z.2f}%",
             "Daily return": f"{m['daily_mean']:z.2f}% ± {m['daily_std']:.2f}%",
@@ -159,15 +206,14 @@ class Run:
             "Mean exposure": f"{m['mean_exposure']:.0%}",
             "Turnover": f"{m['turnover']:.2f}",
             "Fees paid": f"{m['fees_paid']:,.0f} USD",
-            "Actions": "{buys} buy, {holds} hold, {sells} sell, {unreadable} unreadable".format(
-                **m
-            ),
+            "Actions": (counts + ", {unreadable} unreadable").format(**m),
         }
         if self.calls:
             facts["Empty or refused replies"] = f"{m['withheld']} of {len(self.calls)}"
         notes = {
             "Parameters": ", ".join(f"{name} {value}" for name, value in self.parameters.items()),
             "Note": self.note,
+            "Cut-off": self.cutoff_warning,
             "Data": "synthetic" if self.synthetic else "",
         }
         facts = {name: text.replace("nan", "undefined") for name, text in facts.items()}
@@ -228,7 +274,8 @@ class Results:
         import pandas as pd
 
         rows = [
-            {**asdict(item.labels), "source": item.source, **item.metrics, "note": item.note}
+            {**asdict(item.labels), "source": item.source, **item.metrics}
+            | {"cutoff": item.cutoff, "note": item.note}
             if isinstance(item, Run)
             else {**asdict(item.labels), "source": "not recorded", "note": item.command}
             for item in self.items

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import Any, TypeVar
 
-from fsra.errors import InputError
+from fsra.data.controls import CONTROLS
+from fsra.errors import InputError, unknown
 from fsra.jobs import Job
 from fsra.market import Market, Strategy, Window
 from fsra.protocol import Costs, Protocol, get_protocol
@@ -18,6 +20,7 @@ from fsra.simulator import simulate
 from fsra.study import VALIDATION, Study
 
 VALIDATION_DAYS = (30, 60)  # the fewest and the most, when no study names a validation window
+LIVE_CALL = "the same call with --live or --base-url (in Python, with a live Client or Lab)"
 S = TypeVar("S", bound=Strategy)
 
 
@@ -30,6 +33,16 @@ class Setting:
     validation: Window | None = None
     study: Study | None = None
     regime: str = ""
+    control: str = ""  # changes what strategies are shown; see data/controls.py
+
+    def __post_init__(self) -> None:
+        if self.control not in ("", *CONTROLS):
+            raise unknown("control", self.control, CONTROLS)
+
+    @cached_property
+    def shown(self) -> Market | None:
+        control = CONTROLS.get(self.control)
+        return control(self.market, self.window, self.validation) if control else None
 
     @classmethod
     def in_study(cls, study: Study, symbol: str, regime: str, protocol: str | Protocol) -> Setting:
@@ -59,17 +72,22 @@ class Setting:
     def labels(self, strategy: str, variant: str = "", model: str = "", repeat: int = 0) -> Labels:
         where = self.study.name if self.study else "", self.market.asset, self.regime
         days = str(self.window.start), str(self.window.end)
+        if self.control:
+            variant = self.control if variant in ("", "full") else f"{variant}+{self.control}"
         return Labels(*where, *days, strategy, variant, model, self.protocol.name, repeat)
 
     def job(self, labels: Labels, strategy: Strategy, **details: Any) -> Job:
-        return Job(labels, self.market, self.window, strategy, self.costs, **details)
+        return Job(
+            labels, self.market, self.window, strategy, self.costs, shown=self.shown, **details
+        )
 
     def command(self, strategy: str, *options: str) -> str:
         """The command that runs a strategy here."""
         if self.study is None:
-            return "the same call with --live or --base-url (in Python, with a live Client)"
+            return LIVE_CALL
         where = ["--study", self.study.argument, "--asset", self.market.asset]
         where += ["--regime", self.regime, "--protocol", self.protocol.name]
+        where += ["--control", self.control] if self.control else []
         return shlex.join(["fsra", "run", strategy, *where, *options])
 
     def best(self, strategies: Sequence[S], window: Window) -> S:

@@ -1,5 +1,6 @@
-"""The ledger: show a view, take a decision, fill it at that day's open."""
+"""The ledger: show a view, take a decision, fill it at that day's price."""
 
+import math
 from numbers import Real
 from typing import Any
 
@@ -31,11 +32,32 @@ def fill(
     return cash - value, holdings + (value - cost) / price, value, cost
 
 
-class Account:
-    """A portfolio moving through a window, one decision at a time."""
+def rebalance(
+    target: float, cash: float, holdings: float, price: float, costs: Costs
+) -> tuple[float, float, float, float]:
+    """Like `fill`, for the trade after which the asset is `target` times the net worth."""
+    worth, held = cash + holdings * price, holdings * price
+    if abs(target * worth - held) <= 1e-9 * abs(worth):
+        return cash, holdings, 0.0, 0.0
+    left = worth - costs.gas * price
+    if left <= costs.fee * abs(held):  # a short has lost everything, and is closed
+        target = 0.0
+    gap = target * left - held
+    change = gap / (1 + math.copysign(costs.fee, gap) * target)
+    cost = costs.fee * abs(change) + costs.gas * price if change else 0.0
+    return (1 - target) * (worth - cost), target * (worth - cost) / price, abs(change), cost
 
-    def __init__(self, market: Market, window: Window, costs: Costs) -> None:
-        self._market, self._costs = market, costs
+
+class Account:
+    """A portfolio moving through a window, one decision at a time.
+
+    In a control, the views are of `shown`, which has a day for each of the market's.
+    """
+
+    def __init__(
+        self, market: Market, window: Window, costs: Costs, shown: Market | None = None
+    ) -> None:
+        self._market, self._costs, self._shown = market, costs, shown or market
         self._span = market.span(market.window(*window))
         self._cash = CAPITAL / 2
         self._holdings = CAPITAL / 2 / market.prices[self._span.start]
@@ -49,11 +71,13 @@ class Account:
 
     def view(self) -> View:
         n = len(self._steps)
-        return View(self._market, self._span[n], self._cash, self._holdings, self._steps, n)
+        i = self._span[n]
+        units = self._holdings * (self._market.prices[i] / self._shown.prices[i])
+        return View(self._shown, i, self._cash, units, self._steps, n)
 
     def previews(self) -> list[View]:
         """Each day's view without the portfolio, for work that need not wait for earlier days."""
-        return [View(self._market, i, elapsed=n) for n, i in enumerate(self._span)]
+        return [View(self._shown, i, elapsed=n) for n, i in enumerate(self._span)]
 
     def trade(self, answer: Decision | float | None) -> None:
         i = self._span[len(self._steps)]
@@ -65,13 +89,15 @@ class Account:
                 f"The strategy answered {action!r} on {day}. Return a number from -1 (sell "
                 "everything) to 1 (spend all cash), or None for no decision."
             )
-        cash, holdings, traded, cost = fill(
+        cash, holdings, traded, cost = (rebalance if decision.target else fill)(
             float(action), self._cash, self._holdings, price, self._costs
         )
         self._cash, self._holdings = cash, holdings
         self._net_worth = cash + holdings * self._market.prices[i + 1]
         self._entries.append(Entry(day, price, before, float(action), traded, cost, cash, holdings))
-        self._steps.append(Step(day, decision, 100 * (self._net_worth / before - 1)))
+        self._steps.append(
+            Step(self._shown.days[i], decision, 100 * (self._net_worth / before - 1))
+        )
 
     def close(self) -> Ledger:
         day, price = self._market.days[self._span.stop], self._market.prices[self._span.stop]
@@ -79,8 +105,10 @@ class Account:
         return Ledger((*self._entries, last), tuple(step.decision for step in self._steps))
 
 
-def simulate(market: Market, strategy: Strategy, window: Window, costs: Costs) -> Ledger:
-    account = Account(market, window, costs)
+def simulate(
+    market: Market, strategy: Strategy, window: Window, costs: Costs, shown: Market | None = None
+) -> Ledger:
+    account = Account(market, window, costs, shown)
     while not account.done:
         account.trade(strategy(account.view()))
     return account.close()

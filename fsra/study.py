@@ -11,11 +11,12 @@ from typing import Any
 from fsra import paths
 from fsra.baselines.rules import WINDOWS
 from fsra.data import download
+from fsra.data.hints import Hints
 from fsra.data.market import read_market
-from fsra.data.news import DailyFiles, News, read_news
+from fsra.data.news import DailyFiles
 from fsra.errors import InputError, unknown
 from fsra.files import check_keys, is_settings_file, read_settings
-from fsra.market import PERIODS_PER_YEAR, Market, Window, as_day
+from fsra.market import PERIODS_PER_YEAR, TIMINGS, Market, Window, as_day
 from fsra.protocol import Costs
 
 PINNED = "github:"  # a file at a pinned commit, as owner/repository/commit/path
@@ -27,10 +28,12 @@ _KEYS = {
     **dict.fromkeys(("rule_windows", "departures"), list),
     "synthetic": bool,
 }
+_HINT_KEYS = {**dict.fromkeys(vars(Hints()), str), "day_first": bool}
 _ASSET_KEYS = {
-    **dict.fromkeys(("name", "kind", "prices", "statistics", "news", "history"), str),
-    **dict.fromkeys(("price_at", "decimal"), str),
-    "day_first": bool,
+    **dict.fromkeys(("name", "kind", "timing", "note"), str),
+    **dict.fromkeys(("prices", "statistics", "news", "filings", "history"), str),
+    **_HINT_KEYS,
+    "allow_gaps": bool,
     "windows": dict,
 }
 _DEPARTURE_KEYS = {
@@ -50,9 +53,11 @@ class Asset:
     statistics: str = ""
     news: str = ""
     history: str = ""  # longer prices, for training
-    price_at: str | None = None
-    day_first: bool | None = None
-    decimal: str | None = None
+    filings: str = ""
+    timing: str = "open"
+    allow_gaps: bool = False
+    note: str = ""  # shown under its tables
+    hints: Hints = field(default_factory=Hints)
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,18 @@ class Study:
         """The names of an asset's test windows."""
         return [name for name in self.asset(symbol).windows if name != VALIDATION]
 
+    def preferred(self, *names: str) -> list[str] | None:
+        """Those of these windows that every asset has, or None, which stands for all there are."""
+        return [n for n in names if all(n in a.windows for a in self.assets.values())] or None
+
+    def history(self, symbol: str) -> Market:
+        """An asset's market with its longest prices."""
+        asset, market = self.asset(symbol), self.market(symbol)
+        if not asset.history:
+            return market
+        long = read_market(self.file(asset.history), kind=asset.kind, timing=asset.timing)
+        return replace(market, days=long.days, prices=long.prices, places=long.places)
+
     def window(self, symbol: str, name: str) -> Window:
         windows = self.asset(symbol).windows
         if name in windows:
@@ -139,28 +156,26 @@ class Study:
         """An asset's data. Pinned news is downloaded a day at a time, as it is needed."""
         if symbol not in self._markets:
             asset = self.asset(symbol)
+            daily = self._daily_news(asset)
             market = read_market(
                 self.file(asset.prices),
+                news=self.file(asset.news) if asset.news and not daily else None,
                 statistics=self.file(asset.statistics) if asset.statistics else None,
+                filings=self.file(asset.filings) if asset.filings else None,
                 asset=symbol,
+                name=asset.name,
                 kind=asset.kind,
-                price_at=asset.price_at,
-                day_first=asset.day_first,
-                decimal=asset.decimal,
+                timing=asset.timing,
+                allow_gaps=asset.allow_gaps,
+                synthetic=self.synthetic,
+                **vars(asset.hints),
             )
-            news = self._news(asset)
-            self._markets[symbol] = replace(
-                market, news=news, name=asset.name, synthetic=self.synthetic
-            )
+            self._markets[symbol] = replace(market, news=daily) if daily else market
         return self._markets[symbol]
 
-    def _news(self, asset: Asset) -> News:
-        if not asset.news:
-            return {}
-        folder = self.pinned(asset.news)
-        if folder is None:
-            return read_news(self.file(asset.news), day_first=asset.day_first)
-        names = [name for name in download.registry() if name.startswith(f"{folder}/")]
+    def _daily_news(self, asset: Asset) -> DailyFiles:
+        folder = f"{self.pinned(asset.news)}/" if asset.news else None
+        names = [name for name in download.registry() if folder and name.startswith(folder)]
         return DailyFiles({as_day(Path(name).stem): name for name in names}, download.fetch)
 
     def download(self) -> None:
@@ -175,8 +190,7 @@ class Study:
 def fetch_news(market: Market, windows: Sequence[Window]) -> None:
     """Download these windows' news in one go, which shows progress."""
     if isinstance(market.news, DailyFiles):
-        days = [day for w in windows for i in market.span(w) for day in market.fresh_days(i)]
-        names = [market.news.names.get(day, "") for day in days]
+        names = [market.news.names.get(day, "") for day in market.news_days(*windows)]
         download.fetch_all(name for name in names if name in download.registry())
 
 
@@ -195,6 +209,10 @@ def load_study(study: str | Path | Study) -> Study:
     settings = read_settings(path)
     check_keys(settings, _KEYS, str(path), "assets")
     assets = {s: _asset(s, t, f"{path}, assets.{s}") for s, t in settings.pop("assets").items()}
+    if not assets:
+        raise InputError(f"{path} has no assets. Add a table such as [assets.BTC].")
+    if not all(type(n) is int and n > 1 for n in settings.get("rule_windows", ())):
+        raise InputError(f"{path}: rule_windows must be whole numbers of days, such as [5, 10].")
     if "costs" in settings:
         check_keys(
             settings["costs"], {"fee": float, "gas": float, "overdraft": bool}, f"{path}, costs"
@@ -216,9 +234,18 @@ def load_study(study: str | Path | Study) -> Study:
 def _asset(symbol: str, table: Any, where: str) -> Asset:
     check_keys(table, _ASSET_KEYS, where, "prices", "windows")
     windows = {n: _window(days, f"{where}.windows.{n}") for n, days in table["windows"].items()}
-    asset = Asset(symbol, **{**table, "windows": windows})
-    if asset.kind not in PERIODS_PER_YEAR:
-        raise InputError(f"{where}: {unknown('kind', asset.kind, PERIODS_PER_YEAR)}")
+    try:
+        hints = Hints(**{key: table.pop(key) for key in _HINT_KEYS if key in table})
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    asset = Asset(symbol, **{**table, "windows": windows}, hints=hints)
+    for key, choices in (("kind", PERIODS_PER_YEAR), ("timing", TIMINGS)):
+        if getattr(asset, key) not in choices:
+            raise InputError(f"{where}: {unknown(key, getattr(asset, key), choices)}")
+    if not windows.keys() - {VALIDATION}:
+        raise InputError(
+            f"{where}.windows has no test window. Add one: windows.test = [2024-01-24, 2024-03-13]"
+        )
     for name, window in windows.items():
         if name != VALIDATION and VALIDATION in windows and windows[VALIDATION].end > window.start:
             raise InputError(
@@ -231,4 +258,7 @@ def _asset(symbol: str, table: Any, where: str) -> Asset:
 def _window(days: Any, where: str) -> Window:
     if not isinstance(days, list) or len(days) != 2:
         raise InputError(f"{where} is {days!r}. Write it as [2024-01-24, 2024-03-13].")
-    return Window(*map(as_day, days))
+    try:
+        return Window(*map(as_day, days))
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None

@@ -9,6 +9,7 @@ from fsra.agents import templates
 from fsra.agents.graph import MARKET_INPUTS, levels
 from fsra.market import Decision
 
+_THIRD_PARTY = (*MARKET_INPUTS, "short_term", "mid_term", "long_term")
 # Colours are inherited or translucent, so that they suit light and dark themes.
 _CARD = (
     "flex:1 1 16em;min-width:0;padding:.5em .8em;border:1px solid #8886;border-radius:6px;"
@@ -41,13 +42,15 @@ class Trace:
         hidden = {
             name: f"[{name}: third-party data, shown with show_inputs=True]"
             for name in call.inputs
-            if name in MARKET_INPUTS and not self.show_inputs
+            if name in _THIRD_PARTY and not self.show_inputs
         }
         return templates.fill(call.template, {**call.inputs, **hidden})
 
     def _outcome(self) -> str:
         action = self.decision.action
-        return "Unreadable reply: no trade" if action is None else f"Action: {action:+z.2f}"
+        if action is None:
+            return f"Unreadable reply: {'flat' if self.decision.target else 'no trade'}"
+        return f"{'Position' if self.decision.target else 'Action'}: {action:+z.2f}"
 
     def _card(self, call: Any) -> str:
         remarks = [f"reads {', '.join(call.reads)}"] if call.reads else []

@@ -59,6 +59,11 @@ ASIDES = [
     ("{firm} hires staff", "The payments firm {firm} hired {n} people for its card business."),
     ("Gold holds steady", "Gold ended {weekday} little changed in thin trading."),
 ]
+FILINGS = [
+    ("2025-01-21", "quarterly", "the last quarter of 2024"),
+    ("2025-03-11", "annual", "the year 2024"),
+    ("2025-04-11", "quarterly", "the first quarter of 2025"),
+]
 
 
 def tone(rng: random.Random, move: float) -> int:
@@ -85,6 +90,20 @@ def articles(rng: random.Random, day: date, move: float) -> list[dict[str, str]]
     return [{"date": str(day), "title": title, "content": body} for title, body in items.items()]
 
 
+def filings() -> list[str]:
+    """Reports of an invented foundation. Their own seed leaves the other files as they are."""
+    rng, lines = random.Random(20250102), []
+    for day, form, period in FILINGS:
+        up = rng.random() < 0.5
+        text = (
+            f"The SYN Foundation's report for {period}: fee income {'rose' if up else 'fell'} "
+            f"{rng.randint(3, 30)} percent, and reserves stood at {rng.randint(200, 900)} million "
+            f"USD. Its board {'plans to hire developers' if up else 'warns of weaker demand'}."
+        )
+        lines.append(json.dumps({"date": day, "form": form, "text": text}))
+    return lines
+
+
 def main(folder: Path) -> None:
     rng = random.Random(20250101)
     prices = ["date,open,high,low,close,volume"]
@@ -108,7 +127,7 @@ def main(folder: Path) -> None:
                 news += [json.dumps(item) for item in articles(rng, day, move)]
         price = close
     files = {"prices.csv": prices, "statistics.csv": statistics, "news.jsonl": news}
-    for name, lines in files.items():
+    for name, lines in {**files, "filings.jsonl": filings()}.items():
         (folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
 
 

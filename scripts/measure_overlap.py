@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 
 import fsra
+from fsra.data.controls import CONTROLS
 
 RUN = 8  # this many words in a row count as copied
+TEXTS = ("news", "short_term", "mid_term", "long_term")
 
 
 def words(text: str) -> list[str]:
@@ -24,16 +26,18 @@ def copied(reply: list[str], source: list[str]) -> Iterator[range]:
 
 
 def main() -> None:
-    lab, pairs = fsra.Lab(["fsra", "cryptotrade"]), {}
+    lab, pairs = fsra.Lab(["fsra", "cryptotrade", "investorbench"]), {}
     studies = {study.name: study for study in lab.studies}
     for record in lab.client.store.recorded.values():
         labels = record.get("labels", {})
         if study := studies.get(labels.get("study")):
-            spec = f"{labels['strategy']}:{labels['variant']}"
-            results = lab.run(spec, labels["asset"], labels["regime"], labels["protocol"], study)
-            for decision in results.runs[0].decisions:
+            control = labels["variant"] if labels["variant"] in CONTROLS else ""
+            spec = f"{labels['strategy']}:{'' if control else labels['variant']}"
+            where = labels["asset"], labels["regime"], labels["protocol"], study, control
+            run = lab.run(spec, *where).runs[0]
+            for decision in (*run.decisions[0].warm_up, *run.decisions):
                 calls = decision.calls.values()
-                news = max(call.inputs.get("news", "") for call in calls)
+                news = max(" ".join(call.inputs.get(name, "") for name in TEXTS) for call in calls)
                 pairs |= {call.request.key: (words(call.reply.text), words(news)) for call in calls}
     found = [list(copied(*pair)) for pair in pairs.values()]
     total = sum(len(reply) for reply, _ in pairs.values())

@@ -25,6 +25,15 @@ def isolated(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def file(tmp_path):
+    def write(text, name="file.csv", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
 def server():
     with FakeServer() as running:
         yield running
@@ -35,6 +44,14 @@ def live(server):
     """Makes a lab on the sample that calls the loopback server."""
     return lambda models="fake", study="sample", **options: fsra.Lab(
         study, models, base_url=server.url, **options
+    )
+
+
+@pytest.fixture
+def remembering(server):
+    """The same, with that server's embeddings for the memory agent."""
+    return lambda form="text", study="sample", **options: fsra.Lab(
+        study, "fake", base_url=server.url, settings={"embedder": "other", "form": form}, **options
     )
 
 
@@ -49,7 +66,7 @@ def _paper_data_problem():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FSRA_DATA_MIRROR", os.environ.get("FSRA_DATA_MIRROR") or os.devnull)
         try:
-            for name in ("fsra", "cryptotrade"):
+            for name in ("fsra", "cryptotrade", "investorbench"):
                 fsra.load_study(name).download()
         except DataUnavailable as error:
             return str(error)

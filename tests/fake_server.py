@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import threading
 import time
 from contextlib import suppress
@@ -16,6 +17,10 @@ def scripted(prompt):
     """A reply that depends on every character of the prompt, so any change shows downstream."""
     number = int(tag(prompt), 16)
     action = (number % 21 - 10) / 10
+    if '"rationale"' in prompt:
+        words = {"decision": ("buy", "sell", "hold")[number % 3]}
+        cited = [int(shown) for shown in re.findall(r"<note id=(\d+)", prompt)[-2:]]
+        return json.dumps({"rationale": f"Scripted {tag(prompt)}.", "cited": cited, **words})
     if '"outlook"' in prompt:
         return json.dumps({"outlook": ("bullish", "bearish", "neutral")[number % 3]})
     if "one JSON object" in prompt:
@@ -65,6 +70,13 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path == "/v1/embeddings":
+            server.embedded += body["input"]
+            vectors = [
+                [b - 128 for b in hashlib.sha256(t.encode()).digest()] for t in body["input"]
+            ]
+            data = [{"index": n, "embedding": vector} for n, vector in enumerate(vectors)]
+            return self.send(200, {"data": data, "usage": {"prompt_tokens": len(data)}})
         if self.path != "/v1/chat/completions":
             return self.send(404, b"404 page not found")
         with server.lock:
@@ -95,6 +107,7 @@ class FakeServer(ThreadingHTTPServer):
         self.url, self.latency = f"{self.root}/v1", latency
         self.requests, self.keys, self.lock = [], set(), threading.Lock()
         self.active = self.peak = 0
+        self.embedded = []
         self.models = ["fake", "other"]
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 

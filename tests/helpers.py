@@ -55,3 +55,4 @@ OPENS = [
     1070,
     1080,
 ]
+EXPECTED = {date(2024, 3, 1) + timedelta(days=n): price for n, price in enumerate(OPENS)}

@@ -7,7 +7,7 @@ from helpers import FIXTURES, market_of
 
 import fsra
 from fsra.agents import inputs, news, templates
-from fsra.agents.catalog import AGENTS
+from fsra.agents.catalog import AGENT_NAMES
 from fsra.data.download import sha256
 from fsra.errors import InputError, NotRecorded
 from fsra.llm.request import Request
@@ -203,16 +203,14 @@ def test_numbers_have_one_format():
     ]
 
 
-def test_prompts_are_pinned(live):
+def test_prompts_are_pinned(remembering):
     """A change here orphans replies that users paid for. Add a template, and keep the old one."""
     pins = json.loads((FIXTURES / "pins.json").read_text())
     assert {path.name: sha256(path) for path in templates.BUILT_IN.iterdir()} == pins["templates"]
     keys = {}
     for form in ("text", "json", "outlook"):
         for protocol in ("described", "released"):
-            for run in live(settings={"form": form}).run(
-                AGENTS.keys(), regimes="bear", protocol=protocol
-            ):
+            for run in remembering(form).run(AGENT_NAMES, regimes="bear", protocol=protocol):
                 keys[f"{run.labels.strategy} {protocol} {form}"] = run.calls[-1].request.key
     assert keys == pins["last_keys"]
 

@@ -8,11 +8,12 @@ import pytest
 from helpers import ROOT
 
 import fsra
-from fsra.agents.catalog import AGENTS
+from fsra.agents.catalog import AGENTS, MEMORY_AGENT
 from fsra.baselines import forecasters
 
 DAY, DECISIONS = "2025-04-12", 4  # the fourth day of the sample's bull window
-NAMED = [*fsra.RULES, "sma:crossings", *(spec for name in AGENTS for spec in fsra.variants(name))]
+NAMED = [*fsra.RULES, "sma:crossings", "sma:long_short"]
+NAMED += [spec for name in (*AGENTS, MEMORY_AGENT.name) for spec in fsra.variants(name)]
 
 
 @pytest.fixture(scope="module")
@@ -30,23 +31,25 @@ def rewritten(tmp_path_factory):
     articles = map(json.loads, (folder / "sample/news.jsonl").read_text().splitlines())
     articles = [a if a["date"] < DAY else {**a, "title": "From the future"} for a in articles]
     (folder / "sample/news.jsonl").write_text("\n".join(map(json.dumps, articles)))
+    with (folder / "sample/filings.jsonl").open("a") as file:
+        print(json.dumps({"date": DAY, "form": "10-Q", "text": "From the future"}), file=file)
     return folder / "studies/sample.toml"
 
 
 def story(run, days):
-    return [(d.action, [call.prompt for call in d.calls.values()]) for d in run.decisions[:days]]
+    return [(d.action, [call.prompt for call in d.every_call]) for d in run.decisions[:days]]
 
 
 @pytest.mark.parametrize("protocol", ["described", "released"])
-def test_no_rule_or_agent_sees_the_future(live, rewritten, protocol):
+def test_no_rule_or_agent_sees_the_future(remembering, rewritten, protocol):
     real, changed = (
-        live(study=s).run(NAMED, None, "bull", protocol) for s in ("sample", rewritten)
+        remembering(study=s).run(NAMED, None, "bull", protocol) for s in ("sample", rewritten)
     )
     assert len(real.runs) == len(NAMED)
     for a, b in zip(real, changed, strict=True):
         assert story(a, DECISIONS) == story(b, DECISIONS), a.labels
         assert a.entries[DECISIONS] != b.entries[DECISIONS]
-        assert not a.calls or story(a, DECISIONS + 1) != story(b, DECISIONS + 1)
+        assert not a.calls or story(a, DECISIONS + 2) != story(b, DECISIONS + 2)
 
 
 def test_the_check_catches_a_leak(rewritten):

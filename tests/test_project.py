@@ -9,6 +9,7 @@ import pytest
 from helpers import ROOT
 
 from fsra.cli import main
+from fsra.llm.records import needs
 from fsra.llm.store import Store
 from fsra.report.printed import published, splits
 
@@ -18,8 +19,8 @@ FLOORS = [
     {"market", "llm", "metrics", "indicators", "protocol"},
     {"data", "agents", "baselines", "run", "trace"},
     {"study", "simulator", "manifest", "report"},
-    {"jobs", "setting", "forecasting", "experiment", "lab", "audit"},
-    {"cli", "batch", "notebooks", "__init__", "__main__"},
+    {"jobs", "setting", "forecasting", "experiment", "lab", "audit", "evidence", "collect"},
+    {"cli", "batch", "notebooks", "workspace", "__init__", "__main__"},
 ]
 
 
@@ -35,9 +36,11 @@ def test_imports_run_downwards():
 
 def test_pip_and_conda_share_their_bounds():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    conda = re.findall(r"^  - (\S+<\S+)$", (ROOT / "environment.yml").read_text(), re.MULTILINE)
+    conda = re.findall(
+        r"^ +- (?!python>)(\S+>=\S+)$", (ROOT / "environment.yml").read_text(), re.MULTILINE
+    )
     wanted = project["dependencies"] + project["optional-dependencies"]["test"]
-    assert [spec.replace("-base", "") for spec in conda] == wanted
+    assert sorted(re.sub("-base|python-", "", spec) for spec in conda) == sorted(wanted)
 
 
 def test_the_sample_and_the_recordings_are_intact():
@@ -47,9 +50,9 @@ def test_the_sample_and_the_recordings_are_intact():
 
 def test_recordings_hold_only_replies_that_a_listed_run_uses():
     records = Store().recorded.values()
-    used = {key for record in records for key in record.get("replies", ())}
+    used = {key for record in records for key in needs(record)}
     replies = [record for record in records if record["kind"] == "reply"]
-    assert {record["key"] for record in replies} == used
+    assert {r["key"] for r in records if r["kind"] in ("reply", "similarity")} == used
     assert {record["provenance"]["server"] for record in replies} == {"llama.cpp"}
 
 

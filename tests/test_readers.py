@@ -1,36 +1,27 @@
 import json
-from datetime import date, timedelta
+from datetime import date
 
 import pytest
-from helpers import FIXTURES, OPENS, ROOT
+from helpers import EXPECTED, FIXTURES, ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fsra
 from fsra.data import cells
+from fsra.data.hints import Hints
 from fsra.data.news import read_news
 from fsra.data.prices import read_prices
 from fsra.data.statistics import read_statistics
 from fsra.errors import InputError
 
-EXPECTED = {date(2024, 3, 1) + timedelta(days=n): price for n, price in enumerate(OPENS)}
 YAHOO = (FIXTURES / "prices/yahoo.csv").read_text()
-
-
-@pytest.fixture
-def file(tmp_path):
-    def write(text, name="file.csv", encoding="utf-8"):
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return tmp_path / name
-
-    return write
 
 
 @pytest.mark.parametrize(
     "path", sorted((FIXTURES / "prices").iterdir()), ids=lambda path: path.stem
 )
 def test_every_export_gives_the_same_prices(path):
-    assert read_prices(path).opens == EXPECTED
+    assert read_prices(path).by_day == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -47,7 +38,7 @@ def test_every_export_gives_the_same_prices(path):
 )
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_again_gives_the_same_prices(file, text, encoding):
-    assert read_prices(file(text, encoding=encoding)).opens == EXPECTED
+    assert read_prices(file(text, encoding=encoding)).by_day == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -77,7 +68,7 @@ def test_a_bad_or_ambiguous_file_says_why(file, text, problem):
 
 def test_a_close_is_never_taken_for_that_day_s_open(file):
     path = file("date,price\n2024-03-01,1\n2024-03-04,2\n2024-03-05,3\n")
-    assert read_prices(path, price_at="close", trades_daily=False).opens == {
+    assert read_prices(path, Hints(price_at="close"), trades_daily=False).by_day == {
         date(2024, 3, 4): 1,
         date(2024, 3, 5): 2,
     }
@@ -126,7 +117,7 @@ def test_news_in_any_container_is_dated_in_utc(file):
     ):
         assert read_news(path) == {date(2024, 3, 2): [fsra.Article("Up", "A, b")]}
     folder = file(json.dumps([item]), "2024-03-02.json").parent
-    assert dict(read_news(folder)) == {date(2024, 3, 2): (fsra.Article("Up", "A, b"),)}
+    assert dict(read_news(folder)) == {date(2024, 3, 2): [fsra.Article("Up", "A, b")]}
 
 
 @pytest.mark.parametrize(
@@ -157,4 +148,4 @@ def test_every_shipped_profile_loads_and_prices_are_dated():
 
 def test_a_quote_from_the_unfinished_day_is_left_out(file):
     text = (FIXTURES / "prices/coingecko_snapped_at.csv").read_text().strip()
-    assert read_prices(file(f"{text}\n2024-03-13 09:41:07 UTC,999,1,1")).opens == EXPECTED
+    assert read_prices(file(f"{text}\n2024-03-13 09:41:07 UTC,999,1,1")).by_day == EXPECTED

@@ -1,9 +1,12 @@
 """The papers' agents: as their text describes them, and as their released code wires them."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
 from fsra.agents.graph import Agent, Role
+from fsra.agents.memory.agent import MemoryAgent
+from fsra.agents.memory.layers import Rules
 from fsra.errors import unknown
 from fsra.protocol import Protocol, get_protocol
 
@@ -79,23 +82,50 @@ VARIANTS: dict[str, dict[str, tuple[str, ...]]] = {
 }
 
 
+MEMORY_AGENT = MemoryAgent()
+RELEASED_MEMORY_AGENT = MemoryAgent(
+    rules=Rules(
+        spans=(3, 90, 365, 365),
+        lifetime=round(-math.log(0.05), 6),  # until recency is below 0.05
+        calendar_days=False,
+        filings=False,
+        corrected_label=False,
+        corrected_feedback=False,
+    ),
+    released_inputs=True,
+)
+MEMORY_VARIANTS = {"similarity_only": {"layered": False}, "no_memory": {"remembers": False}}
+RECALL_PROBE = Agent("recall_probe", (Role("recall", "recall_price", ()),), probe=True)
+AGENT_NAMES = (*AGENTS, MEMORY_AGENT.name, RECALL_PROBE.name)
+
+
 def variants(name: str) -> list[str]:
     """The names of an agent and of each of its ablations in the papers."""
-    return [name, *(f"{name}:{variant}" for variant in VARIANTS.get(name, {}))]
+    known = MEMORY_VARIANTS if name == MEMORY_AGENT.name else VARIANTS.get(name, {})
+    return [name, *(f"{name}:{variant}" for variant in known)]
 
 
 def load_agent(
     name: str, protocol: str | Protocol = "described", prompts: str | Path | None = None
-) -> Agent:
+) -> Agent | MemoryAgent:
     """An agent by name, or one of its ablations as in "fs_reasoning:no_reflection"."""
     name, _, variant = name.partition(":")
-    if name not in AGENTS:
-        raise unknown("agent", name, AGENTS)
+    if name not in AGENT_NAMES:
+        raise unknown("agent", name, AGENT_NAMES)
+    known = ["full", *(spec.partition(":")[2] for spec in variants(name)[1:])]
+    if (variant := variant or "full") not in known:
+        raise unknown(f"variant of {name}:", variant, known)
+    if name == RECALL_PROBE.name:
+        return replace(RECALL_PROBE, prompts=prompts)
+    if name in AGENTS:
+        return load_graph(name, variant, protocol, prompts)
+    agent = RELEASED_MEMORY_AGENT if get_protocol(protocol).released_agents else MEMORY_AGENT
+    return replace(agent, prompts=prompts).with_rules(variant, **MEMORY_VARIANTS.get(variant, {}))
+
+
+def load_graph(
+    name: str, variant: str, protocol: str | Protocol, prompts: str | Path | None = None
+) -> Agent:
     wirings = AGENTS | RELEASED if get_protocol(protocol).released_agents else AGENTS
     agent = replace(wirings[name], prompts=prompts)
-    if variant in ("", "full"):
-        return agent
-    removals = VARIANTS.get(name, {})
-    if variant not in removals:
-        raise unknown(f"variant of {name}:", variant, ["full", *removals])
-    return agent.without(*removals[variant], variant=variant)
+    return agent if variant == "full" else agent.without(*VARIANTS[name][variant], variant=variant)

@@ -13,6 +13,8 @@ _TEXT, _NUMBER = {"type": "string"}, {"type": "number"}
 
 
 def instruction(agent: Agent, form: str) -> str:
+    if agent.probe:
+        return agent.template("answer_price")
     weighted = "_weighted" if agent.weighs and form != "outlook" else ""
     return agent.template(f"answer_{form}{weighted}")
 
@@ -27,6 +29,8 @@ def schema(agent: Agent, form: str) -> dict[str, Any] | None:
     fields |= {"action": _NUMBER}
     if form == "outlook":
         fields = {"outlook": {"type": "string", "enum": list(OUTLOOKS)}}
+    if agent.probe:
+        fields = {"price": _NUMBER}
     return {
         "type": "object",
         "properties": fields,

@@ -24,6 +24,11 @@ class Role:
     inputs: tuple[str, ...]
     removed: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        for name in ("inputs", "removed"):  # a list or a lone name is as good as a tuple
+            given = getattr(self, name)
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+
 
 @dataclass(frozen=True)
 class Agent:
@@ -38,12 +43,13 @@ class Agent:
     released_inputs: bool = False  # see inputs.py
     asset_called: str = ""  # one name for every asset
     prompts: str | Path | None = None  # a folder of templates to use in place of the kit's
+    probe: bool = False  # the last role states a price, and nothing is traded
 
     def __post_init__(self) -> None:
         if not self.roles:
             raise InputError(f"The agent {self.name} has no roles. Give it at least a trader.")
-        if self.prompts is not None and not Path(self.prompts).is_dir():
-            raise InputError(f"The prompt folder {self.prompts} does not exist. Check the path.")
+        object.__setattr__(self, "roles", tuple(self.roles))
+        templates.check_folder(self.prompts)
         known = [*MARKET_INPUTS, *PORTFOLIO_INPUTS]
         for role in self.roles:
             for name in role.inputs:
@@ -58,7 +64,7 @@ class Agent:
         return self.roles[-1]
 
     def template(self, name: str) -> str:
-        return templates.read(name, None if self.prompts is None else Path(self.prompts))
+        return templates.read(name, self.prompts)
 
     @cached_property
     def texts(self) -> dict[str, str]:

@@ -43,7 +43,11 @@ def _days_shown(view: View, agent: Agent) -> int:
 
 
 def prices(view: View, agent: Agent, model: Model) -> str:
-    opens = [price for price in view.history(_days_shown(view, agent)) if price > 0]
+    return price_path(view, _days_shown(view, agent))
+
+
+def price_path(view: View, days: int) -> str:
+    opens = [price for price in view.history(days) if price > 0]
     text = f"Daily prices in USD, oldest first, ending today: {', '.join(map(amount, opens))}."
     if len(opens) < 2:
         return text

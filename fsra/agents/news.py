@@ -27,29 +27,36 @@ def clip(text: str, length: int) -> str:
     return text[: max(0, length - 3)].rsplit(" ", 1)[0] + "..." if length > 3 else ""
 
 
-def budget(model: Model) -> int:
-    """The profile's budget, lowered to what the context leaves at three characters a token."""
+def clip_all(texts: Sequence[str], total: int, each: int) -> list[str]:
+    """Cut the longest texts to one length, so that all fit in `total` characters."""
+    for shorter, length in enumerate(sorted(min(len(text), each) for text in texts)):
+        if length > (share := total // (len(texts) - shorter)):
+            each = share
+            break
+        total -= length
+    return [clip(text, each) for text in texts]
+
+
+def budget(model: Model, parts: int = 1) -> int:
+    """The profile's budget, lowered to what the context leaves at three characters a token.
+
+    That room is shared if the prompt has several `parts` of this size.
+    """
     if model.context is None:
         return model.news_chars
     free = model.context - max(model.report_tokens, model.decision_tokens) - 1000
-    return min(model.news_chars, max(3 * free, SHORTEST))
+    return min(model.news_chars, max(3 * free // parts, SHORTEST))
 
 
 def fit(articles: Sequence[Article], total: int, each: int) -> Fitted:
-    """Keep the first article of each title, and cut the longest ones to one length that fits."""
+    """Keep the first article of each title, as many as the budget has room for."""
     distinct: dict[str, str] = {}
     for article in articles:
         parts = [one_line(article.title), one_line(article.body)]
         distinct.setdefault(parts[0] or parts[1], "\n".join(filter(None, parts)))
     texts = list(filter(None, distinct.values()))
     kept = texts[: max(1, total // SHORTEST)]
-    room = total
-    for shorter, length in enumerate(sorted(min(len(text), each) for text in kept)):
-        if length > (share := room // (len(kept) - shorter)):
-            each = share
-            break
-        room -= length
-    kept = [clip(text, each) for text in kept]
+    kept = clip_all(kept, total, each)
     return Fitted(
         "\n".join(f"<article>\n{text}\n</article>" for text in kept) or "(No articles.)",
         len(texts) - len(kept),

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from fsra.agents import forms, inputs, news, templates
 from fsra.agents.graph import MARKET_INPUTS, PORTFOLIO_INPUTS, Agent, Role
@@ -15,6 +15,37 @@ from fsra.llm.client import Batch, Client
 from fsra.llm.profile import Model, load_model
 from fsra.llm.request import Reply, Request
 from fsra.market import Decision, View
+
+Then = Callable[[Decision], None]
+
+
+class Player(Protocol):
+    """An agent's way through the days of one run."""
+
+    @property
+    def lack(self) -> str:
+        """Why no decision came."""
+
+    @property
+    def records(self) -> Collection[str]:
+        """The keys of what it used from the store, other than replies."""
+
+    def decide(self, view: View, then: Then) -> None: ...
+
+
+def no_reply(model: Model, role: str, view: View) -> str:
+    return f"No reply of {model.name} is recorded for the role {role} on {view.day}."
+
+
+def decide_now(trader: Any, view: View) -> Decision:
+    """One day's decision, in a batch of its own."""
+    batch, decisions = Batch(trader.client, expected=trader.expected_calls(1)), list[Decision]()
+    player: Player = trader.player(batch, [view])
+    player.decide(view, decisions.append)
+    batch.drain()
+    if not decisions:
+        raise NotRecorded(f"{player.lack} Give the client a base_url to call the model.")
+    return decisions[0]
 
 
 @dataclass(frozen=True)
@@ -51,13 +82,13 @@ class Trader:
     released_parser: bool = False
 
     def __call__(self, view: View) -> Decision:
-        batch, decisions = Batch(self.client, expected=len(self.agent.active)), list[Decision]()
-        day = Day(self, batch, view)
-        day.decide(view, decisions.append)
-        batch.drain()
-        if not decisions:
-            raise NotRecorded(f"{day.lack()} Give the client a base_url to call the model.")
-        return decisions[0]
+        return decide_now(self, view)
+
+    def player(self, batch: Batch, views: Sequence[View]) -> Days:
+        return Days(self, batch, views)
+
+    def expected_calls(self, days: int) -> int:
+        return days * len(self.agent.active)
 
     @cached_property
     def form(self) -> str:
@@ -107,6 +138,28 @@ class Trader:
         return model.decision_tokens if role == self.agent.trader.name else model.report_tokens
 
 
+class Days:
+    """A run's days. In a live run, each starts at once on the roles that need no portfolio."""
+
+    records = ()
+
+    def __init__(self, trader: Trader, batch: Batch, views: Sequence[View]) -> None:
+        # The run with the most days left is the one that the whole batch will wait for.
+        self._days = {v.day: Day(trader, batch, v, n - len(views)) for n, v in enumerate(views)}
+        self._today = self._days[views[0].day]
+        if batch.client.live and not batch.dry_run:
+            for day in self._days.values():
+                day.start()
+
+    @property
+    def lack(self) -> str:
+        return self._today.lack
+
+    def decide(self, view: View, then: Then) -> None:
+        self._today = self._days[view.day]
+        self._today.decide(view, then)
+
+
 class Day:
     """One day's calls. Roles that need no portfolio can start before the day is reached."""
 
@@ -116,8 +169,8 @@ class Day:
         self._available = set(MARKET_INPUTS)
         self._calls: dict[str, Call] = {}
         self._fitted: dict[tuple[int, int], news.Fitted] = {}
-        self._then: Callable[[Decision], None] | None = None
-        self._missing = ""
+        self._then: Then | None = None
+        self.lack = ""
 
     def start(self) -> None:
         for role in [role for role in self._pending if self._available.issuperset(role.inputs)]:
@@ -128,19 +181,14 @@ class Day:
             then, self._then = self._then, None
             reply = self._calls[roles[-1].name].reply
             action = forms.read_action(reply, trader.form, trader.released_parser)
+            action = 0.0 if trader.agent.probe else action
             then(Decision(action, {role.name: self._calls[role.name] for role in roles}))
 
-    def decide(self, view: View, then: Callable[[Decision], None]) -> None:
+    def decide(self, view: View, then: Then) -> None:
         """The day has come: `view` has the portfolio, and `then` gets the decision."""
         self._view, self._then = view, then
         self._available.update(PORTFOLIO_INPUTS)
         self.start()
-
-    def lack(self) -> str:
-        return (
-            f"No reply of {self._trader.model.for_role(self._missing).name} is recorded for the "
-            f"role {self._missing} on {self._view.day}."
-        )
 
     def _ask(self, role: Role) -> None:
         trader, view, agent = self._trader, self._view, self._trader.agent
@@ -173,7 +221,7 @@ class Day:
 
         def receive(reply: Reply | None) -> None:
             if reply is None:
-                self._missing = self._missing or role.name
+                self.lack = self.lack or no_reply(model, role.name, view)
             else:
                 self._calls[role.name] = Call(
                     role.name, role.inputs, template, values, request, reply, *dropped

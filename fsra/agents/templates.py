@@ -12,10 +12,16 @@ BUILT_IN = Path(__file__).parent / "prompts"
 _SLOT = re.compile(r"\{(\w+)\}")
 
 
-def read(name: str, folder: Path | None = None) -> str:
+def check_folder(folder: str | Path | None) -> None:
+    if folder is not None and not Path(folder).is_dir():
+        raise InputError(f"The prompt folder {folder} does not exist. Check the path.")
+
+
+def read(name: str, folder: str | Path | None = None) -> str:
     """A template from the user's folder if it is there, or else the kit's own."""
+    check_folder(folder)
     for home in filter(None, (folder, BUILT_IN)):
-        if (path := home / f"{name}.txt").is_file():
+        if (path := Path(home) / f"{name}.txt").is_file():
             return "\n".join(line.rstrip() for line in read_text(path).strip().split("\n"))
     raise InputError(f"There is no template {name}.txt in {folder or BUILT_IN}. Create that file.")
 

@@ -2,12 +2,14 @@
 
 from fsra.audit.claims import claims_table
 from fsra.audit.errata import printed_errata
+from fsra.audit.investorbench import investorbench_scorecard
 from fsra.audit.rechecks import data_errata
 from fsra.audit.scorecard import run_everything, scorecard, scorecard_plot, summary_table
 
 __all__ = [
     "claims_table",
     "data_errata",
+    "investorbench_scorecard",
     "printed_errata",
     "run_everything",
     "scorecard",

@@ -7,11 +7,11 @@ from typing import Any
 
 from fsra.audit.scorecard import home
 from fsra.baselines.rules import SIZE, Rule, candidates
+from fsra.data.coverage import naming
 from fsra.experiment import StrategyLike, backtest
 from fsra.market import DAY, Window, as_day
 from fsra.metrics import PRINTED
 from fsra.protocol import RELEASED
-from fsra.report.datasets import naming
 from fsra.report.printed import Row, agrees, published, where
 from fsra.report.table import Table
 from fsra.run import Run
@@ -73,7 +73,7 @@ def news_topics(studies: Studies) -> Table:
                 for a in market.view(market.days[i]).news
             }
             named = {
-                f"naming_{o.symbol}": sum(bool(naming(o).search(t)) for t in titles)
+                f"naming_{o.symbol}": sum(bool(naming(o.symbol, o.name).search(t)) for t in titles)
                 for o in study.assets.values()
             }
             records.append(

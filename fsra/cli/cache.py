@@ -4,7 +4,9 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from fsra import paths
 from fsra.cli.options import add_command, note
+from fsra.errors import InputError
 from fsra.llm import exchange
 from fsra.llm.exchange import Outcome
 from fsra.llm.store import Store
@@ -67,6 +69,8 @@ def info(args: Namespace) -> bool:
 def export(args: Namespace) -> bool:
     store = Store(args.cache)
     target = args.path or store.recordings
+    if paths.INSTALLED and target.is_relative_to(paths.ROOT):  # an upgrade would delete them
+        raise InputError("Name a file to export to, as in: fsra cache export mine.jsonl")
     outcome = exchange.export(store, target, args.complete)
     return _report(
         outcome, f"Added {outcome.added} records to {target}, which had {outcome.unchanged} already"

@@ -1,18 +1,22 @@
-"""`fsra data`: download and verify the papers' files."""
+"""`fsra data`: download and verify the papers' files, and collect new ones."""
 
+import shlex
 from argparse import Namespace
 from typing import Any
 
 from fsra import paths
 from fsra.cli.options import add_command
+from fsra.collect import collect
+from fsra.collect.clients import OUTLETS
 from fsra.data import download
+from fsra.market import PERIODS_PER_YEAR
 from fsra.study import load_study, shipped_studies
 
 
 def register(commands: Any) -> None:
-    actions = add_command(commands, "data", None, "download or verify the data").add_subparsers(
-        required=True, metavar="ACTION"
-    )
+    actions = add_command(
+        commands, "data", None, "download, verify or collect data"
+    ).add_subparsers(required=True, metavar="ACTION")
     fetch = add_command(actions, "download", download_studies, "fetch the files that studies need")
     fetch.add_argument(
         "--study", action="append", metavar="S", help="may be repeated (default: all)"
@@ -20,6 +24,38 @@ def register(commands: Any) -> None:
     add_command(
         actions, "verify", verify, "check the downloads and the sample against their checksums"
     )
+    add = add_command(
+        actions, "collect", collect_study, "build a study from public sources"
+    ).add_argument
+    add("symbol", metavar="SYMBOL", help="Yahoo Finance's, such as BTC-USD or MSFT")
+    add("--start", required=True, metavar="DAY", help="the first decision")
+    add("--end", required=True, metavar="DAY", help="the day that values the portfolio")
+    add("--out", default=".", metavar="DIR", help="default: this folder")
+    add("--name", default="", help="what to search the news for, such as Bitcoin")
+    add("--kind", choices=PERIODS_PER_YEAR, help="default: told from the symbol")
+    add(
+        "--outlet",
+        action="append",
+        metavar="SITE",
+        help=f"may be repeated, or be 'any' (default: {', '.join(OUTLETS)})",
+    )
+    add(
+        "--articles",
+        type=int,
+        default=10,
+        metavar="N",
+        help="the most a day; 0 skips the news (default: 10)",
+    )
+    add("--full-text", action="store_true", help="also fetch each article's page for its text")
+    add("--stats", metavar="PATH", help="an export of Coin Metrics or Dune to import")
+
+
+def collect_study(args: Namespace) -> None:
+    outlets = [site.lower().removeprefix("www.") for site in args.outlet or OUTLETS]
+    options = {name: getattr(args, name) for name in ("name", "kind", "articles", "full_text")}
+    options |= {"outlets": [] if "any" in outlets else outlets, "statistics": args.stats}
+    path = collect(args.symbol, args.start, args.end, args.out, **options)
+    print(f"The study is ready. Run: fsra reproduce --study {shlex.quote(str(path))}")
 
 
 def download_studies(args: Namespace) -> None:

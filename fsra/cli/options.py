@@ -48,6 +48,7 @@ def add_model_flags(parser: ArgumentParser) -> None:
     add("--cache", metavar="DIR", help="the working cache (default: cache/work)")
     add("--repeats", type=int, metavar="N", help="independent runs of each agent")
     add("--prompts", metavar="DIR", help="a folder of templates to use in place of the kit's")
+    add("--embedder", metavar="M", help="an embeddings model at an endpoint (default: fastembed)")
     add("--form", choices=FORMS, help="how the trader answers")
     add(
         "--context", type=int, metavar="TOKENS", help="the model's context size, to fit the news to"
@@ -60,7 +61,8 @@ def add_model_flags(parser: ArgumentParser) -> None:
 
 def lab_options(args: Namespace) -> dict[str, Any]:
     """Those of a Lab's options that the flags set."""
-    settings = {name: getattr(args, name) for name in ("form", "context", "timeout", "temperature")}
+    names = ("form", "context", "timeout", "temperature", "embedder")
+    settings = {name: getattr(args, name) for name in names}
     if args.price:
         settings["input_price"], settings["output_price"] = args.price
     options = {name: getattr(args, name) for name in ("concurrency", "cache", "repeats", "prompts")}

@@ -26,7 +26,7 @@ def register(commands: Any) -> None:
     add(
         "--study",
         metavar="S",
-        help="fsra, cryptotrade, sample or a .toml file (default: each notebook's own)",
+        help="a shipped study, such as sample, or a .toml file (default: each notebook's own)",
     )
     add(
         "--out",

@@ -1,41 +1,65 @@
 """A user's files as a Market."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from fsra.data.news import read_news
+import warnings
+from typing import Any
+
+from fsra.data.clock import Clock
+from fsra.data.hints import Hints
+from fsra.data.news import read_filings, read_news
 from fsra.data.prices import read_prices
+from fsra.data.sources import Source
 from fsra.data.statistics import read_statistics
-from fsra.errors import unknown
-from fsra.market import PERIODS_PER_YEAR, Market
+from fsra.errors import DataWarning, option, unknown
+from fsra.market import PERIODS_PER_YEAR, TIMINGS, UNNAMED, Market
 
 
 def read_market(
-    prices: str | Path,
+    prices: Source,
     *,
-    news: str | Path | None = None,
-    statistics: str | Path | None = None,
-    asset: str = "ASSET",
+    news: Source | None = None,
+    statistics: Source | None = None,
+    filings: Source | None = None,
+    asset: str = UNNAMED,
+    name: str = "",
     kind: str = "cryptocurrency",
-    price_at: str | None = None,
-    day_first: bool | None = None,
-    decimal: str | None = None,
+    timing: str = "open",
+    allow_gaps: bool = False,
+    synthetic: bool = False,
+    **hints: Any,
 ) -> Market:
-    """The last three options settle a file that is ambiguous; its error says when one is needed."""
-    if kind not in PERIODS_PER_YEAR:
-        raise unknown("kind", kind, PERIODS_PER_YEAR)
-    read = read_prices(
-        prices,
-        price_at=price_at,
-        day_first=day_first,
-        decimal=decimal,
-        trades_daily=kind == "cryptocurrency",
-    )
+    """Each source is a path or a DataFrame. `allow_gaps` passes over days with no usable price.
+
+    `hints` are the fields of `fsra.data.hints.Hints`, such as `price_at="close"`.
+    """
+    for what, value, choices in (("kind", kind, PERIODS_PER_YEAR), ("timing", timing, TIMINGS)):
+        if value not in choices:
+            raise unknown(what, value, choices)
+    if strangers := hints.keys() - vars(Hints()).keys():
+        raise unknown("option", min(strangers), vars(Hints()))
+    how, closes = Hints(**hints), kind != "cryptocurrency"
+    read = read_prices(prices, how, trades_daily=not closes, timing=timing)
+    clock = Clock(read.zone, early_close=closes and timing == "close")
+    if read.moved and closes and news is not None:
+        message = (
+            f"{asset} has closes only, so news from after a close would be traded at that close. "
+            f"Add opens, or decide at the close with {option('timing')}."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
+    usable = {day: price for day, price in read.by_day.items() if price > 0 or not allow_gaps}
     return Market(
         asset,
-        list(read.opens),
-        list(read.opens.values()),
-        read_statistics(statistics, day_first=day_first, decimal=decimal) if statistics else {},
-        read_news(news, day_first=day_first) if news else {},
-        kind=kind,
+        list(usable),
+        list(usable.values()),
+        {} if statistics is None else read_statistics(statistics, how, clock),
+        {} if news is None else read_news(news, how, clock),
+        name,
+        kind,
+        synthetic,
         detected=read.detected,
+        timing=timing,
+        filings=() if filings is None else read_filings(filings, how),
+        allow_gaps=allow_gaps,
+        places=read.places,
     )

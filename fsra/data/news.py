@@ -1,45 +1,45 @@
-"""Read news: a folder of daily JSON files, or dated articles in JSON, JSON Lines or CSV."""
+"""Read articles and filings: dated records in one file, or a folder of daily files."""
 
-import csv
-import io
-import json
+import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import UTC, date
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
 
-from fsra.data import cells
-from fsra.data.sheet import plain
-from fsra.errors import InputError
-from fsra.files import read_text
-from fsra.market import Article
+from fsra.data import cells, limits
+from fsra.data.clock import UTC_DAYS, Clock
+from fsra.data.headings import plain
+from fsra.data.hints import NO_HINTS, Hints
+from fsra.data.records import csv_records, daily_files, field, json_records
+from fsra.data.sources import Source, open_source
+from fsra.errors import DataWarning, InputError, option
+from fsra.market import Article, Filing
 
-_TITLES = ("title", "headline")
-_BODIES = ("content", "body", "text", "summary", "description")
+_TITLES = ("title", "headline", "headlines")
+_BODIES = ("content", "body", "text", "article", "summary", "description", "snippet", "value")
 _TIMES = (
-    "publishedat",
-    "published",
-    "publisheddate",
-    "timestamp",
-    "datetime",
-    "date",
-    "day",
-    "time",
+    *("publishedat", "published", "publisheddate", "publishedon", "publishedutc", "publishdate"),
+    *("publishtime", "publishedtime", "timepublished", "datepublished", "pubdate", "createdat"),
+    *("timestamp", "datetime", "date", "day", "time", "filed", "filingdate", "index"),
 )
+_PERIODS = {"10q": "quarterly", "quarterly": "quarterly", "10k": "annual", "annual": "annual"}
+_TONE = re.compile(r"\(sentiment: ?(positive|negative|neutral)\)\s*$", re.IGNORECASE)
+_Record = tuple[str, dict[str, Any]]  # its place, and its fields under plain names
 News = Mapping[date, Sequence[Article]]
 
 
 class DailyFiles(Mapping[date, Sequence[Article]]):
-    """One file a day. Each is located and read only when its day is asked for."""
+    """The papers' news, dated by its files as they did. Each is fetched when it is asked for."""
 
-    def __init__(self, names: Mapping[date, str], locate: Callable[[str], Path] = Path) -> None:
+    def __init__(self, names: Mapping[date, str], locate: Callable[[str], Path]) -> None:
         self.names, self._locate = names, locate
         self._read: dict[date, Sequence[Article]] = {}
 
     def __getitem__(self, day: date) -> Sequence[Article]:
         if day not in self._read:
-            items = _items(self._locate(self.names[day]))
-            self._read[day] = tuple(_article(item, place) for place, item in items)
+            records = _records(self._locate(self.names[day]))
+            self._read[day] = [article for record in records for article in _articles(*record)]
         return self._read[day]
 
     def __iter__(self) -> Iterator[date]:
@@ -49,79 +49,98 @@ class DailyFiles(Mapping[date, Sequence[Article]]):
         return len(self.names)
 
 
-def read_news(path: str | Path, *, day_first: bool | None = None) -> News:
-    """Articles by the UTC day of their publication."""
-    path = Path(path)
-    if path.is_dir():
-        files = sorted(path.glob("????-??-??.[jJ][sS][oO][nN]"))
-        if not files:
-            raise InputError(f"{path} holds no news. Name its files like 2024-01-31.json.")
-        days = cells.moments([f.stem for f in files], [str(f) for f in files], None)
-        return DailyFiles({day.date(): str(f) for day, f in zip(days, files, strict=True)})
-    items = _items(path)
-    stamps = [_field(item, _TIMES) for _, item in items]
+def read_news(source: Source, hints: Hints = NO_HINTS, clock: Clock = UTC_DAYS) -> News:
+    """Articles by the market day on which they became known."""
     news: dict[date, list[Article]] = {}
-    for (place, item), moment in zip(
-        items, cells.moments(stamps, [place for place, _ in items], day_first), strict=True
-    ):
-        # A late hour west of Greenwich is already the next UTC day, and must not be seen before it.
-        news.setdefault(moment.astimezone(UTC).date(), []).append(_article(item, place))
+    for day, record in _dated(source, hints, clock):
+        news.setdefault(day, []).extend(_articles(*record))
     return news
 
 
-def _field(item: Mapping[str, Any], names: Sequence[str]) -> str:
-    return next((str(item[name]) for name in names if item.get(name)), "")
+def read_filings(source: Source, hints: Hints = NO_HINTS) -> list[Filing]:
+    """Records with a `form` and a `text`, or with lists of texts under `10k` and `10q`."""
+    filings = []
+    for day, (place, record) in _dated(source, hints, UTC_DAYS):
+        texts = {form: record[form] for form in _PERIODS if isinstance(record.get(form), list)}
+        form = plain(field(record, ("form", "type", "period")))
+        if not texts and form not in _PERIODS:
+            raise InputError(f"{place} has no known form. Give '10-Q' or '10-K' as its 'form'.")
+        for name, own in (texts or {form: [field(record, _BODIES)]}).items():
+            filings += [Filing(day, _PERIODS[name], _text(text, place)) for text in own if text]
+    return sorted(filings, key=lambda filing: filing.day)
 
 
-def _article(item: Mapping[str, Any], place: str) -> Article:
-    if not item.keys() & {*_TITLES, *_BODIES}:
-        raise InputError(f"{place} has no text. Give each article a 'title' or a 'content'.")
-    title, body = (
-        _field(item, names).encode(errors="replace").decode() for names in (_TITLES, _BODIES)
-    )
-    return Article(title, body)
+def _dated(source: Source, hints: Hints, clock: Clock) -> list[tuple[date, _Record]]:
+    if isinstance(source, str | Path) and Path(source).is_dir():
+        dated = []
+        for day, path in daily_files(Path(source), hints):
+            for place, record in _records(path):
+                # An article that was published after its file's day waits until then.
+                readings = (cells.moment(_stamp(record), o, hints.zone) for o in (False, True))
+                own = min(filter(None, readings), key=lambda at: abs(at - day), default=day)
+                dated.append((max(map(clock.published, (day, own))), (place, record)))
+            limits.check(len(dated), "articles", source)
+        return dated
+    records = _records(source)
+    for place, record in records:
+        if not _stamp(record):
+            raise InputError(f"{place} has no date. Give it a 'date' or a 'published_at'.")
+    places = [place for place, _ in records]
+    moments = cells.moments([_stamp(record) for _, record in records], places, hints)
+    _warn_of_no_zone(moments, places)
+    return list(zip(map(clock.published, moments), records, strict=True))
 
 
-def _items(path: Path) -> list[tuple[str, dict[str, Any]]]:
-    """Each article's place in the file, and its fields under plain names."""
-    text = read_text(path)
-    is_json = text.lstrip().startswith(("[", "{")) or path.suffix.lower() in (".json", ".jsonl")
-    items = list(_json_items(text, path) if is_json else _csv_items(text, path))
-    for place, item in items:
-        if not isinstance(item, dict):
-            raise InputError(f"{place} is not an article. Give an object with a 'title'.")
-    return [(place, {plain(key): value for key, value in item.items()}) for place, item in items]
-
-
-def _json_items(text: str, path: Path) -> Iterator[tuple[str, Any]]:
-    decoder, position, count = json.JSONDecoder(), 0, 0
-    while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
-        try:
-            value, position = decoder.raw_decode(text, position)
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}, line {error.lineno} is not valid JSON: {error.msg}. Correct that line."
-            ) from None
-        if isinstance(value, dict):
-            value = value.get("articles", [value])
-        for item in value if isinstance(value, list) else [value]:
-            count += 1
-            yield f"{path}, article {count}", item
-
-
-def _csv_items(text: str, path: Path) -> Iterator[tuple[str, Any]]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        header = next(
-            (r for r in reader if len(r) > 1 and {*map(plain, r)} & {*_TITLES, *_BODIES}), None
-        )
-        if header:
-            for row in reader:
-                place = f"{path}, line {reader.line_num}"
-                if any(row[len(header) :]):
-                    raise InputError(f"{place} has more cells than the header. Quote its text.")
-                if any(cell.strip() for cell in row) and row != header:
-                    yield place, dict(zip(header, row, strict=False))
+def _warn_of_no_zone(moments: Sequence[datetime], places: Sequence[str]) -> None:
+    for moment, place in zip(moments, places, strict=True):
+        if moment.tzinfo is cells.UNSTATED and moment.time() != time():
+            message = (
+                f"{place} has a time with no zone, which is taken as UTC. If it is local, name "
+                f"the zone with {option('timezone')}, or late news will be seen too early."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
             return
-    raise InputError(f"{path} has no header for news. Head its columns date, title and content.")
+
+
+def _stamp(record: Mapping[str, Any]) -> str:
+    stamp, clock = field(record, _TIMES), field(record, ("time",))
+    return f"{stamp} {clock}" if ":" not in stamp and re.match(r"\d\d?:\d\d", clock) else stamp
+
+
+def _text(value: Any, place: str) -> str:
+    limits.check(len(text := str(value)), "characters", place)
+    return text.encode(errors="replace").decode().replace("\0", "").strip()
+
+
+def _articles(place: str, record: Mapping[str, Any]) -> Iterator[Article]:
+    listed = record.get("news", record.get("articles"))
+    for item in listed if isinstance(listed, list) else [record]:
+        fields = _fields(item, place)
+        if not fields.keys() & {*_TITLES, *_BODIES}:
+            raise InputError(f"{place} has no text. Give each article a 'title' or a 'content'.")
+        title, body = (_text(field(fields, names), place) for names in (_TITLES, _BODIES))
+        if tone := _TONE.search(body):
+            yield Article(title, body[: tone.start()].rstrip(), tone[1].lower())
+        else:
+            label = field(fields, ("sentiment",)).lower()
+            yield Article(
+                title, body, label if label in ("positive", "negative", "neutral") else ""
+            )
+
+
+def _fields(item: Any, place: str) -> dict[str, Any]:
+    if not isinstance(item, dict | str):
+        raise InputError(f"{place} is not an article. Give an object with a 'title'.")
+    return {"text": item} if isinstance(item, str) else {plain(k): v for k, v in item.items()}
+
+
+def _records(source: Source) -> list[_Record]:
+    opened = open_source(source, row_is="articles")
+    if opened.name.lower().endswith((".txt", ".md")) and cells.is_moment(
+        Path(opened.name).name[:10]
+    ):
+        title, _, body = opened.text.strip().partition("\n")
+        return [(opened.name, {"title": title.lstrip("# "), "text": body.strip()})]
+    is_json = opened.form == "JSON"
+    found = json_records(opened, "articles") if is_json else csv_records(opened, _TITLES + _BODIES)
+    return [(place, _fields(item, place)) for place, item in found]

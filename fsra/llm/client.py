@@ -52,14 +52,14 @@ class Client:
         self.hits = 0  # requests answered without a call of their own
         self._endpoints: list[tuple[Model, Endpoint]] = []
 
-    def endpoint(self, model: Model) -> Endpoint:
+    def endpoint(self, model: Model, base_url: str | None = None) -> Endpoint:
         """Built at the first miss, so that replay needs no key and never imports `openai`."""
         for known, endpoint in self._endpoints:
             if known is model or known == model:
                 return endpoint
         from fsra.llm.endpoint import Endpoint
 
-        endpoint = Endpoint(model, self.base_url, self.budget)
+        endpoint = Endpoint(model, base_url or self.base_url, self.budget)
         self.store.prepare()
         endpoint.preflight()
         self._endpoints.append((model, endpoint))

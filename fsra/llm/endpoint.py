@@ -5,6 +5,7 @@ import random
 import threading
 import time
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -101,19 +102,34 @@ class Endpoint:
                 fault = caught
             if fault.filtered:
                 return Reply("", PROMPT_FILTERED), False
-            fatal = fault.billing or fault.denied or fault.overflow
             rejected = fault.rejected(settings)
-            if not fatal and rejected and rejected != "max_completion_tokens":
+            if not fault.fatal and rejected and rejected != "max_completion_tokens":
                 is_format = rejected == "response_format"
                 self._rejected.add(settings[rejected]["type"] if is_format else rejected)
                 continue
             failures += 1
-            # A page in place of JSON is seldom a passing fault.
-            if fatal or not fault.transient or failures >= (4 if fault.status == 200 else ATTEMPTS):
-                raise self._server.explain(fault)
             self._back_off(fault, failures, stop)
 
+    def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        most_input, failures = sum(len(text.encode()) for text in texts), 0
+        while True:
+            with self._budget.reserve(self._model.cost(most_input, 0)) as charge:
+                try:
+                    vectors, tokens = _read_vectors(self._server.embeddings(texts), len(texts))
+                    charge.amount = self._model.cost(tokens or most_input, 0)
+                    return vectors
+                except Fault as caught:
+                    fault = caught
+                    charge.amount = charge.amount if fault.maybe_billed else 0.0
+            failures += 1
+            self._back_off(fault, failures, threading.Event())
+
     def _back_off(self, fault: Fault, failures: int, stop: threading.Event) -> None:
+        """Wait for the next attempt, or raise if another would not help."""
+        # A page in place of JSON is seldom a passing fault.
+        most = 4 if fault.status == 200 else ATTEMPTS
+        if fault.fatal or not fault.transient or failures >= most:
+            raise self._server.explain(fault)
         if fault.retry_after is None:
             pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (failures - 1))
             stop.wait(pause * random.uniform(0.5, 1))
@@ -139,7 +155,7 @@ class Endpoint:
                 body = self._server.chat({"messages": request.messages, **settings})
                 reply, thought = _read(body)
             except Fault as fault:
-                if fault.status in (None, 200, 408, 504):  # the model may have run and been billed
+                if fault.maybe_billed:
                     charge.amount = worst
                 raise
             charge.amount = reply.cost(self._model) if reply.usage else worst
@@ -202,6 +218,19 @@ def _read(body: dict[str, Any]) -> tuple[Reply, bool]:
         raise Fault(200, "a response that holds no reply") from None
     thought = message.get("reasoning") or message.get("reasoning_content") or text
     return Reply(text, finish, usage), bool(thought or usage.get("reasoning_tokens"))
+
+
+def _read_vectors(body: dict[str, Any], count: int) -> tuple[list[list[float]], int]:
+    """The vectors in the order of their texts, and the tokens that were billed."""
+    try:
+        rows = sorted(body["data"], key=lambda row: row.get("index", 0))
+        vectors = [[float(x) for x in row["embedding"]] for row in rows]
+        tokens = int((body.get("usage") or {}).get("prompt_tokens") or 0)
+    except (KeyError, TypeError, ValueError, AttributeError):
+        vectors, tokens = [], 0
+    if len(vectors) != count or not all(0 < math.hypot(*v) < math.inf for v in vectors):
+        raise Fault(200, "a response that lacks a vector for some text")
+    return vectors, tokens
 
 
 def _usage(usage: dict[str, Any]) -> dict[str, int]:

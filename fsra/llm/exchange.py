@@ -47,14 +47,18 @@ def _content(record: Record) -> Record:
 def export(store: Store, target: Path, complete_only: bool = False) -> Outcome:
     """Merge the working cache into one `.jsonl` file, or into a folder of one file a model.
 
-    With `complete_only`, replies that no completely recorded run uses are left behind.
+    With `complete_only`, what no completely recorded run uses is left behind.
     """
     outcome = Outcome()
     working = list(outcome.sound(store.scan()))
-    used = {key for _, record in working for key in record.get("replies", ())}
+    used = {key for _, record in working for key in records.needs(record)}
     files: dict[Path, dict[str, Record]] = {}
     for place, record in working:
-        if complete_only and record["kind"] == "reply" and record["key"] not in used:
+        if (
+            complete_only
+            and record["kind"] in ("reply", "similarity")
+            and record["key"] not in used
+        ):
             continue
         one_file = target.suffix.lower() == ".jsonl"
         file = target if one_file else target / f"{paths.slug(record['model'])}.jsonl"
@@ -92,7 +96,7 @@ def verify(store: Store, *sources: Path) -> Outcome:
             outcome.count(place, record, seen.get(record["key"]))
             seen.setdefault(record["key"], record)
     for record in seen.values():
-        if lost := sum(key not in seen for key in record.get("replies", ())):
+        if lost := sum(key not in seen for key in records.needs(record)):
             outcome.problems.append(f"incomplete: {run_name(record)} lacks {lost} of its replies")
     return outcome
 

@@ -48,6 +48,15 @@ class Fault(Exception):
         return self.status == 413 or self._says(_OVERFLOW)
 
     @property
+    def fatal(self) -> bool:
+        return self.billing or self.denied or self.overflow
+
+    @property
+    def maybe_billed(self) -> bool:
+        """Whether the model may have run all the same."""
+        return self.status in (None, 200, 408, 504)
+
+    @property
     def transient(self) -> bool:
         return self.status in (None, 200, 408, 409, 429) or (self.status or 0) >= 500
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -19,7 +20,7 @@ REFERENCE_MODEL = "smollm2-360m"
 FORMS = ("text", "json", "outlook")
 _KEYS = {
     **dict.fromkeys(("name", "revision", "quantisation", "served_as", "note"), str),
-    **dict.fromkeys(("base_url", "api_key_env", "form", "cutoff"), str),
+    **dict.fromkeys(("base_url", "api_key_env", "form", "cutoff", "embedder"), str),
     **dict.fromkeys(("input_price", "output_price", "cached_input_price", "timeout"), float),
     **dict.fromkeys(("context", "report_tokens", "decision_tokens"), int),
     **dict.fromkeys(("news_chars", "article_chars", "history_chars"), int),
@@ -56,6 +57,7 @@ class Model:
     sampling: Mapping[str, Any] = field(default_factory=lambda: {"temperature": 0, "seed": 6216})
     roles: Mapping[str, Model] = field(default_factory=dict)  # other models for named roles
     note: str = ""
+    embedder: str = ""  # a model at an embeddings endpoint; the default runs in this process
     profile: str = field(default="", compare=False)  # how the user named it, for commands
 
     def __post_init__(self) -> None:
@@ -71,6 +73,18 @@ class Model:
                 raise InputError(f"{self.name}: {key} is {value}. Give zero or more.")
         if self.base_url is not None:
             check_url(self.base_url)
+        if self.cutoff is not None and self.trained_until is None:
+            raise InputError(
+                f'{self.name}: cutoff is {self.cutoff!r}. Write it as "2024-06" or "2024-06-30".'
+            )
+
+    @cached_property
+    def trained_until(self) -> date | None:
+        """The last day that the cut-off may mean. It is a day, a month or a year."""
+        for ending in ("", "-12-31", "-31", "-30", "-29", "-28"):
+            with suppress(ValueError):
+                return date.fromisoformat(f"{self.cutoff}{ending}")
+        return None
 
     @cached_property
     def identity(self) -> dict[str, str]:
@@ -135,6 +149,8 @@ def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> M
 
 def _read(path: Path, profile: str, team: bool = True) -> Model:
     settings = read_settings(path)
+    if isinstance(settings.get("cutoff"), date):
+        settings["cutoff"] = settings["cutoff"].isoformat()[:10]
     check_keys(settings, _KEYS, str(path), "name")
     roles = settings.pop("roles", {})
     check_keys(roles, dict.fromkeys(roles, str), f"{path}, roles")
@@ -144,4 +160,6 @@ def _read(path: Path, profile: str, team: bool = True) -> Model:
         else load_model(other)
         for role, other in (roles.items() if team else ())
     }
+    if is_settings_file(settings.get("embedder")):
+        settings["embedder"] = str(path.parent / settings["embedder"])
     return Model(**settings, roles=members, profile=profile)

@@ -11,12 +11,18 @@ from fsra.errors import CacheError
 from fsra.files import canonical, digest, read_text
 
 FORMAT = 1
-_FIELDS = {
+_FIELDS: dict[str, dict[str, type]] = {
     "reply": {"text": str, "finish_reason": str, "usage": dict, "provenance": dict},
     "run": {"labels": dict, "replies": list},
     "forecast": {"settings": dict, "returns": dict, "rejected": str},
+    "similarity": {"values": list},
 }
 Record = dict[str, Any]
+
+
+def needs(record: Record) -> list[str]:
+    """The keys of the records that a listed run is made of."""
+    return [*record.get("replies", ()), *record.get("similarities", ())]
 
 
 def encode(record: Record) -> str:

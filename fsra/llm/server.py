@@ -4,7 +4,7 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import Any
@@ -80,6 +80,10 @@ class Server:
 
     def chat(self, body: Mapping[str, Any]) -> dict[str, Any]:
         return self._exchange("/chat/completions", {"model": self.name, **body})
+
+    def embeddings(self, texts: Sequence[str]) -> dict[str, Any]:
+        body = {"model": self.name, "input": list(texts), "encoding_format": "float"}
+        return self._exchange("/embeddings", body)
 
     def _models(self, prefix: str = "") -> list[dict[str, Any]]:
         listing = self._exchange(f"{prefix}/models").get("data")

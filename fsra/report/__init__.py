@@ -3,7 +3,9 @@
 from fsra.report.datasets import news_table, splits_tables
 from fsra.report.figures import ends_agree, equity_plot, position_plot, positions_agree, splits_plot
 from fsra.report.graphs import graph_plot, networks_table, removals_table
+from fsra.report.memory import memory_activity_table, memory_table
 from fsra.report.plot import Plot
+from fsra.report.positions import investorbench_table
 from fsra.report.reasoning import SideBySide, case_table, weights_plot, weights_table
 from fsra.report.results import results_table
 from fsra.report.table import Table
@@ -16,6 +18,9 @@ __all__ = [
     "ends_agree",
     "equity_plot",
     "graph_plot",
+    "investorbench_table",
+    "memory_activity_table",
+    "memory_table",
     "networks_table",
     "news_table",
     "position_plot",

@@ -1,20 +1,19 @@
 """Tables about a study's data: its windows, and its news."""
 
-import re
 from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
 from fsra.baselines.rules import Rule
+from fsra.data.coverage import daily_articles, naming, share
 from fsra.data.sheet import read_sheet
-from fsra.market import Article
 from fsra.metrics import total_return
 from fsra.protocol import RELEASED
 from fsra.report import names, printed
 from fsra.report.printed import Row, where
 from fsra.report.table import Table
 from fsra.simulator import simulate
-from fsra.study import Asset, Study, fetch_news
+from fsra.study import Study, fetch_news
 
 # For each study, the paper and number of each table that prints its windows.
 _PRINTED = {"fsra": [("fsra", 2)], "cryptotrade": [("cryptotrade", 1), ("fsra", 8)]}
@@ -76,7 +75,7 @@ def _compared(study: Study, rows: Sequence[Row]) -> list[dict[str, Any]]:
 
 def _quotes(study: Study, symbol: str) -> list[tuple[date, str, float]]:
     sheet = read_sheet(study.file(study.asset(symbol).prices))
-    days = [moment.date() for moment in sheet.moments()]
+    days = [moment.date() for moment in sheet.moments]
     return [
         (day, name, price)
         for name in ("open", "close", "high", "low")
@@ -104,18 +103,6 @@ def _origin(
     return f"{edge} day's {name}" if day == expected else f"{name} of {day}"
 
 
-def naming(asset: Asset) -> re.Pattern[str]:
-    words = "|".join(re.escape(word) for word in (asset.symbol, asset.name) if word)
-    return re.compile(rf"\b({words})\b", re.IGNORECASE)
-
-
-def _share(
-    articles: Sequence[Article], pattern: re.Pattern[str], body: bool = False
-) -> float | None:
-    texts = [f"{a.title} {a.body}" if body else a.title for a in articles]
-    return 100 * sum(bool(pattern.search(text)) for text in texts) / len(texts) if texts else None
-
-
 def news_table(study: Study) -> Table:
     """How many decisions have news, and how much of an asset's news names it or another asset."""
     records = []
@@ -123,15 +110,10 @@ def news_table(study: Study) -> Table:
         market = study.market(symbol)
         fetch_news(market, list(asset.windows.values()))
         for name, window in asset.windows.items():
-            daily = [
-                list(
-                    {
-                        article.title: article for article in market.view(market.days[i]).news[::-1]
-                    }.values()
-                )
-                for i in market.span(window)
-            ]
+            daily = daily_articles(market, window)
             articles = [article for day in daily for article in day]
+            texts = [f"{article.title} {article.body}" for article in articles]
+            titles = [article.title or article.body for article in articles]
             record = {
                 "data": names.data_label(study),
                 "asset": symbol,
@@ -142,9 +124,10 @@ def news_table(study: Study) -> Table:
                 "days_without_news": daily.count([]),
                 "articles_a_day": len(articles) / len(daily),
             }
-            record["articles_naming_it"] = _share(articles, naming(asset), body=True)
+            record["articles_naming_it"] = share(texts, naming(symbol, asset.name))
             for other in study.assets.values():
-                record[f"titles_naming_{other.symbol}"] = _share(articles, naming(other))
+                pattern = naming(other.symbol, other.name)
+                record[f"titles_naming_{other.symbol}"] = share(titles, pattern)
             records.append(record)
     note = (
         "Shares are percentages of each day's distinct articles. A text names an asset if it has "

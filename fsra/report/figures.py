@@ -24,8 +24,7 @@ _DASHES = ((4, 1.5), (1, 1), (5, 1.2, 1, 1.2), (2.5, 2.5))
 
 
 def line_name(labels: Labels) -> str:
-    name = names.strategy_name(labels.strategy, labels.variant)
-    return f"{name} ({labels.model})" if labels.model else name
+    return names.run_name(labels).replace(", long short", "")
 
 
 def line_id(run: Run, what: str) -> str:
@@ -63,6 +62,7 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
     windows = {item.labels.regime: item.labels for item in results}
     protocols = " and ".join(dict.fromkeys(item.labels.protocol for item in results))
     styles, handles = _styles(results.runs), {}
+    low = -100 if any(d.target for run in results.runs for d in run.decisions) else 0
     lanes = 0.2 * max(len(styles), 3)
     title = names.titled(f"{asset}, {study.title}: {protocols} protocol", study)
     with canvas(title, 3.5 + 1.3 * lanes) as figure:
@@ -75,13 +75,13 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
                 name, days = line_name(run.labels), [entry.day for entry in run.entries]
                 gains = [100 * (e.net_worth / run.entries[0].net_worth - 1) for e in run.entries]
                 (handles[name],) = top.plot(days, gains, gid=line_id(run, "return"), **styles[name])
-                _draw_lane(bottom, run, list(styles).index(name), styles[name]["color"])
+                _draw_lane(bottom, run, list(styles).index(name), styles[name]["color"], low)
             lacking = f"\n{len(own.missing)} not recorded" if own.missing else ""
             top.set_title(f"{regime.capitalize()}, from {labels.start}{lacking}")
             if not own.runs:
                 top.set_yticks([])
             bottom.set(xlim=(as_day(labels.start), as_day(labels.end)), yticks=[])
-            bottom.set(ylim=(-max(len(styles), 1), 0), xlabel=f"Share held in {asset}, 0 to 100%")
+            bottom.set(ylim=(-max(len(styles), 1), 0), xlabel=f"Held in {asset}, {low} to 100%")
             _dates(bottom)
         grid[0, 0].set_ylabel("Return (%)")
         short = [name.partition(" (")[0].split(", ")[-1] for name in styles]
@@ -95,15 +95,16 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
     return Plot(f"{study.name}_{kind}_{asset}_equity", figure)
 
 
-def _draw_lane(axes: Any, run: Run, lane: int, colour: str) -> None:
+def _draw_lane(axes: Any, run: Run, lane: int, colour: str, low: int) -> None:
     """A run's position in a strip of its own, since many in one frame cannot be told apart."""
     from matplotlib.dates import date2num
     from matplotlib.transforms import Affine2D
 
     days = date2num([entry.day for entry in run.entries])
     held = [100 * entry.exposure for entry in run.entries]
-    strip = {"transform": Affine2D().scale(1, 0.008).translate(0, -1 - lane) + axes.transData}
-    axes.fill_between(days, 100, color="#F0F0F0", linewidth=0, **strip)
+    fitted = Affine2D().translate(0, -low).scale(1, 0.8 / (100 - low)).translate(0, -1 - lane)
+    strip = {"transform": fitted + axes.transData}
+    axes.fill_between(days, low, 100, color="#F0F0F0", linewidth=0, **strip)
     axes.fill_between(days, held, step="post", color=colour, alpha=0.45, linewidth=0, **strip)
     line = {"drawstyle": "steps-post", "color": colour, "linewidth": 0.6}
     axes.plot(days, held, gid=line_id(run, "position"), **line, **strip)
@@ -142,7 +143,7 @@ def position_plot(results: Results, study: Study, number: int | None = None) -> 
             labels, market = item.labels, study.market(item.labels.asset)
             shown = slice(market.index(labels.start), market.index(labels.end) + 1)
             days, prices = market.days[shown], market.prices[shown]
-            axes.plot(days, prices, color="black", label="Open", gid="price")
+            axes.plot(days, prices, color="black", label=market.timing.capitalize(), gid="price")
             lacking = ": not recorded" if isinstance(item, Missing) else ""
             axes.set(
                 title=f"{line_name(labels)}, from {labels.start}{lacking}",
@@ -181,13 +182,15 @@ def _draw_trades(axes: Any, run: Run) -> None:
         label="Position",
         gid=line_id(run, "position"),
     )
-    right.set(ylim=(-4, 106), ylabel=f"Held in {run.labels.asset} (%)")
+    right.set(
+        ylim=(-106 if min(run.positions) < 0 else -4, 106), ylabel=f"Held in {run.labels.asset} (%)"
+    )
     right.grid(False)
     right.spines.right.set_visible(True)
 
 
 def splits_plot(study: Study) -> Plot:
-    """Each asset's opening price, with its windows shaded."""
+    """Each asset's price, with its windows shaded."""
     title = names.titled(f"Windows of the study: {study.title}", study)
     with canvas(title, 0.9 + 1.6 * len(study.assets)) as figure:
         grid = figure.subplots(len(study.assets), sharex=True, squeeze=False)
@@ -208,6 +211,6 @@ def splits_plot(study: Study) -> Plot:
                 )
                 ends = [market.prices[market.index(day)] for day in window]
                 axes.plot(window, ends, "o", color=colour, markersize=3, gid=f"{symbol} {regime}")
-            axes.set_ylabel(f"{symbol} open (USD)")
+            axes.set_ylabel(f"{symbol} {market.timing} (USD)")
         figure.legend(handles.values(), handles, loc="outside lower center", ncols=4)
     return Plot(f"{study.name}_splits", figure)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fsra.agents.catalog import VARIANTS, load_agent
+from fsra.agents.catalog import VARIANTS, load_graph
 from fsra.agents.graph import Agent, levels
 from fsra.baselines.forecasters import NETWORKS, TRAINING
 from fsra.report import names
@@ -77,7 +77,7 @@ def removals_table(agent: str) -> Table:
     records = []
     for variant in VARIANTS[agent]:
         for protocol in ("described", "released"):
-            full, less = load_agent(agent, protocol), load_agent(f"{agent}:{variant}", protocol)
+            full, less = (load_graph(agent, v, protocol) for v in ("full", variant))
             trader = full.trader.name
             unread = [name for name in full.trader.inputs if name not in less.trader.inputs]
             behind = full.upstream(trader) - less.upstream(trader) - set(unread)

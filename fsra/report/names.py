@@ -1,5 +1,8 @@
 """How strategies, variants and studies are named in tables and figures."""
 
+from collections.abc import Iterable
+
+from fsra.run import Labels, Run
 from fsra.study import Study
 
 STRATEGIES = {
@@ -16,6 +19,7 @@ STRATEGIES = {
     "single_llm": "Single LLM",
     "cryptotrade": "CryptoTrade",
     "fs_reasoning": "FS-ReasoningAgent",
+    "investorbench": "Memory agent",
     "news_only": "News alone",
     "news_split": "Facts and opinions apart",
 }
@@ -23,7 +27,38 @@ STRATEGIES = {
 
 def strategy_name(strategy: str, variant: str = "") -> str:
     name = STRATEGIES.get(strategy, strategy)
-    return name if variant in ("", "full") else f"{name}, {variant.replace('_', ' ')}"
+    return (
+        name
+        if variant in ("", "full")
+        else f"{name}, {variant.replace('_', ' ').replace('+', ', ')}"
+    )
+
+
+def run_name(labels: Labels) -> str:
+    name = strategy_name(labels.strategy, labels.variant)
+    who = ", ".join(
+        filter(None, (labels.model, f"repeat {labels.repeat + 1}" * bool(labels.repeat)))
+    )
+    return f"{name} ({who})" if who else name
+
+
+def window_name(run: Run) -> str:
+    labels = run.labels
+    where = " ".join(filter(None, (labels.asset, labels.regime)))
+    return f"{where}, {labels.start} to {labels.end}" + " (synthetic data)" * run.synthetic
+
+
+def run_data(run: Run) -> str:
+    return "synthetic" if run.synthetic else run.labels.study
+
+
+def asset_name(study: Study, symbol: str) -> str:
+    name = study.asset(symbol).name
+    return f"{name} ({symbol})" if name else symbol
+
+
+def asset_notes(study: Study, symbols: Iterable[str]) -> list[str]:
+    return [f"{symbol}: {note}" for symbol in symbols if (note := study.asset(symbol).note)]
 
 
 def data_label(study: Study) -> str:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import base64
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -66,7 +68,7 @@ class Plot:
         for axes in self.figure.axes:
             for line in axes.lines:
                 drawn[line.get_gid() or ""] = np.asarray(line.get_ydata(), dtype=float).tolist()
-            for bar in (bar for bars in axes.containers for bar in bars):
+            for bar in (bar for bars in axes.containers for bar in bars if bar.get_gid()):
                 drawn.setdefault(bar.get_gid() or "", []).append(float(bar.get_width()))
         return {name: values for name, values in drawn.items() if name}
 
@@ -84,6 +86,10 @@ class Plot:
 
     def _repr_png_(self) -> bytes:
         return self._render("png", 110)
+
+    def to_html(self) -> str:
+        image = base64.b64encode(self._repr_png_()).decode()
+        return f'<img alt="{escape(repr(self))}" src="data:image/png;base64,{image}">'
 
     def __repr__(self) -> str:
         # nbval skips images but compares this text, so a changed number in a plot fails it.

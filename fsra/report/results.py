@@ -43,8 +43,12 @@ def our_records(results: Results) -> list[dict[str, Any]]:
         record |= {"source": item.source, **item.metrics}
         if item.calls and (full := results.select(**{**labels, "variant": "full"}).runs):
             record["days_changed"] = item.days_changed(full[0])
-        records.append({**record, "note": item.note})
+        records.append({**record, **cutoff_flag(item), "note": item.note})
     return records
+
+
+def cutoff_flag(run: Run) -> dict[str, str]:
+    return {"cutoff": run.cutoff} if run.calls else {}
 
 
 def decreases(records: Sequence[Row]) -> list[dict[str, Any]]:
@@ -89,13 +93,14 @@ def results_table(results: Results, study: Study, asset: str, kind: str = "main"
     head = {"data": names.data_label(study), "asset": asset}
     order = dict.fromkeys(("asset", *_KEY, "protocol", "repeat", "source"))
     records = [{**head, **order, **record} for record in [*ours, *theirs]]
-    notes = [*layout.notes(), *model_notes(results.runs)]
+    notes = [*layout.notes(), *names.asset_notes(study, [asset]), *model_notes(results.runs)]
     return Table(name, names.titled(title, study), records, layout.columns(), rows, notes)
 
 
 def model_notes(runs: Sequence[Run]) -> list[str]:
     models = {call.request.model.name: call.request.model for run in runs for call in run.calls}
     notes = [f"{name} is {model.note}." for name, model in models.items() if model.note]
+    notes += dict.fromkeys(run.cutoff_warning for run in runs if run.cutoff_warning)
     if withheld := sum(run.metrics["withheld"] for run in runs):
         notes.append(f"{withheld} replies were empty, refused or filtered.")
     return notes

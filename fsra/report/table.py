@@ -38,7 +38,9 @@ _TEX = {
     "×": r"$\times$",
 }
 _MARKS = {"best": ("<b>{}</b>", r"\textbf{{{}}}"), "second": ("<u>{}</u>", r"\underline{{{}}}")}
-_NUMERIC = re.compile(r"[-+]?\d[\d.,%/± ]*(\(.*\))?|not recorded|undefined|")
+_NUMERIC = re.compile(
+    r"[-+~]?\d[\d.,%/± ]*([(\[].*[)\]])?|not recorded|undefined|never ahead|above 10|"
+)
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -63,17 +65,17 @@ def tex(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", "".join(map(_tex_char, " ".join(text.split()))))
 
 
-def as_text(value: Any, decimals: int = 2) -> str:
+def as_text(value: Any, decimals: int | None = 2) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:z.{decimals}f}" if isinstance(value, float) else str(value)
+    return f"{value:z.{decimals}f}" if isinstance(value, float) and decimals else str(value)
 
 
-def _csv_cell(value: Any) -> str:
+def _csv_cell(value: Any, decimals: int | None = 4) -> str:
     is_formula = isinstance(value, str) and _FORMULA.match(value)
-    return f"'{value}" if is_formula else as_text(value, 4)
+    return f"'{value}" if is_formula else as_text(value, decimals)
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,10 +97,11 @@ class Table:
         records: Iterable[Mapping[str, Any]],
         notes: Sequence[str] = (),
         hide: Sequence[str] = ("data",),
+        last: str = "",
     ) -> Table:
-        """A table that shows its records as they are."""
+        """A table that shows its records as they are. The key `last` is shown at the right."""
         records = list(records)
-        keys = [key for key in _keys(records) if key not in hide]
+        keys = sorted((key for key in _keys(records) if key not in hide), key=last.__eq__)
         rows = [[Cell(as_text(record.get(key))) for key in keys] for record in records]
         columns = [("", key[:1].upper() + key[1:].replace("_", " ")) for key in keys]
         return cls(name, caption, records, columns, rows, notes)
@@ -120,11 +123,14 @@ class Table:
     def _numeric(self) -> list[bool]:
         return [all(map(_NUMERIC.fullmatch, texts)) for texts in self._columns()]
 
-    def to_csv(self) -> str:
+    def to_csv(self, decimals: int | None = 4) -> str:
+        """With None, numbers are not rounded."""
         out, keys = io.StringIO(), _keys(self.records)
         writer = csv.writer(out, lineterminator="\n")
         writer.writerow(map(_csv_cell, keys))
-        writer.writerows([_csv_cell(record.get(key)) for key in keys] for record in self.records)
+        writer.writerows(
+            [_csv_cell(record.get(key), decimals) for key in keys] for record in self.records
+        )
         return out.getvalue()
 
     def to_html(self) -> str:

@@ -1,0 +1,1 @@
+"""InvestorBench's agent: perception, a layered memory and one deciding model."""

@@ -1,0 +1,56 @@
+"""Whether a window's news is there, and whether it is about the asset."""
+
+import re
+import warnings
+from collections.abc import Sequence
+
+from fsra.errors import DataWarning
+from fsra.market import UNNAMED, Article, Market, View, Window
+
+RARELY = 25  # percent of articles
+COINS = {"BTC": "Bitcoin", "ETH": "Ethereum", "SOL": "Solana"}
+
+
+def base_symbol(symbol: str) -> str:
+    """BTC for BTC-USD."""
+    return re.sub(r"[-/]?USDT?$", "", symbol.upper()) or symbol
+
+
+def naming(symbol: str, name: str = "") -> re.Pattern[str]:
+    """Finds an asset's symbol or name as a word."""
+    base = base_symbol(symbol)
+    words = filter(None, (name or COINS.get(base), symbol, base))
+    return re.compile(rf"(?<!\w)({'|'.join(map(re.escape, words))})(?!\w)", re.IGNORECASE)
+
+
+def daily_articles(market: Market, window: Window) -> list[list[Article]]:
+    """For each decision, the first article of each title."""
+    days = (View(market, i).news for i in market.span(window))
+    return [list({a.title or a.body: a for a in day[::-1]}.values()) for day in days]
+
+
+def share(texts: Sequence[str], pattern: re.Pattern[str]) -> float | None:
+    return 100 * sum(bool(pattern.search(text)) for text in texts) / len(texts) if texts else None
+
+
+def warn_of_news(market: Market, window: Window) -> None:
+    for problem in _problems(market, window):
+        warnings.warn(problem, DataWarning, stacklevel=1)  # from one place, so each shows once
+
+
+def _problems(market: Market, window: Window) -> list[str]:
+    daily, problems = daily_articles(market, window), []
+    if quiet := [
+        market.days[i] for i, own in zip(market.span(window), daily, strict=True) if not own
+    ]:
+        problems.append(
+            f"{market.asset}: {len(quiet)} of {len(daily)} days had no news, first {quiet[0]}."
+        )
+    texts = [f"{article.title} {article.body}" for day in daily for article in day]
+    named = share(texts, naming(market.asset, market.name))
+    if named is not None and named < RARELY and (market.asset != UNNAMED or market.name):
+        problems.append(
+            f"Only {named:.0f}% of the {len(texts)} articles from {window.start} name "
+            f"{market.name or market.asset}. Check that they are about it, or give its full name."
+        )
+    return problems

@@ -1,0 +1,25 @@
+"""The most that is read. Larger input is refused before it is parsed."""
+
+from fsra.errors import InputError
+
+LIMITS = {
+    "rows": 200_000,  # of prices or statistics
+    "columns": 1_000,
+    "cells": 10_000_000,
+    "articles": 1_000_000,
+    "characters": 1_000_000,  # of one article or filing
+    "files": 50_000,  # in a folder of daily files
+}
+
+
+def check(count: int, what: str, where: object) -> None:
+    if count > LIMITS[what]:
+        raise InputError(
+            f"{where} has more than {LIMITS[what]:,} {what}, which is the limit. Give only what "
+            "the study needs."
+        )
+
+
+def check_table(rows: int, columns: int, where: object, row_is: str = "rows") -> None:
+    for count, what in ((rows, row_is), (columns, "columns"), (rows * columns, "cells")):
+        check(count, what, where)

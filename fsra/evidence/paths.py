@@ -1,0 +1,109 @@
+"""The ledger on many price paths at once, with the positions held. Days are the first axis."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fsra.errors import InputError, NotRecorded
+from fsra.protocol import Costs
+from fsra.run import Missing, Run
+from fsra.simulator import CAPITAL
+
+Floats = NDArray[np.float64]
+
+
+class Paths(NamedTuple):
+    prices: Floats  # N + 1 days
+    worth: Floats  # N + 1 days
+    positions: Floats  # N days
+
+    @classmethod
+    def of(cls, run: Run) -> "Paths":
+        worth = [entry.net_worth for entry in recorded(run).entries]
+        return cls(np.array(run.prices), np.array(worth), np.array(run.positions))
+
+    @property
+    def moves(self) -> Floats:
+        return self.prices[1:] / self.prices[:-1] - 1
+
+    @property
+    def returns(self) -> Floats:
+        return self.worth[1:] / self.worth[:-1] - 1
+
+    @property
+    def total(self) -> Floats:
+        """In percent, like the next two."""
+        return 100 * (self.worth[-1] / self.worth[0] - 1)
+
+    @property
+    def exposure(self) -> Floats:
+        """What the mean position earns if it is held throughout, free of charge."""
+        return compounded(self.positions.mean(axis=0) * self.moves)
+
+    @property
+    def before_fees(self) -> Floats:
+        return compounded(self.positions * self.moves)
+
+
+def recorded(run: Run | Missing) -> Run:
+    if isinstance(run, Missing):
+        raise NotRecorded(str(run))
+    if not isinstance(run, Run):
+        raise InputError(f"A {type(run).__name__} is not a run. Pick one, as in results.one(...).")
+    return run
+
+
+def compounded(returns: Floats) -> Floats:
+    return 100 * (np.prod(1 + returns, axis=0) - 1)
+
+
+def orders(run: Run) -> tuple[Floats, list[bool]]:
+    """A run's actions, and for each whether it is a target position."""
+    return np.array([e.action for e in run.entries[:-1]]), [d.target for d in run.decisions]
+
+
+def replay(
+    prices: Floats, actions: Floats, costs: Costs, targets: ArrayLike = False, fee: Any = None
+) -> Paths:
+    """`simulator.fill` and `rebalance` for arrays. A NaN action is no trade.
+
+    Prices and actions broadcast after their first axis, and so does `fee`, which overrides.
+    """
+    fee = costs.fee if fee is None else fee
+    shape = np.broadcast_shapes(prices.shape[1:], actions.shape[1:], np.shape(fee))
+    worth, positions = np.full((len(prices), *shape), CAPITAL), np.empty((len(actions), *shape))
+    cash = held = worth[0] / 2
+    for day, target in enumerate(np.broadcast_to(targets, len(actions))):
+        trade = _rebalance if target else _fill
+        done, *after = trade(
+            actions[day], cash, held, fee, costs.gas * prices[day], costs.overdraft
+        )
+        cash, held = np.where(done, after[0], cash), np.where(done, after[1], held)
+        positions[day] = held / (cash + held)
+        held = held * (prices[day + 1] / prices[day])
+        worth[day + 1] = cash + held
+    return Paths(prices, worth, positions)
+
+
+def _fill(action: Any, cash: Any, held: Any, fee: Any, gas: Any, overdraft: bool) -> list[Any]:
+    """Whether there is a trade, then the cash and the value held after it."""
+    buys = action > 0
+    value = action * np.where(buys, cash, -held)
+    cost, change = fee * value + gas, np.where(buys, value, -value)
+    from_cash = cost if overdraft else cost * ~buys
+    done = (value > 0) & (overdraft | (cost <= value))
+    return [done, cash - change - from_cash, held + change - (cost - from_cash)]
+
+
+def _rebalance(target: Any, cash: Any, held: Any, fee: Any, gas: Any, _: bool) -> list[Any]:
+    worth = cash + held
+    done, left = np.abs(target * worth - held) > 1e-9 * np.abs(worth), worth - gas
+    target = np.where(left <= fee * np.abs(held), 0.0, target)
+    gap = target * left - held
+    after = left - fee * np.abs(gap) / (1 + np.copysign(fee, gap) * target)
+    return [done & (gap != 0), (1 - target) * after, target * after]
+
+
+def buy_and_hold(prices: Floats, costs: Costs, fee: Any = None) -> Paths:
+    return replay(prices, np.eye(1, len(prices) - 1)[0], costs, fee=fee)

@@ -1,0 +1,76 @@
+"""Whether a model remembers prices that no prompt has shown it."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from fsra.llm.request import Reply
+from fsra.report import names
+from fsra.report.results import NOT_RECORDED, cutoff_flag, model_notes
+from fsra.report.table import Table
+from fsra.run import Missing, Results, Run
+from fsra.study import Study
+
+CLOSE = 10  # percent
+_NUMBER = r"\$? ?(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?(?:e[+-]?\d+)?)(k\b)?"
+_PRICE = re.compile(
+    rf'price["*]*\s*[:=]\s*"?{_NUMBER}(?=\s*(?:["}}a-z]|,\s*"|\.?$))', re.IGNORECASE
+)
+
+
+def read_price(reply: Reply) -> float | None:
+    """The number labelled as the price, or one that is the whole reply."""
+    text = reply.answer
+    if reply.finish_reason == "length":  # the last number may have lost digits
+        text = re.sub(r"(?<![\d.,])[\d.,]+$", "", text)
+    found = _PRICE.search(text) or re.fullmatch(_NUMBER, text)
+    price = float(found[1].replace(",", "")) * (1000 if found[2] else 1) if found else 0
+    return price if 0 < price < math.inf else None
+
+
+def _scored(run: Run) -> dict[str, Any]:
+    from scipy.stats import spearmanr
+
+    answers = zip(map(read_price, (call.reply for call in run.calls)), run.prices, strict=False)
+    pairs = np.array([pair for pair in answers if pair[0]]).reshape(-1, 2)
+    record = {
+        "source": run.source,
+        **cutoff_flag(run),
+        "asked": len(run.calls),
+        "answered": len(pairs),
+    }
+    if not len(pairs):
+        return {**record, "reading": "it gives no prices"}
+    errors = 100 * np.abs(pairs[:, 0] / pairs[:, 1] - 1)
+    varies = len(pairs) > 2 and np.ptp(pairs, axis=0).all()
+    correlation = float(spearmanr(*pairs.T).statistic) if varies else math.nan
+    reading = "it knows the level and the path" if correlation > 0.5 else "it knows the level"
+    return {
+        **record,
+        "median_error": float(np.median(errors)),
+        f"within_{CLOSE}_percent": int(np.sum(errors <= CLOSE)),
+        "rank_correlation": correlation,
+        "reading": reading if np.median(errors) <= CLOSE else "no sign of recall",
+    }
+
+
+def recall_table(results: Results, study: Study) -> Table:
+    """Scores the runs of the strategy `recall_probe`, which asks for each day's price."""
+    records = [
+        {"data": names.data_label(study)}
+        | {key: getattr(item.labels, key) for key in ("asset", "regime", "model")}
+        | (
+            {"source": NOT_RECORDED, "reading": item.command}
+            if isinstance(item, Missing)
+            else _scored(item)
+        )
+        for item in results.select(strategy="recall_probe")
+    ]
+    note = (
+        "The model is given only the asset and the date. Errors are in percent. A model that fails "
+        "here may still remember events, so this can show contamination but never rule it out."
+    )
+    title, notes = names.titled("Recall of prices", study), [note, *model_notes(results.runs)]
+    return Table.plain(f"{study.name}_recall", title, records, notes, last="reading")

@@ -1,0 +1,142 @@
+"""Walk forward: every rolling window of an asset's history, not just the chosen ones."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from fsra.baselines.rules import Rule, choices
+from fsra.baselines.signals import rule_actions
+from fsra.errors import InputError
+from fsra.evidence.paths import Floats, buy_and_hold, replay
+from fsra.evidence.rolling import Rolling
+from fsra.experiment import RULES, Pair, StrategyLike
+from fsra.lab import Lab, listed
+from fsra.llm.estimate import Estimate
+from fsra.market import Market, Window, as_day
+from fsra.protocol import Costs
+from fsra.report import names
+from fsra.run import Run
+from fsra.setting import Setting
+from fsra.study import Study
+
+Strategies = StrategyLike | Iterable[StrategyLike]
+
+
+def _is_rule(strategy: Any) -> bool:
+    return isinstance(strategy, str) and strategy.partition(":")[0] in RULES
+
+
+@dataclass(frozen=True, eq=False)
+class WalkForward:
+    """Windows of `days` decisions that start every `step` days, between `start` and `end`.
+
+    Parameters are chosen on the `validation` days before each window. An agent makes its calls in
+    every window, so give it a long step, and dates that have news.
+    """
+
+    lab: Lab
+    asset: str
+    days: int = 50
+    step: int = 1
+    start: date | str | None = None
+    end: date | str | None = None
+    validation: int = 60
+    study: Study | None = None
+
+    @cached_property
+    def _study(self) -> Study:
+        return self.study or self.lab.study
+
+    @cached_property
+    def _market(self) -> Market:
+        long = self._study.history(self.asset)
+        usable = {day: p for day, p in zip(long.days, long.prices, strict=True) if p > 0}
+        return replace(long, days=list(usable), prices=list(usable.values()), allow_gaps=True)
+
+    @cached_property
+    def _costs(self) -> Costs:
+        return self._study.costs or self.lab.protocol.costs
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        """The position of each window's first day."""
+        if min(self.days, self.step, self.validation + 1) < 1:
+            raise InputError("Give 1 or more as the days and the step, and 0 or more to validate.")
+        days = self._market.days
+        start, end = as_day(self.start or date.min), as_day(self.end or date.max)
+        firsts = range(self.validation, len(days) - self.days)
+        found = [i for i in firsts if start <= days[i] and days[i + self.days] <= end]
+        if not found:
+            raise InputError(
+                f"{self.asset} has no {self.days} days with {self.validation} before them in the "
+                "dates given. Give longer prices (`history` in a study), or fewer days."
+            )
+        return found[:: self.step]
+
+    def _windows(self, values: Any, length: int, back: int = 0) -> Floats:
+        """Of shape (length, windows)."""
+        return sliding_window_view(values, length)[np.array(self._firsts) - back].T
+
+    def _totals(self, rule: Rule, days: int, back: int = 0) -> Floats:
+        history = np.array(self._market.prices)
+        prices = self._windows(history, days + 1, back)
+        if rule.name == "buy_and_hold":
+            actions = rule_actions(rule, prices[:-1])
+        else:
+            actions = self._windows(rule_actions(rule, history), days, back)
+        return replay(prices, actions, self._costs, rule.long_short).total
+
+    def _rule(self, spec: str) -> list[float]:
+        rule, grid = choices(spec, self.lab.protocol, self._study.rule_windows)
+        if not (grid and self.validation):
+            return self._totals(rule, self.days).tolist()
+        earlier = np.round([self._totals(r, self.validation, self.validation) for r in grid], 9)
+        later = np.array([self._totals(candidate, self.days) for candidate in grid])
+        return np.take_along_axis(later, earlier.argmax(axis=0)[None], 0)[0].tolist()
+
+    def _pairs(self, strategies: Strategies) -> list[Pair]:
+        days, others = self._market.days, [s for s in listed(strategies) if not _is_rule(s)]
+        settings = [
+            Setting(
+                self._market,
+                Window(days[i], days[i + self.days]),
+                self.lab.protocol,
+                self._costs,
+                Window(days[i - self.validation], days[i]) if self.validation else None,
+            )
+            for i in (self._firsts if others else ())
+        ]
+        return [(strategy, setting) for strategy in others for setting in settings]
+
+    def estimate(self, strategies: Strategies) -> Estimate:
+        """The calls, tokens and cost of the same `run`. Nothing is sent."""
+        return self.lab.estimate_pairs(self._pairs(strategies))
+
+    def run(self, strategies: Strategies = RULES) -> Rolling:
+        """Rules, agents and functions alike. A live lab first prints its estimate."""
+        pairs, starts = self._pairs(strategies), [self._market.days[i] for i in self._firsts]
+        if pairs and self.lab.client.live:
+            print(self.lab.estimate_pairs(pairs), file=sys.stderr, flush=True)
+        returns = {
+            names.strategy_name(*spec.split(":")): dict(zip(starts, self._rule(spec), strict=True))
+            for spec in filter(_is_rule, listed(strategies))
+        }
+        results = self.lab.run_pairs(pairs)
+        for item in results:
+            own = returns.setdefault(names.run_name(item.labels), {})
+            if isinstance(item, Run):
+                own[item.entries[0].day] = item.metrics["total_return"]
+        prices = self._windows(np.array(self._market.prices), self.days + 1)
+        trend, held = 100 * (prices[-1] / prices[0] - 1), buy_and_hold(prices, self._costs).total
+        separate = -(-len(starts) // -(-self.days // self.step))
+        return Rolling(
+            self._study, self.asset, self.days, starts, separate, trend, held, returns, results.runs
+        )

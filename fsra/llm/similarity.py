@@ -1,0 +1,99 @@
+"""Cosine similarities of texts. They are recorded, so that replay needs no embedding model."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from fsra import paths
+from fsra.errors import ModelError
+from fsra.files import digest
+from fsra.llm.client import Batch
+from fsra.llm.estimate import Planned
+from fsra.llm.profile import Model, load_model
+from fsra.llm.request import CHARS_PER_TOKEN
+
+LOCAL = "Xenova/all-MiniLM-L6-v2"
+LONGEST = 8000  # characters that are embedded: no token is shorter than one
+AT_ONCE = 32
+
+
+def embedder_of(model: Model) -> Model:
+    return load_model(model.embedder or LOCAL)
+
+
+@cache
+def local_model() -> Any:
+    """The default embedder, downloaded from Hugging Face the first time."""
+    try:
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
+    except ImportError:
+        raise ModelError(
+            "A live run of the memory agent needs embeddings. Run `pip install fastembed`, or "
+            "name a model at an OpenAI-compatible endpoint with --embedder."
+        ) from None
+    TextEmbedding.add_custom_model(LOCAL, PoolingType.MEAN, True, ModelSource(hf=LOCAL), dim=384)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return TextEmbedding(LOCAL, cache_dir=str(paths.downloads() / "embeddings"), threads=1)
+    except (ValueError, OSError) as error:
+        raise ModelError(
+            f"Cannot get {LOCAL} from Hugging Face ({error}). Check the connection, or name a "
+            "model at an OpenAI-compatible endpoint with --embedder."
+        ) from None
+
+
+class Similarities:
+    """Answers from the store and, in a live run, embeds what is not there."""
+
+    def __init__(self, batch: Batch, embedder: Model) -> None:
+        self._batch, self._embedder = batch, embedder
+        self._vectors: dict[str, list[float]] = {}
+        self.used: set[str] = set()  # the keys of the records
+
+    def between(self, text: str, others: Sequence[str]) -> list[float] | None:
+        """The similarity of `text` to each of the others, or None if a replay lacks it."""
+        if not others:
+            return []
+        texts, client = [t[:LONGEST] for t in (text, *others)], self._batch.client
+        key = digest(["similarity", self._embedder.identity, texts])
+        record = client.store.get(key)
+        if record is None and self._batch.dry_run:
+            self._plan(key, texts)
+            return [0.0] * len(others)
+        if record is None and client.live:
+            first, *rest = self._embedded(texts)
+            # Adding zero turns -0.0 into 0.0.
+            values = [round(math.fsum(map(float.__mul__, first, v)), 4) + 0.0 for v in rest]
+            head = {"kind": "similarity", "key": key, "model": self._embedder.name}
+            record = client.store.add({**head, "values": values})
+        if record is None:
+            return None
+        self.used.add(key)
+        return list(record["values"])
+
+    def _fresh(self, texts: Sequence[str]) -> list[str]:
+        return [text for text in dict.fromkeys(texts) if text not in self._vectors]
+
+    def _plan(self, key: str, texts: Sequence[str]) -> None:
+        if self._embedder.name != LOCAL and (fresh := self._fresh(texts)):
+            self._vectors |= {text: [] for text in fresh}
+            tokens = sum(map(len, fresh)) // CHARS_PER_TOKEN
+            cost = self._embedder.cost(tokens, 0)
+            self._batch.planned.append(Planned(key, tokens, 0, cost, cost))
+
+    def _embedded(self, texts: Sequence[str]) -> list[list[float]]:
+        """Vectors of length one."""
+        embedder, fresh = self._embedder, self._fresh(texts)
+        for start in range(0, len(fresh), AT_ONCE):
+            some = fresh[start : start + AT_ONCE]
+            if embedder.name == LOCAL:
+                vectors = [vector.tolist() for vector in local_model().embed(some)]
+            else:
+                vectors = self._batch.client.endpoint(embedder, embedder.base_url).embed(some)
+            for text, vector in zip(some, vectors, strict=True):
+                length = math.hypot(*vector)
+                self._vectors[text] = [x / length for x in vector]
+        return [self._vectors[text] for text in texts]

@@ -1,0 +1,156 @@
+"""The real yfinance and gnews, each pointed at a stand-in on loopback."""
+
+import json
+import re
+from datetime import UTC, date, datetime, timedelta
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from helpers import FIXTURES
+
+import fsra
+from fsra.cli import main
+from fsra.collect import collect
+from fsra.collect.chain import read_chain_export
+from fsra.errors import DataUnavailable, DataWarning, InputError
+
+DAYS = [date(2023, 12, 1) + timedelta(days=n) for n in range(110)]
+ARGUMENTS = "BTC-USD", "2024-03-01", "2024-03-05"
+
+
+def chart(symbol):
+    if symbol != "BTC-USD":
+        return {"chart": {"result": None, "error": {"code": "Not Found", "description": "No data"}}}
+    stamps = [int(datetime(*day.timetuple()[:3], tzinfo=UTC).timestamp()) for day in DAYS]
+    opens = [100.123456 + n for n in range(len(DAYS))]
+    closes = [price + 1 for price in opens]
+    quote = {
+        "open": opens,
+        "high": closes,
+        "low": opens,
+        "close": closes,
+        "volume": [1] * len(DAYS),
+    }
+    period = {"timezone": "UTC", "start": stamps[-1], "end": stamps[-1] + 86340, "gmtoffset": 0}
+    meta = {"currency": "USD", "instrumentType": "CRYPTOCURRENCY", "exchangeTimezoneName": "UTC"}
+    meta |= {"currentTradingPeriod": dict.fromkeys(("pre", "regular", "post"), period)}
+    meta |= {"priceHint": 2, "validRanges": ["1d", "max"]}
+    indicators = {"quote": [quote], "adjclose": [{"adjclose": closes}]}
+    result = {"meta": meta, "timestamp": stamps, "indicators": indicators}
+    return {"chart": {"result": [result], "error": None}}
+
+
+def feed(day, root):
+    items = "".join(
+        f"<item><title>Bitcoin on {day}, at {site}</title><link>{root}/page</link>"
+        f"<pubDate>{day:%a, %d %b %Y} {hour}:00:00 GMT</pubDate>"
+        f'<source url="https://{site}">S</source></item>'
+        for site, hour in (("www.bloomberg.com", "08"), ("crypto.news", "15"), ("spam.test", "15"))
+    )
+    return f'<rss version="2.0"><channel>{items}</channel></rss>'.encode()
+
+
+@pytest.fixture
+def web(server, monkeypatch, tmp_path):
+    """Set `trouble` to a function of a request's day and number that gives a status or None."""
+    import requests
+    import yfinance
+
+    def get(path):
+        server.requests.append(path)
+        if "/chart/" in path:
+            status = server.trouble(None, len(server.requests))
+            return (status, b"") if status else (200, chart(urlsplit(path).path.split("/")[-1]))
+        (query,) = parse_qs(urlsplit(path).query)["q"]
+        server.query, day = query, date.fromisoformat(re.search(r"after:(\S+)", query)[1])
+        status = server.trouble(day, len(server.requests))
+        return (status, b"") if status else (200, feed(day, server.root))
+
+    def yahoo(self, url, params=None, timeout=None):
+        # In place of yfinance's session, which would first ask Yahoo for a cookie.
+        response = requests.get(server.root + urlsplit(url).path, params, timeout=timeout)
+        if response.status_code == 429:
+            raise yfinance.exceptions.YFRateLimitError
+        return response
+
+    server.get, server.trouble = get, lambda day, number: None
+    yfinance.set_tz_cache_location(str(tmp_path / "zones"))
+    for method in ("get", "cache_get"):
+        monkeypatch.setattr(yfinance.data.YfData, method, yahoo)
+    monkeypatch.setattr("gnews.gnews.BASE_URL", server.root)
+    monkeypatch.setattr("fsra.collect.clients.FIRST_PAUSE", 0)
+    monkeypatch.setattr("fsra.collect.study.PAUSE", 0)
+    monkeypatch.setattr("fsra.collect.study.VALIDATION_DAYS", 3)
+    return server
+
+
+@pytest.mark.extras
+def test_a_collected_study_runs(web, tmp_path):
+    web.trouble = lambda day, number: 429 if number in (1, 6) else None
+    words = ["BTC-USD", "--start", "2024-03-01", "--end", "2024-03-05", "--out", str(tmp_path)]
+    assert (
+        main(["data", "collect", *words, "--stats", str(FIXTURES / "prices/coinmetrics.csv")]) == 0
+    )
+    assert web.query.startswith("Bitcoin (site:bloomberg.com OR site:finance.yahoo.com OR")
+    run = fsra.Lab(tmp_path / "btc-usd.toml").run("buy_and_hold").one()
+    assert run.prices == pytest.approx([100.123456 + n for n in range(91, 96)], abs=1e-9)
+    view = run.market.view("2024-03-04")
+    # Midnight in California stands for a whole day there, which ends on the next UTC day.
+    assert [article.title for article in view.news] == [
+        "Bitcoin on 2024-03-02, at www.bloomberg.com",
+        "Bitcoin on 2024-03-03, at crypto.news",
+    ]
+    assert "unique_addresses" in view.statistics()[0]
+
+
+@pytest.mark.extras
+def test_it_resumes_after_a_rate_limit_and_asks_again_for_empty_days(web, tmp_path):
+    web.trouble = lambda day, _: {date(2024, 2, 28): 503, date(2024, 3, 2): 429}.get(day)
+    with pytest.raises(DataUnavailable, match="to resume"):
+        collect(*ARGUMENTS, tmp_path)
+    web.trouble, web.requests = lambda day, _: 503 if day == date(2024, 2, 28) else None, []
+    with pytest.warns(DataWarning, match="1 of 7 days had no news"):
+        path = collect(*ARGUMENTS, tmp_path)
+    assert [re.search(r"after%3A2024-(.....)", url)[1] for url in web.requests] == [
+        "02-28",
+        "03-02",
+        "03-03",
+    ]
+    path.write_text(edited := path.read_text() + "# mine\n")
+    web.trouble, web.requests = lambda day, number: None, []
+    assert collect(*ARGUMENTS, tmp_path).name == "btc-usd_2.toml"
+    assert (len(web.requests), path.read_text()) == (1, edited)
+
+
+@pytest.mark.extras
+def test_full_text_and_a_name_that_needs_escaping(web, tmp_path, monkeypatch):
+    page = f"<html><body><article><p>{'The whole story. ' * 30}</p></article></body></html>"
+    monkeypatch.setattr("trafilatura.fetch_url", lambda url: page)  # it refuses local addresses
+    collect(*ARGUMENTS, tmp_path, name="S&P #500", outlets=(), full_text=True)
+    articles = json.loads((tmp_path / "btc-usd_news/2024-03-01.json").read_text())
+    assert (len(articles), web.query.partition(" before")[0]) == (3, "S&P #500")
+    assert articles[0]["content"].startswith("The whole story.")
+
+
+@pytest.mark.extras
+def test_an_unknown_symbol_says_so(web, tmp_path):
+    with pytest.raises(DataUnavailable, match="no prices of NOPE"):
+        collect("NOPE", *ARGUMENTS[1:], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [(("../x", *ARGUMENTS[1:]), "not a symbol"), (("X", "2024-03-05", "2024-03-01"), "End after")],
+)
+def test_bad_arguments_are_refused_before_anything_is_fetched(tmp_path, arguments, problem):
+    with pytest.raises(InputError, match=problem):
+        collect(*arguments, tmp_path)
+
+
+def test_chain_exports(file):
+    metrics = file("asset,time,TxCnt,PriceUSD\nbtc,2024-03-01,5,9\neth,2024-03-01,7,9\n")
+    assert read_chain_export(metrics, "ETH-USD") == {DAYS[91]: {"total_transactions": 7}}
+    with pytest.raises(InputError, match="about BTC, ETH"):
+        read_chain_export(metrics, "SOL-USD")
+    dune = file("day,gas_used\n2024-03-01 00:00:00.000 UTC,1.5e+11\n")
+    assert read_chain_export(dune, "ETH") == {DAYS[91]: {"gas_used": 1.5e11}}

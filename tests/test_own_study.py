@@ -1,0 +1,162 @@
+"""A newcomer's way: a workspace, their own files, the installed package and JupyterLab."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+
+import pytest
+from helpers import ROOT, command, rows_of
+
+from fsra import notebooks, paths
+from fsra.cli import main
+
+
+def test_init_overwrites_nothing_and_notebooks_share_the_workspace(tmp_path, monkeypatch):
+    (tmp_path / "study.toml").write_text("mine")
+    assert main(["init", str(tmp_path)]) == main(["init", str(tmp_path)]) == 0
+    assert (tmp_path / "study.toml").read_text() == "mine"
+    assert len(list((tmp_path / "notebooks").iterdir())) == len(notebooks.every())
+    monkeypatch.delenv("FSRA_CACHE")
+    monkeypatch.chdir(tmp_path / "notebooks")
+    assert paths.working_cache() == tmp_path.resolve() / "cache/work"
+
+
+def test_the_readme_leads_from_an_empty_folder_to_a_verdict(tmp_path, monkeypatch, capsys):
+    section = (ROOT / "README.md").read_text("utf-8").partition("## Your own")[2]
+    lines = re.findall(r"^fsra (.*)", section.split("```")[1], re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    for line in lines:
+        assert main(shlex.split(line, comments=True)) == 0, line
+    assert "SPA p =" in capsys.readouterr().out
+
+
+def test_an_own_agent_in_a_few_lines(tmp_path, server, capsys):
+    (tmp_path / "sceptic.txt").write_text("Doubt this about {asset}.\n\n{news}\n\n{answer}")
+    (tmp_path / "mine.py").write_text(
+        "from fsra import Agent, Role\n"
+        "sceptic = Agent('sceptic', [Role('trade', 'sceptic', ['news'])])"
+    )
+    words = ["run", str(tmp_path / "mine.py"), "--regime", "bull", "--model", "fake", "--json"]
+    words += ["--prompts", str(tmp_path)]
+    assert main([*words, "--base-url", server.url]) == 0
+    assert json.loads(capsys.readouterr().out)[0]["strategy"] == "sceptic"
+    assert [prompt[:21] for prompt in server.prompts] == ["Doubt this about SYN."] * 8
+
+
+def test_a_study_of_prices_alone_runs_through_every_notebook(tmp_path):
+    header, *rows = (ROOT / "data/sample/prices.csv").read_text().splitlines()
+    weekdays = [row for n, row in enumerate(rows[-98:]) if n % 7 not in (4, 5)]
+    (tmp_path / "my prices.csv").write_text("\n".join([header, *weekdays]))
+    first, last = weekdays[20][:10], weekdays[-1][:10]
+    (tmp_path / "mine.toml").write_text(
+        f'[assets."A&B/C"]\nkind = "stock"\nprices = "my prices.csv"\n'
+        f"windows.spring = [{first}, {last}]"
+    )
+    result = command("reproduce", "--study", "mine.toml", "-p", "markets", "2", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    rows = rows_of(tmp_path / "figures/runs/mine_markets_2/mine_main_a-b-c.csv")
+    assert {row["source"] for row in rows} == {"recomputed", "not recorded"}
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_installed_package_works_outside_the_checkout(tmp_path, source):
+    def run(*words, cwd=tmp_path, **env):
+        clean = {k: v for k, v in os.environ.items() if not k.startswith(("FSRA", "PYTHONPATH"))}
+        done = subprocess.run(
+            words, cwd=cwd, env=clean | env, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stderr
+        return done
+
+    pip, site, empty = [sys.executable, "-m", "pip"], tmp_path / "site", tmp_path / "empty"
+    if source == "wheel":
+        run(*pip, "wheel", "--no-deps", ROOT)
+    wanted = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{ROOT.resolve().as_uri()}"
+    run(*pip, "install", "--no-deps", "--target", site, wanted)
+    empty.mkdir()
+    outside = {"cwd": empty, "PYTHONPATH": str(site), "FSRA_DATA_MIRROR": os.devnull}
+    assert str(site) in run(sys.executable, "-c", "import fsra; print(fsra)", **outside).stdout
+    before = set(site.rglob("bundle/**/*"))
+    run(sys.executable, site / "bin/fsra", "reproduce", "03", "09", **outside)
+    rows = rows_of(empty / "figures/runs/sample/sample_main_syn.csv")
+    assert {row["source"] for row in rows} == {"recomputed", "recorded"}
+    run(sys.executable, site / "bin/fsra", "init", **outside)
+    assert (empty / "prompts/fs_trade.txt").exists()
+    assert set(site.rglob("bundle/**/*")) == before
+
+
+@pytest.fixture
+def jupyter(tmp_path, server):
+    """The address of the quickstart in JupyterLab. Its model is live, so that progress shows."""
+    text = notebooks.find("00").read_text("utf-8").replace("smollm2-360m", "fake")
+    notebook = json.loads(text.replace("base_url = None", f"base_url = '{server.url}'"))
+    for cell in notebook["cells"]:
+        cell |= {"outputs": [], "execution_count": None} if cell["cell_type"] == "code" else {}
+    (tmp_path / "quickstart.ipynb").write_text(json.dumps(notebook))
+    settings = (
+        tmp_path / "lab/user-settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
+    )
+    settings.parent.mkdir(parents=True)
+    settings.write_text('{"windowingMode": "none"}')  # or cells out of sight are not drawn
+    flags = [
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+        "--port=0",
+        "--expose-app-in-browser",
+    ]
+    flags += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
+    flags += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    folders = dict.fromkeys(("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR"), str(tmp_path))
+    words = [sys.executable, "-m", "jupyterlab", *flags]
+    with subprocess.Popen(words, cwd=tmp_path, env=os.environ | folders) as process:
+        try:
+            while not list(tmp_path.glob("jpserver-*-open.html")):
+                assert process.poll() is None
+                time.sleep(0.2)
+            about = json.loads(next(tmp_path.glob("jpserver-*.json")).read_text())
+            yield f"{about['url']}lab/tree/quickstart.ipynb?token={about['token']}"
+        finally:
+            process.terminate()
+
+
+@pytest.mark.extras
+def test_the_quickstart_renders_in_jupyterlab(jupyter, tmp_path):
+    from playwright.sync_api import expect, sync_playwright
+
+    chromium = (
+        shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or shutil.which("google-chrome")
+    )
+    assert chromium, "Install Chromium, and put it on the PATH."
+    with sync_playwright() as playwright:
+        page, errors = playwright.chromium.launch(executable_path=chromium).new_page(), []
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.set_default_timeout(120_000)
+        page.goto(jupyter)
+        page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
+        )
+        errors.clear()  # those of JupyterLab's own start are not the notebook's
+        page.get_by_role("menuitem", name="Run", exact=True).click()
+        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        outputs = page.locator(".jp-OutputArea-output")
+        expect(outputs.last).to_contain_text("uncached calls", timeout=120_000)
+        text = "\n".join(outputs.all_inner_texts())
+        assert "Traceback" not in text and not errors
+        assert re.search(r"Model: (\d+)/\1 calls", text)
+        assert outputs.locator("table", has_text="Total return").count() == 2
+        widths = outputs.locator("img").evaluate_all("all => all.map(img => img.naturalWidth)")
+        assert len(widths) == 2 and min(widths) > 300
+        prompts = outputs.locator("details")
+        assert prompts.count() == 7
+        prompts.first.locator("summary").click()
+        expect(prompts.first.locator("div")).to_be_visible()
+        page.screenshot(path=tmp_path / "trace.png")
