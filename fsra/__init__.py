@@ -15,9 +15,11 @@ from fsra.llm.client import Client
 from fsra.llm.profile import Model, load_model
 from fsra.market import Article, Decision, Market, View
 from fsra.protocol import Costs
-from fsra.run import Missing, Results, Run
+from fsra.results import Results
+from fsra.run import Missing, Run
 from fsra.simulator import simulate_many
-from fsra.study import Study, load_study
+from fsra.study import Study
+from fsra.study_file import load_study
 
 __all__ = [
     "FORECASTERS",

@@ -13,7 +13,8 @@ from fsra.files import check_keys, is_settings_file
 from fsra.lab import listed
 from fsra.llm.profile import check_url, load_model
 from fsra.protocol import get_protocol
-from fsra.study import Study, load_study
+from fsra.study import Study
+from fsra.study_file import load_study
 
 Plan = dict[Path, dict[str, Any]]  # each notebook's parameters
 _NEUTRAL = ("base_url", "max_cost", "out", "options", "timeout", "input_price", "output_price")

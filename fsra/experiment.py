@@ -24,7 +24,8 @@ from fsra.llm.estimate import Planned
 from fsra.llm.profile import REFERENCE_MODEL, Model, load_model
 from fsra.market import Market, Strategy
 from fsra.protocol import Costs, Protocol
-from fsra.run import Missing, Results, Run
+from fsra.results import Results
+from fsra.run import Missing, Run
 from fsra.setting import LIVE_CALL, Setting
 
 RULES = tuple(DEFAULTS)
@@ -85,23 +86,21 @@ def _agent_job(setting: Setting, trader: AnyTrader) -> Job:
     roles = {role.name for graph in graphs for role in graph.roles}
     if strangers := model.roles.keys() - roles:
         raise unknown(f"role in the profile of {model.name}:", min(strangers), sorted(roles))
-    # Notebook 01 reports on the papers' news.
-    if not (setting.market.synthetic or (setting.study and setting.study.paper)) and (
-        isinstance(agent, MemoryAgent) or "news" in agent.upstream(agent.trader.name)
-    ):
+    reads_news = isinstance(agent, MemoryAgent) or "news" in agent.upstream(agent.trader.name)
+    shipped = setting.market.synthetic or (setting.study and setting.study.paper)
+    if reads_news and not shipped:  # notebook 01 reports on the papers' news
         warn_of_news(setting.market, setting.window)
     options = ["--model", model.profile or model.name, "--live"]
     options += ["--repeats", str(trader.repeat + 1)] if trader.repeat else []
     options += ["--embedder", model.embedder] if model.embedder else []
     options += ["--prompts", str(agent.prompts)] if agent.prompts else []
     spec = agent.name + ("" if agent.variant == "full" else f":{agent.variant}")
+    has_name = agent.name in AGENT_NAMES and spec in variants(agent.name)
     return setting.job(
         setting.labels(agent.name, agent.variant, model.label, trader.repeat),
         trader,
         note=_agent_note(trader),
-        command=setting.command(spec, *options)
-        if spec in variants(agent.name) and agent.name in AGENT_NAMES
-        else LIVE_CALL,
+        command=setting.command(spec, *options) if has_name else LIVE_CALL,
     )
 
 

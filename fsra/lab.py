@@ -19,9 +19,10 @@ from fsra.llm.client import Client
 from fsra.llm.estimate import Estimate, Planned
 from fsra.llm.profile import REFERENCE_MODEL, load_model
 from fsra.protocol import Protocol, get_protocol
-from fsra.run import Results
+from fsra.results import Results
 from fsra.setting import Setting
-from fsra.study import Study, load_study
+from fsra.study import Study
+from fsra.study_file import load_study
 
 StudyLike = str | Path | Study
 Names = str | Iterable[str] | None

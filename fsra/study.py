@@ -1,4 +1,4 @@
-"""A study says what to run: assets, their files, windows and costs. It is a TOML file."""
+"""A study says what to run: assets, their files, windows and costs."""
 
 from __future__ import annotations
 
@@ -8,39 +8,18 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from fsra import paths
 from fsra.baselines.rules import WINDOWS
 from fsra.data import download
 from fsra.data.hints import Hints
 from fsra.data.market import read_market
 from fsra.data.news import DailyFiles
-from fsra.errors import InputError, unknown
-from fsra.files import check_keys, is_settings_file, read_settings
-from fsra.market import PERIODS_PER_YEAR, TIMINGS, Market, Window, as_day
+from fsra.errors import unknown
+from fsra.market import Market, Window, as_day
 from fsra.protocol import Costs
 
 PINNED = "github:"  # a file at a pinned commit, as owner/repository/commit/path
 VALIDATION = "validation"
 CASES = ("reasoning", "event")  # those that the notebooks ask for
-_KEYS = {
-    **dict.fromkeys(("name", "title", "paper", "source"), str),
-    **dict.fromkeys(("costs", "assets", "cases"), dict),
-    **dict.fromkeys(("rule_windows", "departures"), list),
-    "synthetic": bool,
-}
-_HINT_KEYS = {**dict.fromkeys(vars(Hints()), str), "day_first": bool}
-_ASSET_KEYS = {
-    **dict.fromkeys(("name", "kind", "timing", "note"), str),
-    **dict.fromkeys(("prices", "statistics", "news", "filings", "history"), str),
-    **_HINT_KEYS,
-    "allow_gaps": bool,
-    "windows": dict,
-}
-_DEPARTURE_KEYS = {
-    **dict.fromkeys(("asset", "strategy", "regime", "indicators_from", "reason"), str),
-    "parameters": dict,
-}
-_CASE_KEYS = {"asset": str, "window": list, "day": date, "title": str}
 
 
 @dataclass(frozen=True)
@@ -115,7 +94,8 @@ class Study:
         asset, market = self.asset(symbol), self.market(symbol)
         if not asset.history:
             return market
-        long = read_market(self.file(asset.history), kind=asset.kind, timing=asset.timing)
+        hints = vars(replace(asset.hints, price_column=None, sheet=None))  # those name one file's
+        long = read_market(self.file(asset.history), kind=asset.kind, timing=asset.timing, **hints)
         return replace(market, days=long.days, prices=long.prices, places=long.places)
 
     def window(self, symbol: str, name: str) -> Window:
@@ -192,73 +172,3 @@ def fetch_news(market: Market, windows: Sequence[Window]) -> None:
     if isinstance(market.news, DailyFiles):
         names = [market.news.names.get(day, "") for day in market.news_days(*windows)]
         download.fetch_all(name for name in names if name in download.registry())
-
-
-def shipped_studies() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((paths.DATA / "studies").glob("*.toml"))}
-
-
-def load_study(study: str | Path | Study) -> Study:
-    """A shipped study by name, or a study file by path."""
-    if isinstance(study, Study):
-        return study
-    shipped = shipped_studies()
-    if str(study) not in shipped and not is_settings_file(study):
-        raise InputError(f"{unknown('study', study, shipped)} Or give the path of a .toml file.")
-    path = shipped.get(str(study), Path(study))
-    settings = read_settings(path)
-    check_keys(settings, _KEYS, str(path), "assets")
-    assets = {s: _asset(s, t, f"{path}, assets.{s}") for s, t in settings.pop("assets").items()}
-    if not assets:
-        raise InputError(f"{path} has no assets. Add a table such as [assets.BTC].")
-    if not all(type(n) is int and n > 1 for n in settings.get("rule_windows", ())):
-        raise InputError(f"{path}: rule_windows must be whole numbers of days, such as [5, 10].")
-    if "costs" in settings:
-        check_keys(
-            settings["costs"], {"fee": float, "gas": float, "overdraft": bool}, f"{path}, costs"
-        )
-        settings["costs"] = Costs(**settings["costs"])
-    for table in settings.setdefault("departures", []):
-        check_keys(table, _DEPARTURE_KEYS, f"{path}, departures", "asset", "strategy", "reason")
-    settings["departures"] = [Departure(**table) for table in settings["departures"]]
-    for name, table in settings.setdefault("cases", {}).items():
-        where = f"{path}, cases.{name}"
-        check_keys(table, _CASE_KEYS, where, "asset", "window", "day")
-        settings["cases"][name] = Case(**{**table, "window": _window(table["window"], where)})
-    if not settings.setdefault("source", "").startswith(PINNED):
-        settings["source"] = str(path.resolve().parent / settings["source"])
-    settings.setdefault("title", settings.setdefault("name", path.stem))
-    return Study(**settings, assets=assets, argument=str(study))
-
-
-def _asset(symbol: str, table: Any, where: str) -> Asset:
-    check_keys(table, _ASSET_KEYS, where, "prices", "windows")
-    windows = {n: _window(days, f"{where}.windows.{n}") for n, days in table["windows"].items()}
-    try:
-        hints = Hints(**{key: table.pop(key) for key in _HINT_KEYS if key in table})
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
-    asset = Asset(symbol, **{**table, "windows": windows}, hints=hints)
-    for key, choices in (("kind", PERIODS_PER_YEAR), ("timing", TIMINGS)):
-        if getattr(asset, key) not in choices:
-            raise InputError(f"{where}: {unknown(key, getattr(asset, key), choices)}")
-    if not windows.keys() - {VALIDATION}:
-        raise InputError(
-            f"{where}.windows has no test window. Add one: windows.test = [2024-01-24, 2024-03-13]"
-        )
-    for name, window in windows.items():
-        if name != VALIDATION and VALIDATION in windows and windows[VALIDATION].end > window.start:
-            raise InputError(
-                f"{where}: validation ends after the window {name} starts, so parameters would be "
-                "chosen on its future. End validation earlier."
-            )
-    return asset
-
-
-def _window(days: Any, where: str) -> Window:
-    if not isinstance(days, list) or len(days) != 2:
-        raise InputError(f"{where} is {days!r}. Write it as [2024-01-24, 2024-03-13].")
-    try:
-        return Window(*map(as_day, days))
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None

@@ -192,7 +192,7 @@ def test_progress_and_manifest(live, capsys):
     assert all(part in last for part in ("32/32 calls", "cache hits", "$0.", "left"))
     (path,) = (lab.out / "manifests").iterdir()
     manifest = json.loads(path.read_text())
-    assert manifest["data"].keys() == {"prices", "statistics", "news"}
+    assert manifest["data"].keys() == {"prices", "statistics", "news", "filings"}
     assert manifest["versions"].keys() >= {"python", "fsra", "openai"}
     assert manifest["settings"]["prompts"].keys() > manifest["usage"].keys()
     analyst = manifest["usage"]["news_analyst"]

@@ -77,7 +77,14 @@ def test_the_installed_package_works_outside_the_checkout(tmp_path, source):
     pip, site, empty = [sys.executable, "-m", "pip"], tmp_path / "site", tmp_path / "empty"
     if source == "wheel":
         run(*pip, "wheel", "--no-deps", ROOT)
-    wanted = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{ROOT.resolve().as_uri()}"
+        (wanted,) = tmp_path.glob("*.whl")
+    else:
+        repository = tmp_path / "repository"
+        shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns(".*", "downloads", "work"))
+        author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+        for words in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Test"]):
+            run("git", *words, cwd=repository)
+        wanted = f"git+{repository.as_uri()}"
     run(*pip, "install", "--no-deps", "--target", site, wanted)
     empty.mkdir()
     outside = {"cwd": empty, "PYTHONPATH": str(site), "FSRA_DATA_MIRROR": os.devnull}
@@ -145,8 +152,7 @@ def test_the_quickstart_renders_in_jupyterlab(jupyter, tmp_path):
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
         )
         errors.clear()  # those of JupyterLab's own start are not the notebook's
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
         outputs = page.locator(".jp-OutputArea-output")
         expect(outputs.last).to_contain_text("uncached calls", timeout=120_000)
         text = "\n".join(outputs.all_inner_texts())

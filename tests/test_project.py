@@ -17,8 +17,8 @@ FLOORS = [
     {"errors", "paths", "progress"},
     {"files"},
     {"market", "llm", "metrics", "indicators", "protocol"},
-    {"data", "agents", "baselines", "run", "trace"},
-    {"study", "simulator", "manifest", "report"},
+    {"data", "agents", "baselines", "run", "results", "trace"},
+    {"study", "study_file", "simulator", "manifest", "report"},
     {"jobs", "setting", "forecasting", "experiment", "lab", "audit", "evidence", "collect"},
     {"cli", "batch", "notebooks", "workspace", "__init__", "__main__"},
 ]
@@ -68,7 +68,7 @@ def test_the_docs_links_and_examples_work(page, monkeypatch):
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, names)
     for line in re.findall(
-        r"^fsra ((?:backtest data/|run .*--study sample).*)", text, re.MULTILINE
+        r"^fsra ((?:backtest data/sample|run .*--study sample).*)", text, re.MULTILINE
     ):
         assert main(shlex.split(line, comments=True)) == 0
 

@@ -12,7 +12,7 @@ from fsra.experiment import FORECASTERS, RULES
 from fsra.report import printed
 from fsra.report.results import model_notes
 from fsra.report.table import Table
-from fsra.run import Results
+from fsra.results import Results
 from fsra.study import Study
 
 Returns = dict[tuple[str, str, str, str, str], dict[str, float]]

@@ -8,7 +8,7 @@ from fsra import metrics, paths
 from fsra.report import names
 from fsra.report.positions import investorbench_metrics
 from fsra.report.table import Cell, Table, as_text
-from fsra.run import Results
+from fsra.results import Results
 from fsra.study import Study
 
 METRICS = ("cr", "sr", "av", "mdd")

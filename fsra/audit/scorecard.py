@@ -12,7 +12,7 @@ from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.printed import KEYS, KINDS, PAPERS, Row, where
 from fsra.report.results import NOT_RECORDED, decreases, mean_of, our_records
 from fsra.report.table import Table
-from fsra.run import Results
+from fsra.results import Results
 from fsra.study import Study
 
 STATUSES = {
@@ -105,6 +105,7 @@ def _score(row: Row, ours: dict[str, list[Row]]) -> dict[str, Any]:
         "source": ready[0]["source"] if ready else "",
         "our_model": model,
         "unreadable": mean_of(where(ready, model=model), "unreadable") if row["model"] else None,
+        "cutoff": where(ready, model=model)[0].get("cutoff") if ready else None,
         "status": status,
         "reason": reason,
     }

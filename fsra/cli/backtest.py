@@ -1,44 +1,31 @@
 """`fsra backtest` runs a strategy on a price file, and `fsra run` in a study's windows."""
 
 import json
-import math
-import re
-import runpy
-import sys
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
-from statistics import fmean, stdev
 from typing import Any
 
 from fsra import paths
-from fsra.agents.graph import Agent
-from fsra.agents.memory.agent import MemoryAgent
-from fsra.baselines.rules import DEFAULTS, Rule, variant_of
 from fsra.cli.options import add_command, add_model_flags, given, lab_options, lab_parameters, note
+from fsra.cli.output import print_backtest, print_runs
 from fsra.cli.sources import add_market_flags, market_of
+from fsra.cli.strategies import NAMES, named, with_parameters
 from fsra.data.controls import CONTROLS
 from fsra.data.coverage import warn_of_news
-from fsra.errors import InputError, NotRecorded, unknown
-from fsra.evidence import verdict
-from fsra.experiment import STRATEGIES, Pair, StrategyLike
+from fsra.errors import InputError, NotRecorded
+from fsra.evidence import Verdict, verdicts
+from fsra.experiment import Pair
 from fsra.lab import Lab
-from fsra.notebooks import typed
-from fsra.run import Results, Run
+from fsra.results import Results
 from fsra.setting import Setting
-
-_NAMES = (
-    f"{', '.join(STRATEGIES)}; a variant such as fs_reasoning:no_reflection or sma:crossings; "
-    "or your own, as in strategy.py:momentum"
-)
 
 
 def register(commands: Any) -> None:
     single = add_command(commands, "backtest", backtest, "run a strategy on a file of daily prices")
     add = single.add_argument
     add("prices", metavar="PRICES", help="CSV, Excel, Parquet or JSON, with an open or a close")
-    add("--strategy", required=True, metavar="NAME", help=_NAMES)
+    add("--strategy", required=True, metavar="NAME", help=NAMES)
     add("--start", metavar="DAY", help="the first decision (default: the first day)")
     add("--end", metavar="DAY", help="the day whose open values the portfolio (default: the last)")
     add("--fee", type=float, metavar="F", help="a share of each trade (default: 0.004)")
@@ -57,12 +44,11 @@ def register(commands: Any) -> None:
         metavar=("NAME", "VALUE"),
         help="fix a rule's parameter, as in -p window 20",
     )
-    add("--verdict", action="store_true", help="also test whether the result is skill or luck")
     add_market_flags(single)
 
     grid = add_command(commands, "run", run, "run or record strategies in a study's windows")
     add = grid.add_argument
-    add("strategies", nargs="+", metavar="STRATEGY", help=_NAMES)
+    add("strategies", nargs="+", metavar="STRATEGY", help=NAMES)
     add(
         "--study",
         default="sample",
@@ -79,6 +65,9 @@ def register(commands: Any) -> None:
     for parser in (single, grid):
         parser.add_argument(
             "--control", choices=CONTROLS, default="", help="change what the strategy is shown"
+        )
+        parser.add_argument(
+            "--verdict", action="store_true", help="also test whether the result is skill or luck"
         )
         parser.add_argument("--json", action="store_true", help="print JSON")
         parser.add_argument(
@@ -108,38 +97,9 @@ def _results(lab: Lab, pairs: Sequence[Pair], as_json: bool) -> Results | None:
     return results
 
 
-def _named(spec: str) -> StrategyLike:
-    """One of the kit's strategies, or a function or an agent from the user's own file."""
-    found = re.fullmatch(r"(.+\.py)(?::(\w*))?", spec)
-    if not found:
-        return spec
-    if not Path(found[1]).is_file():
-        raise InputError(f"There is no file {found[1]}. Check the path.")
-    sys.path.insert(0, str(Path(found[1]).resolve().parent))  # as for a script
-    defined = runpy.run_path(found[1], run_name="strategy")
-    own = [
-        name
-        for name, value in defined.items()
-        if isinstance(value, Agent | MemoryAgent) or getattr(value, "__module__", "") == "strategy"
-    ]
-    name = found[2] or (own[0] if len(own) == 1 else "")
-    if name not in defined:
-        raise unknown(f"strategy in {found[1]}:", name, own)
-    strategy: StrategyLike = defined[name]
-    return strategy
-
-
-def _strategy(args: Namespace, lab: Lab) -> StrategyLike:
-    name = args.strategy.partition(":")[0]
-    if not args.parameter:
-        return _named(args.strategy)
-    if name not in DEFAULTS:
-        raise InputError(
-            f"{args.strategy} takes no -p. Only these do: {', '.join(list(DEFAULTS)[1:])}."
-        )
-    values = {"inverted": lab.protocol.inverted_macd} if name == "macd" else {}
-    values |= {key: typed(key, value, DEFAULTS[name]) for key, value in args.parameter}
-    return Rule(name, values, **variant_of(args.strategy))
+def _verdicts(args: Namespace, lab: Lab, results: Results) -> list[Verdict]:
+    found = verdicts(results) if args.verdict else []
+    return [lab.save(verdict) for verdict in found] if args.out else found
 
 
 def backtest(args: Namespace) -> None:
@@ -157,67 +117,21 @@ def backtest(args: Namespace) -> None:
     )
     if args.news:
         warn_of_news(market, setting.window)
-    results = _results(lab, [(_strategy(args, lab), setting)], args.json)
+    results = _results(lab, [(with_parameters(args, lab.protocol), setting)], args.json)
     if results is None:
         return
     if results.missing:
         raise NotRecorded(str(results.missing[0]))
-    runs = results.runs
-    summary = _as_json(runs[0])
-    if len(runs) > 1:
-        columns = {name: [run.metrics[name] for run in runs] for name in runs[0].metrics}
-        summary |= _finite({name: fmean(values) for name, values in columns.items()})
-        summary["spread"] = {
-            n: None if summary[n] is None else stdev(v) for n, v in columns.items()
-        }
-        summary["repeats"] = [_as_json(run) for run in runs]
-    judged = verdict(runs) if args.verdict else None
-    if judged and args.out:
-        lab.save(judged)
-    if args.json:
-        found = (
-            {"sentences": judged.sentences, "rows": [*map(_finite, judged.table.records)]}
-            if judged
-            else None
-        )
-        print(json.dumps(summary | given({"verdict": found})))
-        return
-    print(*runs, sep="\n\n")
-    if len(runs) > 1:
-        mean, spread = summary["total_return"], summary["spread"]["total_return"]
-        print(f"\nTotal return over {len(runs)} runs: mean {mean:z.2f}%, sd {spread:.2f}.")
-    if judged:
-        print(f"\n{judged}")
+    print_backtest(results.runs, _verdicts(args, lab, results), args.json)
 
 
 def run(args: Namespace) -> None:
     lab = _lab(args, study=args.study)
     settings = lab.settings(args.asset, args.regime, control=args.control)
-    strategies = [_named(spec) for spec in args.strategies]
+    strategies = [named(spec) for spec in args.strategies]
     results = _results(lab, [(s, place) for place in settings for s in strategies], args.json)
     if results is None:
         return
-    if args.json:
-        print(json.dumps([_as_json(run) for run in results.runs]))
-    elif results.runs:
-        print(*results.runs, sep="\n\n")
+    print_runs(results.runs, _verdicts(args, lab, results), args.json)
     if results.missing:
         raise NotRecorded("\n".join(map(str, results.missing)))
-
-
-def _finite(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in values.items()
-    }
-
-
-def _as_json(run: Run) -> dict[str, Any]:
-    about = {**asdict(run.labels), "source": run.source, "synthetic": run.synthetic}
-    return {
-        **_finite(run.metrics),
-        "actions": run.actions,
-        **about,
-        "parameters": dict(run.parameters),
-        "cutoff": run.cutoff,
-        "note": run.note,
-    }

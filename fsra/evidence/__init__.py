@@ -7,8 +7,9 @@ from fsra.evidence.comparisons import (
     printed_plot,
     printed_table,
 )
+from fsra.evidence.display import Verdict
 from fsra.evidence.frictions import break_even_fee, frictions_table, rerun_with
-from fsra.evidence.judging import Verdict, verdict, verdicts
+from fsra.evidence.judging import verdict, verdicts
 from fsra.evidence.look_ahead import check_look_ahead
 from fsra.evidence.placebos import constant_actions, constant_exposure, split_return, timing_test
 from fsra.evidence.recall import recall_table

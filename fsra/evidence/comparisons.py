@@ -15,7 +15,8 @@ from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.printed import Row, where
 from fsra.report.results import NOT_RECORDED, cutoff_flag, model_notes
 from fsra.report.table import Table
-from fsra.run import Missing, Results, Run
+from fsra.results import Results
+from fsra.run import Missing, Run
 from fsra.study import VALIDATION, Study
 
 SHOWN_ACTION = 0.3

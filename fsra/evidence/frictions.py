@@ -11,7 +11,8 @@ from fsra.evidence.paths import Floats, Paths, buy_and_hold, orders, replay
 from fsra.report import names
 from fsra.report.results import cutoff_flag, model_notes
 from fsra.report.table import Table
-from fsra.run import Results, Run
+from fsra.results import Results
+from fsra.run import Run
 from fsra.study import Study
 
 HIGHEST_FEE = 0.1

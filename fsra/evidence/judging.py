@@ -1,17 +1,15 @@
-"""Skill or luck, for the runs of one window: a table, a plot and words to quote."""
+"""Skill or luck, for the runs of one window: the measures, and words to quote."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from html import escape
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 from fsra.baselines.rules import Rule
 from fsra.errors import InputError, NotRecorded
 from fsra.evidence import uncertainty
+from fsra.evidence.display import Verdict, verdict_table
 from fsra.evidence.paths import Paths, buy_and_hold, recorded
 from fsra.evidence.placebos import (
     PLACEBOS,
@@ -20,64 +18,17 @@ from fsra.evidence.placebos import (
     split_return,
     timing_test,
 )
-from fsra.evidence.uncertainty import LEVEL, Interval
+from fsra.evidence.uncertainty import LEVEL
 from fsra.report import names
-from fsra.report.plot import COLOURS, Plot, canvas
-from fsra.report.results import model_notes
-from fsra.report.table import Cell, Table, as_text
 from fsra.run import Missing, Run
-from fsra.trace import NO_MATHS
 
 FEWEST_DAYS = 20
+FEWER_PLACEBOS = 399
 STEADY = 0.02  # a position whose standard deviation is below this hardly changes
 _Record = dict[str, Any]
-_COLUMNS = {
-    "name": ("", "Strategy"),
-    "total_return": ("", "Return % [95%]"),
-    "exposure": ("Points from", "Exposure"),
-    "timing": ("Points from", "Timing"),
-    "fees": ("Points from", "Fees"),
-    "timing_p": ("Timing test", "p"),
-    "adjusted_p": ("Timing test", "Adjusted"),
-    "days_needed": ("Timing test", "Days needed"),
-    "lead": ("", "Lead over buy and hold [95%]"),
-    "sharpe": ("", "Sharpe [95%]"),
-    "deflated_sharpe": ("", "Deflated"),
-    "in_confidence_set": ("", "May be best"),
-    "verdict": ("", "Verdict"),
-}
-_NOTE = (
-    "Exposure is what the mean position earns if it is held throughout. The timing test asks "
-    "whether timing less fees beats chance; ~ marks an approximate p-value, from shuffled "
-    "positions. Adjusted allows for the number of rows. Days needed would detect a timing edge of "
-    "this size four times in five. Deflated is the confidence that the Sharpe ratio is above the "
-    "luckiest row's; exposure alone can earn it. May be best: in the 95% model confidence set."
-)
 
 
-@dataclass(frozen=True, repr=False)
-class Verdict:
-    sentences: Sequence[str]
-    table: Table
-    spa_p_value: float  # for: no strategy beats buying and holding
-
-    @property
-    def plot(self) -> Plot:
-        return _plot(self.table)
-
-    def save(self, folder: Path) -> None:
-        self.table.save(folder)
-        self.plot.save(folder)
-
-    def __repr__(self) -> str:
-        return "\n".join([self.table.caption, *self.sentences])
-
-    def _repr_html_(self) -> str:
-        words = "".join(f"<li>{escape(sentence)}</li>" for sentence in self.sentences)
-        return f"{self.table.to_html()}<ul {NO_MATHS}>{words}</ul>{self.plot.to_html()}"
-
-
-def _measure(run: Run, held: Paths, placebos: int, seed: int, rerun: bool) -> _Record:
+def _measure(run: Run, held: Paths, placebos: int | None, seed: int, rerun: bool) -> _Record:
     own, labels = Paths.of(run), run.labels
     record: _Record = {"data": names.run_data(run), "name": names.run_name(run.labels)}
     record |= {
@@ -94,9 +45,10 @@ def _measure(run: Run, held: Paths, placebos: int, seed: int, rerun: bool) -> _R
     )
     record |= dict.fromkeys(("timing_p", "approximate", "adjusted_p", "days_needed"))
     if own.positions.std() >= STEADY or len(own.positions) == 1:
-        # Running a function again takes a thousand times as long as a rule's matrix.
-        slow = rerun and run.strategy and not isinstance(run.strategy, Rule)
-        test = timing_test(run, placebos // 4 + 1 if slow else placebos, seed=seed, rerun=rerun)
+        if placebos is None:  # a function is run a day at a time, and a rule as a matrix
+            slow = rerun and run.strategy and not isinstance(run.strategy, Rule)
+            placebos = FEWER_PLACEBOS if slow else PLACEBOS
+        test = timing_test(run, placebos, seed=seed, rerun=rerun)
         daily = own.returns - own.positions.mean() * own.moves
         needed = uncertainty.days_needed(float(daily.mean()), float(daily.std()))
         record |= {"timing_p": test.p_value, "approximate": test.approximate}
@@ -142,18 +94,10 @@ def _overall(p: float, rows: int, days: int) -> str:
     return f"{found} that {who} beats buy and hold over these {days} days (SPA p = {p:.3f})."
 
 
-def _cell(record: _Record, key: str) -> Cell:
-    if f"{key}_low" in record:
-        return Cell(str(Interval(record[key], record[f"{key}_low"], record[f"{key}_high"])))
-    if key.endswith("_p") and record[key] is not None:
-        return Cell(f"{'~' * record['approximate']}{record[key]:.3f}")
-    return Cell(as_text(record[key]))
-
-
 def verdict(
     runs: Run | Iterable[Run | Missing],
     *,
-    placebos: int = PLACEBOS,
+    placebos: int | None = None,
     trials: int | None = None,
     seed: int = 0,
     rerun: bool = True,
@@ -190,12 +134,7 @@ def verdict(
         record["verdict"] = word
         sentences.append(sentence)
     sentences += dict.fromkeys(run.cutoff_warning for run in ready if run.cutoff_warning)
-    notes = [_NOTE, *model_notes(ready)]
-    notes += [f"{names.run_name(item.labels)} is not recorded." for item in missing]
-    labels, rows = first.labels, [[_cell(record, key) for key in _COLUMNS] for record in records]
-    name = f"{labels.study}_verdict_{labels.asset}_{labels.regime or labels.start}".lstrip("_")
-    title = f"Skill or luck: {names.window_name(first)}"
-    return Verdict(sentences, Table(name, title, records, [*_COLUMNS.values()], rows, notes), spa)
+    return Verdict(sentences, verdict_table(records, ready, missing), spa)
 
 
 def verdicts(runs: Iterable[Run | Missing], **options: Any) -> list[Verdict]:
@@ -206,27 +145,3 @@ def verdicts(runs: Iterable[Run | Missing], **options: Any) -> list[Verdict]:
         windows.setdefault((labels.study, labels.asset, labels.start, labels.end), []).append(item)
     usable = (own for own in windows.values() if any(isinstance(item, Run) for item in own))
     return [verdict(own, **options) for own in usable]
-
-
-def _plot(table: Table) -> Plot:
-    records, lanes = table.records, range(len(table.records))
-    with canvas(table.caption, 1.5 + 0.3 * len(records)) as figure:
-        left, right = figure.subplots(1, 2, sharey=True)
-        for step, part in enumerate(("exposure", "timing", "fees")):
-            places, widths = [n + 0.27 * (step - 1) for n in lanes], [r[part] for r in records]
-            left.barh(places, widths, 0.27, color=COLOURS[step], label=part.capitalize(), gid=part)
-        right.hlines(
-            lanes, *([r[f"lead_{end}"] for r in records] for end in ("low", "high")), "black"
-        )
-        leads = [record["lead"] for record in records]
-        right.plot(leads, lanes, "o", color="black", markersize=4)
-        left.set_yticks(
-            lanes, [record["name"].replace(" (", "\n(") for record in records], fontsize=7
-        )
-        left.set(xlabel="Parts of the return (points)", ylim=(len(records) - 0.4, -0.6))
-        right.set_xlabel("Lead over buy and hold, 95% interval (points)")
-        for axes in (left, right):
-            axes.axvline(0, color="#777777", linewidth=0.8)
-            axes.grid(False, axis="y")
-        figure.legend(loc="outside lower center", ncols=3)
-    return Plot(table.name, figure)

@@ -8,9 +8,10 @@ from typing import Any
 from fsra.agents.weights import parse_weights
 from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
-from fsra.report.results import NOT_RECORDED
+from fsra.report.results import NOT_RECORDED, cutoff_flag, model_notes
 from fsra.report.table import Table
-from fsra.run import Missing, Results, Run
+from fsra.results import Results
+from fsra.run import Missing, Run
 from fsra.study import Study
 from fsra.trace import NO_MATHS
 
@@ -53,7 +54,11 @@ def case_table(results: Results, study: Study) -> Table:
             records.append({**record, "source": NOT_RECORDED, "note": item.command})
             continue
         weights, action = _fact_weights(item), item.actions[0]
-        record |= {"source": item.source, "action": "unreadable" if action is None else action}
+        record |= {
+            "source": item.source,
+            **cutoff_flag(item),
+            "action": "unreadable" if action is None else action,
+        }
         records.append(
             {**record, "fact_weight": weights[0] if weights else "none given", "note": item.note}
         )
@@ -65,7 +70,10 @@ def case_table(results: Results, study: Study) -> Table:
     title = f"{case.asset} on {case.day}, from news alone"
     title = f"FS-ReasoningAgent Figure 1: {title}" if in_paper else names.titled(title, study)
     return Table.plain(
-        "fsra_figure_1" if in_paper else f"{study.name}_case", title, records, [note]
+        "fsra_figure_1" if in_paper else f"{study.name}_case",
+        title,
+        records,
+        [note, *model_notes(results.runs)],
     )
 
 
@@ -92,7 +100,7 @@ def weights_table(results: Results, study: Study) -> Table:
             }
         )
     title = names.titled("Stated weights of facts and opinions", study)
-    return Table.plain(f"{study.name}_weights", title, records)
+    return Table.plain(f"{study.name}_weights", title, records, model_notes(results.runs))
 
 
 def weights_plot(table: Table) -> Plot:

@@ -14,7 +14,8 @@ from fsra.metrics import PRINTED
 from fsra.report import names, printed
 from fsra.report.printed import KINDS, PAPERS, Row, where
 from fsra.report.table import Cell, Table
-from fsra.run import Missing, Results, Run
+from fsra.results import Results
+from fsra.run import Missing, Run
 from fsra.study import Study
 
 NOT_RECORDED = "not recorded"

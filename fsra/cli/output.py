@@ -1,0 +1,65 @@
+"""Runs and verdicts on standard output, as text or as JSON."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from statistics import fmean, stdev
+from typing import Any
+
+from fsra.evidence import Verdict
+from fsra.run import Run
+
+
+def _finite(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in values.items()
+    }
+
+
+def _as_json(run: Run) -> dict[str, Any]:
+    about = {**asdict(run.labels), "source": run.source, "synthetic": run.synthetic}
+    return {
+        **_finite(run.metrics),
+        "actions": run.actions,
+        **about,
+        "parameters": dict(run.parameters),
+        "cutoff": run.cutoff,
+        "note": run.note,
+    }
+
+
+def _judged(run: Run, verdicts: Sequence[Verdict]) -> dict[str, Any]:
+    """The run with the verdict on its window, if there is one."""
+    for verdict in verdicts:
+        first = verdict.table.records[0]
+        if (first["asset"], first["regime"]) == (run.labels.asset, run.labels.regime):
+            rows = [_finite(record) for record in verdict.table.records]
+            return {**_as_json(run), "verdict": {"sentences": verdict.sentences, "rows": rows}}
+    return _as_json(run)
+
+
+def print_runs(runs: Sequence[Run], verdicts: Sequence[Verdict], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps([_judged(run, verdicts) for run in runs]))
+    elif runs:
+        print(*runs, *verdicts, sep="\n\n")
+
+
+def print_backtest(runs: Sequence[Run], verdicts: Sequence[Verdict], as_json: bool) -> None:
+    """One run, or its repeats with their means and spread."""
+    summary = _judged(runs[0], verdicts)
+    if len(runs) > 1:
+        columns = {name: [run.metrics[name] for run in runs] for name in runs[0].metrics}
+        summary |= _finite({name: fmean(values) for name, values in columns.items()})
+        summary["spread"] = {
+            n: None if summary[n] is None else stdev(v) for n, v in columns.items()
+        }
+        summary["repeats"] = [_as_json(run) for run in runs]
+    if as_json:
+        print(json.dumps(summary))
+        return
+    print_runs(runs, verdicts, as_json=False)
+    if len(runs) > 1:
+        mean, spread = summary["total_return"], summary["spread"]["total_return"]
+        print(f"\nTotal return over {len(runs)} runs: mean {mean:z.2f}%, sd {spread:.2f}.")
