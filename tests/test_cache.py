@@ -179,3 +179,9 @@ def test_files_of_format_1_still_open(tmp_path, monkeypatch):
         assert run.actions == manifest["actions"]
         assert all(run.manifest[part] == manifest[part] for part in ("labels", "settings", "data"))
         assert len(lab.run("lstm").runs) == 3
+
+
+def test_similarities_of_format_1_still_open(monkeypatch):
+    monkeypatch.setenv("FSRA_RECORDINGS", str(FIXTURES / "format_1/memory"))
+    run = fsra.Lab("sample").run("investorbench:no_memory", regimes="bull").one()
+    assert run.actions == [1, -1, -1, 1, 1, -1, 1, -1]

@@ -193,7 +193,9 @@ def test_reflections_and_feedback_operate_in_the_recorded_runs():
     rows = report.memory_activity_table(results, lab.study).records
     assert len(rows) == 3
     for row in rows:
-        assert min(row[k] for k in ("reflections_kept", "rewards", "penalties", "forgotten")) > 0
+        assert row["reflections_kept"] > 15  # a model that copies its reflections keeps about three
+    for count in ("rewards", "penalties", "promotions", "demotions", "forgotten"):
+        assert sum(row[count] for row in rows) > 0, count
     for call in results.runs[0].calls:
         assert call.reply.usage["prompt_tokens"] + call.request.max_tokens <= 4096
 

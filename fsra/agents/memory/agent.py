@@ -82,13 +82,21 @@ class MemoryAgent:
             ([REFLECTION], min(room, model.history_chars)),
         ):
             own = [item for item in retrieved if item.layer in layers]
-            texts = news.clip_all([news.one_line(i.text) for i in own], total, model.article_chars)
+            texts = news.clip_all([_shown(item, model) for item in own], total, model.article_chars)
             for item, text in zip(own, texts, strict=True):
                 day = "" if self.released_inputs else f' date="{item.day}"'
                 tone = f" ({news.one_line(item.sentiment)})" if item.sentiment else ""
                 note = f"<note id={item.id}{day}>{text}{tone}</note>"
                 lines.setdefault(item.layer, []).append(note)
         return {layer: "\n".join(lines.get(layer, ())) for layer in LAYERS}
+
+
+def _shown(item: Item, model: Model) -> str:
+    text = news.one_line(item.text)
+    if item.layer == REFLECTION and model.form == "outlook":
+        # A tiny model that finds the start of its own answer in the prompt copies the rest.
+        return f"... {text.split(' ', 4)[-1]}"
+    return text
 
 
 def schema(shown: Sequence[int], field: str | None, short: bool) -> dict[str, Any]:
