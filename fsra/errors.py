@@ -1,7 +1,9 @@
 """Errors that a user can act on. Each message names the cause and the cure."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class FsraError(Exception):
@@ -34,6 +36,14 @@ class NotRecorded(FsraError):
 
 class DataWarning(UserWarning):
     """The data can be used, but may not be what was meant."""
+
+
+_warned: dict[Any, Any] = {}
+
+
+def warn(message: str) -> None:
+    """Once for each message, and with no path or line of the kit's, which a notebook would keep."""
+    warnings.warn_explicit(message, DataWarning, "fsra", 0, "fsra", _warned)
 
 
 def nearest(name: object, choices: Iterable[str]) -> str:

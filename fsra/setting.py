@@ -83,7 +83,7 @@ class Setting:
 
     def command(self, strategy: str, *options: str) -> str:
         """The command that runs a strategy here."""
-        if self.study is None:
+        if self.study is None or not self.regime:
             return LIVE_CALL
         where = ["--study", self.study.argument, "--asset", self.market.asset]
         where += ["--regime", self.regime, "--protocol", self.protocol.name]

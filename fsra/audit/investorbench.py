@@ -62,7 +62,7 @@ def _score(row: dict[str, str], results: Results, four: list[dict[str, float]]) 
     if (row["asset"], row["model"]) == ("seven stocks", "") and len(four) == len(STOCKS):
         means = {m: fmean(values[m] for values in four) for m in METRICS}
         return means, "not_released", "Three stocks are withheld. Ours is the other four's mean."
-    return {}, "not_released", "The data was never released."
+    return {}, "not_released", "Some or all of its data was never released."
 
 
 def investorbench_scorecard(results: Results, study: Study) -> Table:

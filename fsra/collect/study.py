@@ -3,7 +3,6 @@
 import json
 import re
 import time
-import warnings
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -14,7 +13,7 @@ from fsra.collect import clients
 from fsra.collect.chain import read_chain_export
 from fsra.data.coverage import COINS, base_symbol
 from fsra.data.market import read_market
-from fsra.errors import DataWarning, InputError
+from fsra.errors import InputError, warn
 from fsra.files import read_text, write_text
 from fsra.market import DAY, LONGEST_CLOSURE, Window, as_day
 from fsra.report.table import Table
@@ -118,11 +117,10 @@ def _collect_news(folder: Path, query: str, days: Sequence[date], *how: Any) -> 
             bar.update()
             time.sleep(PAUSE)
     if empty:
-        message = (
+        warn(
             f"{empty} of {len(days)} days had no news of {query}. Run the same command to ask for "
             "them again, or allow more outlets."
         )
-        warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def _write_study(

@@ -1,10 +1,9 @@
 """Whether a window's news is there, and whether it is about the asset."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
-from fsra.errors import DataWarning
+from fsra.errors import warn
 from fsra.market import UNNAMED, Article, Market, View, Window
 
 RARELY = 25  # percent of articles
@@ -35,7 +34,7 @@ def share(texts: Sequence[str], pattern: re.Pattern[str]) -> float | None:
 
 def warn_of_news(market: Market, window: Window) -> None:
     for problem in _problems(market, window):
-        warnings.warn(problem, DataWarning, stacklevel=1)  # from one place, so each shows once
+        warn(problem)
 
 
 def _problems(market: Market, window: Window) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 from fsra.data.clock import Clock
@@ -11,7 +10,7 @@ from fsra.data.news import read_filings, read_news
 from fsra.data.prices import read_prices
 from fsra.data.sources import Source
 from fsra.data.statistics import read_statistics
-from fsra.errors import DataWarning, option, unknown
+from fsra.errors import option, unknown, warn
 from fsra.market import PERIODS_PER_YEAR, TIMINGS, UNNAMED, Market
 
 
@@ -42,11 +41,10 @@ def read_market(
     read = read_prices(prices, how, trades_daily=not closes, timing=timing)
     clock = Clock(read.zone, early_close=closes and timing == "close")
     if read.moved and closes and news is not None:
-        message = (
+        warn(
             f"{asset} has closes only, so news from after a close would be traded at that close. "
             f"Add opens, or decide at the close with {option('timing')}."
         )
-        warnings.warn(message, DataWarning, stacklevel=2)
     usable = {day: price for day, price in read.by_day.items() if price > 0 or not allow_gaps}
     return Market(
         asset,

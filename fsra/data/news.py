@@ -1,7 +1,6 @@
 """Read articles and filings: dated records in one file, or a folder of daily files."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from pathlib import Path
@@ -13,7 +12,7 @@ from fsra.data.headings import plain
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.records import csv_records, daily_files, field, json_records
 from fsra.data.sources import Source, open_source
-from fsra.errors import DataWarning, InputError, option
+from fsra.errors import InputError, option, warn
 from fsra.market import Article, Filing
 
 _TITLES = ("title", "headline", "headlines")
@@ -94,11 +93,10 @@ def _dated(source: Source, hints: Hints, clock: Clock) -> list[tuple[date, _Reco
 def _warn_of_no_zone(moments: Sequence[datetime], places: Sequence[str]) -> None:
     for moment, place in zip(moments, places, strict=True):
         if moment.tzinfo is cells.UNSTATED and moment.time() != time():
-            message = (
+            warn(
                 f"{place} has a time with no zone, which is taken as UTC. If it is local, name "
                 f"the zone with {option('timezone')}, or late news will be seen too early."
             )
-            warnings.warn(message, DataWarning, stacklevel=2)
             return
 
 

@@ -18,6 +18,7 @@ from fsra.trace import NO_MATHS
 
 _COLUMNS = {
     "name": ("", "Strategy"),
+    "verdict": ("", "Verdict"),
     "total_return": ("", "Return % [95%]"),
     "exposure": ("Points from", "Exposure"),
     "timing": ("Points from", "Timing"),
@@ -29,7 +30,6 @@ _COLUMNS = {
     "sharpe": ("", "Sharpe [95%]"),
     "deflated_sharpe": ("", "Deflated"),
     "in_confidence_set": ("", "May be best"),
-    "verdict": ("", "Verdict"),
 }
 _NOTE = (
     "Exposure is what the mean position earns if it is held throughout. The timing test asks "

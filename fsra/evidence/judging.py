@@ -49,8 +49,8 @@ def _measure(run: Run, held: Paths, placebos: int | None, seed: int, rerun: bool
             slow = rerun and run.strategy and not isinstance(run.strategy, Rule)
             placebos = FEWER_PLACEBOS if slow else PLACEBOS
         test = timing_test(run, placebos, seed=seed, rerun=rerun)
-        daily = own.returns - own.positions.mean() * own.moves
-        needed = uncertainty.days_needed(float(daily.mean()), float(daily.std()))
+        days, lead_over_chance = len(run.decisions), test.edge - test.placebos.mean()
+        needed = uncertainty.days_needed(lead_over_chance / days, test.placebos.std() / days**0.5)
         record |= {"timing_p": test.p_value, "approximate": test.approximate}
         record["days_needed"] = needed if test.edge > 0 else None
     return record

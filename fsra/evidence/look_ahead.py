@@ -32,7 +32,7 @@ class LookAhead:
         return not self.problem
 
     def __repr__(self) -> str:
-        passed = f"the future was rewritten after {len(self.cuts)} days, and no decision changed."
+        passed = f"the future was rewritten on {len(self.cuts)} days, and no decision changed."
         return f"Look-ahead found: {self.problem}" if self.problem else f"No look-ahead: {passed}"
 
 

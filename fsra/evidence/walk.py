@@ -111,6 +111,7 @@ class WalkForward:
                 self.lab.protocol,
                 self._costs,
                 Window(days[i - self.validation], days[i]) if self.validation else None,
+                self._study,
             )
             for i in (self._firsts if others else ())
         ]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from itertools import cycle
 from statistics import fmean
+from textwrap import fill
 from typing import Any
 
 from fsra.market import as_day
@@ -66,6 +67,7 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
     low = -100 if any(d.target for run in results.runs for d in run.decisions) else 0
     lanes = 0.2 * max(len(styles), 3)
     title = names.titled(f"{asset}, {study.title}: {protocols} protocol", study)
+    title += "".join(f"\n{fill(note, 90)}" for note in names.asset_notes(study, [asset]))
     with canvas(title, 3.5 + 1.3 * lanes) as figure:
         grid = figure.subplots(
             2, len(windows), sharex="col", squeeze=False, height_ratios=(2.4, lanes)

@@ -140,7 +140,8 @@ class Table:
         ]
 
         def line(tag: str, texts: Iterable[str]) -> str:
-            cells = zip(styles, texts, strict=True)
+            own = styles if tag == "td" else [style.partition(";")[0] for style in styles]
+            cells = zip(own, texts, strict=True)
             return "<tr>" + "".join(f'<{tag} style="{s}">{t}</{tag}>' for s, t in cells) + "</tr>"
 
         def show(cell: Cell) -> str:
