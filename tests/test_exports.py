@@ -244,7 +244,7 @@ def test_daily_files_of_every_kind(file, tmp_path):
     late = {"title": "Late", "published_at": "2024-03-09T10:00Z"}
     file(json.dumps([{"title": "A"}, late]), "2024-03-01.json")
     file("Headline;Text\nB;b", "news_20240302.csv")
-    file("C\nc", "2024-03-03.txt")
+    file("C\nc", "btc 2024-03-03.txt")
     file("not news", "README.txt")
     found = {day.day: [(a.title, a.body) for a in own] for day, own in read_news(tmp_path).items()}
     assert found == {1: [("A", "")], 2: [("B", "b")], 3: [("C", "c")], 9: [("Late", "")]}

@@ -22,8 +22,8 @@ _DATES = re.compile(
     rf"|{_MONTH}\.? \d\d?(?:st|nd|rd|th)?|(?!may|mar){_MONTH})|{_MONTH}|(?:19|20)\d\d)\b"
 )
 _AMOUNTS = re.compile(
-    r"[$€£] ?\d+(?:[.,]\d+)*k?|\b\d+(?:[.,]\d+)*(?:k\b| ?(?:usdt?|dollars)\b)"
-    r"|\b(?:\d{1,3}(?:,\d{3})+|\d{3,})(?:\.\d+)?\b(?!%)",
+    r"[$€£] ?\d+(?:[.,]\d+){0,5}k?|\b\d+(?:[.,]\d+){0,5}(?:k\b| ?(?:usdt?|dollars)\b)"
+    r"|\b(?:\d{1,3}(?:,\d{3}){1,5}|\d{3,})(?:\.\d+)?\b(?!%)",
     re.IGNORECASE,
 )
 

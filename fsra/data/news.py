@@ -13,10 +13,11 @@ from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.records import csv_records, daily_files, field, json_records
 from fsra.data.sources import Source, open_source
 from fsra.errors import InputError, option, warn
+from fsra.files import read_text
 from fsra.market import Article, Filing
 
 _TITLES = ("title", "headline", "headlines")
-_BODIES = ("content", "body", "text", "article", "summary", "description", "snippet", "value")
+_BODIES = ("content", "body", "text", "article", "summary", "description", "news", "value")
 _TIMES = (
     *("publishedat", "published", "publisheddate", "publishedon", "publishedutc", "publishdate"),
     *("publishtime", "publishedtime", "timepublished", "datepublished", "pubdate", "createdat"),
@@ -73,7 +74,7 @@ def _dated(source: Source, hints: Hints, clock: Clock) -> list[tuple[date, _Reco
     if isinstance(source, str | Path) and Path(source).is_dir():
         dated = []
         for day, path in daily_files(Path(source), hints):
-            for place, record in _records(path):
+            for place, record in _daily_records(path):
                 # An article that was published after its file's day waits until then.
                 readings = (cells.moment(_stamp(record), o, hints.zone) for o in (False, True))
                 own = min(filter(None, readings), key=lambda at: abs(at - day), default=day)
@@ -132,13 +133,15 @@ def _fields(item: Any, place: str) -> dict[str, Any]:
     return {"text": item} if isinstance(item, str) else {plain(k): v for k, v in item.items()}
 
 
+def _daily_records(path: Path) -> list[_Record]:
+    if path.suffix.lower() not in (".txt", ".md"):
+        return _records(path)
+    title, _, body = read_text(path).strip().partition("\n")
+    return [(str(path), {"title": title.lstrip("# "), "text": body})]
+
+
 def _records(source: Source) -> list[_Record]:
     opened = open_source(source, row_is="articles")
-    if opened.name.lower().endswith((".txt", ".md")) and cells.is_moment(
-        Path(opened.name).name[:10]
-    ):
-        title, _, body = opened.text.strip().partition("\n")
-        return [(opened.name, {"title": title.lstrip("# "), "text": body.strip()})]
     is_json = opened.form == "JSON"
     found = json_records(opened, "articles") if is_json else csv_records(opened, _TITLES + _BODIES)
     return [(place, _fields(item, place)) for place, item in found]
