@@ -199,6 +199,14 @@ def test_preflight_names_what_is_wrong(server):
     assert server.requests == []
 
 
+def test_a_server_that_is_still_loading_is_checked_once_it_is_up(server):
+    answers = [error(503, "Loading model")] * 4 + [(200, {"data": [{"id": "another"}]})]
+    server.get = lambda path: answers.pop(0)
+    with pytest.raises(ModelError, match="does not serve 'smollm2-360m'"):
+        fsra.Lab(base_url=server.url).run("news_only", regimes="validation")
+    assert server.requests == []
+
+
 @pytest.mark.parametrize(
     "url", ["localhost:8080", "http://me:secret@localhost/v1", "http://localhost/v1?key=secret"]
 )

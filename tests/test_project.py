@@ -53,7 +53,10 @@ def test_recordings_hold_only_replies_that_a_listed_run_uses():
     used = {key for record in records for key in needs(record)}
     replies = [record for record in records if record["kind"] == "reply"]
     assert {r["key"] for r in records if r["kind"] in ("reply", "similarity")} == used
-    assert {record["provenance"]["server"] for record in replies} == {"llama.cpp"}
+    origins = [record["provenance"] for record in replies]
+    builds = {origin["fingerprint"] for origin in origins if origin["server"] == "llama.cpp"}
+    assert {origin["fingerprint"] for origin in origins} == builds
+    assert {origin["served_as"] for origin in origins} == {"smollm2-360m"}
 
 
 @pytest.mark.parametrize(

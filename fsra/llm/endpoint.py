@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import count
 from typing import Any
 
 from fsra.errors import ModelError
@@ -46,13 +47,14 @@ class Endpoint:
         self._probing = threading.Lock()
 
     def preflight(self) -> None:
-        for attempt in range(3):
+        for attempt in count(1):
             try:
                 return self._server.preflight()
             except Fault as fault:
-                if attempt == 2:
+                # A server that is not there is reported at once; one that is loading gets minutes.
+                if attempt >= (3 if fault.status is None else 10):
                     raise self._server.explain(fault) from None
-                time.sleep(FIRST_PAUSE / 2)
+                time.sleep(FIRST_PAUSE * (attempt**2 if fault.status else 1) / 2)
 
     def complete(self, request: Request, stop: threading.Event) -> Reply:
         limit, empty = request.max_tokens, 0

@@ -94,7 +94,7 @@ class Server:
         try:
             models = self._models()
         except Fault as fault:
-            if fault.status is None:
+            if fault.status in (None, 429, 503):  # a busy or loading server is asked again
                 raise
             if fault.status == 401:
                 raise self.explain(fault) from None
