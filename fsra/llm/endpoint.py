@@ -51,8 +51,8 @@ class Endpoint:
             try:
                 return self._server.preflight()
             except Fault as fault:
-                # A server that is not there is reported at once; one that is loading gets minutes.
-                if attempt >= (3 if fault.status is None else 10):
+                # A server that is not there is reported at once; one that is loading gets a minute.
+                if attempt >= (3 if fault.status is None else ATTEMPTS):
                     raise self._server.explain(fault) from None
                 time.sleep(FIRST_PAUSE * (attempt**2 if fault.status else 1) / 2)
 
