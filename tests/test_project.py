@@ -6,12 +6,12 @@ import shlex
 import tomllib
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, rows_of
 
 from fsra.cli import main
 from fsra.llm.records import needs
 from fsra.llm.store import Store
-from fsra.report.printed import published, splits
+from fsra.report.printed import published, splits, where
 
 FLOORS = [
     {"errors", "paths", "progress"},
@@ -83,3 +83,18 @@ def test_the_readme_maps_every_printed_table_to_a_file():
     tables = {f"{row['paper']}_table_{row['table']}" for row in [*published(), *splits()]}
     assert len(tables) == 15
     assert tables <= listed <= {path.stem for path in (ROOT / "figures").iterdir()}
+
+
+def test_the_readme_shows_the_recorded_results():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    rows = [row for n in (3, 4, 5) for row in rows_of(ROOT / f"figures/fsra_table_{n}.csv")]
+    rows = [row for row in rows if row["protocol"] == "described"]
+    held = where(rows, strategy="buy_and_hold")
+    assert len(held) == 6
+    for window in held:
+        cells = [f"{window['asset']} {window['regime']}", f"{float(window['total_return']):.2f}"]
+        for agent in ("fs_reasoning", "cryptotrade"):
+            (row,) = where(rows, asset=window["asset"], regime=window["regime"], strategy=agent)
+            cells += [f"{float(row['total_return']):.2f}"]
+            cells += ["{buys}/{holds}/{sells}/{unreadable}".format(**row)]
+        assert f"| {' | '.join(cells)} |" in readme
