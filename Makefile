@@ -18,7 +18,7 @@ test: $(if $(EXTRAS),extras,$(READY))
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/fsra data download || echo "The tests that need the papers' data will be skipped."
-	$(BIN)/pytest $(if $(EXTRAS),-m "not live") $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(if $(EXTRAS),-m "not live") $(ARGS)
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks/00_quickstart.ipynb

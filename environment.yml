@@ -20,6 +20,7 @@ dependencies:
   - nbval>=0.11,<0.12
   - pyarrow>=16
   - pytest>=8,<10
+  - pytest-xdist>=3.6,<4
   - pip
   - pip:
       - arch>=9,<10

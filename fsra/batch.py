@@ -1,14 +1,13 @@
-"""Run notebooks through papermill, and compare what they write with an earlier run."""
+"""Plan and run a batch of notebooks, and compare what they write with an earlier run."""
 
 import difflib
-import logging
-import sys
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fsra import errors, notebooks, paths
-from fsra.errors import FsraError, InputError
+from fsra import kernels, notebooks, paths
+from fsra.errors import InputError
 from fsra.files import check_keys, is_settings_file
 from fsra.lab import listed
 from fsra.llm.profile import check_url, load_model
@@ -17,6 +16,7 @@ from fsra.study import Study
 from fsra.study_file import load_study
 
 Plan = dict[Path, dict[str, Any]]  # each notebook's parameters
+MOST_WORKERS = 4  # more would only wait for the slowest notebook
 _NEUTRAL = ("base_url", "max_cost", "out", "options", "timeout", "input_price", "output_price")
 _OPTIONS = {
     **dict.fromkeys(("live", "train"), bool),
@@ -50,42 +50,35 @@ def studies(planned: Plan) -> list[Study]:
     return [load_study(name) for name in dict.fromkeys(names)]
 
 
+def workers(planned: Plan) -> int:
+    """How many may run at once. Live ones share a cap, and a user's own may rely on their order."""
+    for path, values in planned.items():
+        options = values.get("options", {})
+        spends = values.get("base_url") is not None or values.get("max_cost") is not None
+        if spends or options.get("live") or options.get("train") or path not in notebooks.every():
+            return 1
+    return min(len(planned), os.cpu_count() or 1, MOST_WORKERS)
+
+
 def execute(planned: Plan, out: Path, options: Mapping[str, Any]) -> list[Path]:
     """Run each notebook, writing to `out`. Returns the executed copies."""
-    import papermill
-
-    logging.getLogger("papermill").setLevel(logging.ERROR)
     try:
         (out / "notebooks").mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(
             f"Cannot write to {out}: {error.strerror}. Choose another --out."
         ) from None
-    copies = []
+    tasks = []
     for path, values in planned.items():
-        print(f"Running {path.stem}", file=sys.stderr, flush=True)
         ours = {"out": str(out), "options": {**values.get("options", {}), **options}}
-        copy = out / "notebooks" / path.name
-        try:
-            papermill.execute_notebook(
-                path,
-                copy,
-                {name: ours.get(name, value) for name, value in values.items()},
-                kernel_name="python3",
-                progress_bar=False,
-                request_save_on_cell_execute=False,
-                log_output=True,
-                stderr_file=sys.stderr,
-                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
-            )
-        except papermill.PapermillExecutionError as error:
-            if hasattr(errors, error.ename):
-                raise FsraError(f"{path.stem}: {error.evalue}") from None
-            raise FsraError(
-                f"{path.stem} failed with {error.ename}: {error.evalue}. See {copy}."
-            ) from None
-        copies.append(copy)
-    return copies
+        parameters = {name: ours.get(name, value) for name, value in values.items()}
+        tasks.append(kernels.Task(path, out / "notebooks" / path.name, parameters))
+    if (count := workers(planned)) > 1:
+        kernels.run_together(tasks[::-1], count)  # the slowest come late in the list
+    else:
+        for task in tasks:
+            kernels.run(task)
+    return [task.copy for task in tasks]
 
 
 def tables(folder: Path) -> dict[str, list[str]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -14,10 +13,10 @@ from typing import Any, TypeVar
 from fsra import manifest, paths
 from fsra.errors import InputError
 from fsra.experiment import Experiment, ModelLike, Pair, StrategyLike
-from fsra.files import read_text, write_text
 from fsra.llm.client import Client
-from fsra.llm.estimate import Estimate, Planned
+from fsra.llm.estimate import Estimate
 from fsra.llm.profile import REFERENCE_MODEL, load_model
+from fsra.llm.tally import Tally
 from fsra.protocol import Protocol, get_protocol
 from fsra.results import Results
 from fsra.setting import Setting
@@ -41,28 +40,6 @@ def listed(values: Any) -> list[Any]:
 
 def _pairs(strategies: Any, settings: Sequence[Setting]) -> list[Pair]:
     return list(product(listed(strategies), settings))
-
-
-class Tally:
-    """What a batch of notebooks has spent or planned, in a file, since each has its own process."""
-
-    def __init__(self, path: str | Path) -> None:
-        self._path = Path(path)
-        state = json.loads(read_text(self._path)) if self._path.exists() else {}
-        self.spent: float = state.get("spent", 0.0)
-        self.unpriced: int = state.get("unpriced", 0)
-        self.calls: int = state.get("calls", 0)
-        self.planned = [Planned(*call) for call in state.get("planned", [])]
-
-    def restore(self, client: Client) -> None:
-        client.budget.spent, client.budget.unpriced = self.spent, self.unpriced
-        client.calls = self.calls
-
-    def save(self, client: Client) -> None:
-        state = {"spent": client.budget.spent, "unpriced": client.budget.unpriced}
-        write_text(
-            self._path, json.dumps({**state, "calls": client.calls, "planned": self.planned})
-        )
 
 
 class Lab:

@@ -20,7 +20,7 @@ FLOORS = [
     {"data", "agents", "baselines", "run", "results", "trace"},
     {"study", "study_file", "simulator", "manifest", "report"},
     {"jobs", "setting", "forecasting", "experiment", "lab", "audit", "evidence", "collect"},
-    {"cli", "batch", "notebooks", "workspace", "__init__", "__main__"},
+    {"cli", "batch", "kernels", "notebooks", "workspace", "__init__", "__main__"},
 ]
 
 

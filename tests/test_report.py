@@ -126,6 +126,22 @@ def test_a_changed_number_changes_a_plot_s_text_and_fails_its_check():
     assert not report.ends_agree(plot, results)
 
 
+def test_a_figure_that_is_changed_after_saving_is_laid_out_again(tmp_path):
+    plot = report.splits_plot(fsra.load_study("sample"))
+    plot.save(tmp_path)
+    (axes,) = plot.figure.axes
+    left = axes.get_position().x0
+    axes.set_ylabel("A label\nof four\nshort\nlines")
+    plot.save(tmp_path)
+    assert axes.get_position().x0 > left + 0.03
+
+
+@pytest.mark.parametrize("make", [report.splits_plot, report.news_table])
+def test_saving_where_no_folder_can_be_gives_a_clear_error(make, file):
+    with pytest.raises(fsra.errors.InputError, match=r"Cannot write .*choose another folder"):
+        make(fsra.load_study("sample")).save(file("") / "out")
+
+
 def test_weights_are_read_where_the_form_gives_them(live):
     models = [fsra.Model("fake"), fsra.Model("other", form="outlook")]
     lab = live(models)

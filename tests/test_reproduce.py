@@ -5,11 +5,16 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 
+import nbformat
 import pytest
 from helpers import ROOT, command, rows_of
 
-from fsra import batch, notebooks
+import fsra
+from fsra import batch, kernels, notebooks
+from fsra.errors import FsraError
+from fsra.llm.tally import Tally
 
 QUICKSTART, *PAPER_NOTEBOOKS = notebooks.every()
 
@@ -25,9 +30,10 @@ def nbval(*paths):
         "no:cacheprovider",
         *paths,
     ]
-    return subprocess.run(
-        [sys.executable, *words], capture_output=True, text=True, cwd=paths[0].parent, check=False
-    )
+    run = partial(subprocess.run, capture_output=True, text=True, cwd=paths[0].parent, check=False)
+    result = run([sys.executable, *words])
+    # Another test may take a port between nbval choosing it and the kernel opening it.
+    return run(result.args) if "kernel_info" in result.stdout else result
 
 
 def contents(folder):
@@ -148,6 +154,51 @@ def test_live_notebooks_share_one_estimate_and_one_cap(server):
     ), result.stderr
     assert "cache hits" in result.stderr
     assert 0.17 < sum(10 * (len(prompt) // 3) for prompt in server.prompts) / 1e6 <= 0.2
+
+
+def test_labs_that_run_at_once_all_count(server, tmp_path):
+    def lab():
+        return fsra.Lab("sample", "fake", base_url=server.url, tally=tmp_path / "tally")
+
+    first, second = lab(), lab()
+    first.run("single_llm", regimes="bull")
+    second.run("single_llm", regimes="bear")
+    lab().run("news_only", regimes="bull")
+    assert Tally(tmp_path / "tally").calls == len(server.prompts) == 3 * 8
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, 2),
+        ({"max_cost": 0}, 1),
+        ({"base_url": "http://127.0.0.1:1/v1"}, 1),
+        ({"options": {"live": True}}, 1),
+        ({"options": {"train": True}}, 1),
+    ],
+)
+def test_only_replays_run_side_by_side(monkeypatch, given, expected):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    assert batch.workers(batch.plan([], given)) == expected
+
+
+def test_a_user_s_notebooks_run_in_their_order(monkeypatch, tmp_path):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    own = shutil.copy(QUICKSTART, tmp_path)
+    assert batch.workers(batch.plan(["03", str(own)], {})) == 1
+
+
+def test_no_notebook_starts_after_one_has_failed(tmp_path):
+    def task(name, code):
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+        notebook.metadata.language_info = {"name": "python"}
+        nbformat.write(notebook, tmp_path / f"{name}.ipynb")
+        return kernels.Task(tmp_path / f"{name}.ipynb", tmp_path / f"{name}_copy.ipynb", {})
+
+    tasks = [task("first", "1 / 0"), task("second", "1 / 0"), task("third", "1")]
+    with pytest.raises(FsraError, match=r"failed with ZeroDivisionError.*_copy\.ipynb"):
+        kernels.run_together(tasks, 2)
+    assert [task.copy.exists() for task in tasks] == [True, True, False]
 
 
 def test_parameters_get_their_notebook_s_types():

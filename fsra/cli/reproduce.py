@@ -1,6 +1,5 @@
 """`fsra reproduce`: run the notebooks and write their tables, figures and report."""
 
-import shutil
 from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,9 +8,10 @@ from typing import Any
 from fsra import batch, paths
 from fsra.cli.options import add_command, add_model_flags, given, lab_options, lab_parameters, note
 from fsra.errors import DataUnavailable, FsraError, InputError
-from fsra.lab import Tally
+from fsra.files import write_bytes
 from fsra.llm.estimate import Estimate
 from fsra.llm.spend import Budget
+from fsra.llm.tally import Tally
 from fsra.report.site import write_report
 
 
@@ -83,11 +83,10 @@ def _plan(args: Namespace) -> batch.Plan:
 
 def _execute(planned: batch.Plan, out: Path, dry_run: bool = False) -> Tally:
     with TemporaryDirectory(prefix="fsra-") as folder:
-        path = Path(folder) / "tally.json"
         try:
-            batch.execute(planned, out, {"tally": str(path), "dry_run": dry_run})
+            batch.execute(planned, out, {"tally": folder, "dry_run": dry_run})
         finally:
-            total = Tally(path)
+            total = Tally(folder)
             note(f"{total.calls} model calls, {Budget(None, total.spent, total.unpriced)}.")
     return total
 
@@ -102,7 +101,8 @@ def _check(planned: batch.Plan, args: Namespace) -> None:
         _execute(planned, fresh)
         found, count = batch.differences(fresh, kept, not args.notebooks), len(batch.tables(fresh))
         if args.out and args.out.resolve() != kept.resolve():
-            shutil.copytree(fresh, args.out, dirs_exist_ok=True)
+            for file in filter(Path.is_file, fresh.rglob("*")):
+                write_bytes(args.out / file.relative_to(fresh), file.read_bytes())
     if found:
         raise FsraError("\n".join([f"The tables in {kept} do not reproduce.", *found]))
     print(f"All {count} table files equal those in {kept}.")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fsra import paths
-from fsra.files import digest
+from fsra.files import digest, write_bytes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,16 +73,21 @@ class Plot:
         return {name: values for name, values in drawn.items() if name}
 
     def _render(self, kind: str, dpi: int) -> bytes:
-        out = io.BytesIO()
+        out, figure, engine = io.BytesIO(), self.figure, self.figure.get_layout_engine()
         stamps = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
         with _styled():
-            self.figure.savefig(out, format=kind, dpi=dpi, metadata=stamps[kind])
+            if not figure.stale:  # laying it out again would double the time
+                figure.set_layout_engine(None)
+            try:
+                figure.savefig(out, format=kind, dpi=dpi, metadata=stamps[kind])
+            finally:
+                figure.set_layout_engine(engine)
+        figure.stale = False
         return out.getvalue()
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         for kind in ("png", "pdf"):
-            (folder / f"{paths.slug(self.name)}.{kind}").write_bytes(self._render(kind, 200))
+            write_bytes(folder / f"{paths.slug(self.name)}.{kind}", self._render(kind, 200))
 
     def _repr_png_(self) -> bytes:
         return self._render("png", 110)
