@@ -181,8 +181,10 @@ void attend(ggml_tensor *out, int64_t sequence, int64_t head, float scale) {
     auto query_at = [&](int64_t query) { return row_of<float>(q, query / group, head * group + query % group, sequence); };
     std::vector<int64_t> seen(tokens, k->ne[1]);
     for (int64_t t = 0; t < tokens; t++) {
-        while (seen[t] > 1 && masked(t * group)[seen[t] - 1] == 0xFC00) seen[t]--;  // minus infinity
-        seen[t] = (seen[t] + WIDTH - 1) / WIDTH * WIDTH;
+        const ggml_fp16_t *row = masked(t * group);
+        int64_t last = k->ne[1] - 1;
+        while (last > 0 && row[last] == 0xFC00) last--;  // minus infinity
+        seen[t] = (last / WIDTH + 1) * WIDTH;
     }
     const int64_t most = *std::max_element(seen.begin(), seen.end());
     const bool few = queries <= ROWS;  // too few to repay turning the keys

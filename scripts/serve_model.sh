@@ -55,8 +55,9 @@ fi
 
 if [ ! -x $build/bin/llama-server ]; then
   cmake -S $llama -B $build -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON -DBUILD_SHARED_LIBS=OFF \
-    -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF \
-    -DLLAMA_BUILD_UI=OFF -DLLAMA_USE_PREBUILT_UI=OFF ${configure[@]+"${configure[@]}"}
+    -DCMAKE_C_FLAGS=-w -DCMAKE_CXX_FLAGS=-w -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_TESTS=OFF \
+    -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_UI=OFF -DLLAMA_USE_PREBUILT_UI=OFF \
+    ${configure[@]+"${configure[@]}"}
   cmake --build $build --parallel "$(getconf _NPROCESSORS_ONLN)" --target llama-server
 fi
 
