@@ -185,6 +185,11 @@ def test_verdicts(days, strategy, word):
     assert found.plot.lines["timing"] == [evidence.split_return(run).timing]
 
 
+def test_a_verdict_gives_the_p_value_that_it_quotes():
+    found = evidence.verdict(fsra.backtest(market_of(walk(100)), "macd"), placebos=9)
+    assert f"(SPA p = {found.spa_p_value:.3f})" in found.sentences[0]
+
+
 def test_more_trials_raise_the_bar():
     run = fsra.backtest(market_of(walk(100)), "macd")
     one, many = (evidence.verdict(run, trials=n).table.records[0] for n in (None, 3))

@@ -43,7 +43,7 @@ def _dates(axes: Any) -> None:
 
 
 def _styles(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
-    """Rules are thin and dashed, so that agents stand out in print without colour too."""
+    """Only agents are thick, and rules are dashed, so that they differ without colour too."""
     solid, dashes, faint = cycle(COLOURS), cycle(_DASHES), cycle([*COLOURS[:1:-1], "#777777"])
     styles: dict[str, dict[str, Any]] = {}
     for run in runs:
@@ -52,7 +52,7 @@ def _styles(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
         if run.labels.strategy == "buy_and_hold":
             styles[name] = {"color": "black", "linewidth": 1}
         elif run.labels.model:
-            styles[name] = {"color": next(solid), "linewidth": 1.7}
+            styles[name] = {"color": next(solid), "linewidth": 1.7 if run.calls else 0.8}
         else:
             styles[name] = {"color": next(faint), "dashes": next(dashes), "linewidth": 1}
     return styles
