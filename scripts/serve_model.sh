@@ -19,7 +19,7 @@ if [ "${FAST_KERNELS:-0}" != 0 ]; then
     echo "FAST_KERNELS needs Linux and a processor with AVX2. Run without it." >&2
     exit 1
   fi
-  build=build-fast configure=("-DCMAKE_PROJECT_llama.cpp_INCLUDE=$scripts/fast_kernels.cmake")
+  build=build-fast configure=("-DCMAKE_PROJECT_llama.cpp_INCLUDE=$scripts/fast_kernels/link.cmake")
   serve=(--threads 1 --ubatch-size 192) slots=${SLOTS:-12}
 elif pkg-config --exists openblas 2>/dev/null; then
   # OpenBLAS doubles the speed at which prompts are read. macOS has its own BLAS.

@@ -1,0 +1,39 @@
+// Faster matrix products and attention for llama-server on one x86 thread.
+// With FAST_KERNELS=1, serve_model.sh links these in front of llama.cpp's, which take other cases.
+#include "attention.h"
+#include "ggml-cpu-impl.h"
+#ifdef __AVX512VNNI__
+#include "multiply_bytes.h"
+#else
+#include "multiply_floats.h"
+#endif
+
+extern "C" {
+
+bool __real_llamafile_sgemm(const ggml_compute_params *, int64_t, int64_t, int64_t, const void *, int64_t,
+                            const void *, int64_t, void *, int64_t, int, int, int);
+void __real_ggml_compute_forward_flash_attn_ext(const ggml_compute_params *, ggml_tensor *);
+
+bool __wrap_llamafile_sgemm(const ggml_compute_params *params, int64_t m, int64_t n, int64_t blocks, const void *a,
+                            int64_t lda, const void *b, int64_t ldb, void *c, int64_t ldc, int a_type, int b_type,
+                            int c_type) {
+    const int64_t length = blocks * BLOCK;
+    if (params->nth > 1 || a_type != GGML_TYPE_Q8_0 || b_type != GGML_TYPE_F32 || c_type != GGML_TYPE_F32 ||
+        !fits(m, length) || lda != blocks || ldb != length || ldc != m)
+        return __real_llamafile_sgemm(params, m, n, blocks, a, lda, b, ldb, c, ldc, a_type, b_type, c_type);
+    multiply(interleaved<Blocks>((const Block *)a, m, blocks), m, length, (const float *)b, n, (float *)c);
+    return true;
+}
+
+void __wrap_ggml_compute_forward_flash_attn_ext(const ggml_compute_params *params, ggml_tensor *out) {
+    const ggml_tensor *q = out->src[0], *k = out->src[1], *v = out->src[2], *mask = out->src[3];
+    const float *settings = (const float *)out->op_params;  // the scale, then a bias and a cap
+    if (params->nth > 1 || !mask || mask->ne[2] > 1 || out->src[4] || out->src[5] || settings[1] || settings[2] ||
+        q->type != GGML_TYPE_F32 || k->type != GGML_TYPE_F16 || v->type != GGML_TYPE_F16 || k->ne[0] != HEAD ||
+        v->ne[0] != HEAD || k->ne[1] % WIDTH || k->ne[3] != q->ne[3])
+        return __real_ggml_compute_forward_flash_attn_ext(params, out);
+    for (int64_t sequence = 0; sequence < q->ne[3]; sequence++)
+        for (int64_t head = 0; head < k->ne[2]; head++) attend(out, sequence, head, settings[0]);
+}
+
+}  // extern "C"
