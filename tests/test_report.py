@@ -165,11 +165,20 @@ def test_the_scorecard():
     assert (len(rules), len(where(rules, status="exact"))) == (105, 101)
     assert all("The printed" in row["reason"] for row in rules if row["status"] != "exact")
     assert all(row["reason"] for row in rows)
-    assert all(row["total_return"] is None for row in where(rows, status="not_recorded"))
+    assert {row["status"] for row in rows} == {"exact", "differs", "other_model"}
     assert {row["our_model"] for row in where(rows, status="other_model")} == {
         "SmolLM2-360M-Instruct"
     }
     assert audit.claims_table(results).records[1]["their_tables"].startswith("Fails: 19 of 24")
+
+
+@pytest.mark.paper_data
+def test_a_scorecard_row_without_replies_has_a_command_and_no_numbers():
+    rows = audit.scorecard(audit.run_everything(fsra.Lab("fsra", "nobody"))).records
+    missing = where(rows, status="not_recorded")
+    assert {row["strategy"] for row in missing} == {"fs_reasoning", "cryptotrade"}
+    assert {row["total_return"] for row in missing} == {None}
+    assert all("--model nobody" in row["reason"] for row in missing)
 
 
 @pytest.mark.paper_data
