@@ -85,16 +85,59 @@ def test_the_readme_maps_every_printed_table_to_a_file():
     assert tables <= listed <= {path.stem for path in (ROOT / "figures").iterdir()}
 
 
-def test_the_readme_shows_the_recorded_results():
+def described(*tables):
+    rows = [row for table in tables for row in rows_of(ROOT / f"figures/{table}.csv")]
+    return where(rows, protocol="described")
+
+
+def shown(row):
+    actions = "{buys}/{holds}/{sells}/{unreadable}".format(**row)
+    return f"{float(row['total_return']):.2f} | {actions}"
+
+
+@pytest.mark.parametrize(
+    ("tables", "agents", "windows"),
+    [
+        ("fsra_table_3 fsra_table_4 fsra_table_5", ("fs_reasoning", "cryptotrade"), 6),
+        (
+            "cryptotrade_table_2 cryptotrade_table_3 cryptotrade_table_4 "
+            "fsra_table_1 fsra_table_9 fsra_table_10",
+            ("cryptotrade", "single_llm"),
+            9,
+        ),
+    ],
+)
+def test_the_readme_shows_the_recorded_results(tables, agents, windows):
     readme = (ROOT / "README.md").read_text("utf-8")
-    rows = [row for n in (3, 4, 5) for row in rows_of(ROOT / f"figures/fsra_table_{n}.csv")]
-    rows = [row for row in rows if row["protocol"] == "described"]
-    held = where(rows, strategy="buy_and_hold")
-    assert len(held) == 6
-    for window in held:
-        cells = [f"{window['asset']} {window['regime']}", f"{float(window['total_return']):.2f}"]
-        for agent in ("fs_reasoning", "cryptotrade"):
-            (row,) = where(rows, asset=window["asset"], regime=window["regime"], strategy=agent)
-            cells += [f"{float(row['total_return']):.2f}"]
-            cells += ["{buys}/{holds}/{sells}/{unreadable}".format(**row)]
+    rows = described(*tables.split())
+    held = {(row["asset"], row["regime"]): row for row in where(rows, strategy="buy_and_hold")}
+    assert len(held) == windows
+    for (asset, regime), window in held.items():
+        runs = [
+            row
+            for agent in agents
+            for row in where(rows, asset=asset, regime=regime, strategy=agent)
+        ]
+        cells = [f"{asset} {regime}", f"{float(window['total_return']):.2f}", *map(shown, runs)]
+        assert runs
         assert f"| {' | '.join(cells)} |" in readme
+
+
+@pytest.mark.parametrize("asset", ["BTC", "MSFT", "SPX"])
+def test_the_readme_shows_the_memory_agent(asset):
+    rows = where(described("investorbench_positions"), asset=asset)
+    (held,) = where(rows, strategy="buy_and_hold")
+    (agent,) = where(rows, strategy="investorbench", variant="full")
+    cells = [asset, f"{float(held['total_return']):.2f}", shown(agent)]
+    cells += [f"{float(row['cr']):.2f}" for row in (held, agent)]
+    assert f"| {' | '.join(cells)} |" in (ROOT / "README.md").read_text("utf-8")
+
+
+def test_only_the_cells_that_the_readme_names_are_not_recorded():
+    missing = {
+        (path.stem, row.get("asset"))
+        for path in (ROOT / "figures").glob("*.csv")
+        for row in rows_of(path)
+        if {"not recorded", "not_recorded"} & set(row.values())
+    }
+    assert missing == {("investorbench_positions", a) for a in ("ETH", "HON", "JNJ", "UVV")}
