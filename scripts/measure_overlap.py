@@ -7,6 +7,7 @@ import fsra
 from fsra.data.controls import CONTROLS
 
 RUN = 8  # this many words in a row count as copied
+LONG = 30  # more than a sentence
 TEXTS = ("news", "short_term", "mid_term", "long_term")
 
 
@@ -42,8 +43,9 @@ def main() -> None:
     found = [list(copied(*pair)) for pair in pairs.values()]
     total = sum(len(reply) for reply, _ in pairs.values())
     share = sum(len(set().union(*runs)) for runs in found) / total
-    longest = max((len(run) for runs in found for run in runs), default=0)
-    print(f"{len(pairs)} replies, {total} words, {share:.1%} copied, longest run {longest} words")
+    longest = [max(map(len, runs), default=0) for runs in found]
+    print(f"{len(pairs)} replies, {total} words, {share:.1%} copied")
+    print(f"{sum(n > LONG for n in longest)} with a run over {LONG} words, longest {max(longest)}")
 
 
 if __name__ == "__main__":
