@@ -113,13 +113,11 @@ def test_the_readme_shows_the_recorded_results(tables, agents, windows):
     held = {(row["asset"], row["regime"]): row for row in where(rows, strategy="buy_and_hold")}
     assert len(held) == windows
     for (asset, regime), window in held.items():
-        runs = [
-            row
-            for agent in agents
-            for row in where(rows, asset=asset, regime=regime, strategy=agent)
-        ]
-        cells = [f"{asset} {regime}", f"{float(window['total_return']):.2f}", *map(shown, runs)]
-        assert runs
+        cells = [f"{asset} {regime}", f"{float(window['total_return']):.2f}"]
+        for agent in agents:
+            if (agent, regime) != ("single_llm", "sideways"):  # the paper has no such table
+                (row,) = where(rows, asset=asset, regime=regime, strategy=agent)
+                cells.append(shown(row))
         assert f"| {' | '.join(cells)} |" in readme
 
 
