@@ -1,4 +1,5 @@
 PYTHON ?= python3
+MODEL ?= smollm2-360m
 BIN := .venv/bin
 READY := .venv/ready
 
@@ -32,7 +33,7 @@ extras: $(READY)
 	$(BIN)/python -c "from fsra.llm.similarity import local_model; local_model()"
 
 serve:
-	PYTHON=$(PYTHON) bash scripts/serve_model.sh
+	PYTHON=$(PYTHON) MODEL=$(MODEL) bash scripts/serve_model.sh
 
 smoke: $(READY)
 	$(BIN)/pytest -m live

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from fsra import manifest
 from fsra.agents.memory.trader import MemoryTrader
-from fsra.agents.runner import Player, Trader
+from fsra.agents.runner import Player, Trader, alternatives, replies_held
 from fsra.errors import NotRecorded
 from fsra.files import digest
 from fsra.llm.client import Batch, Client
@@ -23,6 +23,10 @@ from fsra.simulator import Account, simulate
 from fsra.study import fetch_news
 
 AnyTrader = Trader | MemoryTrader
+_OLDER = (
+    "Under conventions 1, as it was recorded. To buy it anew under the newest, give "
+    "--conventions 2."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,11 +133,26 @@ class _Play:
         return self.run or Missing(self.job.labels, self.job.command)
 
 
+def _as_recorded(job: Job, client: Client) -> Job:
+    """The job under the conventions that its replies were bought under, or else the newest."""
+    choices = [replace(job, strategy=trader) for trader in alternatives(job.strategy)]
+    if len(choices) == 1:
+        return job
+    chosen = next((choice for choice in choices if client.store.get(choice.key)), None)
+    if chosen is None:  # an unfinished run is known by the replies of its first day
+        view = Account(job.market, job.window, job.costs, job.shown).view()
+        chosen = max(choices, key=lambda choice: replies_held(choice.strategy, view))
+    if chosen is choices[0]:
+        return job
+    return replace(chosen, note=f"{job.note} {_OLDER}".strip())
+
+
 def _play(jobs: Sequence[Job], client: Client, dry_run: bool) -> tuple[Batch, dict[Job, _Play]]:
     traders = {job: job.strategy for job in jobs if isinstance(job.strategy, AnyTrader)}
     calls = sum(t.expected_calls(len(j.market.span(j.window))) for j, t in traders.items())
     batch = Batch(client, expected=calls, dry_run=dry_run)
-    plays = {job: _Play(job, trader, batch) for job, trader in traders.items()}
+    chosen = {job: _as_recorded(job, client) for job in traders}
+    plays = {job: _Play(own, own.strategy, batch) for job, own in chosen.items()}  # type: ignore[arg-type]
     batch.drain()
     return batch, plays
 

@@ -101,6 +101,7 @@ class Market:
     filings: Sequence[Filing] = field(default=(), repr=False)
     allow_gaps: bool = False
     places: Mapping[date, str] = field(default_factory=dict, repr=False)  # each price's row
+    currency: str = "USD"  # of the prices
 
     def __post_init__(self) -> None:
         if self.timing not in TIMINGS:
@@ -205,6 +206,7 @@ class View:
     ) -> None:
         self._market, self._position, self._steps = market, position, steps
         self.asset, self.name, self.kind = market.asset, market.name, market.kind
+        self.currency = market.currency
         self.day, self.price = market.days[position], market.prices[position]
         self.cash, self.holdings = cash, holdings
         self.elapsed = elapsed  # decisions made so far in this window

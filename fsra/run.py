@@ -205,7 +205,7 @@ class Run:
             "Maximum drawdown": f"{m['max_drawdown']:z.2f}%",
             "Mean exposure": f"{m['mean_exposure']:.0%}",
             "Turnover": f"{m['turnover']:.2f}",
-            "Fees paid": f"{m['fees_paid']:,.0f} USD",
+            "Fees paid": f"{m['fees_paid']:,.0f} {self.market.currency if self.market else 'USD'}",
             "Actions": (counts + ", {unreadable} unreadable").format(**m),
         }
         if self.calls:

@@ -37,6 +37,7 @@ class Asset:
     allow_gaps: bool = False
     note: str = ""  # shown under its tables
     hints: Hints = field(default_factory=Hints)
+    currency: str = "USD"
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,7 @@ class Study:
                 filings=self.file(asset.filings) if asset.filings else None,
                 asset=symbol,
                 name=asset.name,
+                currency=asset.currency,
                 kind=asset.kind,
                 timing=asset.timing,
                 allow_gaps=asset.allow_gaps,

@@ -22,7 +22,7 @@ _KEYS = {
 }
 _HINT_KEYS = {**dict.fromkeys(vars(Hints()), str), "day_first": bool}
 _ASSET_KEYS = {
-    **dict.fromkeys(("name", "kind", "timing", "note"), str),
+    **dict.fromkeys(("name", "currency", "kind", "timing", "note"), str),
     **dict.fromkeys(("prices", "statistics", "news", "filings", "history"), str),
     **_HINT_KEYS,
     "allow_gaps": bool,

@@ -1,6 +1,7 @@
 """Compare a running reference server with Transformers, on the same q8_0 weights.
 
-Run it with the Python that `make serve` set up: .model/tools/bin/python scripts/check_server.py
+Run it with the Python that `make serve` set up, and with the same MODEL and PORT:
+.model/tools/bin/python scripts/check_server.py
 """
 
 import json
@@ -15,7 +16,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 ROOT = Path(__file__).resolve().parents[1]
-WEIGHTS = Path(os.environ.get("FSRA_MODEL_DIR", ROOT / ".model")) / "hf"
+MODEL = os.environ.get("MODEL", "smollm2-360m")
+WEIGHTS = Path(os.environ.get("FSRA_MODEL_DIR", ROOT / ".model")) / MODEL
 LENGTHS = (200, 600, 1300)  # characters of each prompt
 LIMIT = 0.5  # llama.cpp's own kernels round to 8 and 16 bits, which moves a log-probability too
 

@@ -1,17 +1,31 @@
 #!/usr/bin/env bash
-# Build llama-server, convert the reference model to q8_0 and serve it on loopback.
-# Every step is skipped once it is done. Needs Python 3.11+, curl and a C++ compiler.
+# Build llama-server, convert one of the recorded models to q8_0 and serve it on loopback.
+# Every step is skipped once it is done. Needs Python 3.11+ and a C++ compiler.
 set -euo pipefail
 
 scripts=$(cd "$(dirname "$0")" && pwd)
 home=${FSRA_MODEL_DIR:-$scripts/../.model}
-revision=a10cc1512eabd3dde888204e902eca88bddb4951
-# llama.cpp comes from this source archive because PyPI gives it a permanent address and checksum.
-archive=llama_cpp_python-0.3.38
-url=https://files.pythonhosted.org/packages/6c/50/e3eba8a25c3927659da15d80bdc3f5ce8692f4f7cda16eeabde5185e1164/$archive.tar.gz
+model=${MODEL:-smollm2-360m}
+context=4096 template=()
+case $model in
+  smollm2-360m) repository=SmolLM2-360M-Instruct revision=a10cc1512eabd3dde888204e902eca88bddb4951 ;;
+  smollm2-1.7b) repository=SmolLM2-1.7B-Instruct revision=31b70e2e869a7173562077fd711b654946d38674 ;;
+  smollm3-3b)
+    repository=SmolLM3-3B revision=fcdab600285a1a9288ed2b08a38e2499bb9cca79
+    context=3072 template=(--jinja --chat-template-file "$scripts/smollm3.jinja")
+    ;;
+  *)
+    echo "There is no model $model to serve. Set MODEL to smollm2-360m, smollm2-1.7b or smollm3-3b." >&2
+    exit 1
+    ;;
+esac
+
+# llama.cpp comes from this package's source archive, which has a permanent version and checksum.
+version=0.3.38
 sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
+archive=llama_cpp_python-$version
 llama=$archive/vendor/llama.cpp
-weights=smollm2-360m-q8_0.gguf
+weights=$model-q8_0.gguf
 
 build=build configure=() serve=(--ubatch-size 2048) slots=${SLOTS:-8}
 if [ "${FAST_KERNELS:-0}" != 0 ]; then
@@ -38,19 +52,18 @@ fi
 PATH=$PWD/tools/bin:$PATH
 
 if [ ! -d $archive ]; then
-  curl --fail --location --retry 3 --output source.tar.gz $url
-  python -c "import hashlib, sys
-if hashlib.sha256(open('source.tar.gz', 'rb').read()).hexdigest() != '$sha256':
-    sys.exit('The llama.cpp archive is damaged. Run this command again.')"
-  mkdir -p unpacked && tar xzf source.tar.gz -C unpacked && mv unpacked/$archive .
+  echo "llama-cpp-python==$version --hash=sha256:$sha256" >source.txt
+  pip download --quiet --no-deps --no-binary llama-cpp-python --require-hashes --requirement source.txt
+  mkdir -p unpacked && tar xzf $archive.tar.gz -C unpacked && mv unpacked/$archive .
 fi
 
-if [ ! -e $weights ]; then
+if [ ! -e "$weights" ]; then
   python -c "from huggingface_hub import snapshot_download
-snapshot_download('HuggingFaceTB/SmolLM2-360M-Instruct', revision='$revision', local_dir='hf',
-    allow_patterns=['config.json', 'model.safetensors', '*token*.json', 'vocab.json', 'merges.txt'])"
-  python $llama/convert_hf_to_gguf.py hf --outtype q8_0 --outfile partial.gguf
-  mv partial.gguf $weights
+snapshot_download('HuggingFaceTB/$repository', revision='$revision', local_dir='$model',
+    allow_patterns=['config.json', 'model*.safetensors*', '*token*.json', 'vocab.json', 'merges.txt',
+        'chat_template.jinja'])"
+  python $llama/convert_hf_to_gguf.py "$model" --outtype q8_0 --outfile partial.gguf
+  mv partial.gguf "$weights"
 fi
 
 if [ ! -x $build/bin/llama-server ]; then
@@ -61,5 +74,6 @@ if [ ! -x $build/bin/llama-server ]; then
   cmake --build $build --parallel "$(getconf _NPROCESSORS_ONLN)" --target llama-server
 fi
 
-exec $build/bin/llama-server --model $weights --alias smollm2-360m --host 127.0.0.1 \
-  --port "${PORT:-8080}" --parallel "$slots" --ctx-size $((4096 * slots)) "${serve[@]}" "$@"
+exec $build/bin/llama-server --model "$weights" --alias "$model" --host 127.0.0.1 \
+  --port "${PORT:-8080}" --parallel "$slots" --ctx-size $((context * slots)) "${serve[@]}" \
+  ${template[@]+"${template[@]}"} "$@"

@@ -16,7 +16,8 @@ CASES = [json.loads(line) for line in (FIXTURES / "replies.jsonl").read_text("ut
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["kind"])
 def test_known_replies(case):
-    assert parse_action(case["reply"]) == case["action"]
+    allowed = [case["action"], None] if case.get("or_unreadable") else [case["action"]]
+    assert parse_action(case["reply"]) in allowed
 
 
 @pytest.mark.parametrize(
@@ -73,6 +74,96 @@ def test_known_replies(case):
 )
 def test_other_replies_of_those_kinds(reply, action):
     assert parse_action(reply) == action
+
+
+@pytest.mark.parametrize(
+    ("reply", "action"),
+    [
+        ("Action: 0.3\nAn action of -1.0 is out of the question.", 0.3),
+        ("Action: 0.3\nHad flows been weak, my action would be -0.5.", 0.3),
+        ("Action: -0.2\n> Action: 0.9\nThat was the bull's view.", -0.2),
+        ("Action: 0.1\nThe analyst said:\nAction: 0.9", 0.1),
+        ("Action: 0.1\nThe note read “Buy. Action: 0.9”.", 0.1),
+        ("Action: 0.2\n\nIf it breaks out:\n- Action: 0.7", 0.2),
+        ("Action: 0.2\n\n### Bear scenario\nAction: -0.7", 0.2),
+        ("Action: 0.2\nAction (if support fails): -0.7", 0.2),
+        ("Action: 0.2\nTomorrow's action: 0.6", 0.2),
+        ("Action: 0.2\nWere it cheaper, the action is 0.6.", 0.2),
+        ("Decision: Buy\nAction: 0.3", 0.3),
+        ("Final decision: buy\nAction: 0.3", 0.3),
+        ("4. Action: 0.5\n\nAction: 0.5", 0.5),
+        ("Given the flows, my action is 0.3.", 0.3),
+        ("I recommend an action of -0.3.", -0.3),
+        ("Action: about 0.3", 0.3),
+        ("Action: 0.3 (a cautious buy: facts are good but the mood is mixed)", 0.3),
+        ("Action: -0.2 (sell 20% of holdings)", -0.2),
+        ("Action: 0.5 (spend 50% of cash)", 0.5),
+        ("Action: 0 (no trade)", 0),
+        ("Action: Sell everything", -1),
+        ("Action: -0.1, because yesterday's purchase was early.", -0.1),
+        ("3. Risk: sell if it falls 5%\n4. Action: 0.4", 0.4),
+        ("Risk: use a stop-loss in case it falls\nAction: 0.4", 0.4),
+        ("Subjectivity weight: 0.3\n\nAction: 0.4", 0.4),
+        ("Fact weight: 0.7, Subjectivity weight: 0.3, Action: 0.4", 0.4),
+        ('Here is my decision: {"action": 0.3}', 0.3),
+        ("| Asset | Action |\n|:--|--:|\n| BTC | 0.4 |", 0.4),
+        ("analysisWe could say Action: 0.9.assistantfinalAction: 0.1", 0.1),
+        ("<|channel|>final<|message|>Action: 0.3<|return|>", 0.3),
+    ],
+)
+def test_only_the_statement_of_todays_action_is_read(reply, action):
+    assert parse_action(reply) == action
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Action: 0.2 to 0.4",
+        "Action: 0.2 – 0.4",
+        "Action: 20-30%",
+        "Action: 20% to 30%",
+        "Action: between 0.2 and 0.4",
+        "Action: 0.3 ± 0.1",
+        "Action: [0.2, 0.4]",
+        "Action: 0.3 or 0.5",
+        "Action: 0.3 (or maybe 0.5)",
+        "Action: up to 0.5",
+        "Action: 1/3",
+        "Action: 0.5?",
+        "Action: 0.5 if the price holds, otherwise -0.2",
+        "Action: 0.5 (if volume confirms)",
+        "Action: Hold if it stays flat",
+        "Action: hold or sell",
+        "Action: 0.8 was yesterday's choice.",
+        "Action: 0.6, but on balance 0.2 is wiser.",
+        "Action: 0.6\n\nActually, make that 0.2.",
+        "Action: 0.6\nAction: -0.4",
+        "Action: 0.3 (hold)",
+        "Action: -0.3 (buy)",
+        "Action: do not buy 0.5",
+        "Decision: Sell\nAction: 0.3",
+        "Bull case: Action: 0.6",
+        "If it rallies, action: 0.6",
+        "For example:\nAction: 0.5",
+        'The adviser wrote "Action: -0.9".',
+        "An action of 1.0 would be reckless.",
+        "| Scenario | Action |\n|---|---|\n| Up | 0.6 |\n| Down | -0.4 |",
+        "| Action | 0.6 | -0.4 |",
+        '{"action": 0.6}\n{"action": -0.4}',
+        '{"bull_case": {"action": 0.6}}',
+        '{"action": [0.2, 0.4]}',
+        "Fact weight:\n0.7",
+        "[THINK]Action: 0.4",
+        "<|channel|>analysis<|message|>Action: 0.4",
+    ],
+)
+def test_a_reply_in_doubt_is_unreadable(reply):
+    assert parse_action(reply) is None
+
+
+def test_conventions_1_keep_their_misreading():
+    reply = Reply("Action: 0.3\nAn action of 1.0 would be reckless.", "stop")
+    assert [read_action(reply, "text", conventions=n) for n in (1, 2)] == [1.0, 0.3]
 
 
 @given(

@@ -1,10 +1,13 @@
 """The three ways a trader can answer: what is asked for, and how the reply is read."""
 
 import re
+from pathlib import Path
 from typing import Any
 
+from fsra.agents import parse_1, templates
 from fsra.agents.graph import Agent
 from fsra.agents.parse import parse_action, parse_released
+from fsra.llm.profile import NEWEST_CONVENTIONS, Model
 from fsra.llm.request import Reply
 
 OUTLOOKS = {"bullish": 0.5, "bearish": -0.5, "neutral": 0.0}
@@ -39,17 +42,31 @@ def schema(agent: Agent, form: str) -> dict[str, Any] | None:
     }
 
 
-def read_action(reply: Reply, form: str, released_parser: bool = False) -> float | None:
+def length(model: Model, decides: bool, prompts: str | Path | None = None) -> str:
+    """The sentence that asks for a short reply, if the profile wants one. It ends the prompt."""
+    words = model.decision_words if decides else model.report_words
+    if words is None or (decides and model.form == "outlook"):
+        return ""
+    template = templates.read("length_decision" if decides else "length_report", prompts)
+    return "\n\n" + template.replace("{words}", str(words))
+
+
+def read_action(
+    reply: Reply, form: str, released_parser: bool = False, conventions: int = NEWEST_CONVENTIONS
+) -> float | None:
     """The action in a trader's reply, or None if it is unreadable."""
-    text, cut = reply.answer, reply.finish_reason == "length"
+    text, cut = reply.answer_under(conventions), reply.finish_reason == "length"
+    parse = parse_action if conventions > 1 else parse_1.parse_action
     if form == "text" and released_parser:
         return parse_released(text)
     if form == "text":
         # The last line of a cut reply may have lost a digit.
-        return parse_action(text.rpartition("\n")[0] if cut else text)
+        return parse(text.rpartition("\n")[0] if cut else text)
     if cut and not text.rstrip("` \n").endswith("}"):
         return None
     if form == "json":
-        return parse_action(text)
-    found = _OUTLOOK.findall(text)
-    return OUTLOOKS[found[-1].lower()] if found else None
+        return parse(text)
+    found = [word.lower() for word in _OUTLOOK.findall(text)]
+    if not found or (conventions > 1 and len(set(found)) > 1):
+        return None
+    return OUTLOOKS[found[-1]]

@@ -12,7 +12,7 @@ from fsra.errors import InputError, unknown
 
 MARKET_INPUTS = ("prices", "chain", "indicators", "news")
 PORTFOLIO_INPUTS = ("portfolio", "history")  # these wait for the previous day's decision
-CONTEXT = ("asset", "kind", "date")  # any template may use these
+CONTEXT = ("asset", "kind", "date")  # any template may use these, and also {currency}
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Agent:
             text = templates.drop(self.template(role.template), role.removed)
             wanted = {*role.inputs, *(["answer"] if role is self.trader else [])}
             used = templates.slots(text)
-            if unfilled := sorted(used - wanted - set(CONTEXT)):
+            if unfilled := sorted(used - wanted - {*CONTEXT, "currency"}):
                 raise InputError(
                     f"{role.template}.txt has the slot {{{unfilled[0]}}}, which nothing fills. "
                     f"Use one of: {', '.join(sorted({*wanted, *CONTEXT}))}."

@@ -5,14 +5,17 @@ the only indicator is the inverted MACD, and the reflection does not see the ear
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import lru_cache
+from itertools import pairwise
+from statistics import median_low
 
 from fsra import indicators
 from fsra.agents.graph import Agent
 from fsra.agents.news import clip, one_line
-from fsra.llm.profile import Model
-from fsra.market import View
+from fsra.llm.profile import NEWEST_CONVENTIONS, Model
+from fsra.market import UNNAMED, View
 
 _SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 _SIDES = {1: "above", 0: "level with", -1: "below"}
@@ -23,8 +26,49 @@ def signed(value: float, decimals: int = 2) -> str:
 
 
 def amount(value: float) -> str:
-    """Two decimals, or four significant digits for a price below 1."""
+    """A price under conventions 1: two decimals, or four significant digits below 1."""
     return f"{value:z.2f}" if abs(value) >= 1 or value == 0 else f"{value:.4g}"
+
+
+def _decimals(value: float, digits: int) -> int:
+    """The decimals that show so many significant digits of a value."""
+    return digits - 1 - Decimal(repr(value)).adjusted()
+
+
+def amounts(prices: Sequence[float]) -> list[str]:
+    """Prices with the same decimals: enough for two digits of a typical move, and to differ."""
+    if not prices:
+        return []
+    decimals = max(2, _decimals(min(prices), 4))
+    most = max(decimals, _decimals(max(prices), 8))  # further digits are rounding noise
+    if moves := [abs(after - before) for before, after in pairwise(prices) if after != before]:
+        decimals = max(decimals, min(_decimals(median_low(moves), 2), most))
+    while decimals < most and len({round(p, decimals) for p in prices}) < len(set(prices)):
+        decimals += 1
+    return [f"{price:.{decimals}f}" for price in prices]
+
+
+def move_in_words(percent: float, conventions: int) -> str:
+    """Such as "rose 1.2%". Conventions 1 call a move below 0.05% no move."""
+    decimals = 1
+    if conventions > 1 and 1e-6 < abs(percent) < 0.1:
+        decimals = _decimals(percent, 2)
+    if not (rounded := round(percent, decimals)):
+        return "did not move"
+    return f"{'rose' if rounded > 0 else 'fell'} {abs(rounded):.{decimals}f}%"
+
+
+def context(view: View, conventions: int, asset_called: str = "") -> dict[str, str]:
+    """The slots that any template may use. Conventions 1 leave the asset's full name out."""
+    asset = asset_called or view.asset
+    if conventions > 1 and not asset_called and view.name not in ("", view.asset):
+        asset = view.name if view.asset == UNNAMED else f"{view.name} ({view.asset})"
+    return {
+        "asset": one_line(asset),
+        "kind": view.kind,
+        "date": view.day.isoformat(),
+        "currency": one_line(view.currency),
+    }
 
 
 @lru_cache(maxsize=1024)  # each value is shown on seven days
@@ -43,17 +87,17 @@ def _days_shown(view: View, agent: Agent) -> int:
 
 
 def prices(view: View, agent: Agent, model: Model) -> str:
-    return price_path(view, _days_shown(view, agent))
+    return price_path(view, _days_shown(view, agent), model.follows)
 
 
-def price_path(view: View, days: int) -> str:
+def price_path(view: View, days: int, conventions: int = NEWEST_CONVENTIONS) -> str:
     opens = [price for price in view.history(days) if price > 0]
-    text = f"Daily prices in USD, oldest first, ending today: {', '.join(map(amount, opens))}."
+    shown = ", ".join(amounts(opens) if conventions > 1 else map(amount, opens))
+    text = f"Daily prices in {one_line(view.currency)}, oldest first, ending today: {shown}."
     if len(opens) < 2:
         return text
     # Small models misread a row of numbers, so its change is also given in words.
-    change = round(100 * (opens[-1] / opens[0] - 1), 1)
-    move = f"{'rose' if change > 0 else 'fell'} {abs(change):.1f}%" if change else "did not move"
+    move = move_in_words(100 * (opens[-1] / opens[0] - 1), conventions)
     return f"{text}\nOver this period the price {move}."
 
 
@@ -95,9 +139,10 @@ def technical(view: View, agent: Agent, model: Model) -> str:
 
 
 def portfolio(view: View, agent: Agent, model: Model) -> str:
+    currency = one_line(view.currency)
     return (
-        f"You have {view.cash:z.0f} USD in cash, and {view.holdings:z.4f} units of the asset "
-        f"worth {view.holdings * view.price:z.0f} USD."
+        f"You have {view.cash:z.0f} {currency} in cash, and {view.holdings:z.4f} units of the "
+        f"asset worth {view.holdings * view.price:z.0f} {currency}."
     )
 
 

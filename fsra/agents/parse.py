@@ -1,131 +1,157 @@
-"""Read an action from a trader's reply: carefully, or as the authors' code does."""
+"""Read an action from a trader's reply: strictly, or as the authors' code does.
 
-import json
+Only a sentence that states the action counts, and all such sentences must agree. When in doubt,
+a reply is unreadable. What is read here decides later prompts, so a change needs new conventions.
+"""
+
 import re
-import unicodedata
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
-from fsra.llm.request import without_thinking
+from fsra.agents.statements import plain
 
-_DASHES = dict.fromkeys([*range(0x2010, 0x2016), 0x2212, 0xFE63], "-")
-_MARKUP = re.compile(r"\\[()\[\],;! ]|\\(?=%)|</?(?:b|i|em|strong|code)>|[*`$]|__")
-_TEX_TEXT = re.compile(r"\\(?:text|math)\w*\{([^{}]*)\}")
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+|,\d{1,2})?|\.\d+)(?!\w|[.,]\d)"
-_ON_SCALE = r"-1(?:\.0+)? *(?:,|;|to|and|\.\.+|-) *\+?1(?:\.0+)?(?![.\d]*\d)"
-_SCALE = re.compile(rf"\[ *{_ON_SCALE} *\]|(?:from |between )?{_ON_SCALE}")
+_SIGNS = {
+    **dict.fromkeys(("buy", "buying", "purchase", "long", "accumulate"), 1),
+    **dict.fromkeys(("sell", "selling", "sale", "short", "reduce", "trim"), -1),
+    **dict.fromkeys(("hold", "wait", "no trade", "no action", "do nothing"), 0),
+}
+_VERB = rf"(?P<verb>{'|'.join(_SIGNS)})(?![-\w])"
+_DEGREE = r"(?:slight|small|moderate|partial|strong|cautious|modest|light)(?:ly)?"
+
+# A label opens a line, a sentence or a clause. "Price action" and "an action of" are none.
 _LABEL = re.compile(
-    r"""(?<![a-z])(?P<word>action|decision|answer|recommendation)(?![a-z])
-        (?:[ _](?:value|taken|today|for[ ]today|for[ ]the[ ]day|for[ ]\w{2,5}))*
-        (?:[ ]*\([^()\n]*\)(?=[ ]*[:=\n]))?["'}]?[ ]*
-        (?P<joint>[:=|>→]|->|-(?=[ ])|(?:is|of|will[ ]be|would[ ]be|should[ ]be|remains)\b:?
-            |(?=\n)|(?=[-+.\d]))
-    """,
-    re.VERBOSE,
+    r"""(?:^|(?<=[.!;:,])[ ]|\bso[ ])[^\w\n]{0,12}(?:\d\d?[.)][ ]*)?
+        (?P<words>(?:(?:my|our|the|today's|trading|trade|recommended|suggested|proposed|chosen
+            |final|revised|corrected|updated
+            |(?:i|we)[ ](?:recommend|suggest|choose)[ ]an)[ _]){0,5})
+        (?:action|decision|answer|recommendation)
+        (?:[ _](?:value|taken|today|for[ ]today|for[ ]the[ ]day|for[ ]\w{2,4}\b)){0,3}
+        (?:[ ]*\((?P<aside>[^()\n]*)\))?[ ]*
+        (?P<joint>[:=|→]|->|-(?=[ ])|(?:is|will[ ]be|(?<=an[ ]action[ ])of)\b:?|$|(?=[-+.]?\d))""",
+    re.VERBOSE | re.MULTILINE,
 )
-# Words before a label, in its own clause, that show it is not today's decision.
-_NOT_TODAY = re.compile(
-    r"(?:price|market|regulatory|legal|enforcement|corporate|sec|fed)[ _]$"
-    r"|\b(?:yesterday|previous|prior|last|earlier|past|recent|tomorrow|alternative|example)"
-    r"(?:'s|ly)?(?:[ _]+[\w']+){0,2}[ _]*$|^\W*if\b.*$"
-)
-_BUY = r"buy(?:ing)?|purchase|long|accumulate|add|increase"
-_SELL = r"sell(?:ing)?|short|reduce|trim|decrease"
-_HOLD = r"hold|wait|no trade|no action|do nothing|stay put"
 _VALUE = re.compile(
-    rf"""(?:[\s"'(\[{{:=|>]|-[ ](?=[a-z]|[-+])|(?<=\n)-[ ]|\\boxed)*
-        (?:(?:i|we|will|would|to|a|recommend|choose|slight(?:ly)?|small|moderate(?:ly)?|partial(?:ly)?
-            |strong(?:ly)?|cautious(?:ly)?|modest(?:ly)?|light(?:ly)?)[ ])*
-        (?:(?P<verb>{_BUY}|{_SELL}|{_HOLD})\b
-            (?:[ ,:(\[=@]|-[ ]|\b(?:with|using|by|about|at|of|btc|eth|sol|position|exposure)\b)*)?
-        (?P<number>{_NUMBER})?(?P<percent>[ ]?%|[ ]percent)?(?P<rest>[^\n]*)""",
+    rf"""(?:[\s"'(\[~≈]|-[ ](?=[-+a-z])|(?<=\n)-[ ])*
+        (?:(?:i|we|will|to|a|recommend|choose|about|around|approximately|{_DEGREE})[ ])*
+        (?:{_VERB}(?:[ ,:(\[=@]|-[ ]|\b(?:with|using|by|about|at|of)\b)*)?
+        (?:(?P<number>{_NUMBER})(?P<percent>[ ]?%|[ ]percent)?|(?P<all>all|everything)\b)?
+        (?P<rest>(?:[^.\n]|\.(?=\d))*)""",
     re.VERBOSE,
 )
-_NO_SINGLE_VALUE = re.compile(
-    rf" *(?:-|/|to|or|~) *{_NUMBER}(?! ?%)| *(?:/|or) *(?:{_BUY}|{_SELL})"
+# These words tie a value to another day, another person or a condition.
+_ELSEWHERE = (
+    r"if|unless|otherwise|provided|assuming|suppos\w+|when|once|scenarios?|case|contingenc\w+"
+    r"|alternativ\w+|example|e\.g|format|hypothetical\w*|yesterday|tomorrow|previous\w*|earlier"
 )
-_VERB_AFTER = re.compile(rf"[ (\[,:-]*(?:\w+ )?({_BUY}|{_SELL})(?: *[)\].]| *$| \d+%| of\b)")
+_OTHERS_LEAD = re.compile(
+    rf"\b(?:{_ELSEWHERE}|option|last time|said|says|wrote|writes|quot\w+|according|normally"
+    r"|analysts?|advis[eo]rs?|confidence)\b|^\W*(?:should|were|had)\b|weight\W*$"
+)
+_CLEAN_END = re.compile(
+    r"""[ "')\]]*(?:$|[(\[,;|→]|-+[ >]|-(?=[a-z])
+        |(?:because|since|as|given|due|today|for[ ]today|of|to[ ][a-z]+|buy|sell|hold)\b)""",
+    re.VERBOSE,
+)
+_SECOND_THOUGHT = re.compile(
+    rf"(?:\b(?:or|but|maybe|perhaps|then|else|instead|rather|up to)\b.*|^[-,;| ]+(?:to )?)"
+    rf"(?<![\w.]){_NUMBER}(?! ?% (?:above|below))|^\W*or\b|\?|\btoo\b|\breject"
+)
+_CONDITION = re.compile(rf"\b(?:{_ELSEWHERE})\b")
+_REASON = re.compile(r"\b(?:because|since|given|due to)\b")
+_CORRECTION = re.compile(
+    r"\b(?:correction|actually|second thought|on reflection|scratch that|make (?:that|it)"
+    r"|i meant|go with|settle (?:on|for))\b.*(?:\d|buy|sell|hold)"
+)
+_GLOSS = re.compile(rf"[ (\[,:-]*(?:(?:a|i\.e\.,?|{_DEGREE}|meaning) )*{_VERB}")
+_DOUBT = float("nan")  # it agrees with nothing, not even with itself
+
+
+class _Statement(NamedTuple):
+    sign: float
+    action: float | None  # None for a direction without a size, such as "Decision: buy"
+    final: bool = False
+    end: int = 0
 
 
 def parse_action(text: str) -> float | None:
-    """The action in a reply, from -1 to 1, or None when the reply holds no action.
+    """Read the action that a trader's reply states.
 
-    A JSON `action` wins; then the last action that is labelled as today's; then a boxed number
-    or one that is the whole last line. Thinking is ignored, and no other number is ever guessed at.
+    A number is never taken from thinking, a quotation, a scenario, a range or a passing remark.
+
+    Args:
+        text: The whole reply, as prose, Markdown or JSON.
+
+    Returns:
+        The action, from -1 (sell all holdings) to 1 (spend all cash). None if the reply states
+        none, or states several that disagree and calls none of them final.
     """
-    text = unicodedata.normalize("NFKC", without_thinking(text)).translate(_DASHES)
-    text = text.lower().replace("’", "'").replace("\r\n", "\n").replace("\t", " ")
-    if stated := list(_json_actions(text)):
-        return None if stated[-1] is None else _read(str(stated[-1]))[1]
-    text = _SCALE.sub("", _MARKUP.sub("", _TEX_TEXT.sub(r"\1", text)))
-    found: dict[bool, float | None] = {}
-    for label in _LABEL.finditer(text):
-        clause = re.split(r"[\n.;:]", text[max(0, label.start() - 60) : label.start()])[-1]
-        if _NOT_TODAY.search(clause) and "today" not in clause:
-            continue
-        after = text[label.end() : label.end() + 200]
-        attempted, action = _read(after)
-        if label["joint"] == "-" and re.match(r" +[.\d]", after) and action != 0:
-            action = None  # "Action - 0.3": a separator or a minus
-        is_final = label["word"] == "action" or "final" in clause
-        # Prose such as "this action is a buy" does not undo a number given before it.
-        if action is not None or (attempted and label["joint"] in (":", "=", "|")):
-            found[is_final] = action
-    if found:
-        return found[max(found)]
-    if boxed := re.findall(r"\\boxed(\{[^\n]*)", text):
-        return _read(boxed[-1])[1]
-    lines = [line.strip(" .") if line.endswith(".") else line.strip() for line in text.split("\n")]
-    *earlier, last = [line for line in lines if line] or [""]
-    if earlier and re.search(r"(?:confidence|weight\w*|price|score|level)\W*$", earlier[-1]):
+    text = plain(text)
+    statements = list(_statements(text)) or list(_statements(text := _last_line(text)))
+    finals = [n for n, statement in enumerate(statements) if statement.final]
+    statements = statements[finals[-1] :] if finals else statements
+    if not statements or _CORRECTION.search(text, statements[-1].end):
         return None
-    bare = re.fullmatch(rf"(?:(?:{_BUY}|{_SELL}) )?{_NUMBER}%?|{_HOLD}", last)
-    return _read(last)[1] if bare else None
+    actions = {statement.action for statement in statements} - {None}
+    agree = all(statement.sign == statements[0].sign for statement in statements)
+    return actions.pop() if agree and len(actions) == 1 else None
 
 
-def _json_actions(text: str) -> Iterator[Any]:
-    for start in list(re.finditer(r'\{\s*"', text))[-50:]:
-        try:
-            value, end = json.JSONDecoder().raw_decode(text, start.start())
-        except (ValueError, RecursionError):
+def _last_line(text: str) -> str:
+    """A bare value as a statement, if it is the whole reply or follows a finished sentence."""
+    earlier, _, last = text.strip().rpartition("\n")
+    bare = re.fullmatch(rf" *(?:{_VERB})? ?(?:{_NUMBER}%?)?\.?", last)
+    return f"action: {last}" if bare and earlier.strip()[-1:] in ".!" else ""
+
+
+def _statements(text: str) -> Iterator[_Statement]:
+    for label in _LABEL.finditer(text):
+        lead = _lead(text, label.start("words"))
+        if _OTHERS_LEAD.search(lead) or _CONDITION.search(label["aside"] or ""):
             continue
-        # An object nested under a key such as "yesterday" is not the decision.
-        nested = re.search(
-            r'"(\w+)"\s*:\s*\[?\s*$', text[max(0, start.start() - 40) : start.start()]
-        )
-        if nested and _NOT_TODAY.search(nested[1]):
-            continue
-        if "action" in value and not re.search(
-            r"action\W{0,3}:", re.sub(r"\{.*", "", text[end:], flags=re.S)
-        ):
-            action = value["action"]
-            size = next((value[k] for k in ("size", "amount", "fraction") if k in value), "")
-            if not isinstance(action, dict):
-                yield f"{action} {size}" if isinstance(action, str) else action
+        value = _VALUE.match(text, label.end(), label.end() + 400)
+        if value and (statement := _read(value)):
+            if label["joint"] == "-" and re.match(r" +[.\d]", value[0]) and statement.action:
+                statement = _Statement(_DOUBT, None)  # "Action - 0.3": a separator or a minus
+            final = re.search("final|revised|corrected|updated", label["words"]) is not None
+            yield statement._replace(
+                final=final and bool(re.search(r"\d|hold", value[0])), end=value.start("rest")
+            )
 
 
-def _read(text: str) -> tuple[bool, float | None]:
-    """Whether `text` begins with an attempt at an action, and that action if it is sound."""
-    value = _VALUE.match(text)
-    assert value is not None  # every part of the pattern is optional
+def _lead(text: str, position: int) -> str:
+    """What introduces a label: the start of its sentence, or the heading or colon above it."""
+    before = text[max(0, position - 200) : position].rstrip(" \n-#|0123456789)")
+    before = re.sub(r"\n[ #]*\d\d?\.$", "", before).rstrip()
+    lead = re.split(r"\n|(?<!e\.g)[.!](?: |$)", before)[-1]
+    on_this_line = "\n" not in text[max(0, position - 200) + len(before) : position]
+    is_heading = lead.endswith(":") or (len(lead.split()) <= 6 and ":" not in lead)
+    return lead if on_this_line or is_heading else ""
+
+
+def _read(value: re.Match[str]) -> _Statement | None:
+    """What follows a label. None if it is no attempt at an action."""
     verb, number, rest = value["verb"], value["number"], value["rest"]
-    if _NO_SINGLE_VALUE.match(rest):
-        return bool(verb or number), None
-    holds = bool(verb and re.fullmatch(_HOLD, verb))
+    if not (verb or number):
+        return None
+    if number and re.match(r"\s*\n *\d\d?[.)] ", value.string[value.start() : value.end() + 2]):
+        return None  # the next item of a numbered list
+    if not (number or value["all"]) and _SIGNS[verb] and not re.match(r"/|or\b", rest):
+        return _Statement(_SIGNS[verb], None)
+    hedged = _SECOND_THOUGHT.search(rest) or _CONDITION.search(_REASON.split(rest)[0])
+    if hedged or (number and not _CLEAN_END.match(rest)) or rest.startswith("/"):
+        return _Statement(_DOUBT, None)
     if number is None:
-        return bool(verb), 0.0 if holds else None
-    if re.match(r" *(?:btc|eth|sol|usd|coins?|units?)\b", rest) and not value["percent"]:
-        return True, None  # a quantity, not a share
-    if rest.startswith((". ", ") ")) and number.isdigit() and "\n" in text[: value.start("number")]:
-        return False, None  # the next item of a numbered list
+        return _Statement(_SIGNS[verb], float(_SIGNS[verb]))
     action = float(number.replace(",", ".")) / (100 if value["percent"] else 1)
-    if verb is None and (later := _VERB_AFTER.match(rest)):
-        verb = later[1] if re.fullmatch(_SELL, later[1]) and number[0] != "+" else None
-    if verb and re.fullmatch(_SELL, verb):
+    gloss = _GLOSS.match(rest)
+    said = {_SIGNS[word] for word in (verb, gloss and gloss["verb"]) if word}
+    if said == {-1} and not number.startswith("+"):
         action = -abs(action)
-    elif verb and action and (holds or action < 0):
-        return True, None  # the word and the number disagree
-    return True, action + 0.0 if -1 <= action <= 1 else None
+    sign = (action > 0) - (action < 0)
+    if abs(action) > 1 or (action and said - {sign}):
+        return _Statement(_DOUBT, None)
+    return _Statement(sign, action + 0.0)
 
 
 def parse_released(text: str) -> float | None:

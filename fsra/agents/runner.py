@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ from fsra.agents.graph import MARKET_INPUTS, PORTFOLIO_INPUTS, Agent, Role
 from fsra.errors import NotRecorded
 from fsra.files import digest
 from fsra.llm.client import Batch, Client
-from fsra.llm.profile import Model, load_model
+from fsra.llm.profile import CONVENTIONS, Model, load_model
 from fsra.llm.request import Reply, Request
 from fsra.market import Decision, View
 
@@ -37,8 +37,32 @@ def no_reply(model: Model, role: str, view: View) -> str:
     return f"No reply of {model.name} is recorded for the role {role} on {view.day}."
 
 
+def conventions_of(model: Model) -> dict[str, int]:
+    """The entry in a run's settings. Runs under conventions 1 were listed without one."""
+    return {"conventions": model.follows} if model.follows > 1 else {}
+
+
+def alternatives(trader: Any) -> list[Any]:
+    """The trader under each of the conventions that its profile leaves open, newest first."""
+    if trader.model.conventions is not None:
+        return [trader]
+    older = (replace(trader.model, conventions=n) for n in reversed(CONVENTIONS[:-1]))
+    return [trader, *(replace(trader, model=model) for model in older)]
+
+
+def replies_held(trader: Any, view: View) -> int:
+    """How many of the replies that lead to a decision are in the store."""
+    client = trader.client.replaying()
+    batch = Batch(client)
+    trader.player(batch, [view]).decide(view, lambda decision: None)
+    batch.drain()
+    return int(client.hits)
+
+
 def decide_now(trader: Any, view: View) -> Decision:
     """One day's decision, in a batch of its own."""
+    if len(choices := alternatives(trader)) > 1:
+        trader = max(choices, key=lambda choice: replies_held(choice, view))
     batch, decisions = Batch(trader.client, expected=trader.expected_calls(1)), list[Decision]()
     player: Player = trader.player(batch, [view])
     player.decide(view, decisions.append)
@@ -68,7 +92,7 @@ class Call:
     @cached_property
     def report(self) -> str:
         """The reply as other roles read it."""
-        return news.one_line(self.reply.answer) or "(No report.)"
+        return news.one_line(self.reply.answer_under(self.request.model.follows)) or "(No report.)"
 
 
 @dataclass(frozen=True)
@@ -103,9 +127,19 @@ class Trader:
         return forms.schema(self.agent, self.form)
 
     @cached_property
+    def texts(self) -> dict[str, str]:
+        """Each active role's template, with the length that its model is asked to keep to."""
+        agent, texts = self.agent, {}
+        for role in agent.active:
+            model, decides = self.model.for_role(role.name), role is agent.trader
+            length = "" if agent.probe else forms.length(model, decides, agent.prompts)
+            texts[role.name] = agent.texts[role.name] + length
+        return texts
+
+    @cached_property
     def prompt_digests(self) -> dict[str, str]:
-        texts = {role.name: self.agent.texts[role.name] for role in self.agent.active}
-        return {name: digest(text) for name, text in {**texts, "answer": self.instruction}.items()}
+        texts = {**self.texts, "answer": self.instruction}
+        return {name: digest(text) for name, text in texts.items()}
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -120,6 +154,7 @@ class Trader:
             "released_inputs": agent.released_inputs,
             "released_parser": self.released_parser,
             "asset_called": agent.asset_called,
+            **conventions_of(self.model),
             "roles": {
                 name: {
                     "model": model.identity,
@@ -180,7 +215,9 @@ class Day:
         if self._then and len(self._calls) == len(roles):
             then, self._then = self._then, None
             reply = self._calls[roles[-1].name].reply
-            action = forms.read_action(reply, trader.form, trader.released_parser)
+            action = forms.read_action(
+                reply, trader.form, trader.released_parser, trader.model.follows
+            )
             action = 0.0 if trader.agent.probe else action
             then(Decision(action, {role.name: self._calls[role.name] for role in roles}))
 
@@ -193,12 +230,8 @@ class Day:
     def _ask(self, role: Role) -> None:
         trader, view, agent = self._trader, self._view, self._trader.agent
         model, decides = trader.model.for_role(role.name), role is agent.trader
-        values = {
-            "asset": news.one_line(agent.asset_called or view.asset),
-            "kind": view.kind,
-            "date": view.day.isoformat(),
-            "answer": trader.instruction,
-        }
+        values = inputs.context(view, model.follows, agent.asset_called)
+        values["answer"] = trader.instruction
         dropped = (0, 0)
         for name in role.inputs:
             if name == "news":
@@ -210,7 +243,7 @@ class Day:
                 values[name] = self._calls[name].report
             else:
                 values[name] = inputs.WRITERS[name](view, agent, model)
-        template = agent.texts[role.name]
+        template = trader.texts[role.name]
         request = Request(
             model,
             templates.fill(template, values),

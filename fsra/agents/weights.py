@@ -2,7 +2,7 @@
 
 import re
 
-from fsra.llm.request import without_thinking
+from fsra.llm.thinking import without_thinking
 
 _NUMBER = r"(?<![\d.])(\d*\.?\d+) ?(%?)"
 _WORDS = {"fact": r"fact(?:ual|s)?", "opinion": r"(?:subjectiv(?:e|ity)|opinions?|sentiment)"}

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from fsra.llm.profile import FORMS, REFERENCE_MODEL
+from fsra.llm.profile import CONVENTIONS, FORMS, REFERENCE_MODEL
 from fsra.protocol import PROTOCOLS
 
 
@@ -49,6 +49,7 @@ def add_model_flags(parser: ArgumentParser) -> None:
     add("--repeats", type=int, metavar="N", help="independent runs of each agent")
     add("--prompts", metavar="DIR", help="a folder of templates to use in place of the kit's")
     add("--embedder", metavar="M", help="an embeddings model at an endpoint (default: fastembed)")
+    add("--conventions", type=int, choices=CONVENTIONS, help="default: the newest")
     add("--form", choices=FORMS, help="how the trader answers")
     add(
         "--context", type=int, metavar="TOKENS", help="the model's context size, to fit the news to"
@@ -61,7 +62,7 @@ def add_model_flags(parser: ArgumentParser) -> None:
 
 def lab_options(args: Namespace) -> dict[str, Any]:
     """Those of a Lab's options that the flags set."""
-    names = ("form", "context", "timeout", "temperature", "embedder")
+    names = ("form", "context", "timeout", "temperature", "embedder", "conventions")
     settings = {name: getattr(args, name) for name in names}
     if args.price:
         settings["input_price"], settings["output_price"] = args.price

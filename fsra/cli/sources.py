@@ -13,7 +13,8 @@ def add_market_flags(parser: ArgumentParser) -> None:
     add("--stats", metavar="PATH", help="a file of daily statistics, or a folder of daily files")
     add("--filings", metavar="PATH", help="dated 10-Q and 10-K texts, for the memory agent")
     add("--asset", default=UNNAMED, metavar="SYMBOL", help="its name in prompts")
-    add("--name", default="", help="its full name, to check that the news is about it")
+    add("--name", default="", help="its full name, for prompts and to check the news against")
+    add("--currency", default="USD", metavar="CODE", help="of the prices (default: USD)")
     add("--kind", default="cryptocurrency", choices=PERIODS_PER_YEAR)
     add("--timing", default="open", choices=TIMINGS, help="when each day's decision is made")
     add = parser.add_argument_group(
@@ -31,5 +32,15 @@ def add_market_flags(parser: ArgumentParser) -> None:
 
 
 def market_of(args: Namespace) -> Market:
-    names = ("news", "filings", "asset", "name", "kind", "timing", "allow_gaps", *vars(NO_HINTS))
+    names: tuple[str, ...] = (
+        "news",
+        "filings",
+        "asset",
+        "name",
+        "kind",
+        "timing",
+        "allow_gaps",
+        "currency",
+    )
+    names += tuple(vars(NO_HINTS))
     return read_market(args.prices, statistics=args.stats, **{n: getattr(args, n) for n in names})

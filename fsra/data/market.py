@@ -26,6 +26,7 @@ def read_market(
     timing: str = "open",
     allow_gaps: bool = False,
     synthetic: bool = False,
+    currency: str = "USD",
     **hints: Any,
 ) -> Market:
     """Each source is a path or a DataFrame. `allow_gaps` passes over days with no usable price.
@@ -60,4 +61,5 @@ def read_market(
         filings=() if filings is None else read_filings(filings, how),
         allow_gaps=allow_gaps,
         places=read.places,
+        currency=currency,
     )

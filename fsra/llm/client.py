@@ -52,6 +52,12 @@ class Client:
         self.hits = 0  # requests answered without a call of their own
         self._endpoints: list[tuple[Model, Endpoint]] = []
 
+    def replaying(self) -> Client:
+        """A client on the same store that sends nothing, and counts its own hits."""
+        client = Client(live=False)
+        client.store = self.store
+        return client
+
     def endpoint(self, model: Model, base_url: str | None = None) -> Endpoint:
         """Built at the first miss, so that replay needs no key and never imports `openai`."""
         for known, endpoint in self._endpoints:

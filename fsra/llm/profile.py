@@ -18,12 +18,16 @@ from fsra.files import check_keys, is_settings_file, read_settings
 
 REFERENCE_MODEL = "smollm2-360m"
 FORMS = ("text", "json", "outlook")
+# How replies are read, and how numbers and names are written in prompts. See docs/models.md.
+CONVENTIONS = (1, 2)
+NEWEST_CONVENTIONS = CONVENTIONS[-1]
 _KEYS = {
     **dict.fromkeys(("name", "revision", "quantisation", "served_as", "note"), str),
     **dict.fromkeys(("base_url", "api_key_env", "form", "cutoff", "embedder"), str),
     **dict.fromkeys(("input_price", "output_price", "cached_input_price", "timeout"), float),
     **dict.fromkeys(("context", "report_tokens", "decision_tokens"), int),
     **dict.fromkeys(("news_chars", "article_chars", "history_chars"), int),
+    **dict.fromkeys(("report_words", "decision_words", "conventions"), int),
     **dict.fromkeys(("priced_on", "retires_on"), date),
     "sampling": dict,
     "roles": dict,
@@ -59,12 +63,17 @@ class Model:
     note: str = ""
     embedder: str = ""  # a model at an embeddings endpoint; the default runs in this process
     profile: str = field(default="", compare=False)  # how the user named it, for commands
+    conventions: int | None = None  # the newest, unless a run was recorded under older ones
+    report_words: int | None = None  # the length that each report is asked to keep to
+    decision_words: int | None = None  # the same for the trader's answer
 
     def __post_init__(self) -> None:
         if not self.name.strip():
             raise InputError("A model's name is empty. Give the name that its server knows.")
         if self.form not in FORMS:
             raise unknown("decision form", self.form, FORMS)
+        if self.conventions not in (None, *CONVENTIONS):
+            raise unknown("conventions", self.conventions, map(str, CONVENTIONS))
         for key, kind in _KEYS.items():
             value = getattr(self, key)
             if kind is int and value is not None and value < 1:
@@ -95,8 +104,18 @@ class Model:
         """The name in tables, with that of any other model in the team."""
         return " + ".join(dict.fromkeys([self.name, *(m.name for m in self.roles.values())]))
 
+    @property
+    def follows(self) -> int:
+        """The conventions that its prompts are written and its replies are read under."""
+        return self.conventions or NEWEST_CONVENTIONS
+
+    @cached_property
+    def _members(self) -> dict[str, Model]:
+        return {r: replace(m, conventions=self.conventions) for r, m in self.roles.items()}
+
     def for_role(self, role: str) -> Model:
-        return self.roles.get(role, self)
+        """The model that plays a role. A whole team follows this profile's conventions."""
+        return self._members.get(role, self)
 
     def cost(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
         if self.input_price is None or self.output_price is None:

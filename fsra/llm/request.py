@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from fsra.files import digest
-from fsra.llm.profile import Model
+from fsra.llm.profile import NEWEST_CONVENTIONS, Model
+from fsra.llm.thinking import without_thinking
 
 CHARS_PER_TOKEN = 4
 PROMPT_FILTERED = "prompt_filtered"  # the finish reason when a service rejects the prompt itself
-_THOUGHT_ENDS = re.compile(r"</(?:think|thinking|thought)>", re.IGNORECASE)
-_THOUGHT_BEGINS = re.compile(r"<(?:think|thinking|thought)>", re.IGNORECASE)
-
-
-def without_thinking(text: str) -> str:
-    """The answer in a reply. Some models write only the closing tag; an open block has none."""
-    if "<" in text:
-        text = _THOUGHT_BEGINS.split(_THOUGHT_ENDS.split(text)[-1])[0]
-    return text.strip()
 
 
 def _plain(value: Any) -> Any:
@@ -69,7 +60,11 @@ class Reply:
 
     @property
     def answer(self) -> str:
-        return "" if self.withheld else without_thinking(self.text)
+        """The text without any thinking. It is empty if the service withheld the reply."""
+        return self.answer_under(NEWEST_CONVENTIONS)
+
+    def answer_under(self, conventions: int) -> str:
+        return "" if self.withheld else without_thinking(self.text, conventions)
 
     def cost(self, model: Model) -> float | None:
         if not self.usage:

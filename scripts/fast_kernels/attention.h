@@ -8,8 +8,6 @@
 
 namespace {
 
-constexpr int HEAD = 64;  // the reference model's head size
-
 template <typename T> T *row_of(const ggml_tensor *t, int64_t i1, int64_t i2, int64_t i3) {
     return (T *)((char *)t->data + i1 * t->nb[1] + i2 % t->ne[2] * t->nb[2] + i3 % t->ne[3] * t->nb[3]);
 }
@@ -27,6 +25,7 @@ float soften(float *scores, const ggml_fp16_t *mask, int64_t keys, float scale) 
 }
 
 // One sequence's attention through one head of keys and values, which `group` heads of queries share.
+template <int HEAD>
 void attend(ggml_tensor *out, int64_t sequence, int64_t head, float scale) {
     static Scratch turned, widened, scoring;
     const ggml_tensor *q = out->src[0], *k = out->src[1], *v = out->src[2], *mask = out->src[3];

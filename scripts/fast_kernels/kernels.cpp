@@ -28,12 +28,14 @@ bool __wrap_llamafile_sgemm(const ggml_compute_params *params, int64_t m, int64_
 void __wrap_ggml_compute_forward_flash_attn_ext(const ggml_compute_params *params, ggml_tensor *out) {
     const ggml_tensor *q = out->src[0], *k = out->src[1], *v = out->src[2], *mask = out->src[3];
     const float *settings = (const float *)out->op_params;  // the scale, then a bias and a cap
+    const int64_t size = k->ne[0];  // of a head: 64 in SmolLM2 and 128 in SmolLM3
     if (params->nth > 1 || !mask || mask->ne[2] > 1 || out->src[4] || out->src[5] || settings[1] || settings[2] ||
-        q->type != GGML_TYPE_F32 || k->type != GGML_TYPE_F16 || v->type != GGML_TYPE_F16 || k->ne[0] != HEAD ||
-        v->ne[0] != HEAD || k->ne[1] % WIDTH || k->ne[3] != q->ne[3])
+        q->type != GGML_TYPE_F32 || k->type != GGML_TYPE_F16 || v->type != GGML_TYPE_F16 || (size != 64 && size != 128) ||
+        v->ne[0] != size || k->ne[1] % WIDTH || k->ne[3] != q->ne[3])
         return __real_ggml_compute_forward_flash_attn_ext(params, out);
     for (int64_t sequence = 0; sequence < q->ne[3]; sequence++)
-        for (int64_t head = 0; head < k->ne[2]; head++) attend(out, sequence, head, settings[0]);
+        for (int64_t head = 0; head < k->ne[2]; head++)
+            (size == 64 ? attend<64> : attend<128>)(out, sequence, head, settings[0]);
 }
 
 }  // extern "C"

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from fsra.agents import inputs, news, templates
 from fsra.agents.memory.layers import LAYERS, LONG, MID, REFLECTION, SHORT, Item, Rules
 from fsra.errors import InputError
-from fsra.llm.profile import Model
+from fsra.llm.profile import NEWEST_CONVENTIONS, Model
 from fsra.llm.request import Reply
 from fsra.market import View
 
@@ -37,7 +37,9 @@ class MemoryAgent:
 
     def _template(self, name: str, *slots: str) -> str:
         text = templates.read(name, self.prompts)
-        if unfilled := sorted(templates.slots(text) - {*slots, "asset", "kind", "date"}):
+        if unfilled := sorted(
+            templates.slots(text) - {*slots, "asset", "kind", "date", "currency"}
+        ):
             raise InputError(
                 f"{name}.txt has the slot {{{unfilled[0]}}}, which nothing fills. Remove it."
             )
@@ -60,14 +62,14 @@ class MemoryAgent:
     def with_rules(self, variant: str, **changes: Any) -> MemoryAgent:
         return replace(self, rules=replace(self.rules, **changes), variant=variant)
 
-    def perceive(self, view: View, move: float | None) -> dict[str, str]:
+    def perceive(
+        self, view: View, move: float | None, conventions: int = NEWEST_CONVENTIONS
+    ) -> dict[str, str]:
         """The market as text. Only a warm-up day has the next `move`."""
         if move is not None:
-            size = round(100 * move, 1)
-            words = f"{'rose' if size > 0 else 'fell'} {abs(size):.1f}%" if size else "did not move"
-            return {"move": words}
+            return {"move": inputs.move_in_words(100 * move, conventions)}
         if not self.released_inputs:
-            return {"prices": inputs.price_path(view, PRICE_DAYS)}
+            return {"prices": inputs.price_path(view, PRICE_DAYS, conventions)}
         known = view.history(PRICE_DAYS + 1)
         if view.elapsed < PRICE_DAYS or known[-2] == known[0]:
             return {"momentum": ""}
@@ -123,9 +125,12 @@ class Answer(NamedTuple):
     position: float | None = None
 
 
-def read_answer(reply: Reply, shown: Sequence[int]) -> Answer:
+def read_answer(
+    reply: Reply, shown: Sequence[int], conventions: int = NEWEST_CONVENTIONS
+) -> Answer:
     """The last JSON object in a reply that has one of the fields. Ids not shown are dropped."""
-    text, decoder, found = reply.answer, json.JSONDecoder(strict=False), dict[str, Any]()
+    text, decoder = reply.answer_under(conventions), json.JSONDecoder(strict=False)
+    found: dict[str, Any] = {}
     for brace in re.finditer(r'\{\s*"', text):
         with suppress(ValueError, RecursionError):
             fields = {k.lower(): v for k, v in decoder.raw_decode(text, brace.start())[0].items()}

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from fsra.agents import news, templates
+from fsra.agents import inputs, news, templates
 from fsra.agents.memory.agent import Answer, MemoryAgent, read_answer, schema
 from fsra.agents.memory.layers import (
     DUPLICATE,
@@ -19,7 +19,7 @@ from fsra.agents.memory.layers import (
     Memory,
     Recall,
 )
-from fsra.agents.runner import Call, Then, decide_now, no_reply
+from fsra.agents.runner import Call, Then, conventions_of, decide_now, no_reply
 from fsra.errors import InputError
 from fsra.files import digest
 from fsra.llm.client import Batch, Client
@@ -95,6 +95,7 @@ class MemoryTrader:
             "news_chars": news.budget(model, parts=3),
             "article_chars": model.article_chars,
             "history_chars": model.history_chars,
+            **conventions_of(model),
         }
 
 
@@ -134,7 +135,7 @@ class Career:
         learn()
 
     def _context(self, view: View) -> dict[str, str]:
-        return {"asset": news.one_line(view.asset), "kind": view.kind, "date": str(view.day)}
+        return inputs.context(view, self._trader.model.follows)
 
     def _compare(self, view: View, text: str, others: Sequence[str]) -> list[float] | None:
         values = self._similarities.between(text, others)
@@ -183,7 +184,7 @@ class Career:
     ) -> None:
         trader, agent, model = self._trader, self._trader.agent, self._trader.decider
         role, asked = (ROLE, trader.answer_field) if move is None else ("warm_up", None)
-        seen = {**agent.notes(retrieved, model), **agent.perceive(view, move)}
+        seen = {**agent.notes(retrieved, model), **agent.perceive(view, move, model.follows)}
         template = templates.drop(agent.texts[role], [name for name in seen if not seen[name]])
         values = {**self._context(view), **seen, "answer": agent.texts[trader.answer_field]}
         shown = [item.id for item in retrieved]
@@ -195,7 +196,8 @@ class Career:
             if reply is None:
                 self.lack = no_reply(model, role, view)
                 return
-            answer, reads = read_answer(reply, shown), tuple(name for name in seen if seen[name])
+            answer = read_answer(reply, shown, model.follows)
+            reads = tuple(name for name in seen if seen[name])
             if self._batch.dry_run and not answer.rationale:  # filler sizes the later prompts
                 answer = Answer(reply.text)
             then(Call(role, reads, template, values, request, reply), answer)
