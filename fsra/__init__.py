@@ -1,6 +1,6 @@
 """A Jupyter-first reproducibility kit for LLM trading agents. It places no orders."""
 
-from fsra import evidence, report
+from fsra import _moved, evidence, report
 from fsra.agents.catalog import load_agent, variants
 from fsra.agents.graph import Agent, Role
 from fsra.agents.memory.agent import MemoryAgent
@@ -9,17 +9,17 @@ from fsra.agents.runner import Trader
 from fsra.baselines.rules import Rule
 from fsra.data.market import read_market
 from fsra.errors import FsraError
-from fsra.experiment import FORECASTERS, RULES, backtest
 from fsra.lab import Lab
+from fsra.lab.experiment import FORECASTERS, RULES, backtest
 from fsra.llm.client import Client
 from fsra.llm.profile import Model, load_model
 from fsra.market import Article, Decision, Market, View
 from fsra.protocol import Costs
-from fsra.results import Results
 from fsra.run import Missing, Run
+from fsra.run.results import Results
 from fsra.simulator import simulate_many
 from fsra.study import Study
-from fsra.study_file import load_study
+from fsra.study.file import load_study
 
 __all__ = [
     "FORECASTERS",
@@ -53,3 +53,5 @@ __all__ = [
     "simulate_many",
     "variants",
 ]
+
+_moved.install()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 import fsra
-from fsra.data.controls import CONTROLS
+from fsra.market.controls import CONTROLS
 
 RUN = 8  # this many words in a row count as copied
 LONG = 30  # more than a sentence

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import nbformat
 from nbclient import NotebookClient
 
-from fsra import notebooks
+from fsra.batch import notebooks
 
 
 def main(names: list[str]) -> None:

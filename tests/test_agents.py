@@ -203,16 +203,18 @@ def test_numbers_have_one_format():
     ]
 
 
-def test_prompts_are_pinned(remembering):
+@pytest.mark.parametrize("conventions", [1, 2])
+def test_prompts_are_pinned(live, conventions):
     """A change here orphans replies that users paid for. Add a template, and keep the old one."""
     pins = json.loads((FIXTURES / "pins.json").read_text())
     assert {path.name: sha256(path) for path in templates.BUILT_IN.iterdir()} == pins["templates"]
     keys = {}
     for form in ("text", "json", "outlook"):
+        lab = live(settings={"embedder": "other", "form": form, "conventions": conventions})
         for protocol in ("described", "released"):
-            for run in remembering(form).run(AGENT_NAMES, regimes="bear", protocol=protocol):
+            for run in lab.run(AGENT_NAMES, regimes="bear", protocol=protocol):
                 keys[f"{run.labels.strategy} {protocol} {form}"] = run.calls[-1].request.key
-    assert keys == pins["last_keys"]
+    assert keys == pins[f"last_keys_{conventions}"]
 
 
 def test_the_key_holds_what_changes_the_answer_and_nothing_else():

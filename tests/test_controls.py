@@ -11,11 +11,11 @@ from helpers import market_of
 
 import fsra
 from fsra import evidence, report
-from fsra.data.controls import masked
 from fsra.errors import InputError
 from fsra.evidence.recall import read_price
 from fsra.llm.request import Reply
 from fsra.market import DAY
+from fsra.market.controls import masked
 
 WINDOW = "2025-04-01", "2025-05-15"
 LEAKS = {

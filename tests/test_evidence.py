@@ -16,9 +16,9 @@ from fsra import evidence
 from fsra.baselines.signals import rule_actions
 from fsra.errors import InputError, NotRecorded
 from fsra.evidence import calibration, uncertainty
-from fsra.evidence.paths import Paths, orders, replay
 from fsra.evidence.placebos import shuffled
-from fsra.setting import Setting
+from fsra.lab.setting import Setting
+from fsra.simulator.paths import Paths, orders, replay
 
 COSTS = [fsra.Costs(), fsra.Costs(0.004, 0.00147, True), fsra.Costs(0.01, 50)]
 RULES = [

@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 
 import fsra
 from fsra.cli import main
-from fsra.data import cells, limits
+from fsra.data import limits
 from fsra.data.news import read_filings, read_news
 from fsra.data.prices import read_prices
+from fsra.data.sniff import cells
 from fsra.data.sources import cell_text
 from fsra.data.statistics import read_statistics
 from fsra.errors import DataWarning, InputError

@@ -4,7 +4,7 @@ import pytest
 import fsra
 from fsra import report
 from fsra.baselines import forecasters
-from fsra.forecasting import Task
+from fsra.lab.forecasting import Task
 
 
 @pytest.mark.extras
@@ -42,8 +42,8 @@ def test_a_grid_runs_on_a_dask_cluster(monkeypatch, tmp_path):
     import distributed
 
     monkeypatch.setenv("FSRA_RECORDINGS", str(tmp_path / "none"))
-    monkeypatch.setattr("fsra.forecasting.LOOKBACKS", (3,))
-    monkeypatch.setattr("fsra.forecasting.SEEDS", 2)
+    monkeypatch.setattr("fsra.lab.forecasting.LOOKBACKS", (3,))
+    monkeypatch.setattr("fsra.lab.forecasting.SEEDS", 2)
     local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
     with distributed.Client(n_workers=2, threads_per_worker=1, **local) as cluster:
         lab = fsra.Lab(train=True, executor=cluster.get_executor())

@@ -66,8 +66,8 @@ def test_the_check_catches_a_leak(rewritten):
 def test_no_forecaster_sees_the_future(rewritten, name, monkeypatch):
     """Each is really trained, briefly. Returns are compared, since signs hide small leaks."""
     monkeypatch.setitem(forecasters.TRAINING, "max_steps", 3)
-    monkeypatch.setattr("fsra.forecasting.LOOKBACKS", (20,))
-    monkeypatch.setattr("fsra.forecasting.SEEDS", 1)
+    monkeypatch.setattr("fsra.lab.forecasting.LOOKBACKS", (20,))
+    monkeypatch.setattr("fsra.lab.forecasting.SEEDS", 1)
     forecasts = []
     for study in ("sample", rewritten):
         lab = fsra.Lab(study, train=True)

@@ -18,7 +18,7 @@ from fsra.agents.memory.layers import LONG, MID, REFLECTION, SHORT, Memory, Rule
 from fsra.errors import InputError
 from fsra.llm.request import Reply
 from fsra.llm.similarity import local_model
-from fsra.metrics import investorbench
+from fsra.run.metrics import investorbench
 
 RELEASED = RELEASED_MEMORY_AGENT.rules
 DAYS = [date(2024, 3, 1) + timedelta(days=n) for n in range(400)]

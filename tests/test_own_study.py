@@ -12,7 +12,8 @@ import time
 import pytest
 from helpers import ROOT, command, rows_of
 
-from fsra import notebooks, paths
+from fsra import paths
+from fsra.batch import notebooks
 from fsra.cli import main
 
 

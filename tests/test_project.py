@@ -13,25 +13,23 @@ from fsra.llm.records import needs
 from fsra.llm.store import Store
 from fsra.report.printed import published, splits, where
 
-FLOORS = [
-    {"errors", "paths", "progress"},
-    {"files"},
-    {"market", "llm", "metrics", "indicators", "protocol"},
-    {"data", "agents", "baselines", "run", "results", "trace"},
-    {"study", "study_file", "simulator", "manifest", "report"},
-    {"jobs", "setting", "forecasting", "experiment", "lab", "audit", "evidence", "collect"},
-    {"cli", "batch", "kernels", "notebooks", "workspace", "__init__", "__main__"},
+ORDER = [
+    *("errors", "paths", "files", "progress", "protocol", "_moved"),
+    *("market", "llm", "data", "baselines", "agents", "study", "run", "simulator", "lab"),
+    *("report", "evidence", "audit", "collect", "batch", "cli", "__init__", "__main__"),
 ]
 
 
-def test_imports_run_downwards():
-    floor = {name: n for n, names in enumerate(FLOORS) for name in names}
+def test_each_part_imports_only_those_before_it():
+    parts = set()
     for path in (ROOT / "fsra").rglob("*.py"):
         own = path.relative_to(ROOT / "fsra").parts[0].removesuffix(".py")
+        parts.add(own)
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("fsra"):
                 for name in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    assert floor[name] <= floor[own], f"{path.name} imports {name}"
+                    assert ORDER.index(name) <= ORDER.index(own), f"{path.name} imports {name}"
+    assert parts == set(ORDER)
 
 
 def test_pip_and_conda_share_their_bounds():

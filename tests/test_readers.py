@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fsra
-from fsra.data import cells
 from fsra.data.hints import Hints
 from fsra.data.news import read_news
 from fsra.data.prices import read_prices
+from fsra.data.sniff import cells
 from fsra.data.statistics import read_statistics
 from fsra.errors import InputError
 

@@ -12,7 +12,8 @@ import pytest
 from helpers import ROOT, command, rows_of
 
 import fsra
-from fsra import batch, kernels, notebooks
+from fsra import batch
+from fsra.batch import kernels, notebooks
 from fsra.errors import FsraError
 from fsra.llm.tally import Tally
 

@@ -3,7 +3,7 @@ import pytest
 from helpers import FIXTURES, market_of, rows_of
 
 import fsra
-from fsra.metrics import PRINTED
+from fsra.run.metrics import PRINTED
 
 
 def signals(market, rule):

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fsra
-from fsra import metrics
 from fsra.errors import InputError
+from fsra.run import metrics
 
 paths = st.lists(
     st.tuples(st.floats(-1, 1) | st.sampled_from([-1.0, 0.0, 1.0]), st.floats(0.7, 1.4)),

@@ -11,11 +11,10 @@ from functools import lru_cache
 from itertools import pairwise
 from statistics import median_low
 
-from fsra import indicators
 from fsra.agents.graph import Agent
 from fsra.agents.news import clip, one_line
 from fsra.llm.profile import NEWEST_CONVENTIONS, Model
-from fsra.market import UNNAMED, View
+from fsra.market import UNNAMED, View, indicators
 
 _SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 _SIDES = {1: "above", 0: "level with", -1: "below"}

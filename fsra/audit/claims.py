@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from statistics import fmean
 
 from fsra.audit.scorecard import home
-from fsra.experiment import FORECASTERS, RULES
+from fsra.lab.experiment import FORECASTERS, RULES
 from fsra.report import printed
 from fsra.report.results import model_notes
 from fsra.report.table import Table
-from fsra.results import Results
+from fsra.run.results import Results
 from fsra.study import Study
 
 Returns = dict[tuple[str, str, str, str, str], dict[str, float]]

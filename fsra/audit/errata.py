@@ -7,9 +7,9 @@ from itertools import product
 from fsra.agents.parse import parse_action, parse_released
 from fsra.audit.scorecard import home
 from fsra.llm.profile import load_model
-from fsra.metrics import PRINTED
 from fsra.report.printed import KEYS, Row, published, splits, where
 from fsra.report.table import Table
+from fsra.run.metrics import PRINTED
 
 HALF_DIGIT = 0.005
 _REPLIES = (

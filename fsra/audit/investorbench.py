@@ -4,11 +4,12 @@ import csv
 from statistics import fmean
 from typing import Any
 
-from fsra import metrics, paths
+from fsra import paths
 from fsra.report import names
 from fsra.report.positions import investorbench_metrics
 from fsra.report.table import Cell, Table, as_text
-from fsra.results import Results
+from fsra.run import metrics
+from fsra.run.results import Results
 from fsra.study import Study
 
 METRICS = ("cr", "sr", "av", "mdd")

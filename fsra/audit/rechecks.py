@@ -7,15 +7,15 @@ from typing import Any
 
 from fsra.audit.scorecard import home
 from fsra.baselines.rules import SIZE, Rule, candidates
-from fsra.data.coverage import naming
-from fsra.experiment import StrategyLike, backtest
+from fsra.lab.experiment import StrategyLike, backtest
+from fsra.lab.setting import Setting
 from fsra.market import DAY, Window, as_day
-from fsra.metrics import PRINTED
+from fsra.market.coverage import naming
 from fsra.protocol import RELEASED
 from fsra.report.printed import Row, agrees, published, where
 from fsra.report.table import Table
 from fsra.run import Run
-from fsra.setting import Setting
+from fsra.run.metrics import PRINTED
 from fsra.study import Study, fetch_news
 
 Studies = Mapping[str, Study]

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from fsra.experiment import FORECASTERS, RULES
 from fsra.lab import Lab
-from fsra.metrics import PRINTED
+from fsra.lab.experiment import FORECASTERS, RULES
 from fsra.report import printed
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.printed import KEYS, KINDS, PAPERS, Row, where
 from fsra.report.results import NOT_RECORDED, decreases, mean_of, our_records
 from fsra.report.table import Table
-from fsra.results import Results
+from fsra.run.metrics import PRINTED
+from fsra.run.results import Results
 from fsra.study import Study
 
 STATUSES = {

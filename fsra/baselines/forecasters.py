@@ -14,8 +14,8 @@ from typing import Any
 from fsra.baselines.rules import SIZE
 from fsra.errors import InputError
 from fsra.files import digest
-from fsra.indicators import side
 from fsra.market import View
+from fsra.market.indicators import side
 
 LOOKBACKS = (1, 3, 5, 10, 20, 30)
 SEEDS = 3

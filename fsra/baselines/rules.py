@@ -9,8 +9,8 @@ from typing import Any
 
 from fsra.errors import InputError, unknown
 from fsra.files import check_keys
-from fsra.indicators import MACD_HISTORY, bollinger_bands, macd, moving_average, side
 from fsra.market import Decision, Market, View
+from fsra.market.indicators import MACD_HISTORY, bollinger_bands, macd, moving_average, side
 from fsra.protocol import Protocol
 
 SIZE = 0.5

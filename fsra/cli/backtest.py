@@ -11,14 +11,14 @@ from fsra.cli.options import add_command, add_model_flags, given, lab_options, l
 from fsra.cli.output import print_backtest, print_runs
 from fsra.cli.sources import add_market_flags, market_of
 from fsra.cli.strategies import NAMES, named, with_parameters
-from fsra.data.controls import CONTROLS
-from fsra.data.coverage import warn_of_news
 from fsra.errors import InputError, NotRecorded
 from fsra.evidence import Verdict, verdicts
-from fsra.experiment import Pair
 from fsra.lab import Lab
-from fsra.results import Results
-from fsra.setting import Setting
+from fsra.lab.experiment import Pair
+from fsra.lab.setting import Setting
+from fsra.market.controls import CONTROLS
+from fsra.market.coverage import warn_of_news
+from fsra.run.results import Results
 
 
 def register(commands: Any) -> None:

@@ -10,7 +10,7 @@ from fsra.collect import collect
 from fsra.collect.clients import OUTLETS
 from fsra.data import download
 from fsra.market import PERIODS_PER_YEAR
-from fsra.study_file import load_study, shipped_studies
+from fsra.study.file import load_study, shipped_studies
 
 
 def register(commands: Any) -> None:

@@ -3,8 +3,8 @@
 from argparse import Namespace
 from typing import Any
 
+from fsra.batch.workspace import init_workspace
 from fsra.cli.options import add_command
-from fsra.workspace import init_workspace
 
 
 def register(commands: Any) -> None:

@@ -6,13 +6,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fsra import batch, paths
+from fsra.batch.site import write_report
 from fsra.cli.options import add_command, add_model_flags, given, lab_options, lab_parameters, note
 from fsra.errors import DataUnavailable, FsraError, InputError
 from fsra.files import write_bytes
 from fsra.llm.estimate import Estimate
 from fsra.llm.spend import Budget
 from fsra.llm.tally import Tally
-from fsra.report.site import write_report
 
 
 def register(commands: Any) -> None:

@@ -9,9 +9,9 @@ from pathlib import Path
 from fsra.agents.graph import Agent
 from fsra.agents.memory.agent import MemoryAgent
 from fsra.baselines.rules import DEFAULTS, Rule, variant_of
+from fsra.batch.notebooks import typed
 from fsra.errors import InputError, unknown
-from fsra.experiment import STRATEGIES, StrategyLike
-from fsra.notebooks import typed
+from fsra.lab.experiment import STRATEGIES, StrategyLike
 from fsra.protocol import Protocol
 
 NAMES = (

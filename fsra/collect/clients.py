@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 from zoneinfo import ZoneInfo
 
-from fsra.data import cells
+from fsra.data.sniff import cells
 from fsra.errors import DataUnavailable, InputError
 from fsra.market import DAY
 

@@ -11,11 +11,11 @@ from typing import Any
 from fsra import paths, progress
 from fsra.collect import clients
 from fsra.collect.chain import read_chain_export
-from fsra.data.coverage import COINS, base_symbol
 from fsra.data.market import read_market
 from fsra.errors import InputError, warn
 from fsra.files import read_text, write_text
 from fsra.market import DAY, LONGEST_CLOSURE, Window, as_day
+from fsra.market.coverage import COINS, base_symbol
 from fsra.report.table import Table
 from fsra.study import VALIDATION
 

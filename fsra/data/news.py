@@ -6,11 +6,12 @@ from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
 
-from fsra.data import cells, limits
+from fsra.data import limits
 from fsra.data.clock import UTC_DAYS, Clock
-from fsra.data.headings import plain
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.records import csv_records, daily_files, field, json_records
+from fsra.data.sniff import cells
+from fsra.data.sniff.headings import plain
+from fsra.data.sniff.records import csv_records, daily_files, field, json_records
 from fsra.data.sources import Source, open_source
 from fsra.errors import InputError, option, warn
 from fsra.files import read_text

@@ -6,11 +6,11 @@ from datetime import UTC, date, time, tzinfo
 from itertools import pairwise
 from statistics import median_low
 
-from fsra.data import cells
 from fsra.data.clock import eastmost
-from fsra.data.headings import columns_meaning, plain
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.sheet import Sheet, read_sheet
+from fsra.data.sniff import cells
+from fsra.data.sniff.headings import columns_meaning, plain
+from fsra.data.sniff.sheet import Sheet, read_sheet
 from fsra.data.sources import Source
 from fsra.errors import InputError, option, unknown
 from fsra.market import DAY

@@ -18,7 +18,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from fsra.data import cells, limits
+from fsra.data import limits
+from fsra.data.sniff import cells
 from fsra.errors import InputError, option, unknown
 from fsra.files import check_size, decode, read_bytes, read_stream
 

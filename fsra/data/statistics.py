@@ -9,12 +9,12 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from fsra.data import cells
 from fsra.data.clock import UTC_DAYS, Clock
-from fsra.data.headings import DATES, plain
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.records import daily_files, json_records
-from fsra.data.sheet import Sheet, read_sheet, records_text
+from fsra.data.sniff import cells
+from fsra.data.sniff.headings import DATES, plain
+from fsra.data.sniff.records import daily_files, json_records
+from fsra.data.sniff.sheet import Sheet, read_sheet, records_text
 from fsra.data.sources import Opened, Source, open_source
 from fsra.errors import InputError
 

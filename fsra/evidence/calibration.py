@@ -7,12 +7,12 @@ import numpy as np
 
 from fsra.baselines.rules import Rule
 from fsra.errors import InputError, unknown
-from fsra.evidence.paths import Floats, buy_and_hold
 from fsra.evidence.placebos import edge, p_value, reordered, rule_paths, shuffled
 from fsra.evidence.uncertainty import LEVEL, spa
 from fsra.protocol import Costs
 from fsra.report.names import strategy_name
 from fsra.report.table import Table
+from fsra.simulator.paths import Floats, buy_and_hold
 
 WARM_UP = 30
 VOLATILITY = 0.03

@@ -3,20 +3,20 @@
 from statistics import median
 from typing import Any
 
-from fsra.data.controls import CONTROLS
 from fsra.evidence.judging import FEWEST_DAYS
-from fsra.evidence.paths import Paths, buy_and_hold
 from fsra.evidence.placebos import CONSTANTS, constant_actions
 from fsra.evidence.uncertainty import days_needed, difference
-from fsra.experiment import RULES
 from fsra.lab import Lab
+from fsra.lab.experiment import RULES
+from fsra.market.controls import CONTROLS
 from fsra.report import names, printed
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.printed import Row, where
 from fsra.report.results import NOT_RECORDED, cutoff_flag, model_notes
 from fsra.report.table import Table
-from fsra.results import Results
 from fsra.run import Missing, Run
+from fsra.run.results import Results
+from fsra.simulator.paths import Paths, buy_and_hold
 from fsra.study import VALIDATION, Study
 
 SHOWN_ACTION = 0.3

@@ -14,7 +14,7 @@ from fsra.report.printed import Row
 from fsra.report.results import model_notes
 from fsra.report.table import Cell, Table, as_text
 from fsra.run import Missing, Run
-from fsra.trace import NO_MATHS
+from fsra.run.trace import NO_MATHS
 
 _COLUMNS = {
     "name": ("", "Strategy"),

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.evidence.paths import Floats, Paths, buy_and_hold, orders, replay
 from fsra.report import names
 from fsra.report.results import cutoff_flag, model_notes
 from fsra.report.table import Table
-from fsra.results import Results
 from fsra.run import Run
+from fsra.run.results import Results
+from fsra.simulator.paths import Floats, Paths, buy_and_hold, orders, replay
 from fsra.study import Study
 
 HIGHEST_FEE = 0.1

@@ -10,7 +10,6 @@ from fsra.baselines.rules import Rule
 from fsra.errors import InputError, NotRecorded
 from fsra.evidence import uncertainty
 from fsra.evidence.display import Verdict, verdict_table
-from fsra.evidence.paths import Paths, buy_and_hold, recorded
 from fsra.evidence.placebos import (
     PLACEBOS,
     constant_actions,
@@ -21,6 +20,7 @@ from fsra.evidence.placebos import (
 from fsra.evidence.uncertainty import LEVEL
 from fsra.report import names
 from fsra.run import Missing, Run
+from fsra.simulator.paths import Paths, buy_and_hold, recorded
 
 FEWEST_DAYS = 20
 FEWER_PLACEBOS = 399

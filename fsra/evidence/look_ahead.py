@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from fsra.errors import InputError, NotRecorded
-from fsra.evidence.paths import Paths
-from fsra.experiment import StrategyLike, backtest
+from fsra.lab.experiment import StrategyLike, backtest
 from fsra.market import DAY, Article, Filing, Market, Window
 from fsra.run import Run
+from fsra.simulator.paths import Paths
 
 IMPLAUSIBLE = 1e-5  # the chance of calling so many moves right by luck
 

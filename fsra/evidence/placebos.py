@@ -11,12 +11,12 @@ import numpy as np
 from fsra.baselines.rules import Rule
 from fsra.baselines.signals import rule_actions
 from fsra.errors import InputError
-from fsra.evidence.paths import Floats, Paths, recorded, replay
-from fsra.indicators import MACD_HISTORY
 from fsra.market import Market, Strategy, Window
+from fsra.market.indicators import MACD_HISTORY
 from fsra.protocol import Costs
 from fsra.run import Run
 from fsra.simulator import simulate, simulate_many
+from fsra.simulator.paths import Floats, Paths, recorded, replay
 
 CONSTANTS = np.arange(-10, 11) / 10
 PLACEBOS = 1999

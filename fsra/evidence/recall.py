@@ -10,8 +10,8 @@ from fsra.llm.request import Reply
 from fsra.report import names
 from fsra.report.results import NOT_RECORDED, cutoff_flag, model_notes
 from fsra.report.table import Table
-from fsra.results import Results
 from fsra.run import Missing, Run
+from fsra.run.results import Results
 from fsra.study import Study
 
 CLOSE = 10  # percent

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fsra.evidence.paths import Floats
 from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.results import NOT_RECORDED, model_notes
 from fsra.report.table import Table
 from fsra.run import Run
+from fsra.simulator.paths import Floats
 from fsra.study import Study
 
 if TYPE_CHECKING:

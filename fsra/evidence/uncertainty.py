@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.evidence.paths import Floats, Paths, compounded
 from fsra.run import Run
+from fsra.simulator.paths import Floats, Paths, compounded
 
 RESAMPLES = 2000
 LEVEL = 0.05

@@ -15,16 +15,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fsra.baselines.rules import Rule, choices
 from fsra.baselines.signals import rule_actions
 from fsra.errors import InputError
-from fsra.evidence.paths import Floats, buy_and_hold, replay
 from fsra.evidence.rolling import Rolling
-from fsra.experiment import RULES, Pair, StrategyLike
 from fsra.lab import Lab, listed
+from fsra.lab.experiment import RULES, Pair, StrategyLike
+from fsra.lab.setting import Setting
 from fsra.llm.estimate import Estimate
 from fsra.market import Market, Window, as_day
 from fsra.protocol import Costs
 from fsra.report import names
 from fsra.run import Run
-from fsra.setting import Setting
+from fsra.simulator.paths import Floats, buy_and_hold, replay
 from fsra.study import Study
 
 Strategies = StrategyLike | Iterable[StrategyLike]

@@ -5,13 +5,13 @@ from datetime import date
 from typing import Any
 
 from fsra.baselines.rules import Rule
-from fsra.data.coverage import daily_articles, naming, share
-from fsra.data.sheet import read_sheet
-from fsra.metrics import total_return
+from fsra.data.sniff.sheet import read_sheet
+from fsra.market.coverage import daily_articles, naming, share
 from fsra.protocol import RELEASED
 from fsra.report import names, printed
 from fsra.report.printed import Row, where
 from fsra.report.table import Table
+from fsra.run.metrics import total_return
 from fsra.simulator import simulate
 from fsra.study import Study, fetch_news
 

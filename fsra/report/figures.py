@@ -12,8 +12,8 @@ from typing import Any
 from fsra.market import as_day
 from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
-from fsra.results import Results
 from fsra.run import Labels, Missing, Run
+from fsra.run.results import Results
 from fsra.study import VALIDATION, Study
 
 _REGIME_COLOURS = {

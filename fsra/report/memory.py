@@ -10,8 +10,8 @@ from fsra.agents.news import clip
 from fsra.errors import InputError
 from fsra.report import names
 from fsra.report.table import Cell, Table, as_text
-from fsra.results import Results
 from fsra.run import Missing, Run
+from fsra.run.results import Results
 from fsra.study import Study
 
 _SHOWN = ("id", "day", "similarity", "importance", "recency", "score", "feedback", "cited", "text")

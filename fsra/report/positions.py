@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from fsra import metrics
 from fsra.report import names
 from fsra.report.results import NOT_RECORDED, cutoff_flag, model_notes
 from fsra.report.table import Cell, Table, as_text
-from fsra.results import Results
-from fsra.run import Missing, Run
+from fsra.run import Missing, Run, metrics
+from fsra.run.results import Results
 from fsra.study import Study
 
 _THEIRS, _OURS, _HELD = "InvestorBench's metrics, no fees", "With fees", "Position"

@@ -10,7 +10,7 @@ from typing import Any
 from fsra import paths
 from fsra.errors import unknown
 from fsra.market import as_day
-from fsra.metrics import PRINTED
+from fsra.run.metrics import PRINTED
 from fsra.study import Study
 
 PAPERS = {"fsra": "FS-ReasoningAgent", "cryptotrade": "CryptoTrade"}

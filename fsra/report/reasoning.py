@@ -10,10 +10,10 @@ from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.results import NOT_RECORDED, cutoff_flag, model_notes
 from fsra.report.table import Table
-from fsra.results import Results
 from fsra.run import Missing, Run
+from fsra.run.results import Results
+from fsra.run.trace import NO_MATHS
 from fsra.study import Study
-from fsra.trace import NO_MATHS
 
 
 def _fact_weights(run: Run) -> list[float]:

@@ -10,12 +10,12 @@ from string import ascii_lowercase
 from typing import Any
 
 from fsra.baselines.forecasters import NETWORKS
-from fsra.metrics import PRINTED
 from fsra.report import names, printed
 from fsra.report.printed import KINDS, PAPERS, Row, where
 from fsra.report.table import Cell, Table
-from fsra.results import Results
 from fsra.run import Missing, Run
+from fsra.run.metrics import PRINTED
+from fsra.run.results import Results
 from fsra.study import Study
 
 NOT_RECORDED = "not recorded"

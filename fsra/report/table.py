@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from fsra import paths
 from fsra.files import write_text
-from fsra.trace import NO_MATHS
+from fsra.run.trace import NO_MATHS
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fsra.errors import warn
-from fsra.market import UNNAMED, Article, Market, View, Window
+from fsra.market.series import UNNAMED, Article, Market, View, Window
 
 RARELY = 25  # percent of articles
 COINS = {"BTC": "Bitcoin", "ETH": "Ethereum", "SOL": "Solana"}

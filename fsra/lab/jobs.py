@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from fsra import manifest
 from fsra.agents.memory.trader import MemoryTrader
 from fsra.agents.runner import Player, Trader, alternatives, replies_held
 from fsra.errors import NotRecorded
@@ -18,7 +17,7 @@ from fsra.llm.estimate import Planned
 from fsra.llm.request import PROMPT_FILTERED
 from fsra.market import PERIODS_PER_YEAR, Decision, Market, Strategy, Window
 from fsra.protocol import Costs
-from fsra.run import Labels, Ledger, Missing, Run
+from fsra.run import Labels, Ledger, Missing, Run, manifest
 from fsra.simulator import Account, simulate
 from fsra.study import fetch_news
 

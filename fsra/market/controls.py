@@ -6,10 +6,10 @@ from dataclasses import replace
 from datetime import date, timedelta
 from itertools import cycle
 
-from fsra.data.coverage import naming
 from fsra.errors import InputError
 from fsra.files import digest
-from fsra.market import DAY, UNNAMED, Market, Window
+from fsra.market.coverage import naming
+from fsra.market.series import DAY, UNNAMED, Market, Window
 
 FAR_DAY = date(2100, 1, 7)
 _MONTH = (

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from fsra.errors import InputError, NotRecorded
 from fsra.protocol import Costs
 from fsra.run import Missing, Run
-from fsra.simulator import CAPITAL
+from fsra.simulator.account import CAPITAL
 
 Floats = NDArray[np.float64]
 

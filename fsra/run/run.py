@@ -9,11 +9,11 @@ from functools import cached_property
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fsra import metrics
 from fsra.errors import InputError
 from fsra.market import Decision, Market, Strategy, as_day
 from fsra.protocol import Costs
-from fsra.trace import Trace, facts_html
+from fsra.run import metrics
+from fsra.run.trace import Trace, facts_html
 
 if TYPE_CHECKING:
     import pandas as pd

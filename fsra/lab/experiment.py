@@ -15,18 +15,18 @@ from fsra.agents.memory.trader import MemoryTrader, WarmUp
 from fsra.agents.runner import Trader
 from fsra.baselines.forecasters import NETWORKS
 from fsra.baselines.rules import DEFAULTS, WINDOWS, Rule, choices
-from fsra.data.coverage import warn_of_news
 from fsra.errors import InputError, NotRecorded, unknown
-from fsra.forecasting import Trainer
-from fsra.jobs import AnyTrader, Job, plan_jobs, run_jobs
+from fsra.lab.forecasting import Trainer
+from fsra.lab.jobs import AnyTrader, Job, plan_jobs, run_jobs
+from fsra.lab.setting import LIVE_CALL, Setting
 from fsra.llm.client import Client
 from fsra.llm.estimate import Planned
 from fsra.llm.profile import REFERENCE_MODEL, Model, load_model
 from fsra.market import Market, Strategy
+from fsra.market.coverage import warn_of_news
 from fsra.protocol import Costs, Protocol
-from fsra.results import Results
 from fsra.run import Missing, Run
-from fsra.setting import LIVE_CALL, Setting
+from fsra.run.results import Results
 
 RULES = tuple(DEFAULTS)
 FORECASTERS = tuple(NETWORKS)

@@ -21,12 +21,12 @@ from fsra.baselines.forecasters import (
 )
 from fsra.errors import InputError
 from fsra.files import digest
-from fsra.jobs import Job
+from fsra.lab.jobs import Job
+from fsra.lab.setting import Setting
 from fsra.llm.records import Record
 from fsra.llm.store import Store
 from fsra.market import Market, View, Window
 from fsra.run import Missing
-from fsra.setting import Setting
 
 MODEL = "neuralforecast"
 

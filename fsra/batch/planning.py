@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fsra import kernels, notebooks, paths
+from fsra import paths
+from fsra.batch import kernels, notebooks
 from fsra.errors import InputError
 from fsra.files import check_keys, is_settings_file
 from fsra.lab import listed
 from fsra.llm.profile import check_url, load_model
 from fsra.protocol import get_protocol
 from fsra.study import Study
-from fsra.study_file import load_study
+from fsra.study.file import load_study
 
 Plan = dict[Path, dict[str, Any]]  # each notebook's parameters
 MOST_WORKERS = 4  # more would only wait for the slowest notebook

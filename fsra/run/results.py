@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from fsra.errors import InputError
-from fsra.run import Missing, Run
+from fsra.run.run import Missing, Run
 
 if TYPE_CHECKING:
     import pandas as pd

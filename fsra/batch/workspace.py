@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from fsra import notebooks, paths
+from fsra import paths
 from fsra.agents import templates
+from fsra.batch import notebooks
 from fsra.errors import InputError
 
 _MARKER = "fsra keeps its cache, downloads and figures in the folder that holds this file.\n"

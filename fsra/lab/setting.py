@@ -10,10 +10,10 @@ from datetime import date
 from functools import cached_property
 from typing import Any, TypeVar
 
-from fsra.data.controls import CONTROLS
 from fsra.errors import InputError, unknown
-from fsra.jobs import Job
+from fsra.lab.jobs import Job
 from fsra.market import Market, Strategy, Window
+from fsra.market.controls import CONTROLS
 from fsra.protocol import Costs, Protocol, get_protocol
 from fsra.run import Labels
 from fsra.simulator import simulate

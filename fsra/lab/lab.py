@@ -10,18 +10,19 @@ from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fsra import manifest, paths
+from fsra import paths
 from fsra.errors import InputError
-from fsra.experiment import Experiment, ModelLike, Pair, StrategyLike
+from fsra.lab.experiment import Experiment, ModelLike, Pair, StrategyLike
+from fsra.lab.setting import Setting
 from fsra.llm.client import Client
 from fsra.llm.estimate import Estimate
 from fsra.llm.profile import REFERENCE_MODEL, load_model
 from fsra.llm.tally import Tally
 from fsra.protocol import Protocol, get_protocol
-from fsra.results import Results
-from fsra.setting import Setting
+from fsra.run import manifest
+from fsra.run.results import Results
 from fsra.study import Study
-from fsra.study_file import load_study
+from fsra.study.file import load_study
 
 StudyLike = str | Path | Study
 Names = str | Iterable[str] | None

@@ -12,7 +12,7 @@ from fsra.errors import InputError, unknown
 from fsra.files import check_keys, is_settings_file, read_settings
 from fsra.market import PERIODS_PER_YEAR, TIMINGS, Window, as_day
 from fsra.protocol import Costs
-from fsra.study import PINNED, VALIDATION, Asset, Case, Departure, Study
+from fsra.study.study import PINNED, VALIDATION, Asset, Case, Departure, Study
 
 _KEYS = {
     **dict.fromkeys(("name", "title", "paper", "source"), str),

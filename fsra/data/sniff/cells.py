@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from itertools import pairwise
 
-from fsra.data.headings import plain
 from fsra.data.hints import Hints
+from fsra.data.sniff.headings import plain
 from fsra.errors import InputError, option
 
 LONGEST = 80  # characters of a date or a number

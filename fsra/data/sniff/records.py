@@ -9,9 +9,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from fsra.data import cells, limits
-from fsra.data.headings import plain
+from fsra.data import limits
 from fsra.data.hints import Hints
+from fsra.data.sniff import cells
+from fsra.data.sniff.headings import plain
 from fsra.data.sources import Opened
 from fsra.errors import InputError
 from fsra.files import check_size

@@ -14,10 +14,11 @@ from functools import cached_property
 from statistics import median_high
 from typing import Any, TypeVar
 
-from fsra.data import cells, limits
-from fsra.data.headings import DATES, plain
+from fsra.data import limits
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.records import json_records
+from fsra.data.sniff import cells
+from fsra.data.sniff.headings import DATES, plain
+from fsra.data.sniff.records import json_records
 from fsra.data.sources import Opened, Source, csv_text, open_source
 from fsra.errors import InputError, option
 

@@ -13,7 +13,7 @@ from fsra import paths
 from fsra.agents.runner import Call
 from fsra.files import digest, write_text
 from fsra.market import Market, Window
-from fsra.run import Run
+from fsra.run.run import Run
 
 FORMAT = 1
 

@@ -1,0 +1,1 @@
+"""All guessing at the layout of a user's files."""

@@ -1,0 +1,32 @@
+"""What is known, and when."""
+
+from fsra.market.series import (
+    DAY,
+    LONGEST_CLOSURE,
+    PERIODS_PER_YEAR,
+    TIMINGS,
+    UNNAMED,
+    Article,
+    Filing,
+    Market,
+    Window,
+    as_day,
+)
+from fsra.market.view import Decision, Step, Strategy, View
+
+__all__ = [
+    "DAY",
+    "LONGEST_CLOSURE",
+    "PERIODS_PER_YEAR",
+    "TIMINGS",
+    "UNNAMED",
+    "Article",
+    "Decision",
+    "Filing",
+    "Market",
+    "Step",
+    "Strategy",
+    "View",
+    "Window",
+    "as_day",
+]
