@@ -4,6 +4,8 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
+  - beautifulsoup4>=4.12,<5
+  - charset-normalizer>=3.3,<4
   - diskcache>=5.6.3,<6
   - jupyterlab>=4.4,<5
   - matplotlib-base>=3.10,<4
@@ -13,7 +15,9 @@ dependencies:
   - pandas>=3.0,<4
   - papermill>=2.7,<3
   - pooch>=1.8.2,<2
+  - pydantic>=2.9,<3
   - scipy>=1.13,<2
+  - tenacity>=8.5,<10
   - tqdm>=4.67,<5
   - python-tzdata>=2025.1
   - hypothesis>=6.100,<7

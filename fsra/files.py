@@ -4,9 +4,12 @@ import hashlib
 import json
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import cache
 from pathlib import Path
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from fsra.errors import InputError, unknown
 
@@ -108,18 +111,46 @@ def read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
+@cache
+def _schema(types: tuple[tuple[str, Any], ...], required: tuple[str, ...]) -> Any:
+    from pydantic import ConfigDict, create_model
+
+    keys: dict[str, Any] = {key: (kind, ... if key in required else None) for key, kind in types}
+    return create_model("Settings", __config__=ConfigDict(strict=True, extra="forbid"), **keys)
+
+
 def check_keys(table: Any, types: Mapping[str, Any], where: str, *required: str) -> None:
     """Reject a misspelt key, a value of the wrong type and a missing required key."""
     if not isinstance(table, dict):
         raise InputError(f"{where} must be a table of keys and values, not {table!r}.")
-    for key, value in table.items():
+    if not (table or required):
+        return
+    from pydantic import ValidationError
+
+    try:
+        _schema(tuple(types.items()), required).model_validate(table)
+    except ValidationError as error:
+        # A misspelt key comes first, since it is why the right one is missing.
+        fault = min(error.errors(), key=lambda fault: fault["type"] == "missing")
+        key = fault["loc"][0]
         if key not in types:
-            raise InputError(f"{where}: {unknown('key', key, types)}")
-        wanted = types[key]
-        accepted = (int, float) if wanted is float else wanted
-        if not isinstance(value, accepted) or (isinstance(value, bool) and wanted is not bool):
-            name = getattr(wanted, "__name__", wanted)
-            raise InputError(f"{where}: {key} must be of type {name}, not {value!r}.")
-    for key in required:
-        if key not in table:
-            raise InputError(f"{where} lacks the key {key!r}. Add it.")
+            raise InputError(f"{where}: {unknown('key', key, types)}") from None
+        if fault["type"] == "missing":
+            raise InputError(f"{where} lacks the key {key!r}. Add it.") from None
+        wanted = _in_words(types[str(key)])
+        raise InputError(f"{where}: {key} must be of type {wanted}, not {table[key]!r}.") from None
+
+
+def _in_words(kind: Any) -> str:
+    origin, parts = get_origin(kind), [part for part in get_args(kind) if part is not NoneType]
+    if origin in (Union, UnionType):
+        return " or ".join(map(_in_words, parts))
+    if origin in (list, Sequence):
+        return f"list of {_in_words(parts[0])}"
+    return "table" if (origin or kind) in (dict, Mapping) else str(kind.__name__)
+
+
+def keys_of(kind: type, *internal: str) -> dict[str, Any]:
+    """A dataclass's fields as the keys of a settings file, with their types."""
+    hints = get_type_hints(kind)
+    return {f.name: hints[f.name] for f in fields(kind) if f.init and f.name not in internal}

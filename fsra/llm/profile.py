@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,24 +14,13 @@ from urllib.parse import urlsplit
 
 from fsra import paths
 from fsra.errors import InputError, unknown
-from fsra.files import check_keys, is_settings_file, read_settings
+from fsra.files import check_keys, is_settings_file, keys_of, read_settings
 
 REFERENCE_MODEL = "smollm2-360m"
 FORMS = ("text", "json", "outlook")
 # How replies are read, and how numbers and names are written in prompts. See docs/models.md.
 CONVENTIONS = (1, 2)
 NEWEST_CONVENTIONS = CONVENTIONS[-1]
-_KEYS = {
-    **dict.fromkeys(("name", "revision", "quantisation", "served_as", "note"), str),
-    **dict.fromkeys(("base_url", "api_key_env", "form", "cutoff", "embedder"), str),
-    **dict.fromkeys(("input_price", "output_price", "cached_input_price", "timeout"), float),
-    **dict.fromkeys(("context", "report_tokens", "decision_tokens"), int),
-    **dict.fromkeys(("news_chars", "article_chars", "history_chars"), int),
-    **dict.fromkeys(("report_words", "decision_words", "conventions"), int),
-    **dict.fromkeys(("priced_on", "retires_on"), date),
-    "sampling": dict,
-    "roles": dict,
-}
 
 
 @dataclass(frozen=True)
@@ -75,10 +64,11 @@ class Model:
         if self.conventions not in (None, *CONVENTIONS):
             raise unknown("conventions", self.conventions, map(str, CONVENTIONS))
         for key, kind in _KEYS.items():
-            value = getattr(self, key)
-            if kind is int and value is not None and value < 1:
+            if (value := getattr(self, key)) is None:
+                continue
+            if kind in (int, int | None) and value < 1:
                 raise InputError(f"{self.name}: {key} is {value}. Give 1 or more.")
-            if kind is float and value is not None and not 0 <= value < math.inf:
+            if kind in (float, float | None) and not 0 <= value < math.inf:
                 raise InputError(f"{self.name}: {key} is {value}. Give zero or more.")
         if self.base_url is not None:
             check_url(self.base_url)
@@ -125,6 +115,9 @@ class Model:
         return (fresh + cached_tokens * cached + output_tokens * self.output_price) / 1e6
 
 
+_KEYS = keys_of(Model, "profile") | {"roles": dict}
+
+
 def check_url(url: str) -> None:
     """Refuse an address that cannot work, or that would carry a secret into notebooks and logs."""
     try:
@@ -168,6 +161,9 @@ def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> M
 
 def _read(path: Path, profile: str, team: bool = True) -> Model:
     settings = read_settings(path)
+    for key in ("priced_on", "retires_on"):
+        if isinstance(settings.get(key), datetime):
+            settings[key] = settings[key].date()
     if isinstance(settings.get("cutoff"), date):
         settings["cutoff"] = settings["cutoff"].isoformat()[:10]
     check_keys(settings, _KEYS, str(path), "name")

@@ -2,37 +2,27 @@
 
 from __future__ import annotations
 
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
 from fsra import paths
 from fsra.data.hints import Hints
 from fsra.errors import InputError, unknown
-from fsra.files import check_keys, is_settings_file, read_settings
+from fsra.files import check_keys, is_settings_file, keys_of, read_settings
 from fsra.market import PERIODS_PER_YEAR, TIMINGS, Window, as_day
 from fsra.protocol import Costs
 from fsra.study.study import PINNED, VALIDATION, Asset, Case, Departure, Study
 
-_KEYS = {
-    **dict.fromkeys(("name", "title", "paper", "source"), str),
-    **dict.fromkeys(("costs", "assets", "cases"), dict),
-    **dict.fromkeys(("rule_windows", "departures"), list),
-    "synthetic": bool,
+# A file's keys are the fields of these classes. Those that are overridden are read further below.
+_KEYS = keys_of(Study, "argument") | {
+    "assets": dict,
+    "costs": dict,
+    "cases": dict,
+    "departures": list,
 }
-_HINT_KEYS = {**dict.fromkeys(vars(Hints()), str), "day_first": bool}
-_ASSET_KEYS = {
-    **dict.fromkeys(("name", "currency", "kind", "timing", "note"), str),
-    **dict.fromkeys(("prices", "statistics", "news", "filings", "history"), str),
-    **_HINT_KEYS,
-    "allow_gaps": bool,
-    "windows": dict,
-}
-_DEPARTURE_KEYS = {
-    **dict.fromkeys(("asset", "strategy", "regime", "indicators_from", "reason"), str),
-    "parameters": dict,
-}
-_CASE_KEYS = {"asset": str, "window": list, "day": date, "title": str}
+_ASSET_KEYS = keys_of(Asset, "symbol", "hints") | keys_of(Hints) | {"windows": dict}
+_CASE_KEYS = keys_of(Case) | {"window": list, "day": date | datetime}
 
 
 def shipped_studies() -> dict[str, Path]:
@@ -40,7 +30,15 @@ def shipped_studies() -> dict[str, Path]:
 
 
 def load_study(study: str | Path | Study) -> Study:
-    """A shipped study by name, or a study file by path."""
+    """Load a study.
+
+    Args:
+        study: The name of a shipped study ("fsra", "cryptotrade", "investorbench" or "sample"),
+            or the path of a .toml file. A `Study` is returned as it is.
+
+    Returns:
+        The study. Its data files are read, or downloaded, only when they are first needed.
+    """
     if isinstance(study, Study):
         return study
     shipped = shipped_studies()
@@ -49,34 +47,44 @@ def load_study(study: str | Path | Study) -> Study:
     path = shipped.get(str(study), Path(study))
     settings = read_settings(path)
     check_keys(settings, _KEYS, str(path), "assets")
-    assets = {s: _asset(s, t, f"{path}, assets.{s}") for s, t in settings.pop("assets").items()}
+    tables = settings.pop("assets")
+    assets = {name: _asset(name, table, f"{path}, assets.{name}") for name, table in tables.items()}
     if not assets:
         raise InputError(f"{path} has no assets. Add a table such as [assets.BTC].")
-    if not all(type(n) is int and n > 1 for n in settings.get("rule_windows", ())):
+    if any(days < 2 for days in settings.get("rule_windows", ())):
         raise InputError(f"{path}: rule_windows must be whole numbers of days, such as [5, 10].")
     if "costs" in settings:
-        check_keys(
-            settings["costs"], {"fee": float, "gas": float, "overdraft": bool}, f"{path}, costs"
-        )
+        check_keys(settings["costs"], keys_of(Costs), f"{path}, costs")
         settings["costs"] = Costs(**settings["costs"])
-    for table in settings.setdefault("departures", []):
-        check_keys(table, _DEPARTURE_KEYS, f"{path}, departures", "asset", "strategy", "reason")
-    settings["departures"] = [Departure(**table) for table in settings["departures"]]
-    for name, table in settings.setdefault("cases", {}).items():
-        where = f"{path}, cases.{name}"
-        check_keys(table, _CASE_KEYS, where, "asset", "window", "day")
-        settings["cases"][name] = Case(**{**table, "window": _window(table["window"], where)})
+    settings["departures"] = [
+        _departure(table, f"{path}, departures") for table in settings.get("departures", ())
+    ]
+    settings["cases"] = {
+        name: _case(table, f"{path}, cases.{name}")
+        for name, table in settings.get("cases", {}).items()
+    }
     if not settings.setdefault("source", "").startswith(PINNED):
         settings["source"] = str(path.resolve().parent / settings["source"])
-    settings.setdefault("title", settings.setdefault("name", path.stem))
+    settings.setdefault("name", path.stem)
+    settings.setdefault("title", settings["name"])
     return Study(**settings, assets=assets, argument=str(study))
+
+
+def _departure(table: Any, where: str) -> Departure:
+    check_keys(table, keys_of(Departure), where, "asset", "strategy", "reason")
+    return Departure(**table)
+
+
+def _case(table: Any, where: str) -> Case:
+    check_keys(table, _CASE_KEYS, where, "asset", "window", "day")
+    return Case(**{**table, "window": _window(table["window"], where), "day": as_day(table["day"])})
 
 
 def _asset(symbol: str, table: Any, where: str) -> Asset:
     check_keys(table, _ASSET_KEYS, where, "prices", "windows")
     windows = {n: _window(days, f"{where}.windows.{n}") for n, days in table["windows"].items()}
     try:
-        hints = Hints(**{key: table.pop(key) for key in _HINT_KEYS if key in table})
+        hints = Hints(**{key: table.pop(key) for key in keys_of(Hints) if key in table})
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     asset = Asset(symbol, **{**table, "windows": windows}, hints=hints)
