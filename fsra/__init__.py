@@ -9,8 +9,10 @@ from fsra.agents.runner import Trader
 from fsra.baselines.rules import Rule
 from fsra.data.market import read_market
 from fsra.errors import FsraError
+from fsra.evidence.exhibits.probe import probe
 from fsra.lab import Lab
-from fsra.lab.experiment import FORECASTERS, RULES, backtest
+from fsra.lab.lab import backtest
+from fsra.lab.strategies import FORECASTERS, RULES
 from fsra.llm.client import Client
 from fsra.llm.profile import Model, load_model
 from fsra.market import Article, Decision, Market, View
@@ -48,6 +50,7 @@ __all__ = [
     "load_model",
     "load_study",
     "parse_action",
+    "probe",
     "read_market",
     "report",
     "simulate_many",

@@ -52,13 +52,16 @@ def test_no_rule_or_agent_sees_the_future(remembering, rewritten, protocol):
         assert not a.calls or story(a, DECISIONS + 2) != story(b, DECISIONS + 2)
 
 
-def test_the_check_catches_a_leak(rewritten):
-    def leaking(study):
-        market = fsra.load_study(study).market("SYN")
-        peek = lambda view: min(1, market.prices[market.index(view.day) + 1] / 1000)  # noqa: E731
-        return story(fsra.Lab(study).run(peek, regimes="bull").one(), DECISIONS)
+def test_the_check_catches_a_leak(sample):
+    def peeking(market):
+        return lambda view: min(1, market.prices[market.index(view.day) + 1] / 1000)
 
-    assert leaking("sample") != leaking(rewritten)
+    def honest(market):
+        return lambda view: min(1, market.prices[market.index(view.day)] / 1000)
+
+    window = "2025-04-09", "2025-04-17"
+    assert not fsra.evidence.check_look_ahead(sample, None, *window, build=peeking)
+    assert fsra.evidence.check_look_ahead(sample, None, *window, build=honest)
 
 
 @pytest.mark.parametrize("name", fsra.FORECASTERS)

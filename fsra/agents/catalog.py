@@ -99,6 +99,13 @@ RECALL_PROBE = Agent("recall_probe", (Role("recall", "recall_price", ()),), prob
 AGENT_NAMES = (*AGENTS, MEMORY_AGENT.name, RECALL_PROBE.name)
 
 
+def for_currency(agent: Agent, currency: str) -> Agent:
+    """The recall probe's own template asks for US dollars, and recorded runs need it as it is."""
+    if agent.roles == RECALL_PROBE.roles and currency != "USD":
+        return replace(agent, roles=(Role("recall", "recall_price_in", ()),))
+    return agent
+
+
 def variants(name: str) -> list[str]:
     """The names of an agent and of each of its ablations in the papers."""
     known = MEMORY_VARIANTS if name == MEMORY_AGENT.name else VARIANTS.get(name, {})

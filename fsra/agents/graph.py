@@ -89,8 +89,11 @@ class Agent:
 
     def upstream(self, name: str) -> set[str]:
         """Every role and input that can change what the named role reads."""
-        inputs = next((role.inputs for role in self.roles if role.name == name), ())
-        return {*inputs, *(other for source in inputs for other in self.upstream(source))}
+        reaching = {name}
+        for role in reversed(self.roles):  # each role reads only those before it
+            if role.name in reaching:
+                reaching.update(role.inputs)
+        return reaching - {name}
 
     @cached_property
     def active(self) -> tuple[Role, ...]:

@@ -11,6 +11,7 @@ from fsra.agents.graph import Agent, Role
 from fsra.files import digest, read_text
 from fsra.llm.client import Batch
 from fsra.llm.profile import Model
+from fsra.llm.records import Record
 from fsra.llm.request import PROMPT_FILTERED, Reply, Request
 
 GOOD, BAD = 1, -1
@@ -67,19 +68,34 @@ def request_of(case: Case, model: Model) -> Request:
     return Request(model, templates.fill(template, values), model.decision_tokens, schema)
 
 
+def requests(model: Model) -> dict[Case, Request]:
+    return {case: request_of(case, model.for_role("trade")) for case in cases()}
+
+
 def ask(model: Model, batch: Batch) -> list[Answer]:
     """The model's answers to all the cases, or to none if a replay lacks any."""
-    requests = {case: request_of(case, model.for_role("trade")) for case in cases()}
+    asked = requests(model)
     replies: dict[Case, Reply | None] = {}
-    for case, request in requests.items():
+    for case, request in asked.items():
         batch.ask(request, partial(replies.__setitem__, case))
     batch.drain()
-    answers = [Answer(case, requests[case], reply) for case in cases() if (reply := replies[case])]
-    if len(answers) < len(requests):
+    answers = [Answer(case, asked[case], reply) for case in asked if (reply := replies[case])]
+    if len(answers) < len(asked):
         return []
     if batch.client.live and all(a.reply.finish_reason != PROMPT_FILTERED for a in answers):
-        keys = sorted(request.key for request in requests.values())
-        listing = {"labels": {"strategy": "probe", "variant": model.form}, "replies": keys}
-        name = answers[0].request.model.name
-        batch.client.store.replace({"kind": "run", "key": digest(keys), "model": name, **listing})
+        batch.client.store.replace(_listing(answers))
     return answers
+
+
+def _listing(answers: list[Answer]) -> Record:
+    """Lists the probe as a complete run, so that its replies are exported with the others."""
+    model = answers[0].request.model
+    keys = sorted(answer.request.key for answer in answers)
+    labels = {"strategy": "probe", "variant": model.form}
+    return {
+        "kind": "run",
+        "key": digest(keys),
+        "model": model.name,
+        "labels": labels,
+        "replies": keys,
+    }

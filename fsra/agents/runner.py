@@ -2,74 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 from fsra.agents import forms, inputs, news, templates
 from fsra.agents.graph import MARKET_INPUTS, PORTFOLIO_INPUTS, Agent, Role
-from fsra.errors import NotRecorded
+from fsra.agents.playing import Player, Then, conventions_of, decide_now, no_reply
 from fsra.files import digest
 from fsra.llm.client import Batch, Client
-from fsra.llm.profile import CONVENTIONS, Model, load_model
+from fsra.llm.profile import Model, load_model
 from fsra.llm.request import Reply, Request
-from fsra.market import Decision, View
+from fsra.market import Decision, View, Window
 
-Then = Callable[[Decision], None]
-
-
-class Player(Protocol):
-    """An agent's way through the days of one run."""
-
-    @property
-    def lack(self) -> str:
-        """Why no decision came."""
-
-    @property
-    def records(self) -> Collection[str]:
-        """The keys of what it used from the store, other than replies."""
-
-    def decide(self, view: View, then: Then) -> None: ...
-
-
-def no_reply(model: Model, role: str, view: View) -> str:
-    return f"No reply of {model.name} is recorded for the role {role} on {view.day}."
-
-
-def conventions_of(model: Model) -> dict[str, int]:
-    """The entry in a run's settings. Runs under conventions 1 were listed without one."""
-    return {"conventions": model.follows} if model.follows > 1 else {}
-
-
-def alternatives(trader: Any) -> list[Any]:
-    """The trader under each of the conventions that its profile leaves open, newest first."""
-    if trader.model.conventions is not None:
-        return [trader]
-    older = (replace(trader.model, conventions=n) for n in reversed(CONVENTIONS[:-1]))
-    return [trader, *(replace(trader, model=model) for model in older)]
-
-
-def replies_held(trader: Any, view: View) -> int:
-    """How many of the replies that lead to a decision are in the store."""
-    client = trader.client.replaying()
-    batch = Batch(client)
-    trader.player(batch, [view]).decide(view, lambda decision: None)
-    batch.drain()
-    return int(client.hits)
-
-
-def decide_now(trader: Any, view: View) -> Decision:
-    """One day's decision, in a batch of its own."""
-    if len(choices := alternatives(trader)) > 1:
-        trader = max(choices, key=lambda choice: replies_held(choice, view))
-    batch, decisions = Batch(trader.client, expected=trader.expected_calls(1)), list[Decision]()
-    player: Player = trader.player(batch, [view])
-    player.decide(view, decisions.append)
-    batch.drain()
-    if not decisions:
-        raise NotRecorded(f"{player.lack} Give the client a base_url to call the model.")
-    return decisions[0]
+__all__ = ["Call", "Day", "Days", "Player", "Then", "Trader", "decide_now", "no_reply"]
 
 
 @dataclass(frozen=True)
@@ -97,7 +44,15 @@ class Call:
 
 @dataclass(frozen=True)
 class Trader:
-    """An agent with its model. Like any strategy, it takes a view and returns a decision."""
+    """An agent with its model. Like any strategy, it takes a view and returns a decision.
+
+    Args:
+        agent: The graph of roles, from `load_agent` or your own.
+        model: The profile of the model that plays them.
+        client: Replays the replies, or buys them if it is live.
+        repeat: The number of this repeat, from 0. Each has replies of its own.
+        released_parser: Whether replies are read as the authors' code reads them.
+    """
 
     agent: Agent
     model: Model = field(default_factory=load_model)
@@ -113,6 +68,24 @@ class Trader:
 
     def expected_calls(self, days: int) -> int:
         return days * len(self.agent.active)
+
+    @property
+    def note(self) -> str:
+        if self.form == "outlook" and not self.agent.probe:
+            return "Outlook form, a departure: it trades +0.5, 0 or -0.5, not a size of its own."
+        return ""
+
+    @property
+    def role_names(self) -> set[str]:
+        return {role.name for role in self.agent.roles}
+
+    @property
+    def reads_news(self) -> bool:
+        return "news" in self.agent.upstream(self.agent.trader.name)
+
+    @property
+    def earlier_windows(self) -> list[Window]:
+        return []
 
     @cached_property
     def form(self) -> str:

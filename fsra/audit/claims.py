@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from statistics import fmean
 
 from fsra.audit.scorecard import home
-from fsra.lab.experiment import FORECASTERS, RULES
+from fsra.lab.strategies import FORECASTERS, RULES
 from fsra.report import printed
 from fsra.report.results import model_notes
 from fsra.report.table import Table

@@ -7,8 +7,9 @@ from typing import Any
 
 from fsra.audit.scorecard import home
 from fsra.baselines.rules import SIZE, Rule, candidates
-from fsra.lab.experiment import StrategyLike, backtest
+from fsra.lab.lab import backtest
 from fsra.lab.setting import Setting
+from fsra.lab.strategies import StrategyLike
 from fsra.market import DAY, Window, as_day
 from fsra.market.coverage import naming
 from fsra.protocol import RELEASED

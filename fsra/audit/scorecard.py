@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fsra.lab import Lab
-from fsra.lab.experiment import FORECASTERS, RULES
+from fsra.lab.strategies import FORECASTERS, RULES
 from fsra.report import printed
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.printed import KEYS, KINDS, PAPERS, Row, where

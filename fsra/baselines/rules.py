@@ -2,40 +2,82 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import Any
+from operator import itemgetter
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from fsra.errors import InputError, unknown
 from fsra.files import check_keys
-from fsra.market import Decision, Market, View
-from fsra.market.indicators import MACD_HISTORY, bollinger_bands, macd, moving_average, side
+from fsra.market import Decision, Market, View, indicators
 from fsra.protocol import Protocol
 
 SIZE = 0.5
 WINDOWS = (5, 10, 15, 20, 25, 30)
 VARIANTS = ("crossings", "long_short")
-DEFAULTS: dict[str, dict[str, Any]] = {
-    "buy_and_hold": {},
-    "sma": {"window": 15},
-    "slma": {"short": 15, "long": 30},
-    "macd": {"fast": 12, "slow": 26, "signal": 9, "inverted": False},
-    "bollinger": {"window": 20, "k": 2.0},
+
+
+# Each signal is written once. `on` is `market.indicators` for one day, or `baselines.arrays` for
+# every day of many paths. It gives 1 to buy, -1 to sell and 0 to do nothing.
+def _sma(on: ModuleType, price: Any, known: Any, window: int) -> Any:
+    return on.side(price, on.moving_average(known, window))
+
+
+def _slma(on: ModuleType, price: Any, known: Any, short: int, long: int) -> Any:
+    return on.side(on.moving_average(known, short), on.moving_average(known, long))
+
+
+def _macd(on: ModuleType, price: Any, known: Any, inverted: bool, **spans: int) -> Any:
+    signal = on.side(*on.macd(known, **spans))
+    return -signal if inverted else signal
+
+
+def _bollinger(on: ModuleType, price: Any, known: Any, window: int, k: float) -> Any:
+    lower, upper = on.bollinger_bands(known, window, k)
+    return 1.0 * (on.side(price, lower) < 0) - 1.0 * (on.side(price, upper) > 0)
+
+
+class Definition(NamedTuple):
+    title: str
+    defaults: dict[str, Any]
+    signal: Callable[..., Any] | None = None
+    days_read: Callable[[Mapping[str, Any]], int] = itemgetter("window")
+
+
+DEFINITIONS = {
+    "buy_and_hold": Definition("Buy and hold", {}),
+    "sma": Definition("SMA", {"window": 15}, _sma),
+    "slma": Definition("SLMA", {"short": 15, "long": 30}, _slma, lambda p: max(p.values())),
+    "macd": Definition(
+        "MACD",
+        {"fast": 12, "slow": 26, "signal": 9, "inverted": False},
+        _macd,
+        lambda p: max(indicators.MACD_HISTORY, 20 * p["slow"]),
+    ),
+    "bollinger": Definition("Bollinger", {"window": 20, "k": 2.0}, _bollinger),
 }
+DEFAULTS = {name: definition.defaults for name, definition in DEFINITIONS.items()}
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Acts on the indicator's level every day or, with `crossings`, when its signal changes.
+    """One of the papers' rules with parameters of your choice, as in `Rule("sma", {"window": 5})`.
 
-    With `long_short` the signal is a target position, as InvestorBench's decisions are.
+    Args:
+        name: "buy_and_hold", "sma", "slma", "macd" or "bollinger".
+        parameters: Lengths in days, and Bollinger's `k` in standard deviations. Those left out
+            keep their defaults, which `fsra.baselines.rules.DEFAULTS` lists.
+        crossings: Whether to act only when the signal changes, and not on its level every day.
+        indicators_from: Another asset whose prices give the indicators, as in some printed rows.
+        long_short: Whether the signal is a target position, as InvestorBench's decisions are.
     """
 
     name: str
     parameters: Mapping[str, Any] = field(default_factory=dict)
     crossings: bool = False
-    indicators_from: Market | None = None  # another asset's prices, as in some printed rows
+    indicators_from: Market | None = None
     long_short: bool = False
 
     def __post_init__(self) -> None:
@@ -52,33 +94,27 @@ class Rule:
 
     @property
     def variant(self) -> str:
+        """Its options as they follow its name, such as "crossings"."""
         return "+".join(name for name in VARIANTS if getattr(self, name))
 
     def __call__(self, view: View) -> Decision | float:
         if self.name == "buy_and_hold":
             return Decision(1.0, target=True) if self.long_short else float(view.elapsed == 0)
-        p = self.parameters
-        length = 1 + (p.get("window") or p.get("long") or max(MACD_HISTORY, 20 * p["slow"]))
+        length = 1 + DEFINITIONS[self.name].days_read(self.parameters)
         source = view if self.indicators_from is None else self.indicators_from.view(view.day)
         known = [price for price in source.history(length) if price > 0]
-        signal = self._signal(view.price, known)
-        if self.crossings and (
-            len(known) < 2 or signal == self._signal(view.history(2)[0], known[:-1])
-        ):
-            return 0.0
-        return Decision(float(signal), target=True) if self.long_short else SIZE * signal
+        signal = float(self.signal(indicators, view.price, known))
+        if self.crossings:
+            if len(known) < 2:
+                return 0.0
+            if signal == self.signal(indicators, view.history(2)[0], known[:-1]):
+                return 0.0
+        return Decision(signal, target=True) if self.long_short else SIZE * signal
 
-    def _signal(self, price: float, known: Sequence[float]) -> int:
-        p = self.parameters
-        if self.name == "sma":
-            return side(price, moving_average(known, p["window"]))
-        if self.name == "slma":
-            return side(moving_average(known, p["short"]), moving_average(known, p["long"]))
-        if self.name == "macd":
-            signal = side(*macd(known, p["fast"], p["slow"], p["signal"]))
-            return -signal if p["inverted"] else signal
-        lower, upper = bollinger_bands(known, p["window"], p["k"])
-        return (side(price, lower) < 0) - (side(price, upper) > 0)
+    def signal(self, on: ModuleType, price: Any, known: Any) -> Any:
+        """1 to buy, -1 to sell and 0 to do nothing, from the indicators in the module `on`."""
+        signal = DEFINITIONS[self.name].signal
+        return signal(on, price, known, **self.parameters) if signal else 0
 
 
 def variant_of(spec: str) -> dict[str, Any]:

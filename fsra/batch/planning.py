@@ -9,8 +9,8 @@ from typing import Any
 from fsra import paths
 from fsra.batch import kernels, notebooks
 from fsra.errors import InputError
-from fsra.files import check_keys, is_settings_file
-from fsra.lab import listed
+from fsra.files import is_settings_file
+from fsra.lab import listed, options
 from fsra.llm.profile import check_url, load_model
 from fsra.protocol import get_protocol
 from fsra.study import Study
@@ -18,13 +18,6 @@ from fsra.study.file import load_study
 
 Plan = dict[Path, dict[str, Any]]  # each notebook's parameters
 MOST_WORKERS = 4  # more would only wait for the slowest notebook
-_NEUTRAL = ("base_url", "max_cost", "out", "options", "timeout", "input_price", "output_price")
-_OPTIONS = {
-    **dict.fromkeys(("live", "train"), bool),
-    **dict.fromkeys(("concurrency", "repeats"), int),
-    **dict.fromkeys(("cache", "prompts"), str),
-    "settings": dict,
-}
 
 
 def plan(names: Sequence[str], given: Mapping[str, Any]) -> Plan:
@@ -33,13 +26,13 @@ def plan(names: Sequence[str], given: Mapping[str, Any]) -> Plan:
     declared = {path: notebooks.defaults(path) for path in chosen}
     known = {name: value for own in declared.values() for name, value in own.items()}
     values = {name: notebooks.typed(name, value, known) for name, value in given.items()}
-    check_keys(values.get("options", {}), _OPTIONS, "The parameter options")
+    options.check(values.get("options", {}), "The parameter options")
     # Find a bad name now, not several notebooks later.
     if url := values.get("base_url"):
         check_url(url)
     get_protocol(values.get("protocol", "described"))
     for model in listed(values.get("models", [])):
-        load_model(model, **values.get("options", {}).get("settings", {}))
+        load_model(model, **options.profile_changes(values.get("options", {})))
     return {
         path: {name: values.get(name, value) for name, value in own.items()}
         for path, own in declared.items()
@@ -54,9 +47,9 @@ def studies(planned: Plan) -> list[Study]:
 def workers(planned: Plan) -> int:
     """How many may run at once. Live ones share a cap, and a user's own may rely on their order."""
     for path, values in planned.items():
-        options = values.get("options", {})
+        own = values.get("options", {})
         spends = values.get("base_url") is not None or values.get("max_cost") is not None
-        if spends or options.get("live") or options.get("train") or path not in notebooks.every():
+        if spends or own.get("live") or own.get("train") or path not in notebooks.every():
             return 1
     return min(len(planned), os.cpu_count() or 1, MOST_WORKERS)
 
@@ -99,21 +92,27 @@ def differences(fresh: Path, kept: Path, whole: bool) -> list[str]:
     return found
 
 
+def _changes(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters and options that can make a notebook's results differ from the reference."""
+    changed = {
+        name: values[name]
+        for name, default in notebooks.defaults(path).items()
+        if name not in ("out", "options") and listed(values[name]) != listed(default)
+    }
+    own = values.get("options", {})
+    changed |= {o.name: own[o.name] for o in options.placed("lab") if o.name in own}
+    changed |= options.profile_changes(own)
+    return {name: value for name, value in changed.items() if options.changes_results(name)}
+
+
 def default_out(planned: Plan) -> Path:
     """Only a run whose parameters change no result writes the reference figures."""
     changes: dict[str, Any] = {}
     for path, values in planned.items():
-        for name, default in notebooks.defaults(path).items():
-            if name not in _NEUTRAL and listed(values[name]) != listed(default):
-                changes[name] = values[name]
-        options = values.get("options", {})
-        changes |= {name: options[name] for name in ("repeats", "prompts") if name in options}
-        changes |= {k: v for k, v in options.get("settings", {}).items() if k not in _NEUTRAL}
-    words = [
-        Path(word).stem if is_settings_file(word) else word
-        for name, value in changes.items()
-        for word in map(
-            str, [*[name] * (name not in ("study", "models", "protocol")), *listed(value)]
-        )
-    ]
-    return paths.figures() / "runs" / paths.slug(*words) if words else paths.figures()
+        changes |= _changes(path, values)
+    words = []
+    for name, value in changes.items():
+        if name not in ("study", "models", "protocol"):  # their values speak for themselves
+            words.append(name)
+        words += [Path(word).stem if is_settings_file(word) else word for word in listed(value)]
+    return paths.figures() / "runs" / paths.slug(*map(str, words)) if words else paths.figures()

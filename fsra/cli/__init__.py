@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from fsra.cli import backtest, cache, data, init, reproduce
+from fsra.cli import backtest, cache, data, init, probe, reproduce, run
 from fsra.errors import FsraError
 
 
@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         description="Reproduce and extend studies of LLM trading agents. It places no orders.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (reproduce, backtest, init, data, cache):
+    for module in (reproduce, backtest, run, probe, init, data, cache):
         module.register(commands)
     args = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):

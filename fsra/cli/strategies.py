@@ -1,18 +1,13 @@
 """A strategy as it is named on the command line."""
 
-import re
-import runpy
-import sys
 from argparse import Namespace
-from pathlib import Path
 
-from fsra.agents.graph import Agent
-from fsra.agents.memory.agent import MemoryAgent
 from fsra.baselines.rules import DEFAULTS, Rule, variant_of
 from fsra.batch.notebooks import typed
-from fsra.errors import InputError, unknown
-from fsra.lab.experiment import STRATEGIES, StrategyLike
+from fsra.errors import InputError
+from fsra.lab.strategies import STRATEGIES, StrategyLike, from_file
 from fsra.protocol import Protocol
+from fsra.run import Spec
 
 NAMES = (
     f"{', '.join(STRATEGIES)}; a variant such as fs_reasoning:no_reflection or sma:crossings; "
@@ -20,31 +15,15 @@ NAMES = (
 )
 
 
-def named(spec: str) -> StrategyLike:
-    """One of the kit's strategies, or a function or an agent from the user's own file."""
-    found = re.fullmatch(r"(.+\.py)(?::(\w*))?", spec)
-    if not found:
-        return spec
-    if not Path(found[1]).is_file():
-        raise InputError(f"There is no file {found[1]}. Check the path.")
-    sys.path.insert(0, str(Path(found[1]).resolve().parent))  # as for a script
-    defined = runpy.run_path(found[1], run_name="strategy")
-    own = [
-        name
-        for name, value in defined.items()
-        if isinstance(value, Agent | MemoryAgent) or getattr(value, "__module__", "") == "strategy"
-    ]
-    name = found[2] or (own[0] if len(own) == 1 else "")
-    if name not in defined:
-        raise unknown(f"strategy in {found[1]}:", name, own)
-    strategy: StrategyLike = defined[name]
-    return strategy
+named = from_file
 
 
 def with_parameters(args: Namespace, protocol: Protocol) -> StrategyLike:
-    name = args.strategy.partition(":")[0]
+    """The rule that `-p` makes of the strategy's name, or else that name."""
+    spec: str = args.strategy
+    name = Spec.parse(spec).name
     if not args.parameter:
-        return named(args.strategy)
+        return spec
     if name not in DEFAULTS:
         raise InputError(
             f"{args.strategy} takes no -p. Only these do: {', '.join(list(DEFAULTS)[1:])}."

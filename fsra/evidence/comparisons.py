@@ -7,7 +7,7 @@ from fsra.evidence.judging import FEWEST_DAYS
 from fsra.evidence.placebos import CONSTANTS, constant_actions
 from fsra.evidence.uncertainty import days_needed, difference
 from fsra.lab import Lab
-from fsra.lab.experiment import RULES
+from fsra.lab.strategies import RULES
 from fsra.market.controls import CONTROLS
 from fsra.report import names, printed
 from fsra.report.plot import COLOURS, Plot, canvas

@@ -9,7 +9,7 @@ import numpy as np
 from fsra.errors import InputError
 from fsra.report import names
 from fsra.report.results import cutoff_flag, model_notes
-from fsra.report.table import Table
+from fsra.report.table import NoNumber, Table
 from fsra.run import Run
 from fsra.run.results import Results
 from fsra.simulator.paths import Floats, Paths, buy_and_hold, orders, replay
@@ -51,7 +51,9 @@ def break_even_fee(run: Run, against: str = "buy_and_hold") -> float | None:
 
 
 def _percent(fee: float | None) -> float | str:
-    return "never ahead" if fee is None else "above 10" if fee == math.inf else 100 * fee
+    if fee is None:
+        return NoNumber("never ahead")
+    return NoNumber("above 10") if fee == math.inf else 100 * fee
 
 
 def frictions_table(

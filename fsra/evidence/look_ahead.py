@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from fsra.errors import InputError, NotRecorded
-from fsra.lab.experiment import StrategyLike, backtest
+from fsra.lab.lab import backtest
+from fsra.lab.strategies import StrategyLike
 from fsra.market import DAY, Article, Filing, Market, Window
 from fsra.run import Run
 from fsra.simulator.paths import Paths

@@ -10,6 +10,7 @@ import numpy as np
 
 from fsra.errors import InputError
 from fsra.run import Run
+from fsra.run.metrics import NoNumber
 from fsra.simulator.paths import Floats, Paths, compounded
 
 RESAMPLES = 2000
@@ -27,7 +28,7 @@ class Interval(NamedTuple):
 
     def __str__(self) -> str:
         text = "{:z.2f} [{:z.2f}, {:z.2f}]".format(*self)
-        return "undefined" if math.isnan(self.value) else text
+        return NoNumber("undefined") if math.isnan(self.value) else text
 
 
 @lru_cache(maxsize=8)

@@ -17,8 +17,8 @@ from fsra.baselines.signals import rule_actions
 from fsra.errors import InputError
 from fsra.evidence.rolling import Rolling
 from fsra.lab import Lab, listed
-from fsra.lab.experiment import RULES, Pair, StrategyLike
 from fsra.lab.setting import Setting
+from fsra.lab.strategies import RULES, Pair, StrategyLike
 from fsra.llm.estimate import Estimate
 from fsra.market import Market, Window, as_day
 from fsra.protocol import Costs

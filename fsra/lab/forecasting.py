@@ -50,7 +50,8 @@ class Task:
 
 def _train(tasks: Sequence[Task]) -> list[Record]:
     """Train one network once, for all its windows."""
-    network, rejected = tasks[0].network, ""
+    network = tasks[0].network
+    rejected = ""
     try:
         forecasts = network.forecast([values for task in tasks for values in task.inputs])
     except Rejected as error:
@@ -89,10 +90,26 @@ class Trainer:
                     bar.update()
         return [kept for task in tasks if (kept := self.store.get(task.key))]
 
+    def jobs_in_each(self, name: str, settings: Sequence[Setting]) -> list[Sequence[Job | Missing]]:
+        """Each setting's jobs. One asset's windows share their training and their look-back."""
+        if any(setting.control for setting in settings):
+            raise InputError(f"{name} reads only returns. Run it without a control.")
+        groups: dict[object, list[Setting]] = {}
+        for setting in settings:
+            groups.setdefault((setting.market, setting.validation), []).append(setting)
+        found: dict[Setting, Sequence[Job | Missing]] = {}
+        for own in groups.values():
+            jobs = self.jobs(name, own)
+            each = len(jobs) // len(own)
+            found |= {setting: jobs[n * each : (n + 1) * each] for n, setting in enumerate(own)}
+        return [found[setting] for setting in settings]
+
     def jobs(self, name: str, settings: Sequence[Setting]) -> list[Job | Missing]:
         """A job for each seed in each of one asset's windows."""
         first = settings[0]
-        market, training, validation = first.market, _training(first), first.validation
+        market = first.market
+        training = _training(first)
+        validation = first.validation
         if validation is None or len(training) < FEWEST_RETURNS:
             needs = f"a validation window with {FEWEST_RETURNS} days of {market.asset} before it"
             if self.train:
@@ -120,7 +137,8 @@ class Trainer:
             ]
         skipped = ", ".join(str(r["settings"]["lookback"]) for r in trials if r["rejected"])
         note = f"Look-back {lookback}, chosen on validation."
-        note += f" The network rejects look-back {skipped}." if skipped else ""
+        if skipped:
+            note += f" The network rejects look-back {skipped}."
         return [
             s.job(
                 s.labels(name, "", MODEL, seed),

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from fsra.agents.memory.trader import MemoryTrader
-from fsra.agents.runner import Player, Trader, alternatives, replies_held
-from fsra.errors import NotRecorded
-from fsra.files import digest
+from fsra.agents.playing import ModelStrategy, alternatives, replies_held
+from fsra.errors import NotRecorded, warn
 from fsra.llm.client import Batch, Client
 from fsra.llm.estimate import Planned
 from fsra.llm.request import PROMPT_FILTERED
 from fsra.market import PERIODS_PER_YEAR, Decision, Market, Strategy, Window
 from fsra.protocol import Costs
 from fsra.run import Labels, Ledger, Missing, Run, manifest
+from fsra.run.identity import run_key
 from fsra.simulator import Account, simulate
 from fsra.study import fetch_news
 
-AnyTrader = Trader | MemoryTrader
-_OLDER = (
+AnyTrader = ModelStrategy
+_OLDER_CONVENTIONS = (
     "Under conventions 1, as it was recorded. To buy it anew under the newest, give "
     "--conventions 2."
 )
@@ -30,6 +29,8 @@ _OLDER = (
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """One run that is ready to be made: a strategy, with all that it will be run on."""
+
     labels: Labels
     market: Market
     window: Window
@@ -42,55 +43,70 @@ class Job:
     shown: Market | None = None  # in a control
 
     @cached_property
+    def trader(self) -> ModelStrategy | None:
+        """The strategy, if it calls a model."""
+        return self.strategy if isinstance(self.strategy, ModelStrategy) else None
+
+    @cached_property
     def settings(self) -> dict[str, Any]:
-        own = self.strategy.settings if isinstance(self.strategy, AnyTrader) else self.parameters
+        own = self.trader.settings if self.trader else self.parameters
         return {"costs": asdict(self.costs), "leading_zero": self.leading_zero, **own}
 
     @cached_property
     def key(self) -> str:
         """Names this run in the list of those that are completely recorded."""
-        return digest([asdict(self.labels), self.settings])
+        model = self.trader.model.team if self.trader else self.labels.model
+        return run_key(replace(self.labels, model=model), self.settings)
 
     @property
     def windows(self) -> list[Window]:
         """All those whose news the strategy reads."""
-        warm_up = self.strategy.warm_up if isinstance(self.strategy, MemoryTrader) else None
-        return [warm_up.window, self.window] if warm_up else [self.window]
+        return [*(self.trader.earlier_windows if self.trader else ()), self.window]
 
-    def finish(self, ledger: Ledger, bought: set[str] | frozenset[str] = frozenset()) -> Run:
+    def account(self) -> Account:
+        return Account(self.market, self.window, self.costs, self.shown)
+
+    def finish(self, ledger: Ledger, bought: Collection[str] = ()) -> Run:
         calls = [call for decision in ledger.decisions for call in decision.every_call]
-        return Run(
-            self.labels,
-            *ledger,
-            PERIODS_PER_YEAR[self.market.kind],
-            self.leading_zero,
-            self.market.synthetic,
-            self.parameters,
-            self.note,
-            manifest.describe(
+        needs_no_model = not (self.labels.model or calls or self.shown)
+        run = Run(
+            labels=self.labels,
+            entries=ledger.entries,
+            decisions=ledger.decisions,
+            periods_per_year=PERIODS_PER_YEAR[self.market.kind],
+            leading_zero=self.leading_zero,
+            synthetic=self.market.synthetic,
+            parameters=self.parameters,
+            note=self.note,
+            manifest=manifest.describe(
                 self.labels,
                 self.settings,
                 data=manifest.data_digests(self.market, self.windows, with_text=bool(calls)),
                 usage=manifest.usage_by_role(calls, bought),
             ),
-            self.costs,
-            self.market,
-            None if self.labels.model or calls or self.shown else self.strategy,
+            costs=self.costs,
+            market=self.market,
+            strategy=self.strategy if needs_no_model else None,
         )
+        if run.ruined_on:
+            ruin = f"Ruined on {run.ruined_on}: nothing was left, and trading stopped."
+            return replace(run, note=f"{ruin} {self.note}".strip())
+        return run
 
 
 class _Play:
     """An agent's way through one window, moved on by each decision as it arrives."""
 
-    def __init__(self, job: Job, trader: AnyTrader, batch: Batch) -> None:
-        self.job, self._batch = job, batch
+    def __init__(self, job: Job, batch: Batch) -> None:
+        assert job.trader is not None
+        self.job = job
         self.run: Run | None = None
-        self._account = Account(job.market, job.window, job.costs, job.shown)
-        client = batch.client
-        self._listed = client.store.get(job.key) is not None
-        if client.live or batch.dry_run or self._listed:
+        self._batch = batch
+        self._account = job.account()
+        self._listed = batch.client.store.get(job.key) is not None
+        if batch.client.live or batch.dry_run or self._listed:
             fetch_news(job.market, job.windows)
-        self._player: Player = trader.player(batch, self._account.previews())
+        self._player = job.trader.player(batch, self._account.previews())
         self._next()
 
     def _next(self) -> None:
@@ -108,52 +124,65 @@ class _Play:
     def _keep(self, run: Run) -> None:
         store = self._batch.client.store
         if all(call.reply.finish_reason != PROMPT_FILTERED for call in run.calls):
-            replies = sorted({call.request.key for call in run.calls})
-            listing = {"labels": asdict(run.labels), "replies": replies}
+            listing = {
+                "kind": "run",
+                "key": self.job.key,
+                "model": run.calls[-1].request.model.name,
+                "labels": run.labels.stored(),
+                "replies": sorted({call.request.key for call in run.calls}),
+            }
             if self._player.records:
                 listing["similarities"] = sorted(self._player.records)
-            store.replace(
-                {
-                    "kind": "run",
-                    "key": self.job.key,
-                    "model": run.calls[-1].request.model.name,
-                    **listing,
-                }
-            )
+            store.replace(listing)
         manifest.save(run, store.folder / "manifests")
 
+    @property
+    def change(self) -> str:
+        """Why a run that is listed as complete does not replay, if that is so."""
+        if self.run or not self._listed:
+            return ""
+        return (
+            f"{self._player.lack} Yet {self.job.labels} is listed as recorded, so its data has "
+            "changed, is now read differently, or a reply is lost."
+        )
+
     def result(self) -> Run | Missing:
-        if self.run is None and self._listed:
-            raise NotRecorded(
-                f"{self._player.lack} Yet {self.job.labels} is listed as recorded, so its data "
-                f"has changed or a reply is lost. Restore them, or record it again: "
-                f"{self.job.command}"
-            )
-        return self.run or Missing(self.job.labels, self.job.command)
+        if self.change:
+            raise NotRecorded(f"{self.change} Restore them, or record it again: {self.job.command}")
+        return self.run or Missing(self.job.labels, self.job.command, self.job.settings)
 
 
 def _as_recorded(job: Job, client: Client) -> Job:
     """The job under the conventions that its replies were bought under, or else the newest."""
-    choices = [replace(job, strategy=trader) for trader in alternatives(job.strategy)]
-    if len(choices) == 1:
+    choices = {replace(job, strategy=trader): trader for trader in alternatives(job.trader)}
+    newest, *older = choices
+    if not older:
         return job
     chosen = next((choice for choice in choices if client.store.get(choice.key)), None)
     if chosen is None:  # an unfinished run is known by the replies of its first day
-        view = Account(job.market, job.window, job.costs, job.shown).view()
-        chosen = max(choices, key=lambda choice: replies_held(choice.strategy, view))
-    if chosen is choices[0]:
-        return job
-    return replace(chosen, note=f"{job.note} {_OLDER}".strip())
+        view = job.account().view()
+        chosen = max(choices, key=lambda choice: replies_held(choices[choice], view))
+    if chosen is newest:
+        return newest
+    return replace(chosen, note=f"{job.note} {_OLDER_CONVENTIONS}".strip())
 
 
-def _play(jobs: Sequence[Job], client: Client, dry_run: bool) -> tuple[Batch, dict[Job, _Play]]:
-    traders = {job: job.strategy for job in jobs if isinstance(job.strategy, AnyTrader)}
-    calls = sum(t.expected_calls(len(j.market.span(j.window))) for j, t in traders.items())
-    batch = Batch(client, expected=calls, dry_run=dry_run)
-    chosen = {job: _as_recorded(job, client) for job in traders}
-    plays = {job: _Play(own, own.strategy, batch) for job, own in chosen.items()}  # type: ignore[arg-type]
+def _play(jobs: Sequence[Job], batch: Batch) -> list[_Play]:
+    plays = [_Play(job, batch) for job in jobs]
     batch.drain()
-    return batch, plays
+    return plays
+
+
+def _play_agents(jobs: Sequence[Job], client: Client, dry_run: bool) -> tuple[Batch, list[_Play]]:
+    jobs = [_as_recorded(job, client) for job in jobs]
+    if client.live or dry_run:  # say so before anything is bought a second time
+        listed = [job for job in jobs if client.store.get(job.key)]
+        for play in _play(listed, Batch(client.replaying())):
+            if play.change:
+                warn(f"{play.change} A live run buys the new replies, and keeps the old ones.")
+    calls = sum(j.trader.expected_calls(len(j.market.span(j.window))) for j in jobs if j.trader)
+    batch = Batch(client, expected=calls, dry_run=dry_run)
+    return batch, _play(jobs, batch)
 
 
 def _simulate(job: Job) -> Run:
@@ -164,12 +193,16 @@ def run_jobs(
     jobs: Sequence[Job], client: Client, executor: Executor | None = None
 ) -> list[Run | Missing]:
     """One result for each job, in order. `executor` takes the jobs that call no model."""
-    plain = [job for job in jobs if not isinstance(job.strategy, AnyTrader)]
-    runs = dict(zip(plain, (executor.map if executor else map)(_simulate, plain), strict=True))
-    _, plays = _play(jobs, client, dry_run=False)
-    return [runs[job] if job in runs else plays[job].result() for job in jobs]
+    plain = [job for job in jobs if not job.trader]
+    agents = [job for job in jobs if job.trader]
+    runs = (executor.map if executor else map)(_simulate, plain)
+    results: dict[Job, Run | Missing] = dict(zip(plain, runs, strict=True))
+    _, plays = _play_agents(agents, client, dry_run=False)
+    results |= {job: play.result() for job, play in zip(agents, plays, strict=True)}
+    return [results[job] for job in jobs]
 
 
 def plan_jobs(jobs: Sequence[Job], client: Client) -> list[Planned]:
     """The calls that running these jobs live would buy. Nothing is sent."""
-    return _play(jobs, client, dry_run=True)[0].planned
+    batch, _ = _play_agents([job for job in jobs if job.trader], client, dry_run=True)
+    return batch.planned

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
+from datetime import date
 from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
 from fsra import paths
-from fsra.errors import InputError
-from fsra.lab.experiment import Experiment, ModelLike, Pair, StrategyLike
+from fsra.errors import InputError, NotRecorded
+from fsra.lab import options
+from fsra.lab.jobs import Job, plan_jobs, run_jobs
 from fsra.lab.setting import Setting
+from fsra.lab.strategies import Pair, StrategyLike, jobs_of
 from fsra.llm.client import Client
-from fsra.llm.estimate import Estimate
-from fsra.llm.profile import REFERENCE_MODEL, load_model
+from fsra.llm.estimate import Estimate, Planned
+from fsra.llm.profile import REFERENCE_MODEL, Model, labelled_apart, load_model
 from fsra.llm.tally import Tally
-from fsra.protocol import Protocol, get_protocol
-from fsra.run import manifest
+from fsra.market import Market
+from fsra.protocol import Costs, Protocol, get_protocol
+from fsra.run import Missing, Run, manifest
 from fsra.run.results import Results
 from fsra.study import Study
 from fsra.study.file import load_study
 
 StudyLike = str | Path | Study
+ModelLike = str | Path | Model
 Names = str | Iterable[str] | None
 
 
@@ -36,18 +43,33 @@ Exhibit = TypeVar("Exhibit", bound=Saved)
 
 
 def listed(values: Any) -> list[Any]:
+    """One value or several, as a list."""
     return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
 
 
-def _pairs(strategies: Any, settings: Sequence[Setting]) -> list[Pair]:
-    return list(product(listed(strategies), settings))
-
-
 class Lab:
-    """Replays recordings, unless `base_url`, `max_cost` or `live=True` asks for a live model.
+    """Runs strategies in a study's windows. It only replays, unless you ask for a live model.
 
-    `study` may be several, which then share one cache and one cap; the first is the default.
-    `settings` overrides keys of the models' profiles. `train` allows forecasters to be trained.
+    Args:
+        study: A shipped study's name or a .toml file. Several share one cache and one cap, and
+            the first is the default.
+        models: Profile names, .toml files or any model names. Each plays every agent.
+        protocol: "described" follows the papers' text, and "released" their code.
+        base_url: An OpenAI-compatible endpoint. Giving one makes the lab live.
+        max_cost: A cap on spending, in USD. Giving one makes the lab live.
+        live: Whether to call the model for replies that are not cached.
+        concurrency: The number of calls in flight.
+        cache: The folder of the working cache.
+        repeats: The number of independent runs of each agent.
+        prompts: A folder of templates to use in place of the kit's.
+        settings: Keys that override the models' profiles, such as `{"report_tokens": 300}`.
+        train: Whether to train forecasters that are not recorded.
+        executor: Takes the runs that call no model, such as a process pool or Dask.
+        out: Where `save` writes. The default is a folder under figures/runs/.
+        dry_run: Whether to send and train nothing, whatever else is given.
+        tally: A folder through which several processes share one cap.
+        client: A `Client` to use, in place of the five arguments from `base_url` to `cache`.
+        **more: Flags that change the profiles, by name, such as `temperature=0.7`.
     """
 
     def __init__(
@@ -69,21 +91,31 @@ class Lab:
         out: str | Path | None = None,
         dry_run: bool = False,
         tally: str | Path | None = None,
+        client: Client | None = None,
+        **more: Any,
     ) -> None:
+        options.check(more, "The lab's options")
+        changes = options.profile_changes({**more, "settings": settings or {}})
         self.studies = [load_study(each) for each in listed(study)]
-        self.models = [load_model(model, **(settings or {})) for model in listed(models)]
+        self.models = labelled_apart([load_model(model, **changes) for model in listed(models)])
         if not (self.studies and self.models):
             raise InputError("The list of studies or of models is empty. Name at least one.")
-        self.study, self.protocol, self.dry_run = self.studies[0], get_protocol(protocol), dry_run
-        self.client = Client(
+        if repeats < 1:
+            raise InputError(f"The number of repeats is {repeats}. Give 1 or more.")
+        self.study = self.studies[0]
+        self.protocol = get_protocol(protocol)
+        self.repeats = repeats
+        self.prompts = prompts
+        self.executor = executor
+        self.dry_run = dry_run
+        self.train = train and not dry_run
+        self.client = client or Client(
             base_url,
             live=False if dry_run else live,
             max_cost=max_cost,
             concurrency=concurrency,
             cache=cache,
         )
-        train = train and not dry_run
-        self._experiment = Experiment(self.models, self.client, repeats, prompts, train, executor)
         label = paths.slug(self.study.name, *(m.label for m in self.models), self.protocol.name)
         self.out = Path(out) if out else paths.figures() / "runs" / label
         self._tally = Tally(tally) if tally else None
@@ -101,18 +133,14 @@ class Lab:
         assets: Names = None,
         regimes: Names = None,
         protocol: str | Protocol | None = None,
-        study: Study | None = None,
+        study: StudyLike | None = None,
         control: str = "",
     ) -> list[Setting]:
-        """Each asset in each window. The default is every asset and every test window.
-
-        A `control` is "other_news" or "masked", and changes what strategies are shown.
-        """
-        study = study or self.study
+        """The places where `run` would try a strategy: each asset in each window."""
+        study = load_study(study or self.study)
+        protocol = protocol or self.protocol
         return [
-            replace(
-                Setting.in_study(study, symbol, regime, protocol or self.protocol), control=control
-            )
+            replace(Setting.in_study(study, symbol, regime, protocol), control=control)
             for symbol in listed(assets or study.assets)
             for regime in listed(regimes or study.regimes(symbol))
         ]
@@ -123,27 +151,54 @@ class Lab:
         assets: Names = None,
         regimes: Names = None,
         protocol: str | Protocol | None = None,
-        study: Study | None = None,
+        study: StudyLike | None = None,
         control: str = "",
     ) -> Results:
-        """Run each strategy in each of `settings`, with all their model calls side by side."""
-        return self.run_pairs(
-            _pairs(strategies, self.settings(assets, regimes, protocol, study, control))
-        )
+        """Run each strategy on each asset in each window, with all model calls side by side.
+
+        Args:
+            strategies: One or several. Each is a name, "name:variant", "file.py:name", an `Agent`,
+                a `Rule` or a function of a `View`.
+            assets: Symbols. The default is all of the study's.
+            regimes: Names of windows. The default is every test window.
+            protocol: Another protocol than the lab's.
+            study: Another study than the lab's first.
+            control: "other_news" or "masked", which changes what strategies are shown.
+
+        Returns:
+            A `Run` for each, or a `Missing` with the command that records it.
+        """
+        settings = self.settings(assets, regimes, protocol, study, control)
+        return self.run_pairs(list(product(listed(strategies), settings)))
 
     def run_pairs(self, pairs: Sequence[Pair]) -> Results:
         """Like `run`, for pairs of a strategy and a setting that do not form a grid."""
-        try:
-            if self.dry_run and self._tally:
-                self._tally.planned += self._experiment.plan(pairs)
-            results = self._experiment.run(pairs)
-        finally:
-            if self._tally:
-                self._tally.save(self.client)
+        with self.tallied(lambda: self.planned(pairs)):
+            results = self.results(pairs)
         for run in results.runs:
             if run.labels.model:
                 manifest.save(run, self.out / "manifests")
         return results
+
+    @contextmanager
+    def tallied(self, plan: Callable[[], list[Planned]]) -> Iterator[None]:
+        """Tell the other notebooks of a batch what is spent in this block, or would be."""
+        if self._tally is None:
+            yield
+            return
+        try:
+            if self.dry_run:
+                self._tally.planned += plan()
+            yield
+        finally:
+            self._tally.save(self.client)
+
+    def results(self, pairs: Sequence[Pair]) -> Results:
+        """Like `run_pairs`, without writing to the output folder."""
+        found = jobs_of(pairs, self)
+        jobs = [job for job in found if isinstance(job, Job)]
+        ran = iter(run_jobs(jobs, self.client, self.executor))
+        return Results(tuple(next(ran) if isinstance(job, Job) else job for job in found))
 
     def estimate(
         self,
@@ -151,17 +206,65 @@ class Lab:
         assets: Names = None,
         regimes: Names = None,
         protocol: str | Protocol | None = None,
-        study: Study | None = None,
+        study: StudyLike | None = None,
         control: str = "",
     ) -> Estimate:
-        """The calls, tokens and cost of the same `run`, less what is cached. Nothing is sent."""
+        """The calls, tokens and cost in USD of the same `run`, less what is cached.
+
+        Nothing is sent. The arguments are those of `run`.
+        """
         settings = self.settings(assets, regimes, protocol, study, control)
-        return self.estimate_pairs(_pairs(strategies, settings))
+        return self.estimate_pairs(list(product(listed(strategies), settings)))
 
     def estimate_pairs(self, pairs: Sequence[Pair]) -> Estimate:
-        return Estimate.of(self._experiment.plan(pairs))
+        """Like `estimate`, for the pairs of `run_pairs`."""
+        return Estimate.of(self.planned(pairs))
+
+    def planned(self, pairs: Sequence[Pair]) -> list[Planned]:
+        """Each call that a live run of these pairs would buy."""
+        idle = copy(self)
+        idle.train = False
+        jobs = [job for job in jobs_of(pairs, idle) if isinstance(job, Job)]
+        return plan_jobs(jobs, self.client)
 
     def save(self, exhibit: Exhibit) -> Exhibit:
         """Write a table, a plot or a verdict to the output folder, and hand it back for display."""
         exhibit.save(self.out)
         return exhibit
+
+
+def backtest(
+    market: Market,
+    strategy: StrategyLike,
+    start: date | str | None = None,
+    end: date | str | None = None,
+    *,
+    protocol: str | Protocol = "described",
+    costs: Costs | None = None,
+    model: ModelLike = REFERENCE_MODEL,
+    client: Client | None = None,
+) -> Run:
+    """Run one strategy on one market. It starts with 1,000,000, half of it in the asset.
+
+    Args:
+        market: From `read_market`.
+        strategy: A name, "name:variant", "file.py:name", an `Agent`, a `Rule` or a function of a
+            `View`. A forecaster is trained if need be, and its first seed is returned.
+        start: The day of the first decision. The default is the market's first day.
+        end: The day that values the portfolio. The default is the market's last day.
+        protocol: "described" follows the papers' text, and "released" their code.
+        costs: What each trade is charged. The default is the protocol's.
+        model: The model that plays an agent.
+        client: A live `Client` calls the model. The default only replays.
+
+    Returns:
+        The run, with its `metrics` and its `ledger`.
+    """
+    own_client = getattr(strategy, "client", None)  # a trader brings one
+    if client is None and isinstance(own_client, Client):
+        client = own_client
+    setting = Setting.in_market(market, start, end, protocol, costs)
+    result, *_ = Lab(models=model, client=client, train=True).results([(strategy, setting)])
+    if isinstance(result, Missing):
+        raise NotRecorded(str(result))
+    return result

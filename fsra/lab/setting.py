@@ -14,10 +14,10 @@ from fsra.errors import InputError, unknown
 from fsra.lab.jobs import Job
 from fsra.market import Market, Strategy, Window
 from fsra.market.controls import CONTROLS
-from fsra.protocol import Costs, Protocol, get_protocol
-from fsra.run import Labels
+from fsra.protocol import PROTOCOLS, Costs, Protocol, get_protocol
+from fsra.run.identity import Labels, extended
 from fsra.simulator import simulate
-from fsra.study import VALIDATION, Study
+from fsra.study import VALIDATION, Departure, Study
 
 VALIDATION_DAYS = (30, 60)  # the fewest and the most, when no study names a validation window
 LIVE_CALL = "the same call with --live or --base-url (in Python, with a live Client or Lab)"
@@ -33,7 +33,7 @@ class Setting:
     validation: Window | None = None
     study: Study | None = None
     regime: str = ""
-    control: str = ""  # changes what strategies are shown; see data/controls.py
+    control: str = ""  # changes what strategies are shown; see market/controls.py
 
     def __post_init__(self) -> None:
         if self.control not in ("", *CONTROLS):
@@ -46,7 +46,8 @@ class Setting:
 
     @classmethod
     def in_study(cls, study: Study, symbol: str, regime: str, protocol: str | Protocol) -> Setting:
-        market, protocol = study.market(symbol), get_protocol(protocol)
+        market = study.market(symbol)
+        protocol = get_protocol(protocol)
         window = market.window(*study.window(symbol, regime))
         validation = study.asset(symbol).windows.get(VALIDATION)
         costs = study.costs or protocol.costs
@@ -62,19 +63,45 @@ class Setting:
         costs: Costs | None,
     ) -> Setting:
         """A window of a user's own data. The days just before it serve for validation."""
-        window, protocol, validation = market.window(start, end), get_protocol(protocol), None
-        first, (fewest, most) = market.index(window.start), VALIDATION_DAYS
+        window = market.window(start, end)
+        protocol = get_protocol(protocol)
+        first = market.index(window.start)
+        fewest, most = VALIDATION_DAYS
+        validation = None
         if first >= fewest:
             with suppress(InputError):  # bad prices are allowed outside the window
                 validation = market.window(market.days[max(0, first - most)], window.start)
         return cls(market, window, protocol, costs or protocol.costs, validation)
 
     def labels(self, strategy: str, variant: str = "", model: str = "", repeat: int = 0) -> Labels:
-        where = self.study.name if self.study else "", self.market.asset, self.regime
-        days = str(self.window.start), str(self.window.end)
-        if self.control:
-            variant = self.control if variant in ("", "full") else f"{variant}+{self.control}"
-        return Labels(*where, *days, strategy, variant, model, self.protocol.name, repeat)
+        return Labels(
+            study=self.study.name if self.study else "",
+            asset=self.market.asset,
+            regime=self.regime,
+            start=str(self.window.start),
+            end=str(self.window.end),
+            strategy=strategy,
+            variant=extended(variant, self.control) if self.control else variant,
+            model=model,
+            protocol=self.protocol.name,
+            repeat=repeat,
+        )
+
+    def departure(self, strategy: str) -> Departure | None:
+        """How the printed row of this strategy departs from its defaults, if that applies here."""
+        if self.study is None or not self.protocol.departures:
+            return None
+        return self.study.departure(self.market.asset, self.regime, strategy)
+
+    def beside(self, other: Market) -> Market:
+        """Another asset's prices, on the calendar and the scale that strategies are shown here."""
+        if self.shown is None:
+            return other
+        first = self.market.index(self.window.start)
+        shift = self.shown.days[first] - self.market.days[first]
+        scale = self.shown.prices[first] / self.market.prices[first]
+        days = [day + shift for day in other.days]
+        return Market(other.asset, days, [scale * price for price in other.prices], kind=other.kind)
 
     def job(self, labels: Labels, strategy: Strategy, **details: Any) -> Job:
         return Job(
@@ -83,11 +110,13 @@ class Setting:
 
     def command(self, strategy: str, *options: str) -> str:
         """The command that runs a strategy here."""
-        if self.study is None or not self.regime:
+        is_named = self.study and self.study.argument and self.regime
+        if not (self.study and is_named and self.protocol in PROTOCOLS.values()):
             return LIVE_CALL
         where = ["--study", self.study.argument, "--asset", self.market.asset]
         where += ["--regime", self.regime, "--protocol", self.protocol.name]
-        where += ["--control", self.control] if self.control else []
+        if self.control:
+            where += ["--control", self.control]
         return shlex.join(["fsra", "run", strategy, *where, *options])
 
     def best(self, strategies: Sequence[S], window: Window) -> S:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -21,6 +21,10 @@ FORMS = ("text", "json", "outlook")
 # How replies are read, and how numbers and names are written in prompts. See docs/models.md.
 CONVENTIONS = (1, 2)
 NEWEST_CONVENTIONS = CONVENTIONS[-1]
+
+
+class _Unlabelled(str):
+    """A label that nobody chose, and that follows the name when a profile is changed."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,13 @@ class Model:
     conventions: int | None = None  # the newest, unless a run was recorded under older ones
     report_words: int | None = None  # the length that each report is asked to keep to
     decision_words: int | None = None  # the same for the trader's answer
+    label: str = field(default="", compare=False)  # its name in tables; no part of any key
 
     def __post_init__(self) -> None:
         if not self.name.strip():
             raise InputError("A model's name is empty. Give the name that its server knows.")
+        if not self.label or isinstance(self.label, _Unlabelled):
+            object.__setattr__(self, "label", _Unlabelled(self.team))
         if self.form not in FORMS:
             raise unknown("decision form", self.form, FORMS)
         if self.conventions not in (None, *CONVENTIONS):
@@ -90,8 +97,8 @@ class Model:
         return {"name": self.name, "revision": self.revision, "quantisation": self.quantisation}
 
     @property
-    def label(self) -> str:
-        """The name in tables, with that of any other model in the team."""
+    def team(self) -> str:
+        """Its name, with that of any other model that plays a role."""
         return " + ".join(dict.fromkeys([self.name, *(m.name for m in self.roles.values())]))
 
     @property
@@ -116,6 +123,12 @@ class Model:
 
 
 _KEYS = keys_of(Model, "profile") | {"roles": dict}
+# A change to one of these reaches the models of all roles. The other keys describe one model.
+_SHARED = {
+    *("temperature", "sampling", "context", "form", "timeout"),
+    *("report_tokens", "decision_tokens", "report_words", "decision_words"),
+    *("news_chars", "article_chars", "history_chars"),
+}
 
 
 def check_url(url: str) -> None:
@@ -149,14 +162,32 @@ def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> M
             model = _read(shipped[str(model)], str(model))
         else:
             model = Model(str(model), profile=str(model))
+    shared = {key: value for key, value in changes.items() if key in _SHARED}
+    members = changes.get("roles", model.roles)
+    changes["roles"] = {role: load_model(other, **shared) for role, other in members.items()}
     if "temperature" in changes:
         sampling = changes.get("sampling", model.sampling)
         changes["sampling"] = {**sampling, "temperature": changes.pop("temperature")}
     if "input_price" in changes:
         changes.setdefault("cached_input_price", None)
-    if "roles" in changes:
-        changes["roles"] = {role: load_model(other) for role, other in changes["roles"].items()}
     return replace(model, **changes)
+
+
+def labelled_apart(models: Sequence[Model]) -> list[Model]:
+    """The models, with a quantisation or revision added to the label of any that share one."""
+    labels = [model.label for model in models]
+    found = [
+        replace(model, label=f"{model.label} {model.quantisation or model.revision[:8]}".strip())
+        if labels.count(model.label) > 1
+        else model
+        for model in models
+    ]
+    if len({model.label for model in found}) < len(found):
+        raise InputError(
+            f"Two of the models share a name: {', '.join(labels)}. Give one a `label` in "
+            "its profile."
+        )
+    return found
 
 
 def _read(path: Path, profile: str, team: bool = True) -> Model:

@@ -58,7 +58,8 @@ def memory_table(
 
 
 def _activity(run: Run) -> Counter[str]:
-    steps = [decision.recall for decision in (*run.decisions[0].warm_up, *run.decisions)]
+    decisions = (*run.decisions[0].warm_up, *run.decisions)
+    steps = [decision.recall for decision in decisions if decision.recall]  # none after ruin
     counts = Counter(warm_up_days=len(run.decisions[0].warm_up), test_days=len(run.decisions))
     for step in steps:
         before = {item.id: item.feedback for item in step.held.items}

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable
 
+from fsra.baselines.rules import DEFINITIONS
 from fsra.run import Labels, Run
 from fsra.study import Study
 
 STRATEGIES = {
-    "buy_and_hold": "Buy and hold",
-    "sma": "SMA",
-    "slma": "SLMA",
-    "macd": "MACD",
-    "bollinger": "Bollinger",
+    **{name: rule.title for name, rule in DEFINITIONS.items()},
     "lstm": "LSTM",
     "informer": "Informer",
     "autoformer": "Autoformer",
@@ -27,25 +24,24 @@ STRATEGIES = {
 
 def strategy_name(strategy: str, variant: str = "") -> str:
     name = STRATEGIES.get(strategy, strategy)
-    return (
-        name
-        if variant in ("", "full")
-        else f"{name}, {variant.replace('_', ' ').replace('+', ', ')}"
-    )
+    if variant in ("", "full"):
+        return name
+    return f"{name}, {variant.replace('_', ' ').replace('+', ', ')}"
 
 
 def run_name(labels: Labels) -> str:
     name = strategy_name(labels.strategy, labels.variant)
-    who = ", ".join(
-        filter(None, (labels.model, f"repeat {labels.repeat + 1}" * bool(labels.repeat)))
-    )
-    return f"{name} ({who})" if who else name
+    who = [labels.model] if labels.model else []
+    if labels.repeat:
+        who.append(f"repeat {labels.repeat + 1}")
+    return f"{name} ({', '.join(who)})" if who else name
 
 
 def window_name(run: Run) -> str:
     labels = run.labels
     where = " ".join(filter(None, (labels.asset, labels.regime)))
-    return f"{where}, {labels.start} to {labels.end}" + " (synthetic data)" * run.synthetic
+    name = f"{where}, {labels.start} to {labels.end}"
+    return f"{name} (synthetic data)" if run.synthetic else name
 
 
 def run_data(run: Run) -> str:

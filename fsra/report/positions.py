@@ -3,7 +3,7 @@
 from typing import Any
 
 from fsra.report import names
-from fsra.report.results import NOT_RECORDED, cutoff_flag, model_notes
+from fsra.report.results import HEAD, NOT_RECORDED, days_changed, model_notes
 from fsra.report.table import Cell, Table, as_text
 from fsra.run import Missing, Run, metrics
 from fsra.run.results import Results
@@ -36,17 +36,16 @@ def investorbench_metrics(run: Run) -> dict[str, float]:
 
 
 def _record(item: Run | Missing, results: Results) -> dict[str, Any]:
-    labels = vars(item.labels)
-    keys = ("asset", "regime", "strategy", "variant", "model", "protocol", "repeat")
-    record = {key: labels[key] for key in keys}
     if isinstance(item, Missing):
-        return {**record, "source": NOT_RECORDED, "note": item.command}
+        return item.record(*HEAD)
     steady = [item.metrics["mean_exposure"]] * len(item.decisions)
-    record |= {"source": item.source, **investorbench_metrics(item), **item.metrics}
-    record["cr_from_exposure"] = metrics.investorbench(item.prices, steady, 1, 1)["cr"]
-    if item.calls and (full := results.select(**{**labels, "variant": "full"}).runs):
-        record["days_changed"] = item.days_changed(full[0])
-    return {**record, **cutoff_flag(item), "note": item.note}
+    return item.record(
+        *HEAD,
+        **investorbench_metrics(item),
+        **item.metrics,
+        cr_from_exposure=metrics.investorbench(item.prices, steady, 1, 1)["cr"],
+        **days_changed(item, results),
+    )
 
 
 def _cells(record: dict[str, Any]) -> list[Cell]:

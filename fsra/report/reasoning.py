@@ -17,7 +17,9 @@ from fsra.study import Study
 
 
 def _fact_weights(run: Run) -> list[float]:
-    replies = ([*decision.calls.values()][-1].reply.answer for decision in run.decisions)
+    replies = (
+        [*decision.calls.values()][-1].reply.answer for decision in run.decisions if decision.calls
+    )
     return [weights[0] for reply in replies if (weights := parse_weights(reply))]
 
 

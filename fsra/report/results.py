@@ -12,13 +12,12 @@ from typing import Any
 from fsra.baselines.forecasters import NETWORKS
 from fsra.report import names, printed
 from fsra.report.printed import KINDS, PAPERS, Row, where
-from fsra.report.table import Cell, Table
-from fsra.run import Missing, Run
+from fsra.report.table import Cell, NoNumber, Table
+from fsra.run import NOT_RECORDED, Missing, Run
 from fsra.run.metrics import PRINTED
 from fsra.run.results import Results
 from fsra.study import Study
 
-NOT_RECORDED = "not recorded"
 _ABLATIONS = ("agent_ablation", "reflection", "input_ablation")
 _BLOCKS = {"printed": "Printed", "released": "Ours, as released", "described": "Ours, as described"}
 _HEADINGS = {
@@ -30,22 +29,22 @@ _HEADINGS = {
 }
 _COUNTS = ("buys", "holds", "sells", "unreadable")
 _KEY = ("regime", "strategy", "variant", "model")
+HEAD = ("asset", *_KEY, "protocol", "repeat")  # the labels that begin a row of results
 
 
 def our_records(results: Results) -> list[dict[str, Any]]:
     """One record for each run. An ablation is also compared, day by day, with its full agent."""
-    records = []
-    for item in results:
-        labels = vars(item.labels)
-        record = {k: labels[k] for k in ("asset", *_KEY, "protocol", "repeat")}
-        if isinstance(item, Missing):
-            records.append({**record, "source": NOT_RECORDED, "note": item.command})
-            continue
-        record |= {"source": item.source, **item.metrics}
-        if item.calls and (full := results.select(**{**labels, "variant": "full"}).runs):
-            record["days_changed"] = item.days_changed(full[0])
-        records.append({**record, **cutoff_flag(item), "note": item.note})
-    return records
+    return [
+        item.record(*HEAD)
+        if isinstance(item, Missing)
+        else item.record(*HEAD, **item.metrics, **days_changed(item, results))
+        for item in results
+    ]
+
+
+def days_changed(run: Run, results: Results) -> dict[str, int]:
+    full = results.full_agent_of(run) if run.calls else None
+    return {"days_changed": run.days_changed(full)} if full else {}
 
 
 def cutoff_flag(run: Run) -> dict[str, str]:
@@ -67,11 +66,24 @@ def decreases(records: Sequence[Row]) -> list[dict[str, Any]]:
 
 
 def results_table(results: Results, study: Study, asset: str, kind: str = "main") -> Table:
-    """One asset's results, beside the printed table of this kind if the study has one."""
+    """One asset's results, beside the paper's printed table if the study has one.
+
+    Args:
+        results: From `Lab.run`. Repeats of a strategy are shown as their mean and spread.
+        study: The study that they were run in.
+        asset: The symbol.
+        kind: Which printed table it is: "main", "single_llm", "agent_ablation", "reflection",
+            "cryptotrade" or "input_ablation".
+
+    Returns:
+        A table with a section for each window. Returns are in percent, and Sharpe ratios daily.
+    """
     results = results.select(asset=asset)
     ours = our_records(results)
-    ours += decreases(ours) if kind == "reflection" else []
-    number, about = printed.table_number(kind, study, asset), KINDS[kind]
+    if kind == "reflection":
+        ours += decreases(ours)
+    number = printed.table_number(kind, study, asset)
+    about = KINDS[kind]
     regimes = list(dict.fromkeys(record["regime"] for record in ours))
     theirs = [
         {**{k: row[k] for k in _KEY}, "asset": asset, "protocol": "", "source": "printed"}
@@ -80,19 +92,18 @@ def results_table(results: Results, study: Study, asset: str, kind: str = "main"
         for row in where(printed.published(), paper=about.paper, table=number)
         if row["regime"] in regimes
     ]
-    name, title = f"{study.name}_{kind}_{asset}", f"{about.title}, {asset}"
+    name = f"{study.name}_{kind}_{asset}"
+    title = f"{about.title}, {asset}"
     if number:
-        name, title = (
-            f"{about.paper}_table_{number}",
-            f"{PAPERS[about.paper]} Table {number}: {title}",
-        )
+        name = f"{about.paper}_table_{number}"
+        title = f"{PAPERS[about.paper]} Table {number}: {title}"
     layout = _Layout([*theirs, *ours], kind in _ABLATIONS)
     windows = {item.labels.regime: f"{item.labels.start} to {item.labels.end}" for item in results}
     rows: list[Sequence[Cell] | str] = []
     for regime in regimes:
         rows += [f"{regime.capitalize()}, {windows[regime]}", *layout.section(regime)]
     head = {"data": names.data_label(study), "asset": asset}
-    order = dict.fromkeys(("asset", *_KEY, "protocol", "repeat", "source"))
+    order = dict.fromkeys((*HEAD, "source"))
     records = [{**head, **order, **record} for record in [*ours, *theirs]]
     notes = [*layout.notes(), *names.asset_notes(study, [asset]), *model_notes(results.runs)]
     return Table(name, names.titled(title, study), records, layout.columns(), rows, notes)
@@ -116,6 +127,7 @@ class _Layout:
     records: Sequence[Row]
     ablation: bool
     _notes: dict[str, str] = field(default_factory=dict)
+    _command: str = ""
 
     def _fields(self) -> list[tuple[str, str]]:
         fields = []
@@ -176,12 +188,15 @@ class _Layout:
     def _note(self, group: Sequence[Row]) -> str:
         if not group or not group[0]["note"]:
             return ""
-        note, count = group[0]["note"], len(self._notes)
-        if group[0]["source"] == NOT_RECORDED:
-            if any(text.startswith("Record") for text in self._notes):
-                return next(mark for text, mark in self._notes.items() if text.startswith("Record"))
-            note = f"Record the first of these with: {note} (the CSV file has each one's command)"
-        return self._notes.setdefault(note, ascii_lowercase[count % 26] * (1 + count // 26))
+        note = group[0]["note"]
+        if group[0]["source"] == NOT_RECORDED:  # one command stands for them all
+            self._command = self._command or note
+            note = (
+                f"Record the first of these with: {self._command} (the CSV file has each one's "
+                "command)"
+            )
+        laps, letter = divmod(len(self._notes), 26)
+        return self._notes.setdefault(note, ascii_lowercase[letter] * (laps + 1))
 
     def notes(self) -> list[str]:
         shown = {name for _, name in self._fields()}
@@ -212,7 +227,7 @@ def _text(group: Sequence[Row], name: str) -> str:
         return "/".join(f"{round(count, 1):g}" for count in counts if count is not None)
     value = mean_of(group, name)
     if value is None or math.isnan(value):
-        return "" if value is None else "undefined"
+        return "" if value is None else NoNumber("undefined")
     if name == "daily_mean":
         return f"{value:z.2f} ± {mean_of(group, 'daily_std'):.2f}"
     if name == "total_return" and len(group) > 1:

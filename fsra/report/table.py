@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from fsra import paths
 from fsra.files import write_text
+from fsra.run.metrics import NoNumber
 from fsra.run.trace import NO_MATHS
 
 if TYPE_CHECKING:
@@ -38,9 +39,7 @@ _TEX = {
     "×": r"$\times$",
 }
 _MARKS = {"best": ("<b>{}</b>", r"\textbf{{{}}}"), "second": ("<u>{}</u>", r"\underline{{{}}}")}
-_NUMERIC = re.compile(
-    r"[-+~]?\d[\d.,%/± ]*([(\[].*[)\]])?|not recorded|undefined|never ahead|above 10|"
-)
+_NUMERIC = re.compile(r"[-+~]?\d[\d.,%/± ]*([(\[].*[)\]])?|")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -68,6 +67,8 @@ def tex(text: str) -> str:
 def as_text(value: Any, decimals: int | None = 2) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
+    if isinstance(value, str):
+        return value
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:z.{decimals}f}" if isinstance(value, float) and decimals else str(value)
@@ -80,13 +81,22 @@ def _csv_cell(value: Any, decimals: int | None = 4) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """`records` are the numbers, one row each, as in the CSV file. `rows` are what is shown."""
+    """A table that shows itself in Jupyter, and saves itself as CSV and LaTeX.
+
+    Args:
+        name: The stem of its files.
+        caption: Its title.
+        records: The numbers, one mapping for each row of the CSV file.
+        columns: The group and the heading of each column that is shown.
+        rows: The cells that are shown. A string is the heading of a section.
+        notes: Sentences to go under it.
+    """
 
     name: str
     caption: str
     records: Sequence[Mapping[str, Any]]
-    columns: Sequence[tuple[str, str]]  # each one's group and heading
-    rows: Sequence[Sequence[Cell] | str]  # a string is the heading of a section
+    columns: Sequence[tuple[str, str]]
+    rows: Sequence[Sequence[Cell] | str]
     notes: Sequence[str] = field(default=())
 
     @classmethod
@@ -121,7 +131,10 @@ class Table:
         return [[row[i].text for row in rows] for i in range(len(self.columns))]
 
     def _numeric(self) -> list[bool]:
-        return [all(map(_NUMERIC.fullmatch, texts)) for texts in self._columns()]
+        return [
+            all(isinstance(text, NoNumber) or _NUMERIC.fullmatch(text) for text in texts)
+            for texts in self._columns()
+        ]
 
     def to_csv(self, decimals: int | None = 4) -> str:
         """With None, numbers are not rounded."""

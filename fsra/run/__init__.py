@@ -1,5 +1,6 @@
 """What came out: a run, what names it, its metrics and its manifest."""
 
-from fsra.run.run import Entry, Labels, Ledger, Missing, Run
+from fsra.run.identity import Labels, Spec
+from fsra.run.run import NOT_RECORDED, Entry, Ledger, Missing, Run
 
-__all__ = ["Entry", "Labels", "Ledger", "Missing", "Run"]
+__all__ = ["NOT_RECORDED", "Entry", "Labels", "Ledger", "Missing", "Run", "Spec"]

@@ -3,7 +3,6 @@
 import json
 import platform
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +12,7 @@ from fsra import paths
 from fsra.agents.runner import Call
 from fsra.files import digest, write_text
 from fsra.market import Market, Window
+from fsra.run.identity import Labels
 from fsra.run.run import Run
 
 FORMAT = 1
@@ -67,11 +67,11 @@ def _usage(calls: Sequence[Call], bought: Collection[str]) -> dict[str, Any]:
     }
 
 
-def describe(labels: Any, settings: Mapping[str, Any], **parts: Any) -> dict[str, Any]:
+def describe(labels: Labels, settings: Mapping[str, Any], **parts: Any) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "versions": versions(),
-        "labels": asdict(labels),
+        "labels": labels.stored(),
         "settings": settings,
         **parts,
     }

@@ -8,9 +8,15 @@ from numpy.typing import ArrayLike, NDArray
 PRINTED = ("total_return", "daily_mean", "daily_std", "sharpe")
 
 
+class NoNumber(str):
+    """Words that stand where a number would. Tables still set their column as numbers."""
+
+
 def daily_returns(net_worth: ArrayLike) -> NDArray[np.float64]:
     worth = np.asarray(net_worth, dtype=float)
-    return 100 * (worth[1:] / worth[:-1] - 1)
+    before, after = worth[:-1], worth[1:]
+    # After ruin there is nothing left to gain or to lose.
+    return 100 * (np.divide(after, before, out=np.ones_like(after), where=before > 0) - 1)
 
 
 def total_return(net_worth: ArrayLike) -> float:

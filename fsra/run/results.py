@@ -2,22 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from fsra.errors import InputError
+from fsra.errors import InputError, unknown
+from fsra.run.identity import FULL, Labels, Spec, distinctions, extended
 from fsra.run.run import Missing, Run
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Item = TypeVar("Item", bound=Run | Missing)
+_LABELS = [*(label.name for label in fields(Labels)), "control"]
+
+
+def _same_strategy(one: Run | Missing, other: Run | Missing) -> bool:
+    if one.settings != other.settings:
+        return False
+    if isinstance(one, Missing) or isinstance(other, Missing):
+        return True
+    if one.strategy is None:
+        return one.actions == other.actions
+    return one.strategy == other.strategy
+
+
+def told_apart(items: Iterable[Item]) -> list[Item]:
+    """The same runs, with what differs added to the variant of any that share their labels.
+
+    Otherwise two different SMAs, or two lambdas, would pass for repeats of one strategy.
+    """
+    items = list(items)
+    rivals: dict[Labels, list[Item]] = {}
+    for item in items:
+        known = rivals.setdefault(item.labels, [])
+        if not any(_same_strategy(item, other) for other in known):
+            known.append(item)
+
+    def renamed(item: Any) -> Any:
+        known = rivals[item.labels]
+        if len(known) == 1:
+            return item
+        names = distinctions([other.settings for other in known])
+        name = next(n for n, other in zip(names, known, strict=True) if _same_strategy(item, other))
+        variant = extended(item.labels.variant, name)
+        return replace(item, labels=replace(item.labels, variant=variant))
+
+    return [renamed(item) for item in items]
+
 
 @dataclass(frozen=True)
 class Results:
-    """The runs of a grid, and those of it that are not recorded."""
+    """The runs of a grid, and those of it that are not recorded. Join two with `+`.
+
+    Args:
+        items: Each a `Run` or a `Missing`. Different strategies with the same labels are renamed
+            by what differs, as in "sma:window=2".
+    """
 
     items: tuple[Run | Missing, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "items", tuple(told_apart(self.items)))
 
     def __iter__(self) -> Iterator[Run | Missing]:
         return iter(self.items)
@@ -30,41 +76,60 @@ class Results:
 
     @property
     def runs(self) -> list[Run]:
+        """Those that have a result."""
         return [item for item in self.items if isinstance(item, Run)]
 
     @property
     def assets(self) -> list[str]:
+        """The symbols of the assets, in order."""
         return list(dict.fromkeys(item.labels.asset for item in self.items))
 
     @property
     def missing(self) -> list[Missing]:
+        """Those that are not recorded, each with the command that records it."""
         return [item for item in self.items if isinstance(item, Missing)]
 
     def select(self, **labels: Any) -> Results:
-        """Those with the given labels, as in `select(asset="BTC", regime="bull")`."""
-        return Results(
-            tuple(
-                i for i in self.items if all(getattr(i.labels, k) == v for k, v in labels.items())
-            )
-        )
+        """Keep the runs that have the given labels, as in `select(asset="BTC", regime="bull")`.
+
+        Args:
+            **labels: Any of study, asset, regime, start, end, strategy, variant, model, protocol,
+                repeat and control. A strategy may name its variant: "fs_reasoning:no_reflection".
+
+        Returns:
+            The matching runs, in the same order.
+        """
+        if strangers := labels.keys() - set(_LABELS):
+            hint = " A window's name is its regime." if "window" in strangers else ""
+            raise InputError(f"{unknown('label', min(strangers), _LABELS)}{hint}")
+        if (spec := Spec.parse(labels.get("strategy", ""))).variant:
+            labels |= {"strategy": spec.name, "variant": spec.variant}
+
+        def matches(item: Run | Missing) -> bool:
+            return all(getattr(item.labels, name) == value for name, value in labels.items())
+
+        return Results(tuple(filter(matches, self.items)))
 
     def one(self, **labels: Any) -> Run | Missing:
+        """The only run with these labels, which are those of `select`. Otherwise it is an error."""
         found = self.select(**labels).items
         if len(found) != 1:
             raise InputError(f"{len(found)} runs match {labels}. Give labels that pick just one.")
         return found[0]
 
+    def full_agent_of(self, run: Run) -> Run | None:
+        """The run that an agent's ablation or control is compared with, if it is here."""
+        wanted = replace(run.labels, variant=FULL)
+        return next((other for other in self.runs if other.labels == wanted), None)
+
     def frame(self) -> pd.DataFrame:
-        """One row for each run: its labels, its source and its metrics."""
+        """A DataFrame with a row for each run: its labels, its source and its metrics."""
         import pandas as pd
 
-        rows = [
-            {**asdict(item.labels), "source": item.source, **item.metrics}
-            | {"cutoff": item.cutoff, "note": item.note}
-            if isinstance(item, Run)
-            else {**asdict(item.labels), "source": "not recorded", "note": item.command}
-            for item in self.items
-        ]
+        rows = []
+        for item in self.items:
+            measures = {**item.metrics, "cutoff": item.cutoff} if isinstance(item, Run) else {}
+            rows.append(item.record(*item.labels.stored(), **measures))
         return pd.DataFrame(rows)
 
     def _repr_html_(self) -> str:

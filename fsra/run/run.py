@@ -13,10 +13,16 @@ from fsra.errors import InputError
 from fsra.market import Decision, Market, Strategy, as_day
 from fsra.protocol import Costs
 from fsra.run import metrics
+from fsra.run.identity import Labels
+from fsra.run.metrics import NoNumber
 from fsra.run.trace import Trace, facts_html
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from fsra.agents.runner import Call
+
+NOT_RECORDED = NoNumber("not recorded")
 
 
 class Entry(NamedTuple):
@@ -35,7 +41,7 @@ class Entry(NamedTuple):
     def exposure(self) -> float:
         """The asset's share of the portfolio after the trade."""
         held = self.holdings * self.price
-        return held / (held + self.cash)
+        return held / (held + self.cash) if held else 0.0
 
 
 class Ledger(NamedTuple):
@@ -43,33 +49,25 @@ class Ledger(NamedTuple):
     decisions: Sequence[Decision]
 
 
-@dataclass(frozen=True)
-class Labels:
-    """What a run is. `regime` is the name of its window in the study."""
-
-    study: str
-    asset: str
-    regime: str
-    start: str
-    end: str
-    strategy: str
-    variant: str = ""
-    model: str = ""
-    protocol: str = "described"
-    repeat: int = 0
-
-    def __str__(self) -> str:
-        what = self.strategy + ("" if self.variant in ("", "full") else f":{self.variant}")
-        who = f" with {self.model}" if self.model else ""
-        return f"{what}{who} on {self.asset}, {self.start} to {self.end} ({self.protocol})"
-
-
 @dataclass(frozen=True, repr=False)
 class Missing:
-    """A run whose replies are not recorded, with the command that records them."""
+    """A run whose replies are not recorded. It stands where the `Run` would.
+
+    Args:
+        labels: What the run would be.
+        command: The command that records it.
+        settings: All else that decides its requests.
+    """
 
     labels: Labels
     command: str
+    settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    source = NOT_RECORDED
+
+    def record(self, *labels: str) -> dict[str, Any]:
+        """A row for a table: the named labels, the source, and the command as its note."""
+        head = {name: getattr(self.labels, name) for name in labels}
+        return {**head, "source": self.source, "note": self.command}
 
     def __repr__(self) -> str:
         return f"{self.labels} is not recorded. Record it with: {self.command}"
@@ -81,6 +79,25 @@ class Missing:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
+    """One strategy's result in one window. `fsra.backtest` and `Lab.run` make these.
+
+    Start with `metrics`, `ledger`, `actions` and `trace(day)`.
+
+    Args:
+        labels: The study, asset, window, strategy, model, protocol and repeat.
+        entries: The ledger, with one more entry than there are decisions.
+        decisions: One for each day, with an agent's calls.
+        periods_per_year: Trading days in a year, for annual figures.
+        leading_zero: Whether daily returns begin with an extra zero, as in the released rules.
+        synthetic: Whether the data is invented.
+        parameters: Those of a rule or a forecaster.
+        note: What a reader of its numbers should know.
+        manifest: Versions, settings, hashes of the data, and usage by role.
+        costs: What each trade was charged.
+        market: The data that it traded.
+        strategy: The strategy itself, if it can be run again without a model.
+    """
+
     labels: Labels
     entries: Sequence[Entry]
     decisions: Sequence[Decision]
@@ -92,11 +109,29 @@ class Run:
     manifest: Mapping[str, Any] = field(default_factory=dict)
     costs: Costs = field(default_factory=Costs)
     market: Market | None = None
-    strategy: Strategy | None = None  # if it can be run again without a model
+    strategy: Strategy | None = None
 
     @property
     def source(self) -> str:
+        """Whether the numbers are "recorded", from a model's replies, or "recomputed"."""
         return "recorded" if self.labels.model else "recomputed"
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """All that decides the result beside its labels and its data, such as costs."""
+        settings: Mapping[str, Any] = self.manifest.get("settings", {})
+        return settings
+
+    @property
+    def ruined_on(self) -> date | None:
+        """The day on which nothing was left, so that trading stopped. None if it never came."""
+        return next((entry.day for entry in self.entries if entry.net_worth <= 0), None)
+
+    def record(self, *labels: str, **measures: Any) -> dict[str, Any]:
+        """A row for a table: the named labels, the source, the measures, and any warnings."""
+        head = {name: getattr(self.labels, name) for name in labels}
+        cutoff = {"cutoff": self.cutoff} if self.calls else {}
+        return {**head, "source": self.source, **measures, **cutoff, "note": self.note}
 
     @property
     def actions(self) -> list[float | None]:
@@ -104,26 +139,28 @@ class Run:
         return [None if d.action is None else float(d.action) for d in self.decisions]
 
     @property
-    def calls(self) -> list[Any]:
+    def calls(self) -> list[Call]:
+        """Every model call in order, each with its `role`, `prompt` and `reply`."""
         return [call for decision in self.decisions for call in decision.every_call]
 
     @cached_property
     def _cutoff(self) -> tuple[str, str]:
         models = {call.request.model.name: call.request.model for call in self.calls}
-        start = self.entries[0].day
+        if not models:
+            return "", ""
+        if self.synthetic:
+            return "invented data", ""
         for name, model in models.items():
-            if model.trained_until and start <= model.trained_until and not self.synthetic:
+            if model.trained_until and self.entries[0].day <= model.trained_until:
                 return "inside training", (
                     f"{name} was trained on data up to {model.cutoff}, so it may remember a window "
                     "that starts before then."
                 )
         for name, model in models.items():
-            if model.cutoff is None and not self.synthetic:
-                return (
-                    "unknown",
-                    f"The training cut-off of {name} is unknown: it may remember these days.",
-                )
-        return ("invented data" if self.synthetic else "after training") * bool(models), ""
+            if model.cutoff is None:
+                warning = f"The training cut-off of {name} is unknown: it may remember these days."
+                return "unknown", warning
+        return "after training", ""
 
     @property
     def cutoff(self) -> str:
@@ -132,26 +169,37 @@ class Run:
 
     @property
     def cutoff_warning(self) -> str:
+        """A sentence if the model may remember the window, and otherwise nothing."""
         return self._cutoff[1]
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        traded, read = self.entries[:-1], [action for action in self.actions if action is not None]
+        """The run's figures by name.
+
+        Returns and drawdowns are in percent, and `sharpe` is daily. `mean_exposure` is a share of
+        net worth, `turnover` a multiple of it, and `fees_paid` is in the asset's currency. `buys`,
+        `holds`, `sells` and `unreadable` count days, and `withheld` counts empty replies.
+        """
+        traded = self.entries[:-1]
+        solvent = [entry for entry in traded if entry.net_worth > 0]
+        actions = self.actions[: len(solvent)]
+        read = [action for action in actions if action is not None]
         worth = [entry.net_worth for entry in self.entries]
         return {
             **metrics.summarise(worth, self.periods_per_year, self.leading_zero),
             "mean_exposure": fmean(entry.exposure for entry in traded),
-            "turnover": sum(entry.traded / entry.net_worth for entry in traded),
+            "turnover": sum(entry.traded / entry.net_worth for entry in solvent),
             "fees_paid": sum(entry.fees for entry in traded),
             "buys": sum(action > 0 for action in read),
             "holds": read.count(0),
             "sells": sum(action < 0 for action in read),
-            "unreadable": len(traded) - len(read),
+            "unreadable": len(actions) - len(read),
             "withheld": sum(not call.reply.answer for call in self.calls),
         }
 
     @property
     def prices(self) -> list[float]:
+        """The price on each day, and on the day that ends the window."""
         return [entry.price for entry in self.entries]
 
     @property
@@ -161,6 +209,7 @@ class Run:
 
     @property
     def ledger(self) -> pd.DataFrame:
+        """A row a day. Net worth is before the day's trade; cash, holdings and exposure after."""
         import pandas as pd
 
         frame = pd.DataFrame(self.entries).assign(exposure=[e.exposure for e in self.entries])
@@ -187,14 +236,17 @@ class Run:
         Third-party prices, statistics and articles are hidden unless `show_inputs` is true.
         """
         n = self.position_of(day)
+        title = f"{self.labels}: {self.entries[n].day}"
+        if self.synthetic:
+            title += ", synthetic data"
         return Trace(
-            self.decisions[n],
-            f"{self.labels}: {self.entries[n].day}" + ", synthetic data" * self.synthetic,
-            self.synthetic if show_inputs is None else show_inputs,
+            self.decisions[n], title, self.synthetic if show_inputs is None else show_inputs
         )
 
     def _facts(self) -> dict[str, str]:
-        m, counts = self.metrics, "{buys} buy, {holds} hold, {sells} sell"
+        m = self.metrics
+        currency = self.market.currency if self.market else "USD"
+        counts = "{buys} buy, {holds} hold, {sells} sell"
         if any(decision.target for decision in self.decisions):
             counts = "{buys} long, {holds} flat, {sells} short"
         facts = {
@@ -205,7 +257,7 @@ class Run:
             "Maximum drawdown": f"{m['max_drawdown']:z.2f}%",
             "Mean exposure": f"{m['mean_exposure']:.0%}",
             "Turnover": f"{m['turnover']:.2f}",
-            "Fees paid": f"{m['fees_paid']:,.0f} {self.market.currency if self.market else 'USD'}",
+            "Fees paid": f"{m['fees_paid']:,.0f} {currency}",
             "Actions": (counts + ", {unreadable} unreadable").format(**m),
         }
         if self.calls:

@@ -1,7 +1,11 @@
 """The ledger: show a view, take a decision, fill it at that day's price."""
 
 import math
+from dataclasses import replace
+from datetime import date
 from numbers import Real
+
+import numpy as np
 
 from fsra.errors import InputError
 from fsra.market import Decision, Market, Step, Strategy, View, Window
@@ -9,6 +13,7 @@ from fsra.protocol import Costs
 from fsra.run import Entry, Ledger
 
 CAPITAL = 1_000_000.0  # half in cash, half in the asset, bought free of charge
+_RUINED = Decision(0.0)  # stands for the days on which a ruined strategy is no longer asked
 
 
 def fill(
@@ -40,6 +45,22 @@ def rebalance(
     change = gap / (1 + math.copysign(costs.fee, gap) * target)
     cost = costs.fee * abs(change) + costs.gas * price if change else 0.0
     return (1 - target) * (worth - cost), target * (worth - cost) / price, abs(change), cost
+
+
+def _checked(answer: Decision | float | None, day: date) -> Decision:
+    """A strategy's answer as a decision whose action is a plain float, or None."""
+    decision = answer if isinstance(answer, Decision) else Decision(answer)
+    action: object = decision.action
+    if isinstance(action, np.ndarray) and action.ndim == 0:  # as `np.where` gives
+        action = action.item()
+    if action is None:
+        return decision
+    if isinstance(action, bool) or not isinstance(action, Real) or not -1 <= float(action) <= 1:
+        raise InputError(
+            f"The strategy answered {action!r} on {day}. Return a number from -1 (sell "
+            "everything) to 1 (spend all cash), or None for no decision."
+        )
+    return decision if type(decision.action) is float else replace(decision, action=float(action))
 
 
 class Account:
@@ -74,24 +95,31 @@ class Account:
         return [View(self._shown, i, elapsed=n) for n, i in enumerate(self._span)]
 
     def trade(self, answer: Decision | float | None) -> None:
+        """Fill the day's decision. If nothing is left by the next day, the run is over."""
         i = self._span[len(self._steps)]
-        day, price, before = self._market.days[i], self._market.prices[i], self._net_worth
-        decision = answer if isinstance(answer, Decision) else Decision(answer)
-        action = 0.0 if decision.action is None else decision.action
-        if isinstance(action, bool) or not isinstance(action, Real) or not -1 <= float(action) <= 1:
-            raise InputError(
-                f"The strategy answered {action!r} on {day}. Return a number from -1 (sell "
-                "everything) to 1 (spend all cash), or None for no decision."
-            )
-        cash, holdings, traded, cost = (rebalance if decision.target else fill)(
-            float(action), self._cash, self._holdings, price, self._costs
+        decision = _checked(answer, self._market.days[i])
+        action = decision.action or 0.0
+        trade = rebalance if decision.target else fill
+        self._book(
+            decision,
+            *trade(action, self._cash, self._holdings, self._market.prices[i], self._costs),
         )
-        self._cash, self._holdings = cash, holdings
-        self._net_worth = cash + holdings * self._market.prices[i + 1]
-        self._entries.append(Entry(day, price, before, float(action), traded, cost, cash, holdings))
-        self._steps.append(
-            Step(self._shown.days[i], decision, 100 * (self._net_worth / before - 1))
-        )
+        while self._net_worth == 0 and not self.done:
+            self._book(_RUINED, cash=0.0, holdings=0.0, traded=0.0, cost=0.0)
+
+    def _book(
+        self, decision: Decision, cash: float, holdings: float, traded: float, cost: float
+    ) -> None:
+        i = self._span[len(self._steps)]
+        day, price = self._market.days[i], self._market.prices[i]
+        before = self._net_worth
+        after = max(0.0, cash + holdings * self._market.prices[i + 1])
+        action = decision.action or 0.0
+        self._entries.append(Entry(day, price, before, action, traded, cost, cash, holdings))
+        gain = 100 * (after / before - 1) if before else 0.0
+        self._steps.append(Step(self._shown.days[i], decision, gain))
+        self._net_worth = after
+        self._cash, self._holdings = (cash, holdings) if after else (0.0, 0.0)
 
     def close(self) -> Ledger:
         day, price = self._market.days[self._span.stop], self._market.prices[self._span.stop]

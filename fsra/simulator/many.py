@@ -14,9 +14,16 @@ _Floats = NDArray[np.float64]
 
 
 def simulate_many(prices: ArrayLike, actions: ArrayLike, costs: Costs = DESCRIBED.costs) -> _Floats:
-    """Net worth, of shape (series, N + 1), for N + 1 prices and actions of shape (series, N).
+    """Run many series of actions on one path of prices, all at once.
 
-    This is `fill` applied to every series at once.
+    Args:
+        prices: N + 1 prices. The last one only values the portfolio.
+        actions: Of shape (series, N). Above 0 is the share of cash to spend, and below 0 the
+            share of holdings to sell.
+        costs: What each trade is charged.
+
+    Returns:
+        Net worth of shape (series, N + 1). Each series starts at 1,000,000, half of it in cash.
     """
     prices, actions = _checked(prices, actions)
     # Each day's row holds its actions until it is overwritten with the net worth that they lead to.

@@ -29,7 +29,7 @@ class Paths(NamedTuple):
 
     @property
     def returns(self) -> Floats:
-        return self.worth[1:] / self.worth[:-1] - 1
+        return _share(self.worth[1:], self.worth[:-1], after_ruin=1.0) - 1
 
     @property
     def total(self) -> Floats:
@@ -46,6 +46,10 @@ class Paths(NamedTuple):
         return compounded(self.positions * self.moves)
 
 
+def _share(part: Floats, whole: Floats, after_ruin: float) -> Floats:
+    return np.divide(part, whole, out=np.full_like(whole, after_ruin), where=whole > 0)
+
+
 def recorded(run: Run | Missing) -> Run:
     if isinstance(run, Missing):
         raise NotRecorded(str(run))
@@ -55,7 +59,7 @@ def recorded(run: Run | Missing) -> Run:
 
 
 def compounded(returns: Floats) -> Floats:
-    return 100 * (np.prod(1 + returns, axis=0) - 1)
+    return 100 * (np.prod(np.maximum(1 + returns, 0), axis=0) - 1)
 
 
 def orders(run: Run) -> tuple[Floats, list[bool]]:
@@ -80,8 +84,10 @@ def replay(
             actions[day], cash, held, fee, costs.gas * prices[day], costs.overdraft
         )
         cash, held = np.where(done, after[0], cash), np.where(done, after[1], held)
-        positions[day] = held / (cash + held)
+        positions[day] = _share(held, cash + held, after_ruin=0.0)
         held = held * (prices[day + 1] / prices[day])
+        solvent = (cash + held > 0) & (worth[day] > 0)
+        cash, held = cash * solvent, held * solvent
         worth[day + 1] = cash + held
     return Paths(prices, worth, positions)
 
@@ -106,4 +112,6 @@ def _rebalance(target: Any, cash: Any, held: Any, fee: Any, gas: Any, _: bool) -
 
 
 def buy_and_hold(prices: Floats, costs: Costs, fee: Any = None) -> Paths:
-    return replay(prices, np.eye(1, len(prices) - 1)[0], costs, fee=fee)
+    actions = np.zeros(len(prices) - 1)
+    actions[0] = 1
+    return replay(prices, actions, costs, fee=fee)

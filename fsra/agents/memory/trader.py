@@ -19,7 +19,8 @@ from fsra.agents.memory.layers import (
     Memory,
     Recall,
 )
-from fsra.agents.runner import Call, Then, conventions_of, decide_now, no_reply
+from fsra.agents.playing import Then, conventions_of, decide_now, no_reply
+from fsra.agents.runner import Call
 from fsra.errors import InputError
 from fsra.files import digest
 from fsra.llm.client import Batch, Client
@@ -64,6 +65,24 @@ class MemoryTrader:
 
     def expected_calls(self, days: int) -> int:
         return days + len(self.warm_up.lessons if self.warm_up else ())
+
+    @property
+    def note(self) -> str:
+        if self.warm_up is None and self.agent.rules.remembers:
+            return "No warm-up, since there are no validation days."
+        return ""
+
+    @property
+    def role_names(self) -> set[str]:
+        return {ROLE}
+
+    @property
+    def reads_news(self) -> bool:
+        return True
+
+    @property
+    def earlier_windows(self) -> list[Window]:
+        return [self.warm_up.window] if self.warm_up else []
 
     @cached_property
     def decider(self) -> Model:

@@ -1,0 +1,114 @@
+"""Give an agent its models: a job for each model and repeat, with the command that records it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from fsra import paths
+from fsra.agents.catalog import AGENT_NAMES, AGENTS, for_currency, load_agent, variants
+from fsra.agents.graph import Agent
+from fsra.agents.memory.agent import MemoryAgent
+from fsra.agents.memory.trader import MemoryTrader, WarmUp
+from fsra.agents.playing import ModelStrategy
+from fsra.agents.runner import Trader
+from fsra.errors import unknown
+from fsra.lab.jobs import Job
+from fsra.lab.options import model_flags
+from fsra.lab.setting import LIVE_CALL, Setting
+from fsra.llm.client import Client
+from fsra.llm.profile import Model
+from fsra.market.coverage import warn_of_news
+from fsra.run import Spec
+
+if TYPE_CHECKING:
+    from fsra.lab.lab import Lab
+
+_KIT_ROLES = {role.name for agent in AGENTS.values() for role in agent.roles}
+
+
+def graph_jobs(setting: Setting, lab: Lab, agent: Agent, spelled: str = "") -> list[Job]:
+    spelled = spelled or _kit_name(agent, setting)
+    agent = for_currency(agent, setting.market.currency)
+    agent = replace(agent, prompts=agent.prompts or lab.prompts)
+    if setting.shown and setting.shown.asset != setting.market.asset:
+        agent = replace(agent, asset_called="")  # a mask hides that name too
+    released_parser = setting.protocol.released_agents
+    return [
+        _job(setting, Trader(agent, model, lab.client, repeat, released_parser), spelled)
+        for model in lab.models
+        for repeat in range(lab.repeats)
+    ]
+
+
+def memory_jobs(setting: Setting, lab: Lab, agent: MemoryAgent, spelled: str = "") -> list[Job]:
+    spelled = spelled or _kit_name(agent, setting)
+    agent = replace(agent, prompts=agent.prompts or lab.prompts)
+    warm_up = _warm_up(setting, agent)
+    return [
+        _job(setting, MemoryTrader(agent, model, lab.client, repeat, warm_up), spelled)
+        for model in lab.models
+        for repeat in range(lab.repeats)
+    ]
+
+
+def trader_jobs(setting: Setting, lab: Lab, trader: ModelStrategy) -> list[Job]:
+    """A trader has its model already, and only Python can name it."""
+    return [_job(setting, trader, spelled="")]
+
+
+def _kit_name(agent: Agent | MemoryAgent, setting: Setting) -> str:
+    """The name that gives this very agent under the setting's protocol, if one does."""
+    spec = str(Spec(agent.name, agent.variant))
+    is_listed = agent.name in AGENT_NAMES and spec in variants(agent.name)
+    return spec if is_listed and load_agent(spec, setting.protocol, agent.prompts) == agent else ""
+
+
+def _warm_up(setting: Setting, agent: MemoryAgent) -> WarmUp | None:
+    """The memory agent warms up on the validation window."""
+    window = setting.validation
+    if window is None or not agent.rules.remembers:
+        return None
+    if departure := setting.departure(agent.name):
+        start = departure.parameters.get("warm_up_start", window.start)
+        window = setting.market.window(start, window.end)
+    return WarmUp.of(setting.market, window, setting.shown)
+
+
+def _job(setting: Setting, trader: ModelStrategy, spelled: str) -> Job:
+    agent, model = trader.agent, trader.model
+    roles = _KIT_ROLES | trader.role_names
+    if strangers := model.roles.keys() - roles:
+        raise unknown(f"role in the profile of {model.name}:", min(strangers), sorted(roles))
+    is_shipped = setting.market.synthetic or (setting.study and setting.study.paper)
+    if trader.reads_news and not is_shipped:  # notebook 01 reports on the papers' news
+        warn_of_news(setting.market, setting.window)
+    return setting.job(
+        setting.labels(agent.name, agent.variant, model.label, trader.repeat),
+        trader,
+        note=trader.note,
+        command=_command(setting, trader, spelled),
+    )
+
+
+def live_flags(model: Model, client: Client) -> list[str] | None:
+    """The flags that buy this model's replies into this client's cache, if any flags do."""
+    flags = model_flags(replace(model, base_url=client.base_url) if client.base_url else model)
+    if flags is None:
+        return None
+    if client.budget.cap is not None:
+        flags += ["--max-cost", f"{client.budget.cap:g}"]
+    if client.store.folder != paths.working_cache():
+        flags += ["--cache", str(client.store.folder)]
+    return [*flags, "--live"]
+
+
+def _command(setting: Setting, trader: ModelStrategy, spelled: str) -> str:
+    flags = live_flags(trader.model, trader.client) if spelled else None
+    if flags is None:
+        return LIVE_CALL
+    if trader.repeat:
+        flags += ["--repeats", str(trader.repeat + 1)]
+    if trader.agent.prompts:
+        flags += ["--prompts", str(trader.agent.prompts)]
+    return setting.command(spelled, *flags)

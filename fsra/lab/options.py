@@ -1,0 +1,138 @@
+"""Every option of a run, once. Its flag, its check, its output folder and the command that
+records a missing run all come from this table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from fsra.errors import InputError
+from fsra.files import check_keys
+from fsra.llm.profile import CONVENTIONS, FORMS, REFERENCE_MODEL, Model, load_model
+from fsra.protocol import PROTOCOLS
+
+
+@dataclass(frozen=True)
+class Option:
+    """`name` is an argument of `Lab`, and the flag is that name with hyphens."""
+
+    name: str
+    kind: type  # a list is a flag that may be repeated
+    help: str
+    metavar: str = ""
+    choices: tuple[Any, ...] = ()
+    # A notebook has a "parameter" of this name; the rest go in its `options`, a "profile" key
+    # under `settings` there. A "command" option is one that the command passes on itself.
+    place: Literal["parameter", "lab", "profile", "command"] = "lab"
+    changes_results: bool = False  # then its tables go to a folder of their own
+    keys: tuple[str, ...] = ()  # the profile's keys, if the flag takes a value for each of several
+    spelled: str = ""  # the flag, if it is not the name
+
+    @property
+    def flag(self) -> str:
+        return self.spelled or f"--{self.name.replace('_', '-')}"
+
+
+_of_results = partial(Option, changes_results=True)
+
+OPTIONS = (
+    _of_results("protocol", str, "default: described", choices=(*PROTOCOLS,), place="parameter"),
+    _of_results(
+        "models",
+        list,
+        f"a profile, a .toml file or any name; may be repeated (default: {REFERENCE_MODEL})",
+        "M",
+        place="parameter",
+        spelled="--model",
+    ),
+    Option("live", bool, "call the model for replies that are not cached"),
+    Option(
+        "base_url",
+        str,
+        "an OpenAI-compatible endpoint, such as http://localhost:8080/v1",
+        "U",
+        place="parameter",
+    ),
+    Option("max_cost", float, "a hard cap on what this command spends", "USD", place="parameter"),
+    Option(
+        "dry_run", bool, "count the uncached calls, tokens and cost; send nothing", place="command"
+    ),
+    Option("concurrency", int, "calls in flight (default: 8)", "N"),
+    Option("cache", str, "the working cache (default: cache/work)", "DIR"),
+    _of_results("repeats", int, "independent runs of each agent", "N"),
+    _of_results("prompts", str, "a folder of templates to use in place of the kit's", "DIR"),
+    _of_results(
+        "embedder",
+        str,
+        "an embeddings model at an endpoint (default: fastembed)",
+        "M",
+        place="profile",
+    ),
+    _of_results("conventions", int, "default: the newest", choices=CONVENTIONS, place="profile"),
+    _of_results("form", str, "how the trader answers", choices=FORMS, place="profile"),
+    _of_results(
+        "context", int, "the model's context size, to fit the news to", "TOKENS", place="profile"
+    ),
+    _of_results("temperature", float, "default: 0", "T", place="profile"),
+    Option("timeout", float, "for one call (default: 600)", "SECONDS", place="profile"),
+    Option(
+        "price",
+        float,
+        "USD per million tokens",
+        "INPUT OUTPUT",
+        place="profile",
+        keys=("input_price", "output_price"),
+    ),
+    Option("train", bool, "train forecasters that are not recorded"),
+)
+
+
+def placed(*places: str) -> list[Option]:
+    return [option for option in OPTIONS if option.place in places]
+
+
+def profile_keys() -> dict[str, type]:
+    """The keys of a model's profile that options set, with their types."""
+    return {key: o.kind for o in placed("profile") for key in o.keys or (o.name,)}
+
+
+def check(options: Any, where: str) -> None:
+    """Check a notebook's `options`: further arguments of `Lab`."""
+    known = {option.name: option.kind for option in placed("lab")}
+    check_keys(options, {**known, **profile_keys(), "settings": dict}, where)
+
+
+def profile_changes(options: Mapping[str, Any]) -> dict[str, Any]:
+    """What a notebook's `options` change in each model's profile."""
+    loose = {key: options[key] for key in profile_keys() if key in options}
+    return {**options.get("settings", {}), **loose}
+
+
+def changes_results(name: str) -> bool:
+    """Whether a parameter, an option or a profile's key can change a number. If unknown, it can."""
+    return all(o.changes_results for o in OPTIONS if name == o.name or name in o.keys)
+
+
+def _profile_value(model: Model, key: str) -> Any:
+    return getattr(model, key, model.sampling.get(key))
+
+
+def model_flags(model: Model) -> list[str] | None:
+    """The flags that give this very model, or None if it takes Python to make it."""
+    name = model.profile or model.name
+    try:
+        plain = load_model(name)
+    except InputError:  # its file has gone
+        return None
+    flags = ["--model", name]
+    changes: dict[str, Any] = {}
+    for option in placed("profile"):
+        values = {key: _profile_value(model, key) for key in option.keys or (option.name,)}
+        differs = any(value != _profile_value(plain, key) for key, value in values.items())
+        if differs and None not in values.values():
+            flags += [option.flag, *map(str, values.values())]
+            changes |= values
+    if model.base_url and model.base_url != plain.base_url:
+        flags += ["--base-url", model.base_url]
+        changes["base_url"] = model.base_url
+    return flags if load_model(plain, **changes) == model else None

@@ -1,0 +1,112 @@
+"""What names a run: its labels for people, and its key in the store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fsra.files import digest
+from fsra.market.controls import CONTROLS
+
+FULL = "full"  # the variant of an agent that nothing was taken from
+
+
+class Spec(NamedTuple):
+    """A strategy's name with its variant, written as in "fs_reasoning:no_reflection"."""
+
+    name: str
+    variant: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Spec:
+        name, _, variant = text.partition(":")
+        return cls(name, variant)
+
+    def __str__(self) -> str:
+        return self.name if self.variant in ("", FULL) else f"{self.name}:{self.variant}"
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What a run is. Runs that differ only in `repeat` are repeats of one strategy."""
+
+    study: str
+    asset: str
+    regime: str  # the name of its window in the study
+    start: str
+    end: str
+    strategy: str
+    variant: str = ""  # parts joined by "+", such as an ablation and a control
+    model: str = ""
+    protocol: str = "described"
+    repeat: int = 0
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.strategy, self.variant)
+
+    @property
+    def control(self) -> str:
+        """The control that changed what the strategy was shown, if there was one."""
+        return next((part for part in self.variant.split("+") if part in CONTROLS), "")
+
+    def stored(self) -> dict[str, Any]:
+        """The labels in keys, listings and manifests.
+
+        This is a stored format. A new label may join it only where it is not at its default.
+        """
+        return {
+            "study": self.study,
+            "asset": self.asset,
+            "regime": self.regime,
+            "start": self.start,
+            "end": self.end,
+            "strategy": self.strategy,
+            "variant": self.variant,
+            "model": self.model,
+            "protocol": self.protocol,
+            "repeat": self.repeat,
+        }
+
+    def __str__(self) -> str:
+        who = f" with {self.model}" if self.model else ""
+        return f"{self.spec}{who} on {self.asset}, {self.start} to {self.end} ({self.protocol})"
+
+
+def extended(variant: str, part: str) -> str:
+    """A variant with one more part."""
+    return part if variant in ("", FULL) else f"{variant}+{part}"
+
+
+def run_key(labels: Labels, settings: Mapping[str, Any]) -> str:
+    """The key under which a completely recorded run is listed."""
+    return digest([labels.stored(), settings])
+
+
+def _flattened(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if name == "prompts":  # digests tell a reader nothing
+            continue
+        if isinstance(value, Mapping):
+            yield from _flattened(value)
+        elif isinstance(value, bool):
+            yield name, "yes" if value else "no"
+        else:
+            yield name, f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def distinctions(settings: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Names for strategies that share their labels, such as "window=2" and "window=30".
+
+    They hold as few settings as tell the strategies apart, or else a number for each.
+    """
+    flat = [dict(_flattened(own)) for own in settings]
+    names: list[tuple[str, ...]] = [()] * len(flat)
+    for key in dict.fromkeys(key for own in flat for key in own):
+        longer = [(*name, f"{key}={own.get(key)}") for name, own in zip(names, flat, strict=True)]
+        if len(set(longer)) > len(set(names)):
+            names = longer
+    if len(set(names)) < len(names):
+        names = [(*name, f"#{number}") for number, name in enumerate(names, start=1)]
+    return ["+".join(name) for name in names]
