@@ -50,7 +50,8 @@ _OTHERS_LEAD = re.compile(
 )
 _CLEAN_END = re.compile(
     r"""[ "')\]]*(?:$|[(\[,;|→]|-+[ >]|-(?=[a-z])
-        |(?:because|since|as|given|due|today|for[ ]today|of|to[ ][a-z]+|buy|sell|hold)\b)""",
+        |(?:because|since|as|given|due|based|with|after|amid|today|for[ ]today|of|to[ ][a-z]+
+            |buy|sell|hold)\b)""",
     re.VERBOSE,
 )
 _SECOND_THOUGHT = re.compile(
@@ -138,7 +139,8 @@ def _read(value: re.Match[str]) -> _Statement | None:
         return None  # the next item of a numbered list
     if not (number or value["all"]) and _SIGNS[verb] and not re.match(r"/|or\b", rest):
         return _Statement(_SIGNS[verb], None)
-    hedged = _SECOND_THOUGHT.search(rest) or _CONDITION.search(_REASON.split(rest)[0])
+    remark = _REASON.split(rest)[0]
+    hedged = _SECOND_THOUGHT.search(rest) or _CONDITION.search(remark)
     if hedged or (number and not _CLEAN_END.match(rest)) or rest.startswith("/"):
         return _Statement(_DOUBT, None)
     if number is None:
@@ -149,7 +151,8 @@ def _read(value: re.Match[str]) -> _Statement | None:
     if said == {-1} and not number.startswith("+"):
         action = -abs(action)
     sign = (action > 0) - (action < 0)
-    if abs(action) > 1 or (action and said - {sign}):
+    remarked = {_SIGNS[word] for word in re.findall(rf"\b{_VERB}", remark)} - {0}
+    if abs(action) > 1 or (action and (said - {sign} or remarked == {-sign})):
         return _Statement(_DOUBT, None)
     return _Statement(sign, action + 0.0)
 

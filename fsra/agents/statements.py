@@ -11,6 +11,7 @@ _PUNCTUATION = {
     **dict.fromkeys([*range(0x2010, 0x2016), 0x2212, 0xFE63], "-"),
     **dict.fromkeys(map(ord, "“”„«»"), '"'),
     **dict.fromkeys(map(ord, "‘’"), "'"),
+    **dict.fromkeys([*range(0x2600, 0x2795), 0xFE0F, *range(0x1F300, 0x1FB00)]),  # emoji
     ord("\t"): " ",
     ord("\r"): None,
 }
@@ -19,7 +20,7 @@ _TEX_TEXT = re.compile(r"\\(?:text|math)\w*\{([^{}]*)\}")
 _ENCLOSED = re.compile(r"\\boxed\{([^{}]*)\}|<(?:action|answer)>([^<>]*)</(?:action|answer)>")
 _KEY = re.compile(r"""^[ {]*["']action["'] *: *["']?([^"',}\n]*).*""", re.MULTILINE)
 _QUOTATION = re.compile(
-    r"""^[ ]*>.*|"[^"]*\baction\b[^"]*"|(?<!\w)'[^'\n]*\baction\b[^'\n]*'""", re.MULTILINE
+    r"""^[ ]*>.*|"(?=[^"]*?\baction\b)[^"]*"|(?<!\w)'(?=[^'\n]*?\baction\b)[^'\n]*'""", re.MULTILINE
 )
 _ENDS = r"-1(?:\.0+)? *(?:,|;|to|and|\.\.+|-) *\+?1(?:\.0+)?(?![.\d]*\d)"
 _SCALE = re.compile(rf"\[ *{_ENDS} *\]|(?:from |between )?{_ENDS}")
