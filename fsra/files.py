@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import math
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -14,6 +16,8 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 from fsra.errors import InputError, unknown
 
 MOST_BYTES = 200_000_000
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]  # the first two need their mark
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1f]")
 _canonical = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False
 ).encode
@@ -41,7 +45,8 @@ def read_stream(stream: Any, where: object) -> bytes:
     chunks, size = [], 0
     while chunk := stream.read(2**20):
         chunks.append(chunk)
-        check_size(size := size + len(chunk), where)
+        size += len(chunk)
+        check_size(size, where)
     return b"".join(chunks)
 
 
@@ -60,20 +65,16 @@ def read_text(path: Path) -> str:
 
 def decode(raw: bytes, path: Path) -> str:
     """Text as editors and spreadsheets save it, with LF line ends."""
-    if raw[:4] in (b"\xff\xfe\0\0", b"\0\0\xfe\xff"):
-        text = raw.decode("utf-32", errors="replace")
-    elif raw[1:16:2] == bytes(8) and all(raw[:16:2]):  # UTF-16 without its mark
-        text = raw.decode("utf-16-le", errors="replace")
-    elif raw[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        text = raw.decode("utf-16", errors="replace")
-    elif b"\0" in raw[:16]:
+    from charset_normalizer import from_bytes
+
+    # However untidy a text looks, the first encoding that can hold its bytes is the right one.
+    matches = from_bytes(
+        raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding)))
+    if "\0" in text[:64] and _CONTROL.search(text[:64]):
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text, such as CSV.")
-    else:
-        try:
-            text = raw.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = raw.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").replace("\ufeff", "")
+    return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
 
 
 def write_text(path: Path, text: str) -> None:
