@@ -1,5 +1,6 @@
 """What is known, and when."""
 
+from fsra.market.bars import Bar
 from fsra.market.series import (
     DAY,
     LONGEST_CLOSURE,
@@ -21,6 +22,7 @@ __all__ = [
     "TIMINGS",
     "UNNAMED",
     "Article",
+    "Bar",
     "Decision",
     "Filing",
     "Market",

@@ -8,6 +8,7 @@ from itertools import cycle
 
 from fsra.errors import InputError
 from fsra.files import digest
+from fsra.market.bars import Bar
 from fsra.market.coverage import naming
 from fsra.market.series import DAY, UNNAMED, Market, Window
 
@@ -43,17 +44,16 @@ def other_news(market: Market, window: Window, earlier: Window | None) -> Market
 
 
 def masked(market: Market, window: Window, earlier: Window | None) -> Market:
-    """No name, real date or level. Prices and statistics start at 100, and weekdays stay."""
-    windows, name = list(filter(None, (earlier, window))), naming(market.asset, market.name)
-    first = market.index(window.start)
+    """No name, real date or level. Prices, volume and statistics start at 100. Weekdays stay."""
+    windows = [each for each in (earlier, window) if each]
+    name = naming(market.asset, market.name)
+    first = market.span(window).start
     shift = timedelta(weeks=(FAR_DAY - window.start).days // 7)
 
     def mask(text: str) -> str:
         return _AMOUNTS.sub("[amount]", _DATES.sub("[date]", name.sub(UNNAMED, text)))
 
-    bases: dict[str, float] = {}
-    for day in sorted(market.statistics, key=lambda day: (day < window.start - 7 * DAY, day)):
-        bases = {key: abs(value) for key, value in market.statistics[day].items() if value} | bases
+    bases = _bases(market, window)
     return replace(
         market,
         asset=UNNAMED,
@@ -74,7 +74,28 @@ def masked(market: Market, window: Window, earlier: Window | None) -> Market:
         },
         filings=[replace(f, day=f.day + shift, text=mask(f.text)) for f in market.filings],
         places={},
+        detected="",
+        bars=_masked_bars(market, first, shift),
     )
+
+
+def _bases(market: Market, window: Window) -> dict[str, float]:
+    """Each statistic's first size from the week before the window on, or else its first of all."""
+    bases: dict[str, float] = {}
+    for day in sorted(market.statistics, key=lambda day: (day < window.start - 7 * DAY, day)):
+        for key, value in market.statistics[day].items():
+            if value:
+                bases.setdefault(key, abs(value))
+    return bases
+
+
+def _masked_bars(market: Market, first: int, shift: timedelta) -> list[Bar]:
+    """The volume that becomes 100 is the last one known at the first decision, or the next."""
+    bars = [market.finished_bar(i) for i in range(len(market.days))]
+    nearest_first = [*reversed(bars[: first + 1]), *bars[first + 1 :]]
+    volume = next((bar.volume for bar in nearest_first if bar and bar.volume > 0), 1.0)
+    price = market.prices[first]
+    return [bar.scaled(bar.day + shift, 100 / price, 100 / volume) for bar in bars if bar]
 
 
 def _unnamed(statistic: str, name: re.Pattern[str]) -> str:

@@ -1,4 +1,4 @@
-"""Whether a window's news is there, and whether it is about the asset."""
+"""Whether a window's news and statistics are there, and whether the news is about the asset."""
 
 import re
 from collections.abc import Sequence
@@ -33,15 +33,31 @@ def share(texts: Sequence[str], pattern: re.Pattern[str]) -> float | None:
 
 
 def warn_of_news(market: Market, window: Window) -> None:
+    """Warn of days without news, of news about something else, and of days without statistics."""
     for problem in _problems(market, window):
         warn(problem)
+    warn_of_statistics(market, window)
+
+
+def warn_of_statistics(market: Market, window: Window) -> None:
+    """Warn if a market has statistics, and some decisions of the window see none."""
+    if not market.statistics:
+        return
+    span = market.span(window)
+    # The first price has no day before it in a file that starts with the prices.
+    bare = [market.days[i] for i in span if i and not market.statistics.get(market.previous(i))]
+    if bare:
+        warn(
+            f"{market.asset}: {len(bare)} of {len(span)} days had no statistics, first {bare[0]}. "
+            f"The statistics run from {min(market.statistics)} to {max(market.statistics)}."
+        )
 
 
 def _problems(market: Market, window: Window) -> list[str]:
-    daily, problems = daily_articles(market, window), []
-    if quiet := [
-        market.days[i] for i, own in zip(market.span(window), daily, strict=True) if not own
-    ]:
+    problems = []
+    daily = daily_articles(market, window)
+    quiet = [market.days[i] for i, own in zip(market.span(window), daily, strict=True) if not own]
+    if quiet:
         problems.append(
             f"{market.asset}: {len(quiet)} of {len(daily)} days had no news, first {quiet[0]}."
         )

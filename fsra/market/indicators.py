@@ -12,7 +12,9 @@ MACD_HISTORY = 600
 
 def side(a: float, b: float) -> int:
     """1 if `a` is above `b`, -1 if below, 0 for a tie or an undefined value."""
-    return 0 if math.isclose(a, b, rel_tol=1e-12) else (a > b) - (a < b)
+    if math.isclose(a, b, rel_tol=1e-12) or math.isnan(a - b):
+        return 0
+    return 1 if a > b else -1
 
 
 def moving_average(prices: Sequence[float], window: int) -> float:
@@ -30,11 +32,11 @@ def macd(
     prices: Sequence[float], fast: int = 12, slow: int = 26, signal: int = 9
 ) -> tuple[float, float]:
     """The MACD line and its signal line, from recursive means seeded with the first price."""
-    a, b, c = (2 / (span + 1) for span in (fast, slow, signal))
+    fast_weight, slow_weight, signal_weight = (2 / (span + 1) for span in (fast, slow, signal))
     quick = steady = prices[0]
     trigger = 0.0
     for price in prices:
-        quick += a * (price - quick)
-        steady += b * (price - steady)
-        trigger += c * (quick - steady - trigger)
+        quick += fast_weight * (price - quick)
+        steady += slow_weight * (price - steady)
+        trigger += signal_weight * (quick - steady - trigger)
     return quick - steady, trigger

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from fsra.errors import InputError, option, unknown
+from fsra.errors import InputError, option, unknown, warn
 from fsra.files import digest
+from fsra.market.bars import Bar, Bars
 from fsra.market.view import View
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 DAY = timedelta(days=1)
@@ -23,9 +25,18 @@ LONGEST_CLOSURE = 11 * DAY  # of an exchange, as over the Lunar New Year
 PERIODS_PER_YEAR = {"cryptocurrency": 365, "stock": 252, "index": 252}
 TIMINGS = ("open", "close")
 UNNAMED = "ASSET"
+_SATURDAY = 5
+
+
+def check_kind_and_timing(kind: str, timing: str) -> None:
+    if kind not in PERIODS_PER_YEAR:
+        raise unknown("kind", kind, PERIODS_PER_YEAR)
+    if timing not in TIMINGS:
+        raise unknown("timing", timing, TIMINGS)
 
 
 def as_day(value: date | str) -> date:
+    """The date of a date, a datetime or a text in the form YYYY-MM-DD."""
     if isinstance(value, date):
         return value.date() if isinstance(value, datetime) else value
     try:
@@ -43,23 +54,54 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True)
 class Article:
+    """A piece of news. Its day is the key under which a `Market` holds it.
+
+    Args:
+        title: The headline, as plain text. It may be empty if there is a body.
+        body: The text, without markup.
+        sentiment: The source's own label, "positive", "negative" or "neutral", if it has one.
+    """
+
     title: str
     body: str = ""
-    sentiment: str = ""  # the source's own label, if it has one
+    sentiment: str = ""
 
 
 @dataclass(frozen=True)
 class Filing:
+    """A company's report.
+
+    Args:
+        day: When it was filed. A strategy sees it from the next day.
+        period: "quarterly" or "annual".
+        text: The report, as plain text.
+    """
+
     day: date
-    period: str  # "quarterly" or "annual"
+    period: str
     text: str
 
 
 @dataclass(frozen=True, eq=False)
 class Market:
-    """Prices by day, at the `timing` of its decisions.
+    """One asset's data by day. `read_market` makes one from files.
 
-    Statistics and news are keyed by the day that they describe.
+    Args:
+        asset: Its symbol, such as "BTC", as prompts and tables show it.
+        days: The days that have a price, oldest first, as dates or as YYYY-MM-DD.
+        prices: For each day, the price at which its decision trades, in `currency`.
+        statistics: Named numbers, by the day that they describe.
+        news: Articles, by the day on which they became known.
+        name: Its full name, such as "Bitcoin".
+        kind: "cryptocurrency" trades on 365 days a year, and "stock" and "index" on 252.
+        synthetic: Whether the data is invented. Tables then say so.
+        detected: How the price file was read, in words.
+        timing: Whether decisions are made at each day's "open" or at its "close".
+        filings: Quarterly and annual reports.
+        allow_gaps: Whether a window may pass over days that have no price.
+        places: The file and the row of each price, for messages.
+        currency: The code of the prices' currency.
+        bars: A `Bar` for each day whose high, low or volume is known.
     """
 
     asset: str
@@ -70,16 +112,16 @@ class Market:
     name: str = ""
     kind: str = "cryptocurrency"
     synthetic: bool = False
-    detected: str = field(default="", repr=False)  # how the price file was read
+    detected: str = field(default="", repr=False)
     timing: str = "open"
     filings: Sequence[Filing] = field(default=(), repr=False)
     allow_gaps: bool = False
-    places: Mapping[date, str] = field(default_factory=dict, repr=False)  # each price's row
-    currency: str = "USD"  # of the prices
+    places: Mapping[date, str] = field(default_factory=dict, repr=False)
+    currency: str = "USD"
+    bars: Iterable[Bar] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
-        if self.timing not in TIMINGS:
-            raise unknown("timing", self.timing, TIMINGS)
+        check_kind_and_timing(self.kind, self.timing)
         object.__setattr__(self, "days", tuple(map(as_day, self.days)))
         object.__setattr__(self, "prices", tuple(map(float, self.prices)))
         if len(self.days) != len(self.prices) or len(self.days) < 2:
@@ -87,8 +129,12 @@ class Market:
         for before, after in pairwise(self.days):
             if before >= after:
                 raise InputError(f"{self.asset}: {after} follows {before}. Sort the days.")
+        if self.bars and not isinstance(self.bars, Bars):
+            prices = dict(zip(self.days, self.prices, strict=True))
+            object.__setattr__(self, "bars", Bars(self.bars, prices, self.timing))
 
     def index(self, day: date | str) -> int:
+        """The position of `day` in `days` and `prices`. A day with no price is an error."""
         day = as_day(day)
         position = bisect_left(self.days, day)
         if position == len(self.days) or self.days[position] != day:
@@ -99,14 +145,50 @@ class Market:
         return position
 
     def window(self, start: date | str | None = None, end: date | str | None = None) -> Window:
-        """A window that can be traded. It defaults to all the days."""
-        first = self.index(start or self.days[0])
-        last = self.index(end or self.days[-1])
+        """A window that can be traded, with its prices checked.
+
+        Args:
+            start: The day of the first decision. The default is the first day. If an exchange
+                was closed then, the next trading day is used, with a warning.
+            end: The day that values the portfolio. The default is the last day. If an exchange
+                was closed then, the trading day before it is used, with a warning.
+
+        Returns:
+            The days that are used.
+        """
+        asked = Window(as_day(start or self.days[0]), as_day(end or self.days[-1]))
+        used = self.trading_days(asked)
+        for verb, wanted, day in zip(("starts", "ends"), asked, used, strict=True):
+            if day != wanted:
+                warn(f"{self.asset} did not trade on {wanted}, so the window {verb} on {day}.")
+        first, last = map(self.index, used)
         if first >= last:
             raise InputError(
                 f"The window ends on {self.days[last]}, which is not after its start on "
                 f"{self.days[first]}. Give a later end."
             )
+        self._check_prices(first, last)
+        return used
+
+    def trading_days(self, window: Window) -> Window:
+        """The window, less the days at either end on which an exchange was closed."""
+        start, end = map(as_day, window)
+        if self._was_closed(start) and start < self.days[-1]:
+            start = self.days[bisect_left(self.days, start)]
+        if self._was_closed(end) and end > self.days[0]:
+            end = self.days[bisect_left(self.days, end) - 1]
+        return Window(start, end)
+
+    def _was_closed(self, day: date) -> bool:
+        position = bisect_left(self.days, day)
+        around = self.days[max(0, position - 1) : position + 1]
+        if self.kind == "cryptocurrency" or day in around:
+            return False
+        if len(around) == 1:  # beyond the data, only a weekend is known to be closed
+            return day.weekday() >= _SATURDAY and abs(day - around[0]) <= 2 * DAY
+        return around[1] - around[0] <= LONGEST_CLOSURE
+
+    def _check_prices(self, first: int, last: int) -> None:
         longest_step = DAY if self.kind == "cryptocurrency" else LONGEST_CLOSURE
         for i in range(first, last + 1):
             day, price = self.days[i], self.prices[i]
@@ -117,46 +199,77 @@ class Market:
                 )
             if not self.allow_gaps and i > first and day - self.days[i - 1] > longest_step:
                 row = f", before {self.places[day]}" if day in self.places else ""
-                closed = " If the market closes, use --kind stock." * (longest_step == DAY)
+                closed = " If the market closes, use --kind stock." if longest_step == DAY else ""
                 raise InputError(
                     f"{self.asset} has no price for {self.days[i - 1] + DAY}{row}. Add it, move "
                     f"the window's start or end, or skip it with {option('allow_gaps')}.{closed}"
                 )
-        return Window(self.days[first], self.days[last])
 
     def span(self, window: Window) -> range:
         """The positions of a window's decisions."""
-        return range(self.index(window.start), self.index(window.end))
+        return range(*map(self.index, self.trading_days(window)))
 
     def view(self, day: date | str, cash: float = 0.0, holdings: float = 0.0) -> View:
-        """The view on `day`, for a strategy that has not traded yet."""
+        """What a strategy that has not traded yet would be shown.
+
+        Args:
+            day: A day that has a price.
+            cash: Its cash, in the market's currency.
+            holdings: Its units of the asset.
+
+        Returns:
+            The view at that day's decision.
+        """
         position = self.index(day)
         return View(self, position, cash, holdings)
 
     def previous(self, position: int) -> date:
+        """The day of the decision before the one at `position`."""
         return self.days[position - 1] if position else self.days[0] - DAY
 
+    def finished_bar(self, position: int) -> Bar | None:
+        """The bar that ended last before the decision at `position`, if it is known."""
+        if not isinstance(self.bars, Bars):
+            return None
+        before = self.previous(position), self.prices[position - 1] if position else math.nan
+        return self.bars.between(before, (self.days[position], self.prices[position]))
+
     def fresh_days(self, position: int) -> list[date]:
-        """The days whose news became known since the previous decision. A close knows its own."""
-        previous, late = self.previous(position), self.timing == "close"
-        return [previous + (n + late) * DAY for n in range((self.days[position] - previous).days)]
+        """The days whose news became known since the previous decision.
+
+        At a close, this includes the same day's news.
+        """
+        previous = self.previous(position)
+        first = previous + DAY if self.timing == "close" else previous
+        return [first + n * DAY for n in range((self.days[position] - previous).days)]
 
     def news_days(self, *windows: Window) -> list[date]:
         """The days whose news the decisions of these windows see."""
         return [day for window in windows for i in self.span(window) for day in self.fresh_days(i)]
 
     def series(self, stop: int | None = None) -> pd.Series:
+        """The prices before the position `stop`, or all of them, as a new Series by day."""
         import pandas as pd
 
-        index = pd.DatetimeIndex(list(self.days[:stop]), name="day")
-        return pd.Series(self.prices[:stop], index=index, name=self.asset)
+        # Copies, since a slice would share its memory with the later days.
+        days, prices = self._arrays
+        index = pd.DatetimeIndex(days[:stop].copy(), name="day", copy=False)
+        return pd.Series(prices[:stop].copy(), index=index, name=self.asset, copy=False)
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        import numpy as np
+
+        return np.array(self.days, dtype="datetime64[s]"), np.array(self.prices)
 
     @cached_property
     def price_digest(self) -> str:
+        """A hash of the days and the prices, for manifests."""
         return digest([f"{day} {p!r}" for day, p in zip(self.days, self.prices, strict=True)])
 
     @cached_property
     def statistics_digest(self) -> str:
+        """A hash of the statistics, for manifests."""
         return digest(
             sorted(f"{day} {sorted(row.items())}" for day, row in self.statistics.items())
         )

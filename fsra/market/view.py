@@ -10,25 +10,33 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fsra.market.bars import Bar
     from fsra.market.series import Article, Filing, Market
 
 
 @dataclass(frozen=True)
 class Decision:
-    """A share of cash to spend (above 0) or of holdings to sell (below 0).
+    """A strategy's answer on one day. A bare number stands for `Decision(number)`.
 
-    With `target`, it is the position to hold instead: 1 is long, 0 flat and -1 short.
-    `action` is None when a reply could not be read. An agent adds its `calls`, by role.
+    Args:
+        action: From -1 to 1: the share of cash to spend (above 0) or of holdings to sell
+            (below 0). None, as when a reply could not be read, trades nothing.
+        calls: An agent's model calls, by role.
+        target: Whether `action` is the position to hold instead, as a share of net worth:
+            1 is long, 0 flat and -1 short.
+        recall: What an agent's memory held and retrieved.
+        warm_up: An agent's steps before its first decision.
     """
 
     action: float | None
     calls: Mapping[str, Any] = field(default_factory=dict, repr=False)
     target: bool = False
-    recall: Any = field(default=None, repr=False)  # what an agent's memory held and retrieved
-    warm_up: Sequence[Decision] = field(default=(), repr=False)  # what came before the first one
+    recall: Any = field(default=None, repr=False)
+    warm_up: Sequence[Decision] = field(default=(), repr=False)
 
     @property
     def every_call(self) -> list[Any]:
+        """The model calls of the warm-up, then those of this decision."""
         return [call for step in (*self.warm_up, self) for call in step.calls.values()]
 
 
@@ -45,6 +53,15 @@ class View:
 
     Where decisions are made at the close, it has that close and that day's news too.
     Every method takes a length and no end date, so the future cannot be asked for.
+    A strategy is given a view each day, and `market.view(day)` makes one to look at.
+
+    Attributes:
+        day: The day of the decision.
+        price: The price at which it trades, in `currency`.
+        cash: The portfolio's cash, in `currency`.
+        holdings: Its units of the asset. They are negative in a short position.
+        elapsed: How many decisions were made so far in this window.
+        asset: The market's symbol. Its `name`, `kind` and `currency` are here too.
     """
 
     def __init__(
@@ -56,12 +73,18 @@ class View:
         steps: Sequence[Step] = (),
         elapsed: int = 0,
     ) -> None:
-        self._market, self._position, self._steps = market, position, steps
-        self.asset, self.name, self.kind = market.asset, market.name, market.kind
+        self._market = market
+        self._position = position
+        self._steps = steps
+        self.asset = market.asset
+        self.name = market.name
+        self.kind = market.kind
         self.currency = market.currency
-        self.day, self.price = market.days[position], market.prices[position]
-        self.cash, self.holdings = cash, holdings
-        self.elapsed = elapsed  # decisions made so far in this window
+        self.day = market.days[position]
+        self.price = market.prices[position]
+        self.cash = cash
+        self.holdings = holdings
+        self.elapsed = elapsed
 
     def __repr__(self) -> str:
         return f"View({self.asset}, {self.day})"
@@ -71,21 +94,55 @@ class View:
 
     @property
     def prices(self) -> pd.Series:
-        """Every price up to and including today's."""
+        """Every price up to and including today's, as a Series by day. It is yours to change."""
         return self._market.series(self._position + 1)
 
     def history(self, length: int) -> Sequence[float]:
-        """The last `length` prices, ending with today's. Fewer at the start of the data."""
+        """The latest prices.
+
+        Args:
+            length: How many trading days. There are fewer at the start of the data.
+
+        Returns:
+            Prices in `currency`, oldest first, ending with today's.
+        """
         known = self._last(length)
         return self._market.prices[known.start : known.stop]
 
+    def bars(self, length: int = 1) -> list[Bar]:
+        """The latest finished bars, each with its `open`, `high`, `low`, `close` and `volume`.
+
+        Args:
+            length: How many trading days. A day whose bar is not known is left out.
+
+        Returns:
+            Bars, oldest first. At an open they end with the previous trading day's, and at a
+            close with today's. The list is empty if the file had no high, low or volume.
+        """
+        return [bar for i in self._last(length) if (bar := self._market.finished_bar(i))]
+
     def statistics(self, length: int = 1) -> list[dict[str, float]]:
-        """For each of the last `length` prices, the statistics of the day before it."""
+        """The latest statistics.
+
+        Args:
+            length: How many trading days.
+
+        Returns:
+            Each day's numbers by name, oldest first, ending with the previous trading day's.
+            A day that has none gives an empty dictionary.
+        """
         market = self._market
         return [dict(market.statistics.get(market.previous(i), {})) for i in self._last(length)]
 
     def filings(self, days: int) -> list[Filing]:
-        """Those of the last `days` days. Today's wait, since most come out after the close."""
+        """The latest quarterly and annual reports.
+
+        Args:
+            days: How many calendar days to look back.
+
+        Returns:
+            Those filed in that time. Today's wait, since most come out after the close.
+        """
         return [f for f in self._market.filings if 0 < (self.day - f.day).days <= days]
 
     @property
@@ -96,7 +153,14 @@ class View:
         return [article for day in days for article in market.news.get(day, ())]
 
     def steps(self, length: int) -> Sequence[Step]:
-        """This strategy's last `length` decisions, oldest first."""
+        """This strategy's latest decisions in this window.
+
+        Args:
+            length: How many.
+
+        Returns:
+            For each, oldest first, its `day`, its `decision` and the `daily_return` in percent.
+        """
         return tuple(self._steps[max(0, self.elapsed - length) : self.elapsed])
 
 
