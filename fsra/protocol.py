@@ -1,17 +1,40 @@
-"""The two readings of the papers, as bundles of named settings."""
+"""The two readings of the papers as bundles of settings, and how a strategy's variant is named."""
+
+from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fsra.errors import InputError, unknown
+
+FULL = "full"  # the variant of an agent that nothing was taken from
+
+
+class Spec(NamedTuple):
+    """A strategy's name with its variant, written as in "fs_reasoning:no_reflection"."""
+
+    name: str
+    variant: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Spec:
+        name, _, variant = text.partition(":")
+        return cls(name, variant)
+
+    def __str__(self) -> str:
+        return self.name if self.variant in ("", FULL) else f"{self.name}:{self.variant}"
 
 
 @dataclass(frozen=True)
 class Costs:
-    """A trade of value V at price p costs `fee` x V + `gas` x p.
+    """What a trade costs: `fee` x its value + `gas` x the price.
 
-    With `overdraft`, a purchase pays that on top of V, so cash can go below zero.
-    Without it the cost comes out of V, and a trade too small to cover it is skipped.
+    Args:
+        fee: A share of the trade's value. 0.004 is 0.4%.
+        gas: A fixed charge for each trade, in units of the asset.
+        overdraft: Whether a purchase pays its cost on top, so that cash can go below zero.
+            Otherwise the cost comes out of the trade, and one too small to cover it is skipped.
     """
 
     fee: float = 0.004

@@ -8,6 +8,7 @@ import tomllib
 import pytest
 from helpers import ROOT, rows_of
 
+import fsra
 from fsra.cli import main
 from fsra.llm.records import needs
 from fsra.llm.store import Store
@@ -54,7 +55,9 @@ def test_recordings_hold_only_replies_that_a_listed_run_uses():
     origins = [record["provenance"] for record in replies]
     builds = {origin["fingerprint"] for origin in origins if origin["server"] == "llama.cpp"}
     assert {origin["fingerprint"] for origin in origins} == builds
-    assert {origin["served_as"] for origin in origins} == {"smollm2-360m"}
+    profiles = map(fsra.load_model, (ROOT / "data/models").glob("*.toml"))
+    served_as = {model.name: model.served_as for model in profiles}
+    assert all(reply["provenance"]["served_as"] == served_as[reply["model"]] for reply in replies)
 
 
 @pytest.mark.parametrize(

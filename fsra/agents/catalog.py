@@ -8,7 +8,7 @@ from fsra.agents.graph import Agent, Role
 from fsra.agents.memory.agent import MemoryAgent
 from fsra.agents.memory.layers import Rules
 from fsra.errors import unknown
-from fsra.protocol import Protocol, get_protocol
+from fsra.protocol import Protocol, Spec, get_protocol
 
 _FACT = Role("fact", "fs_fact", ("news",))
 _SUBJECTIVITY = Role("subjectivity", "fs_subjectivity", ("news",))
@@ -107,7 +107,14 @@ def for_currency(agent: Agent, currency: str) -> Agent:
 
 
 def variants(name: str) -> list[str]:
-    """The names of an agent and of each of its ablations in the papers."""
+    """List an agent with its ablations, ready for `Lab.run`.
+
+    Args:
+        name: An agent's name, such as "fs_reasoning".
+
+    Returns:
+        That name, then one like "fs_reasoning:no_reflection" for each ablation in the papers.
+    """
     known = MEMORY_VARIANTS if name == MEMORY_AGENT.name else VARIANTS.get(name, {})
     return [name, *(f"{name}:{variant}" for variant in known)]
 
@@ -115,12 +122,23 @@ def variants(name: str) -> list[str]:
 def load_agent(
     name: str, protocol: str | Protocol = "described", prompts: str | Path | None = None
 ) -> Agent | MemoryAgent:
-    """An agent by name, or one of its ablations as in "fs_reasoning:no_reflection"."""
-    name, _, variant = name.partition(":")
+    """Load one of the kit's agents.
+
+    Args:
+        name: "fs_reasoning", "cryptotrade", "single_llm", "news_only", "news_split",
+            "investorbench" or "recall_probe". An ablation is like "fs_reasoning:no_reflection".
+        protocol: "described" wires it as the paper's text does, and "released" as its code does.
+        prompts: A folder of templates to use in place of the kit's.
+
+    Returns:
+        The agent, which has no model yet.
+    """
+    name, variant = Spec.parse(name)
     if name not in AGENT_NAMES:
         raise unknown("agent", name, AGENT_NAMES)
-    known = ["full", *(spec.partition(":")[2] for spec in variants(name)[1:])]
-    if (variant := variant or "full") not in known:
+    variant = variant or "full"
+    known = [Spec.parse(spec).variant or "full" for spec in variants(name)]
+    if variant not in known:
         raise unknown(f"variant of {name}:", variant, known)
     if name == RECALL_PROBE.name:
         return replace(RECALL_PROBE, prompts=prompts)

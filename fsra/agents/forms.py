@@ -34,6 +34,11 @@ def schema(agent: Agent, form: str) -> dict[str, Any] | None:
         fields = {"outlook": {"type": "string", "enum": list(OUTLOOKS)}}
     if agent.probe:
         fields = {"price": _NUMBER}
+    return strict_object(fields)
+
+
+def strict_object(fields: dict[str, Any]) -> dict[str, Any]:
+    """The schema of an object with all of these fields and no others."""
     return {
         "type": "object",
         "properties": fields,

@@ -12,15 +12,23 @@ from fsra.errors import InputError, unknown
 
 MARKET_INPUTS = ("prices", "chain", "indicators", "news")
 PORTFOLIO_INPUTS = ("portfolio", "history")  # these wait for the previous day's decision
-CONTEXT = ("asset", "kind", "date")  # any template may use these, and also {currency}
+CONTEXT = ("asset", "kind", "date")  # slots whose names no role may take
 
 
 @dataclass(frozen=True)
 class Role:
-    """One model call a day. `inputs` are market or portfolio inputs, or earlier roles."""
+    """One model call a day.
+
+    Args:
+        name: Later roles read its report in the slot of this name.
+        template: The name of its prompt's file, less .txt.
+        inputs: What fills its slots: earlier roles, or "prices", "chain", "indicators", "news",
+            "portfolio" and "history".
+        removed: Slots whose paragraphs are dropped from the template.
+    """
 
     name: str
-    template: str  # a file name, less .txt
+    template: str
     inputs: tuple[str, ...]
     removed: tuple[str, ...] = ()
 
@@ -32,18 +40,31 @@ class Role:
 
 @dataclass(frozen=True)
 class Agent:
-    """Roles in an order in which they can run. The last one trades."""
+    """A team of roles. Pass it to `Lab.run` or `backtest`, which give it a model.
+
+    Args:
+        name: Its name in tables.
+        roles: In an order in which they can run. The last one trades.
+        variant: "full", or the name of an ablation.
+        weighs: Whether the trader states the weights of facts and opinions.
+        market_days: How many days of prices and statistics a prompt shows.
+        history_days: How many earlier trades a reflection is shown.
+        released_inputs: Whether inputs are written as in the authors' code.
+        asset_called: One name for every asset, as in CryptoTrade's code.
+        prompts: A folder of templates to use in place of the kit's.
+        probe: Whether the last role states a price, so that nothing is traded.
+    """
 
     name: str
     roles: tuple[Role, ...]
     variant: str = "full"
-    weighs: bool = False  # the trader states the weights of facts and opinions
+    weighs: bool = False
     market_days: int = 7
     history_days: int = 3
-    released_inputs: bool = False  # see inputs.py
-    asset_called: str = ""  # one name for every asset
-    prompts: str | Path | None = None  # a folder of templates to use in place of the kit's
-    probe: bool = False  # the last role states a price, and nothing is traded
+    released_inputs: bool = False
+    asset_called: str = ""
+    prompts: str | Path | None = None
+    probe: bool = False
 
     def __post_init__(self) -> None:
         if not self.roles:
@@ -61,9 +82,11 @@ class Agent:
 
     @property
     def trader(self) -> Role:
+        """The role that decides."""
         return self.roles[-1]
 
     def template(self, name: str) -> str:
+        """A template's text, from this agent's folder or else the kit's."""
         return templates.read(name, self.prompts)
 
     @cached_property
@@ -72,18 +95,8 @@ class Agent:
         texts = {}
         for role in self.roles:
             text = templates.drop(self.template(role.template), role.removed)
-            wanted = {*role.inputs, *(["answer"] if role is self.trader else [])}
-            used = templates.slots(text)
-            if unfilled := sorted(used - wanted - {*CONTEXT, "currency"}):
-                raise InputError(
-                    f"{role.template}.txt has the slot {{{unfilled[0]}}}, which nothing fills. "
-                    f"Use one of: {', '.join(sorted({*wanted, *CONTEXT}))}."
-                )
-            if unused := sorted(wanted - used):
-                raise InputError(
-                    f"{role.template}.txt never uses its input {{{unused[0]}}}. Add that slot in "
-                    "a paragraph of its own, or remove the input from the role."
-                )
+            answer = ("answer",) if role is self.trader else ()
+            templates.check_slots(role.template, text, (*role.inputs, *answer))
             texts[role.name] = text
         return texts
 
@@ -102,7 +115,15 @@ class Agent:
         return tuple(role for role in self.roles if role.name in reaching or role is self.trader)
 
     def without(self, *names: str, variant: str | None = None) -> Agent:
-        """This agent less some roles or inputs. Each reader loses that paragraph and no more."""
+        """An ablation. Each prompt that read what is removed loses that paragraph and no more.
+
+        Args:
+            *names: The roles or inputs to remove.
+            variant: Its name in tables. The default is like "no_reflection".
+
+        Returns:
+            A new agent.
+        """
         present = {name for role in self.roles for name in (role.name, *role.inputs)}
         removable = sorted(present - {self.trader.name})
         for name in names:

@@ -172,7 +172,10 @@ class Day:
     """One day's calls. Roles that need no portfolio can start before the day is reached."""
 
     def __init__(self, trader: Trader, batch: Batch, view: View, priority: float = 0) -> None:
-        self._trader, self._batch, self._view, self._priority = trader, batch, view, priority
+        self._trader = trader
+        self._batch = batch
+        self._view = view
+        self._priority = priority
         self._pending = list(trader.agent.active)
         self._available = set(MARKET_INPUTS)
         self._calls: dict[str, Call] = {}
@@ -184,15 +187,19 @@ class Day:
         for role in [role for role in self._pending if self._available.issuperset(role.inputs)]:
             self._pending.remove(role)
             self._ask(role)
-        trader, roles = self._trader, self._trader.agent.active
-        if self._then and len(self._calls) == len(roles):
-            then, self._then = self._then, None
-            reply = self._calls[roles[-1].name].reply
-            action = forms.read_action(
-                reply, trader.form, trader.released_parser, trader.model.follows
-            )
-            action = 0.0 if trader.agent.probe else action
-            then(Decision(action, {role.name: self._calls[role.name] for role in roles}))
+        if self._then and len(self._calls) == len(self._trader.agent.active):
+            then = self._then
+            self._then = None
+            then(self._decision())
+
+    def _decision(self) -> Decision:
+        trader = self._trader
+        calls = {role.name: self._calls[role.name] for role in trader.agent.active}
+        if trader.agent.probe:
+            return Decision(0.0, calls)
+        reply = calls[trader.agent.trader.name].reply
+        action = forms.read_action(reply, trader.form, trader.released_parser, trader.model.follows)
+        return Decision(action, calls)
 
     def decide(self, view: View, then: Then) -> None:
         """The day has come: `view` has the portfolio, and `then` gets the decision."""
@@ -200,18 +207,24 @@ class Day:
         self._available.update(PORTFOLIO_INPUTS)
         self.start()
 
+    def _news(self, model: Model) -> news.Fitted:
+        """The day's articles within a model's budgets. Most roles share one fit."""
+        budgets = news.budget(model), model.article_chars
+        if budgets not in self._fitted:
+            self._fitted[budgets] = news.fit(self._view.news, *budgets)
+        return self._fitted[budgets]
+
     def _ask(self, role: Role) -> None:
-        trader, view, agent = self._trader, self._view, self._trader.agent
-        model, decides = trader.model.for_role(role.name), role is agent.trader
+        trader, agent, view = self._trader, self._trader.agent, self._view
+        model = trader.model.for_role(role.name)
         values = inputs.context(view, model.follows, agent.asset_called)
         values["answer"] = trader.instruction
         dropped = (0, 0)
         for name in role.inputs:
             if name == "news":
-                sizes = news.budget(model), model.article_chars
-                if sizes not in self._fitted:
-                    self._fitted[sizes] = news.fit(view.news, *sizes)
-                values[name], dropped = self._fitted[sizes].text, self._fitted[sizes][1:]
+                fitted = self._news(model)
+                values[name] = fitted.text
+                dropped = (fitted.dropped_articles, fitted.dropped_chars)
             elif name in self._calls:
                 values[name] = self._calls[name].report
             else:
@@ -221,7 +234,7 @@ class Day:
             model,
             templates.fill(template, values),
             trader.max_tokens(role.name),
-            trader.schema if decides else None,
+            trader.schema if role is agent.trader else None,
             trader.repeat,
         )
 

@@ -9,6 +9,7 @@ from fsra.errors import InputError
 from fsra.files import read_text
 
 BUILT_IN = Path(__file__).parent / "prompts"
+COMMON_SLOTS = ("asset", "kind", "date", "currency")  # any template may use these
 _SLOT = re.compile(r"\{(\w+)\}")
 
 
@@ -34,6 +35,21 @@ def _parts(template: str) -> tuple[str, ...]:
 
 def slots(template: str) -> set[str]:
     return set(_parts(template)[1::2])
+
+
+def check_slots(name: str, template: str, inputs: Collection[str]) -> None:
+    """Refuse a slot that nothing fills, and an input that has no slot."""
+    used = slots(template)
+    if unfilled := sorted(used - {*inputs, *COMMON_SLOTS}):
+        raise InputError(
+            f"{name}.txt has the slot {{{unfilled[0]}}}, which nothing fills. Remove it, or use "
+            f"one of: {', '.join(sorted({*inputs, *COMMON_SLOTS}))}."
+        )
+    if unused := sorted({*inputs} - used):
+        raise InputError(
+            f"{name}.txt never uses its input {{{unused[0]}}}. Add that slot in a paragraph of its "
+            "own, or remove the input from the role."
+        )
 
 
 def drop(template: str, removed: Collection[str]) -> str:

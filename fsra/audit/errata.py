@@ -172,6 +172,7 @@ def parsers() -> Table:
 
 
 def printed_errata() -> Iterator[Table]:
+    """Tables of where the printed numbers disagree with each other. They need no data."""
     checks = (
         impossible_sharpe_ratios,
         repeated_rows,

@@ -67,8 +67,18 @@ def _score(row: dict[str, str], results: Results, four: list[dict[str, float]]) 
 
 
 def investorbench_scorecard(results: Results, study: Study) -> Table:
-    """Any study but InvestorBench's has nothing to compare, so its rows are not run."""
-    rows, results = _printed(), results if study.paper == "investorbench" else Results()
+    """Put InvestorBench's printed figures beside ours, each under the convention that gives it.
+
+    Args:
+        results: Runs of "buy_and_hold:long_short" and of "investorbench".
+        study: The study that they were run in.
+
+    Returns:
+        A row for each printed one. In any study but InvestorBench's, they are all "not run".
+    """
+    rows = _printed()
+    if study.paper != "investorbench":
+        results = Results()
     stocks = (row for row in rows if row["asset"] in STOCKS and not row["model"])
     four = [values for row in stocks if (values := _always_long(row, results)[0])]
     records: list[dict[str, Any]] = []

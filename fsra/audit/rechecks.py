@@ -244,7 +244,14 @@ def accounting(studies: Studies) -> Table:
 
 
 def data_errata(*studies: Study) -> Iterator[Table]:
-    """Nothing, unless both papers' studies are among `studies`."""
+    """Show where the papers' tables and their data disagree, each by its computation.
+
+    Args:
+        *studies: Loaded studies. Both "fsra" and "cryptotrade" must be among them.
+
+    Returns:
+        A table for each discrepancy, or none if either study is lacking.
+    """
     by_paper = {study.paper: study for study in studies if study.paper}
     checks = (
         news_topics,

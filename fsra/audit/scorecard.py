@@ -1,6 +1,6 @@
 """Every printed row beside ours, with a status and a reason."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +11,7 @@ from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.printed import KEYS, KINDS, PAPERS, Row, where
 from fsra.report.results import NOT_RECORDED, decreases, mean_of, our_records
 from fsra.report.table import Table
+from fsra.run import Spec
 from fsra.run.metrics import PRINTED
 from fsra.run.results import Results
 from fsra.study import Study
@@ -42,21 +43,27 @@ def home(row: Row) -> tuple[str, str]:
 
 
 def _spec(row: Row) -> str:
-    plain = row["variant"] in ("", "full", "decrease")
-    return str(row["strategy"] if plain else f"{row['strategy']}:{row['variant']}")
+    return str(Spec(row["strategy"], "" if row["variant"] == "decrease" else row["variant"]))
 
 
 def run_everything(lab: Lab) -> dict[Study, Results]:
     """Run what the printed rows name: the rules as released, and the rest under the lab's protocol.
 
-    Any other study gets the same strategies, in those of its windows that the rows name.
+    Args:
+        lab: Each of its studies is run with each of its models. A study that is not a paper's gets
+            the same strategies, in those of its windows that the rows name.
+
+    Returns:
+        The results of each study, for `scorecard` and `claims_table`.
     """
     found = {}
     for study in lab.studies:
         wanted: dict[tuple[str, str], dict[str, None]] = {}
         for row in printed.published():
             paper, asset = home(row)
-            for symbol in [asset] * (paper == study.paper) if study.paper else study.assets:
+            if study.paper and study.paper != paper:
+                continue
+            for symbol in [asset] if study.paper else study.assets:
                 if symbol in study.assets and row["regime"] in study.regimes(symbol):
                     wanted.setdefault((symbol, row["regime"]), {})[_spec(row)] = None
         pairs = [
@@ -76,36 +83,50 @@ def _ours(results: dict[Study, Results]) -> dict[str, list[Row]]:
     return {paper: [*own, *decreases(own)] for paper, own in records.items()}
 
 
-def _score(row: Row, ours: dict[str, list[Row]]) -> dict[str, Any]:
+def _scores(row: Row, ours: dict[str, list[Row]]) -> list[dict[str, Any]]:
+    """A printed row beside each of our models that ran it, or else one record of why none did."""
     paper, asset = home(row)
     same = where(ours.get(paper, ()), asset=asset, regime=row["regime"], strategy=row["strategy"])
     found = [r for r in same if (r["variant"] or "full") == (row["variant"] or "full")]
     ready = [record for record in found if record["source"] != NOT_RECORDED]
-    # Of several models, the printed one is compared if it was run, and otherwise the first.
-    model = row["model"] if where(ready, model=row["model"]) else ready[0]["model"] if ready else ""
-    values = {
-        m: mean_of(where(ready, model=model), m) if row[m] is not None else None for m in PRINTED
-    }
     if not found:
-        status, reason = "not_run", f"This row needs the {PAPERS[paper]} study, which was not run."
-    elif not ready:
-        status, reason = "not_recorded", f"Record it with: {found[0]['note']}"
-    elif row["model"] and model != row["model"]:
-        status, reason = "other_model", f"{_NO_REPLIES} Ours is {model}, not {row['model']}."
-    elif printed.agrees(row, values):
-        status, reason = "exact", ready[0]["note"] or "Every printed metric agrees at two decimals."
-    else:
-        status, reason = "differs", printed.reason(row) or _why(row)
+        reason = f"This row needs the {PAPERS[paper]} study, which was not run."
+        return [_record(row, [], "not_run", reason)]
+    if not ready:
+        return [_record(row, [], "not_recorded", f"Record it with: {found[0]['note']}")]
+    models = dict.fromkeys(record["model"] for record in ready)
+    return [_compared(row, where(ready, model=model)) for model in models]
+
+
+def _means(row: Row, repeats: Sequence[Row]) -> dict[str, float | None]:
+    """Ours, for the metrics that the row prints."""
+    return {m: None if row[m] is None else mean_of(repeats, m) for m in PRINTED}
+
+
+def _compared(row: Row, repeats: Sequence[Row]) -> dict[str, Any]:
+    model = repeats[0]["model"]
+    if row["model"] and model != row["model"]:
+        reason = f"{_NO_REPLIES} Ours is {model}, not {row['model']}."
+        return _record(row, repeats, "other_model", reason)
+    if printed.agrees(row, _means(row, repeats)):
+        reason = repeats[0]["note"] or "Every printed metric agrees at two decimals."
+        return _record(row, repeats, "exact", reason)
+    return _record(row, repeats, "differs", printed.reason(row) or _why(row))
+
+
+def _record(row: Row, repeats: Sequence[Row], status: str, reason: str) -> dict[str, Any]:
+    _, asset = home(row)
     if asset != row["asset"]:
         reason = f"The caption says {row['asset']}, but the numbers are {asset}'s. {reason}"
+    first = repeats[0] if repeats else {}
     return {
         **{key: row[key] for key in KEYS},
         **{f"printed_{m}": row[m] for m in PRINTED},
-        **values,
-        "source": ready[0]["source"] if ready else "",
-        "our_model": model,
-        "unreadable": mean_of(where(ready, model=model), "unreadable") if row["model"] else None,
-        "cutoff": where(ready, model=model)[0].get("cutoff") if ready else None,
+        **_means(row, repeats),
+        "source": first.get("source", ""),
+        "our_model": first.get("model", ""),
+        "unreadable": mean_of(repeats, "unreadable") if row["model"] else None,
+        "cutoff": first.get("cutoff"),
         "status": status,
         "reason": reason,
     }
@@ -118,9 +139,17 @@ def _why(row: Row) -> str:
 
 
 def scorecard(results: dict[Study, Results]) -> Table:
-    """One record for each printed row. Only the rule rows that are not exact are displayed."""
+    """Put every printed row of both papers beside ours.
+
+    Args:
+        results: From `run_everything`.
+
+    Returns:
+        A table whose records hold each printed row, once for each of our models that ran it, with
+        a status and a reason. It displays only the rule rows that do not reproduce.
+    """
     ours = _ours(results)
-    records = [_score(row, ours) for row in printed.published()]
+    records = [record for row in printed.published() for record in _scores(row, ours)]
     keys = (
         "paper",
         "table",
@@ -135,27 +164,33 @@ def scorecard(results: dict[Study, Results]) -> Table:
         {k: r[k] for k in keys} for r in where(records, status="differs") if r["strategy"] in RULES
     ]
     shown = Table.plain("", "", odd or [{"rule_rows_that_differ": "none of those that were run"}])
-    caption = f"Rule rows that do not reproduce (scorecard.csv has all {len(records)} rows)"
+    caption = (
+        f"Rule rows that do not reproduce (scorecard.csv has all {len(printed.published())} rows)"
+    )
     return Table("scorecard", caption, records, shown.columns, shown.rows)
 
 
 def _family(record: Row) -> str:
     strategy = record["strategy"]
-    return (
-        "Rules" if strategy in RULES else "Forecasters" if strategy in FORECASTERS else "LLM agents"
-    )
+    if strategy in RULES:
+        return "Rules"
+    return "Forecasters" if strategy in FORECASTERS else "LLM agents"
 
 
 def _counts(records: Sequence[Row]) -> dict[tuple[str, str], Counter[str]]:
-    counts: dict[tuple[str, str], Counter[str]] = {}
+    """Each printed row counts once, under the best status that any of our models gives it."""
+    best: dict[tuple[Any, ...], Row] = {}
     for record in records:
-        counts.setdefault((_family(record), PAPERS[record["paper"]]), Counter())[
-            record["status"]
-        ] += 1
+        row = tuple(record[key] for key in KEYS)
+        best[row] = min(best.get(row, record), record, key=lambda r: [*STATUSES].index(r["status"]))
+    counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for record in best.values():
+        counts[_family(record), PAPERS[record["paper"]]][record["status"]] += 1
     return dict(sorted(counts.items(), key=lambda item: item[0][0] != "Rules"))
 
 
 def summary_table(card: Table) -> Table:
+    """Count the printed rows of a `scorecard` by paper, kind of strategy and status."""
     records = [
         {"rows": family, "paper": paper, "printed": own.total(), **{s: own[s] for s in STATUSES}}
         for (family, paper), own in _counts(card.records).items()
@@ -164,9 +199,12 @@ def summary_table(card: Table) -> Table:
 
 
 def scorecard_plot(card: Table) -> Plot:
+    """Draw the counts of `summary_table` for a `scorecard`, as stacked bars."""
     counts = _counts(card.records)
-    with canvas(f"What reproduces, of the {len(card.records)} printed rows", 2.7) as figure:
-        axes, left = figure.subplots(), [0] * len(counts)
+    total = sum(own.total() for own in counts.values())
+    with canvas(f"What reproduces, of the {total} printed rows", 2.7) as figure:
+        axes = figure.subplots()
+        left = [0] * len(counts)
         rows = [f"{family}, {paper}" for family, paper in counts]
         for status, (label, colour) in STATUSES.items():
             widths = [own[status] for own in counts.values()]

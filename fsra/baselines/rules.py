@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from fsra.errors import InputError, unknown
 from fsra.files import check_keys
 from fsra.market import Decision, Market, View, indicators
-from fsra.protocol import Protocol
+from fsra.protocol import Protocol, Spec
 
 SIZE = 0.5
 WINDOWS = (5, 10, 15, 20, 25, 30)
@@ -119,7 +119,7 @@ class Rule:
 
 def variant_of(spec: str) -> dict[str, Any]:
     """The options of a `Rule` that a name such as "sma:crossings" sets."""
-    name, _, variant = spec.partition(":")
+    name, variant = Spec.parse(spec)
     if variant not in ("", *VARIANTS):
         raise unknown(f"variant of {name}:", variant, VARIANTS)
     return {variant: True} if variant else {}
@@ -127,7 +127,8 @@ def variant_of(spec: str) -> dict[str, Any]:
 
 def choices(spec: str, protocol: Protocol, windows: Sequence[int]) -> tuple[Rule, list[Rule]]:
     """The rule that a protocol makes of a name, and those that it would choose among instead."""
-    name, options = spec.partition(":")[0], variant_of(spec)
+    name = Spec.parse(spec).name
+    options = variant_of(spec)
     rule = Rule(name, {"inverted": protocol.inverted_macd} if name == "macd" else {}, **options)
     grid = candidates(name, windows) if protocol.select_on_validation else []
     return rule, [replace(candidate, **options) for candidate in grid]

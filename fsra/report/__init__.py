@@ -1,6 +1,7 @@
 """Tables and figures. Each shows itself in a notebook and saves itself to files."""
 
 from fsra.report.datasets import news_table, splits_tables
+from fsra.report.exhibit import study_table
 from fsra.report.figures import ends_agree, equity_plot, position_plot, positions_agree, splits_plot
 from fsra.report.graphs import graph_plot, networks_table, removals_table
 from fsra.report.memory import memory_activity_table, memory_table
@@ -29,6 +30,7 @@ __all__ = [
     "results_table",
     "splits_plot",
     "splits_tables",
+    "study_table",
     "weights_plot",
     "weights_table",
 ]

@@ -9,6 +9,7 @@ from fsra.data.sniff.sheet import read_sheet
 from fsra.market.coverage import daily_articles, naming, share
 from fsra.protocol import RELEASED
 from fsra.report import names, printed
+from fsra.report.exhibit import study_table
 from fsra.report.printed import Row, where
 from fsra.report.table import Table
 from fsra.run.metrics import total_return
@@ -20,10 +21,17 @@ _PRINTED = {"fsra": [("fsra", 2)], "cryptotrade": [("cryptotrade", 1), ("fsra", 
 
 
 def splits_tables(study: Study) -> list[Table]:
-    """The study's windows, once for each printed table of them."""
+    """Tabulate a study's windows, beside the printed ones if it is a paper's.
+
+    Args:
+        study: From `load_study`, or `lab.study`.
+
+    Returns:
+        A table for each printed table of these windows, or else just one. Trends are in percent.
+    """
     if study.paper not in _PRINTED:
         records = [_split(study, s, n) for s, a in study.assets.items() for n in a.windows]
-        return [Table.plain(f"{study.name}_splits", names.titled("Windows", study), records)]
+        return [study_table(study, "splits", "Windows", records)]
     note = (
         "Trend, recomputed, runs from the start day's open to the end day's open, as the backtests "
         "do; after costs, it is buying and holding. A printed price is traced to the price in the "
@@ -104,7 +112,14 @@ def _origin(
 
 
 def news_table(study: Study) -> Table:
-    """How many decisions have news, and how much of an asset's news names it or another asset."""
+    """Count each window's news, and how much of it names its own asset or another.
+
+    Args:
+        study: From `load_study`, or `lab.study`.
+
+    Returns:
+        A row for each asset and window. Shares are in percent.
+    """
     records = []
     for symbol, asset in study.assets.items():
         market = study.market(symbol)
@@ -115,16 +130,13 @@ def news_table(study: Study) -> Table:
             texts = [f"{article.title} {article.body}" for article in articles]
             titles = [article.title or article.body for article in articles]
             record = {
-                "data": names.data_label(study),
                 "asset": symbol,
                 "split": name,
                 "days": len(daily),
-            }
-            record |= {
                 "days_without_news": daily.count([]),
                 "articles_a_day": len(articles) / len(daily),
+                "articles_naming_it": share(texts, naming(symbol, asset.name)),
             }
-            record["articles_naming_it"] = share(texts, naming(symbol, asset.name))
             for other in study.assets.values():
                 pattern = naming(other.symbol, other.name)
                 record[f"titles_naming_{other.symbol}"] = share(titles, pattern)
@@ -133,5 +145,5 @@ def news_table(study: Study) -> Table:
         "Shares are percentages of each day's distinct articles. A text names an asset if it has "
         "its name or its symbol as a word."
     )
-    title = names.titled(f"News coverage and relevance: {study.title}", study)
-    return Table.plain(f"{study.name}_news", title, records, [note])
+    title = f"News coverage and relevance: {study.title}"
+    return study_table(study, "news", title, records, [note])

@@ -12,7 +12,15 @@ from fsra.report.table import Table
 
 
 def graph_plot(agents: Mapping[str, Agent], name: str = "graph") -> Plot:
-    """Each agent's roles under its title. A role that never reaches the trader is dashed."""
+    """Draw agents as graphs. A role that never reaches the trader is dashed.
+
+    Args:
+        agents: Each agent by the title to draw it under.
+        name: The stem of the figure's files.
+
+    Returns:
+        One panel for each agent.
+    """
     with canvas("", 3.1 * len(agents)) as figure:
         for (title, agent), (axes,) in zip(
             agents.items(), figure.subplots(len(agents), squeeze=False), strict=True
@@ -32,10 +40,8 @@ def _places(agent: Agent) -> dict[str, tuple[float, float]]:
         wanted = {r: sum(places[n][1] for n in inputs[r]) / max(1, len(inputs[r])) for r in level}
         ceiling = 0.0
         for role in sorted(level, key=wanted.__getitem__, reverse=True):
-            places[role] = (
-                column,
-                min(wanted[role] + 0.45 * (list(wanted.values()).count(wanted[role]) - 1), ceiling),
-            )
+            rivals = list(wanted.values()).count(wanted[role]) - 1  # they spread around that height
+            places[role] = (column, min(wanted[role] + 0.45 * rivals, ceiling))
             ceiling = places[role][1] - 0.9
     return places
 
@@ -45,9 +51,9 @@ def _draw(axes: Any, agent: Agent) -> None:
     alive = agent.upstream(agent.trader.name) | {agent.trader.name}
     boxes = {}
     for name, place in places.items():
-        colour = (
-            COLOURS[1] if name == agent.trader.name else COLOURS[0] if name in roles else "#777777"
-        )
+        colour = COLOURS[0] if name in roles else "#777777"
+        if name == agent.trader.name:
+            colour = COLOURS[1]
         box = {"boxstyle": "round,pad=0.45", "facecolor": "white", "edgecolor": colour}
         box["linestyle"] = "-" if name in alive else "--"
         ink = "black" if name in alive else "#999999"
@@ -58,7 +64,11 @@ def _draw(axes: Any, agent: Agent) -> None:
         for source in role.inputs:
             (x0, y0), (x1, y1) = places[source], places[role.name]
             # An arrow that skips a column bends around it.
-            bend = 0 if x1 - x0 == 1 else 0.22 if y0 < y1 - 1 else -0.22 if y0 > y1 + 0.5 else 0
+            bend = 0.0
+            if x1 - x0 > 1 and y0 < y1 - 1:
+                bend = 0.22
+            elif x1 - x0 > 1 and y0 > y1 + 0.5:
+                bend = -0.22
             arrow = {
                 "arrowstyle": "-|>",
                 "color": "#444444" if role.name in alive else "#BBBBBB",
@@ -73,7 +83,14 @@ def _draw(axes: Any, agent: Agent) -> None:
 
 
 def removals_table(agent: str) -> Table:
-    """What each ablation takes from the trader, under each wiring."""
+    """Work out from an agent's graph what each of its ablations takes from the trader.
+
+    Args:
+        agent: "fs_reasoning" or "cryptotrade".
+
+    Returns:
+        A row for each ablation under each wiring, with whether it can change a decision at all.
+    """
     records = []
     for variant in VARIANTS[agent]:
         for protocol in ("described", "released"):
@@ -102,6 +119,8 @@ def removals_table(agent: str) -> Table:
 
 
 def networks_table() -> Table:
+    """The size of each forecaster's network, with how they are trained."""
+
     def listing(settings: Mapping[str, Any]) -> str:
         return ", ".join(f"{name} {value}" for name, value in settings.items())
 

@@ -8,7 +8,7 @@ from typing import Any
 from fsra.agents.memory.layers import LAYERS, REFLECTION, Item, Recall
 from fsra.agents.news import clip
 from fsra.errors import InputError
-from fsra.report import names
+from fsra.report.exhibit import study_table
 from fsra.report.table import Cell, Table, as_text
 from fsra.run import Missing, Run
 from fsra.run.results import Results
@@ -33,14 +33,21 @@ def _described(item: Item, recall: Recall, show_inputs: bool) -> dict[str, Any]:
 def memory_table(
     run: Run | Missing, day: date | str | int = -1, show_inputs: bool | None = None
 ) -> Table | Missing:
-    """What was retrieved on a day, layer by layer. The records have all that was held.
+    """Show what the memory agent retrieved on one day, layer by layer.
 
-    Third-party articles and filings are hidden unless `show_inputs` is true.
+    Args:
+        run: A run of the agent "investorbench".
+        day: A date, or a position in the window. The default is the last decision.
+        show_inputs: Whether to show third-party articles and filings. The default hides them.
+
+    Returns:
+        A table whose records hold all that was in the memory, or `run` if it is not recorded.
     """
     if isinstance(run, Missing):
         return run
     n = run.position_of(day)
-    recall, shown = run.decisions[n].recall, run.synthetic if show_inputs is None else show_inputs
+    recall = run.decisions[n].recall
+    shown = run.synthetic if show_inputs is None else show_inputs
     if recall is None:
         raise InputError(f"{run.labels} has no memory. Give a run of the agent investorbench.")
     records = [_described(item, recall, shown) for item in recall.held.items]
@@ -51,7 +58,9 @@ def memory_table(
         title = layer.replace("_", " ").capitalize()
         rows.append(f"{title}: {len(held)} held, {len(chosen)} retrieved")
         rows += [[Cell(as_text(record[key])) for key in _SHOWN] for record in chosen]
-    caption = f"Memory on {run.entries[n].day}: {run.labels}" + ", synthetic data" * run.synthetic
+    caption = f"Memory on {run.entries[n].day}: {run.labels}"
+    if run.synthetic:
+        caption += ", synthetic data"
     note = "Score is similarity + importance / 100 + recency. Feedback is rewards less penalties."
     columns = [("", key.capitalize()) for key in _SHOWN]
     return Table(f"{run.labels.study}_memory", caption, records, columns, rows, [note])
@@ -83,16 +92,22 @@ def _activity(run: Run) -> Counter[str]:
 
 
 def memory_activity_table(results: Results, study: Study) -> Table:
-    """How often each part of the memory acted, in each run of the memory agent."""
+    """Count how often each part of the memory acted.
+
+    Args:
+        results: Runs of other agents than "investorbench" are passed over.
+        study: The study that they were run in.
+
+    Returns:
+        A row for each run: its citations, rewards, promotions and what it forgot.
+    """
     records = [
         {
-            "data": names.data_label(study),
             **{key: getattr(run.labels, key) for key in ("asset", "regime", "variant", "model")},
             **_activity(run),
         }
         for run in results.runs
         if run.decisions[0].recall
     ]
-    nothing = [{"data": names.data_label(study), "runs": "none is recorded"}]
-    title = names.titled("What the memory did, in the warm-up and the test", study)
-    return Table.plain(f"{study.name}_memory_activity", title, records or nothing)
+    title = "What the memory did, in the warm-up and the test"
+    return study_table(study, "memory_activity", title, records or [{"runs": "none is recorded"}])

@@ -56,6 +56,13 @@ def canvas(title: str, height: float, width: float = 7.2) -> Iterator[Figure]:
 
 @dataclass(frozen=True, repr=False)
 class Plot:
+    """A figure that shows itself in Jupyter, and saves itself as PNG and PDF.
+
+    Args:
+        name: The stem of its files.
+        figure: The matplotlib figure, which you may change before it is saved.
+    """
+
     name: str
     figure: Figure
 
@@ -73,7 +80,9 @@ class Plot:
         return {name: values for name, values in drawn.items() if name}
 
     def _render(self, kind: str, dpi: int) -> bytes:
-        out, figure, engine = io.BytesIO(), self.figure, self.figure.get_layout_engine()
+        out = io.BytesIO()
+        figure = self.figure
+        engine = figure.get_layout_engine()
         stamps = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
         with _styled():
             if not figure.stale:  # laying it out again would double the time

@@ -58,7 +58,15 @@ def _cells(record: dict[str, Any]) -> list[Cell]:
 
 
 def investorbench_table(results: Results, study: Study) -> Table:
-    """A section for each asset and window."""
+    """Show long, flat or short strategies under InvestorBench's metrics and under ours.
+
+    Args:
+        results: From `Lab.run`.
+        study: The study that they were run in.
+
+    Returns:
+        A section for each asset and window. Its metrics leave fees out, and ours charge them.
+    """
     records, rows = [], list[Any]()
     for asset, regime in dict.fromkeys((i.labels.asset, i.labels.regime) for i in results):
         own = results.select(asset=asset, regime=regime)

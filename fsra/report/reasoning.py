@@ -7,6 +7,7 @@ from typing import Any
 
 from fsra.agents.weights import parse_weights
 from fsra.report import names
+from fsra.report.exhibit import study_table
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.results import NOT_RECORDED, cutoff_flag, model_notes
 from fsra.report.table import Table
@@ -24,7 +25,12 @@ def _fact_weights(run: Run) -> list[float]:
 
 
 class SideBySide:
-    """The first day's trace of several runs, in columns."""
+    """The first day's trace of several runs, in columns.
+
+    Args:
+        results: The runs. Only the first repeat of each is shown.
+        show_inputs: Whether to show third-party prices, statistics and articles.
+    """
 
     def __init__(self, results: Results, show_inputs: bool | None = None) -> None:
         self._traces = [item.trace(0, show_inputs) for item in results.select(repeat=0)]
@@ -43,7 +49,15 @@ class SideBySide:
 
 
 def case_table(results: Results, study: Study) -> Table:
-    """Each model's action on the case's day, with and without the split, and what followed."""
+    """Show each model's action on the case's day, with and without the split.
+
+    Args:
+        results: Runs of "news_only" and "news_split" in the window "reasoning".
+        study: The study that they were run in.
+
+    Returns:
+        A row for each run, with a note of how the price then moved.
+    """
     case = study.case("reasoning")
     market = study.market(case.asset)
     today, *later = market.prices[market.index(case.day) :][:91]
@@ -79,33 +93,48 @@ def case_table(results: Results, study: Study) -> Table:
     )
 
 
+def _weights_record(results: Results) -> dict[str, Any]:
+    weights = [weight for run in results.runs for weight in _fact_weights(run)]
+    note = "" if results.runs else NOT_RECORDED
+    if any(run.settings["form"] == "outlook" for run in results.runs):
+        note = "the outlook form gives no weights"
+    return {
+        "runs": len(results.runs),
+        "runs_not_recorded": len(results.missing),
+        "decisions": sum(len(run.decisions) for run in results.runs),
+        "with_weights": len(weights),
+        "fact_weight": fmean(weights) if weights else None,
+        "subjectivity_weight": 1 - fmean(weights) if weights else None,
+        "lowest": min(weights, default=None),
+        "highest": max(weights, default=None),
+        "note": note,
+    }
+
+
 def weights_table(results: Results, study: Study) -> Table:
-    """The mean stated weight of facts, by model and regime, over all assets."""
-    records = []
-    for model, regime in dict.fromkeys((i.labels.model, i.labels.regime) for i in results):
-        own = results.select(model=model, regime=regime)
-        weights = [weight for run in own.runs for weight in _fact_weights(run)]
-        outlook = any(run.manifest["settings"]["form"] == "outlook" for run in own.runs)
-        note = "the outlook form gives no weights" if outlook else "" if own.runs else NOT_RECORDED
-        records.append(
-            {
-                "data": names.data_label(study),
-                "model": model,
-                "regime": regime,
-                "runs": len(own.runs),
-                "runs_not_recorded": len(own.missing),
-                "decisions": sum(len(run.decisions) for run in own.runs),
-                "with_weights": len(weights),
-                "fact_weight": fmean(weights) if weights else None,
-                "subjectivity_weight": 1 - fmean(weights) if weights else None,
-                "note": note,
-            }
-        )
-    title = names.titled("Stated weights of facts and opinions", study)
-    return Table.plain(f"{study.name}_weights", title, records, model_notes(results.runs))
+    """Average the weight that traders say they gave to facts, over all assets.
+
+    Args:
+        results: Runs of an agent that states its weights, such as "fs_reasoning".
+        study: The study that they were run in.
+
+    Returns:
+        A row for each model and regime, with the mean weight from 0 to 1 and its range over days.
+    """
+    records = [
+        {
+            "model": model,
+            "regime": regime,
+            **_weights_record(results.select(model=model, regime=regime)),
+        }
+        for model, regime in dict.fromkeys((i.labels.model, i.labels.regime) for i in results)
+    ]
+    title = "Stated weights of facts and opinions"
+    return study_table(study, "weights", title, records, runs=results.runs)
 
 
 def weights_plot(table: Table) -> Plot:
+    """Draw a `weights_table`: each model's mean weight of facts by regime, with its range."""
     records: Sequence[Any] = table.records
     models = list(dict.fromkeys(record["model"] for record in records))
     regimes = list(dict.fromkeys(record["regime"] for record in records))
@@ -116,6 +145,8 @@ def weights_plot(table: Table) -> Plot:
             places = [models.index(r["model"]) + 0.12 * (n - (len(regimes) - 1) / 2) for r in given]
             style = {"color": COLOURS[n % len(COLOURS)], "label": regime, "gid": regime}
             axes.plot(places, [r["fact_weight"] for r in given], "os^D"[n % 4], **style)
+            lowest, highest = ([r[end] for r in given] for end in ("lowest", "highest"))
+            axes.vlines(places, lowest, highest, color=style["color"], linewidth=0.7)
         for place, model in enumerate(models):
             own = [record for record in records if record["model"] == model]
             if not any(record["with_weights"] for record in own):
@@ -124,7 +155,9 @@ def weights_plot(table: Table) -> Plot:
                     place, 0.6, reason.replace(" gives", "\ngives"), ha="center", color="#666666"
                 )
         axes.axhline(0.5, color="black", linewidth=0.6)
-        axes.set(xlim=(-0.5, len(models) - 0.5), ylim=(0, 1), ylabel="Mean weight of facts")
+        axes.set(
+            xlim=(-0.5, len(models) - 0.5), ylim=(0, 1), ylabel="Weight of facts: mean and range"
+        )
         axes.set_xticks(range(len(models)), models)
         figure.legend(loc="outside right upper")
     return Plot(table.name, figure)

@@ -11,6 +11,7 @@ from typing import Any
 
 from fsra.baselines.forecasters import NETWORKS
 from fsra.report import names, printed
+from fsra.report.exhibit import model_notes
 from fsra.report.printed import KINDS, PAPERS, Row, where
 from fsra.report.table import Cell, NoNumber, Table
 from fsra.run import NOT_RECORDED, Missing, Run
@@ -109,15 +110,6 @@ def results_table(results: Results, study: Study, asset: str, kind: str = "main"
     return Table(name, names.titled(title, study), records, layout.columns(), rows, notes)
 
 
-def model_notes(runs: Sequence[Run]) -> list[str]:
-    models = {call.request.model.name: call.request.model for run in runs for call in run.calls}
-    notes = [f"{name} is {model.note}." for name, model in models.items() if model.note]
-    notes += dict.fromkeys(run.cutoff_warning for run in runs if run.cutoff_warning)
-    if withheld := sum(run.metrics["withheld"] for run in runs):
-        notes.append(f"{withheld} replies were empty, refused or filtered.")
-    return notes
-
-
 def _block(record: Row) -> str:
     return str(record["protocol"] or "printed")
 
@@ -130,11 +122,12 @@ class _Layout:
     _command: str = ""
 
     def _fields(self) -> list[tuple[str, str]]:
+        """Each column of numbers: its block, such as "printed", and its measure."""
         fields = []
-        for block in sorted(
-            {*map(_block, self.records)}, key=[*_BLOCKS, *map(_block, self.records)].index
-        ):
+        for block in dict.fromkeys([*_BLOCKS, *map(_block, self.records)]):
             own = [record for record in self.records if _block(record) == block]
+            if not own:
+                continue
             shown = ["total_return", *([] if self.ablation else ["daily_mean"]), "sharpe"]
             if any(record["source"] == "recorded" or record.get("unreadable") for record in own):
                 shown += ["actions", *(["days_changed"] if self.ablation else [])]
@@ -171,11 +164,9 @@ class _Layout:
             for value, group in zip(values, groups, strict=True)
         ]
         top = sorted({value for value in ranked if not math.isnan(value)}, reverse=True)
-        marks = (
-            dict(zip(top, ("best", "second"), strict=False))
-            if name in PRINTED and len(top) > 1
-            else {}
-        )
+        marks = {}
+        if name in PRINTED and len(top) > 1:
+            marks = {top[0]: "best", top[1]: "second"}
         return [
             Cell(
                 _text(group, name),

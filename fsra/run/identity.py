@@ -4,27 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from fsra.files import digest
 from fsra.market.controls import CONTROLS
-
-FULL = "full"  # the variant of an agent that nothing was taken from
-
-
-class Spec(NamedTuple):
-    """A strategy's name with its variant, written as in "fs_reasoning:no_reflection"."""
-
-    name: str
-    variant: str = ""
-
-    @classmethod
-    def parse(cls, text: str) -> Spec:
-        name, _, variant = text.partition(":")
-        return cls(name, variant)
-
-    def __str__(self) -> str:
-        return self.name if self.variant in ("", FULL) else f"{self.name}:{self.variant}"
+from fsra.protocol import FULL, Spec
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fsra.agents import inputs, news, templates
+from fsra.agents import forms, inputs, news, templates
 from fsra.agents.memory.layers import LAYERS, LONG, MID, REFLECTION, SHORT, Item, Rules
-from fsra.errors import InputError
 from fsra.llm.profile import NEWEST_CONVENTIONS, Model
 from fsra.llm.request import Reply
 from fsra.market import View
@@ -29,22 +28,25 @@ SHORT_RATIONALE, FEW_CITED = 160, 3
 
 @dataclass(frozen=True)
 class MemoryAgent:
+    """InvestorBench's agent: one deciding model with a layered memory. It is long, flat or short.
+
+    Args:
+        name: Its name in tables.
+        rules: How memories are ranked, fade and are rewarded.
+        variant: "full", or the name of an ablation.
+        released_inputs: Whether it has the released prompt, and goes flat on an unreadable reply.
+        prompts: A folder of templates to use in place of the kit's.
+    """
+
     name: str = "investorbench"
     rules: Rules = field(default_factory=Rules)
     variant: str = "full"
-    released_inputs: bool = False  # the released prompt, and an unreadable reply goes flat
+    released_inputs: bool = False
     prompts: str | Path | None = None
 
     def _template(self, name: str, *slots: str) -> str:
         text = templates.read(name, self.prompts)
-        if unfilled := sorted(
-            templates.slots(text) - {*slots, "asset", "kind", "date", "currency"}
-        ):
-            raise InputError(
-                f"{name}.txt has the slot {{{unfilled[0]}}}, which nothing fills. Remove it."
-            )
-        if unused := sorted({*slots} - templates.slots(text)):
-            raise InputError(f"{name}.txt never uses its input {{{unused[0]}}}. Add that slot.")
+        templates.check_slots(name, text, slots)
         return text
 
     @cached_property
@@ -60,6 +62,7 @@ class MemoryAgent:
         }
 
     def with_rules(self, variant: str, **changes: Any) -> MemoryAgent:
+        """An ablation named `variant`, with other values for fields of `Rules`."""
         return replace(self, rules=replace(self.rules, **changes), variant=variant)
 
     def perceive(
@@ -77,7 +80,8 @@ class MemoryAgent:
 
     def notes(self, retrieved: Sequence[Item], model: Model) -> dict[str, str]:
         """Each layer's items as text. News, deeper layers and reflections each have a budget."""
-        room, lines = news.budget(model, parts=3), dict[str, list[str]]()
+        room = news.budget(model, parts=3)
+        lines: dict[str, list[str]] = {}
         for layers, total in (
             ([SHORT], room),
             ([MID, LONG], room),
@@ -111,12 +115,7 @@ def schema(shown: Sequence[int], field: str | None, short: bool) -> dict[str, An
         fields.get("cited", {}).update(minItems=1, maxItems=FEW_CITED)
     if field:
         fields[field] = {"type": "string", "enum": list(POSITIONS[field])}
-    return {
-        "type": "object",
-        "properties": fields,
-        "required": list(fields),
-        "additionalProperties": False,
-    }
+    return forms.strict_object(fields)
 
 
 class Answer(NamedTuple):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from fsra.agents import inputs, news, templates
@@ -15,13 +15,12 @@ from fsra.agents.memory.layers import (
     MID,
     REFLECTION,
     SHORT,
-    Item,
     Memory,
     Recall,
 )
 from fsra.agents.playing import Then, conventions_of, decide_now, no_reply
 from fsra.agents.runner import Call
-from fsra.errors import InputError
+from fsra.errors import InputError, NotRecorded
 from fsra.files import digest
 from fsra.llm.client import Batch, Client
 from fsra.llm.profile import Model, load_model
@@ -30,6 +29,7 @@ from fsra.llm.similarity import Similarities, embedder_of
 from fsra.market import Decision, Market, View, Window
 
 ROLE = "trade"
+_Asking = Generator[Request, Reply | None, Decision]
 
 
 class WarmUp(NamedTuple):
@@ -40,11 +40,12 @@ class WarmUp(NamedTuple):
 
     @classmethod
     def of(cls, market: Market, window: Window, shown: Market | None = None) -> WarmUp:
-        prices, shown = market.prices, shown or market
-        span = enumerate(market.span(market.window(*window)))
-        return cls(
-            window, [(View(shown, i, elapsed=n), prices[i + 1] / prices[i]) for n, i in span]
-        )
+        prices = market.prices
+        lessons = [
+            (View(shown or market, i, elapsed=elapsed), prices[i + 1] / prices[i])
+            for elapsed, i in enumerate(market.span(market.window(*window)))
+        ]
+        return cls(window, lessons)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,127 +120,133 @@ class MemoryTrader:
 
 
 class Career:
-    """One run's steps. Each waits for the one before, since that changes the memory."""
+    """One run's steps. Each waits for the one before, since that changes the memory.
+
+    A day is a generator that yields each request and is sent its reply.
+    """
 
     def __init__(self, trader: MemoryTrader, batch: Batch, days: int) -> None:
-        self._trader, self._batch, self._left = trader, batch, trader.expected_calls(days)
+        self._trader = trader
+        self._batch = batch
+        self._calls_left = trader.expected_calls(days)
         self._embedder = embedder_of(trader.model)
         self._similarities = Similarities(batch, self._embedder)
         self.records = self._similarities.used
         self.lack = ""
 
     def decide(self, view: View, then: Then) -> None:
+        self._advance(self._day(view), then, None)
+
+    def _advance(self, day: _Asking, then: Then, reply: Reply | None) -> None:
+        try:
+            request = day.send(reply)
+        except StopIteration as finished:
+            then(finished.value)
+        except NotRecorded as lack:
+            self.lack = str(lack)
+        else:
+            self._calls_left -= 1
+            self._batch.ask(request, partial(self._advance, day, then), -self._calls_left)
+
+    def _day(self, view: View) -> _Asking:
         if earlier := view.steps(1):
-            self._step(view, earlier[0].decision.recall.after, None, then)
-            return
-        warm_up, learnt = self._trader.warm_up, list[Decision]()
+            return (yield from self._step(view, earlier[0].decision.recall.after))
+        memory = Memory(self._trader.agent.rules)
+        lessons = []
+        for shown, ratio in self._lessons_before(view):
+            move = ratio - 1 if memory.rules.corrected_label else 1 - ratio
+            lessons.append((yield from self._step(shown, memory, move)))
+            memory = lessons[-1].recall.after
+        first = yield from self._step(view, memory.new_phase())
+        return replace(first, warm_up=tuple(lessons))
+
+    def _lessons_before(self, view: View) -> Sequence[tuple[View, float]]:
+        warm_up = self._trader.warm_up
         if warm_up and warm_up.lessons[-1][0].day >= view.day:
             raise InputError(
                 f"The warm-up shows prices up to {warm_up.window.end}, which is after the first "
                 f"decision on {view.day}. End the validation window earlier."
             )
-        lessons = warm_up.lessons if warm_up else ()
+        return warm_up.lessons if warm_up else ()
 
-        def learn(decision: Decision | None = None) -> None:
-            learnt.extend([decision] if decision else [])
-            memory = decision.recall.after if decision else Memory(self._trader.agent.rules)
-            if len(learnt) == len(lessons):
-                first = memory.new_phase()
-                self._step(view, first, None, lambda d: then(replace(d, warm_up=tuple(learnt))))
-            else:
-                day, ratio = lessons[len(learnt)]
-                move = ratio - 1 if memory.rules.corrected_label else 1 - ratio
-                self._step(day, memory, move, learn)
+    def _step(self, view: View, memory: Memory, move: float | None = None) -> _Asking:
+        """Perceive, retrieve, ask and learn. Only a warm-up day is told the next `move`."""
+        agent, model = self._trader.agent, self._trader.decider
+        held = self._informed(view, memory)
+        retrieved = held.retrieve()
+        shown = [item.id for item in retrieved]
 
-        learn()
+        role = ROLE if move is None else "warm_up"
+        seen = {**agent.notes(retrieved, model), **agent.perceive(view, move, model.follows)}
+        reads = tuple(name for name, text in seen.items() if text)
+        template = templates.drop(agent.texts[role], seen.keys() - reads)
+        values = {**self._context(view), **seen, "answer": agent.texts[self._trader.answer_field]}
+        request = self._request(templates.fill(template, values), shown, decides=move is None)
+        reply = yield request
+        if reply is None:
+            raise NotRecorded(no_reply(model, role, view))
+
+        answer = read_answer(reply, shown, model.follows)
+        if self._batch.dry_run and not answer.rationale:  # filler sizes the later prompts
+            answer = Answer(reply.text)
+        after = self._reflected(view, held, answer.rationale)
+        position = answer.position if move is None else float((move > 0) - (move < 0))
+        evidence = [i.id for i in retrieved if i.id in answer.cited and i.layer != REFLECTION]
+        evidence += range(held.next_id, after.next_id)  # the new reflection, if it was kept
+        after = after.trading(view.price, position or 0.0, evidence)
+        return Decision(
+            position,
+            calls={role: Call(role, reads, template, values, request, reply)},
+            target=position is not None or agent.released_inputs,
+            recall=Recall(held, retrieved, answer.cited, after),
+        )
+
+    def _request(self, prompt: str, shown: Sequence[int], decides: bool) -> Request:
+        trader, model = self._trader, self._trader.decider
+        form = None
+        if model.form != "text":
+            asked = trader.answer_field if decides else None
+            form = schema(shown, asked, short=model.form == "outlook")
+        return Request(model, prompt, trader.max_tokens, form, trader.repeat)
 
     def _context(self, view: View) -> dict[str, str]:
         return inputs.context(view, self._trader.model.follows)
 
-    def _compare(self, view: View, text: str, others: Sequence[str]) -> list[float] | None:
-        values = self._similarities.between(text, others)
-        if values is None:
-            self.lack = f"No similarities of {self._embedder.name} are recorded for {view.day}."
-        return values
-
     def _query(self, view: View) -> str:
         return templates.fill(self._trader.agent.texts["query"], self._context(view))
 
-    def _informed(self, view: View, memory: Memory) -> Memory | None:
+    def _compare(self, view: View, text: str, others: Sequence[str]) -> list[float]:
+        values = self._similarities.between(text, others)
+        if values is None:
+            raise NotRecorded(
+                f"No similarities of {self._embedder.name} are recorded for {view.day}."
+            )
+        return values
+
+    def _informed(self, view: View, memory: Memory) -> Memory:
         """The memory with today's news, and with any filing that it does not hold yet."""
-        rules, memory = memory.rules, memory.on(view.day)
+        memory = memory.on(view.day)
         articles = {"\n".join(filter(None, (a.title, a.body))): a.sentiment for a in view.news}
         fresh = [(view.day, "news", text, SHORT, tone) for text, tone in articles.items() if text]
         held = {(item.day, item.text) for item in memory.items if item.kind == "filing"}
-        for period, layer in (("quarterly", MID), ("annual", LONG)) if rules.filings else ():
-            filed = (f for f in view.filings(rules.span(layer)) if f.period == period)
+        if memory.rules.filings:
             fresh += [
-                (f.day, "filing", f.text, layer, "") for f in filed if (f.day, f.text) not in held
+                (filing.day, "filing", filing.text, layer, "")
+                for period, layer in (("quarterly", MID), ("annual", LONG))
+                for filing in view.filings(memory.rules.span(layer))
+                if filing.period == period and (filing.day, filing.text) not in held
             ]
-        values = self._compare(view, self._query(view), [entry[2] for entry in fresh])
-        if values is None:
-            return None
+        values = self._compare(view, self._query(view), [text for _, _, text, _, _ in fresh])
         for (day, kind, text, layer, tone), value in zip(fresh, values, strict=True):
             memory = memory.storing(day, kind, text, layer, value, tone)
         return memory
 
-    def _reflected(self, view: View, memory: Memory, rationale: str) -> Memory | None:
+    def _reflected(self, view: View, memory: Memory, rationale: str) -> Memory:
+        """The memory with today's rationale, unless that repeats an earlier one."""
         if not (rationale and memory.rules.remembers):
             return memory
         earlier = [item.text for item in memory.layer(REFLECTION)]
-        values = self._compare(view, rationale, [self._query(view), *earlier])
-        if values is None:
-            return None
-        if max(values[1:], default=0) >= DUPLICATE:
+        relevance, *likeness = self._compare(view, rationale, [self._query(view), *earlier])
+        if max(likeness, default=0) >= DUPLICATE:
             return memory
-        return memory.storing(view.day, "reflection", rationale, REFLECTION, values[0])
-
-    def _ask(
-        self,
-        view: View,
-        retrieved: Sequence[Item],
-        move: float | None,
-        then: Callable[[Call, Answer], None],
-    ) -> None:
-        trader, agent, model = self._trader, self._trader.agent, self._trader.decider
-        role, asked = (ROLE, trader.answer_field) if move is None else ("warm_up", None)
-        seen = {**agent.notes(retrieved, model), **agent.perceive(view, move, model.follows)}
-        template = templates.drop(agent.texts[role], [name for name in seen if not seen[name]])
-        values = {**self._context(view), **seen, "answer": agent.texts[trader.answer_field]}
-        shown = [item.id for item in retrieved]
-        form = None if model.form == "text" else schema(shown, asked, model.form == "outlook")
-        prompt = templates.fill(template, values)
-        request = Request(model, prompt, trader.max_tokens, form, trader.repeat)
-
-        def receive(reply: Reply | None) -> None:
-            if reply is None:
-                self.lack = no_reply(model, role, view)
-                return
-            answer = read_answer(reply, shown, model.follows)
-            reads = tuple(name for name in seen if seen[name])
-            if self._batch.dry_run and not answer.rationale:  # filler sizes the later prompts
-                answer = Answer(reply.text)
-            then(Call(role, reads, template, values, request, reply), answer)
-
-        self._left -= 1
-        self._batch.ask(request, receive, -self._left)
-
-    def _step(self, view: View, memory: Memory, move: float | None, then: Then) -> None:
-        held = self._informed(view, memory)
-        if held is None:
-            return
-        retrieved = held.retrieve()
-
-        def learn(call: Call, answer: Answer) -> None:
-            after = self._reflected(view, held, answer.rationale)
-            if after is None:
-                return
-            position = answer.position if move is None else float((move > 0) - (move < 0))
-            evidence = [i.id for i in retrieved if i.id in answer.cited and i.layer != REFLECTION]
-            evidence += range(held.next_id, after.next_id)  # the new reflection, if it was kept
-            after = after.trading(view.price, position or 0.0, evidence)
-            target = position is not None or self._trader.agent.released_inputs
-            recall = Recall(held, retrieved, answer.cited, after)
-            then(Decision(position, {call.role: call}, target, recall))
-
-        self._ask(view, retrieved, move, learn)
+        return memory.storing(view.day, "reflection", rationale, REFLECTION, relevance)
