@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fsra.evidence.preference import LEAST_RIGHT, Preference
-from fsra.lab import Lab
+from fsra.lab import Lab, listed
 from fsra.lab.lab import ModelLike
 from fsra.lab.probing import Unrecorded, answers_of
-from fsra.llm.profile import REFERENCE_MODEL
+from fsra.llm.profile import REFERENCE_MODEL, Model, load_model
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.table import Table
 from fsra.run import NOT_RECORDED
@@ -84,13 +84,19 @@ class Probe:
         return "\n\n".join(self.sentences)
 
 
-def probe(models: Lab | ModelLike | Sequence[ModelLike] = REFERENCE_MODEL, **options: Any) -> Probe:
+def probe(
+    models: Lab | ModelLike | Sequence[ModelLike] = REFERENCE_MODEL,
+    *,
+    also_in: Sequence[str] = (),
+    **options: Any,
+) -> Probe:
     """Ask whether a model can trade at all, and whether it follows facts or opinions.
 
     It takes 192 short calls for each model, on invented reports, and needs no data.
 
     Args:
         models: One or several profile names, .toml files or model names. Or a `Lab`.
+        also_in: Forms to try beside each profile's own, such as `["outlook"]`.
         **options: Arguments of `Lab`, such as `max_cost=0.5`, `base_url=...` or `form="json"`.
             With none that makes it live, recorded answers are replayed.
 
@@ -99,13 +105,21 @@ def probe(models: Lab | ModelLike | Sequence[ModelLike] = REFERENCE_MODEL, **opt
     """
     lab = models if isinstance(models, Lab) else Lab(models=models, **options)
     found = Probe([])
-    for model in lab.models:
+    for model in _in_forms(lab.models, listed(also_in)):
         answers = answers_of(model, lab)
         if isinstance(answers, Unrecorded):
             found += Probe([], [answers])
         else:
             found += Probe([Preference.of(model.label, answers)])
     return found
+
+
+def _in_forms(models: Sequence[Model], also_in: Sequence[str]) -> list[Model]:
+    return [
+        load_model(model, form=form)
+        for model in models
+        for form in dict.fromkeys([*also_in, model.form])
+    ]
 
 
 def _record(own: Preference) -> dict[str, Any]:
