@@ -13,6 +13,7 @@ MOVED = {
     "fsra.data.headings": "fsra.data.sniff.headings",
     "fsra.data.records": "fsra.data.sniff.records",
     "fsra.data.sheet": "fsra.data.sniff.sheet",
+    "fsra.data.sources": "fsra.data.sniff.sources",
     "fsra.evidence.paths": "fsra.simulator.paths",
     "fsra.experiment": "fsra.lab.experiment",
     "fsra.forecasting": "fsra.lab.forecasting",

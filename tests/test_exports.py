@@ -18,12 +18,13 @@ from fsra.data import limits
 from fsra.data.news import read_filings, read_news
 from fsra.data.prices import read_prices
 from fsra.data.sniff import cells
-from fsra.data.sources import cell_text
+from fsra.data.sniff.sources import cell_text
 from fsra.data.statistics import read_statistics
 from fsra.errors import DataWarning, InputError
 
 PRICES = FIXTURES / "prices"
 YAHOO = (PRICES / "yahoo.csv").read_text()
+pytestmark = pytest.mark.filterwarnings("ignore:.*the price jumps")
 MARCH = [date(2024, 3, 1) + timedelta(days=n) for n in range(31)]
 
 
@@ -147,7 +148,8 @@ TWO_TICKERS = "Price,Open,Open\nTicker,BTC-USD,ETH-USD\nDate,,\n2024-03-01,1,5\n
 @pytest.mark.parametrize(
     ("text", "problem", "flags", "gain"),
     [
-        (TWO_TICKERS, "'Open ETH-USD'.*--price-column", ["--price-column", "Open ETH-USD"], 20),
+        (TWO_TICKERS, "BTC-USD, ETH-USD.*--asset", ["--asset", "ETH"], 20),
+        (TWO_TICKERS, "BTC-USD, ETH-USD", ["--price-column", "Open ETH-USD"], 20),
         (
             "date,open\n2024-03-01,1\n2024-03-02,2\n2024-03-02,3",
             "line 4.*line 3.*--keep",

@@ -14,6 +14,7 @@ from fsra.data.sniff import cells
 from fsra.data.statistics import read_statistics
 from fsra.errors import InputError
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*the price jumps")
 YAHOO = (FIXTURES / "prices/yahoo.csv").read_text()
 
 
@@ -52,7 +53,7 @@ def test_a_file_saved_again_gives_the_same_prices(file, text, encoding):
         ),
         ("date,open\n2024-03-01,1\n2024-03-02,abc\n", "line 3: 'abc' is not a number"),
         ("date,open\n2024-03-01,1,000.5\n2024-03-02,2\n", "more cells than the header"),
-        ("date,open\n2024-03-01 00:00,1\n2024-03-01 01:00,2\n", "one row a day"),
+        ("date,open\n2024-03-01 00:00,1\n2024-03-01 01:00,2\n", "fewer than two days"),
         ("date,price\n2024-03-01,1\n2024-03-02,2\n", "--price-at"),
         ("date,open\n01/02/2024,1\n03/04/2024,2\n", "--day-first"),
         ("date;open\n2024-03-01;1,234\n2024-03-02;1,250\n", "--decimal"),

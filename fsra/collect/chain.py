@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fsra.data.statistics import Statistics, statistics_of, statistics_sheet
 from fsra.errors import InputError
-from fsra.market.coverage import base_symbol
+from fsra.market.symbols import base_symbol
 
 # Coin Metrics has dozens of columns. These are the ones like the papers'.
 COIN_METRICS = {

@@ -15,7 +15,7 @@ from fsra.data.market import read_market
 from fsra.errors import InputError, warn
 from fsra.files import read_text, write_text
 from fsra.market import DAY, LONGEST_CLOSURE, Window, as_day
-from fsra.market.coverage import COINS, base_symbol
+from fsra.market.symbols import COINS, base_symbol
 from fsra.report.table import Table
 from fsra.study import VALIDATION
 

@@ -4,43 +4,48 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fsra.data import limits
 from fsra.data.clock import UTC_DAYS, Clock
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.sniff import cells
+from fsra.data.sniff import articles, cells, tickers
+from fsra.data.sniff.articles import Fields, Layout
+from fsra.data.sniff.columns import NO_COLUMNS, Columns
 from fsra.data.sniff.headings import plain
-from fsra.data.sniff.records import csv_records, daily_files, field, json_records
-from fsra.data.sources import Source, open_source
+from fsra.data.sniff.markup import plain_text
+from fsra.data.sniff.records import daily_files, field, json_records, table_records, text_in
+from fsra.data.sniff.sources import Source, open_source
 from fsra.errors import InputError, option, warn
 from fsra.files import read_text
-from fsra.market import Article, Filing
+from fsra.market import UNNAMED, Article, Filing
+from fsra.market.symbols import matching
 
-_TITLES = ("title", "headline", "headlines")
-_BODIES = ("content", "body", "text", "article", "summary", "description", "news", "value")
-_TIMES = (
-    *("publishedat", "published", "publisheddate", "publishedon", "publishedutc", "publishdate"),
-    *("publishtime", "publishedtime", "timepublished", "datepublished", "pubdate", "createdat"),
-    *("timestamp", "datetime", "date", "day", "time", "filed", "filingdate", "index"),
-)
 _PERIODS = {"10q": "quarterly", "quarterly": "quarterly", "10k": "annual", "annual": "annual"}
-_TONE = re.compile(r"\(sentiment: ?(positive|negative|neutral)\)\s*$", re.IGNORECASE)
-_Record = tuple[str, dict[str, Any]]  # its place, and its fields under plain names
+_TONES = ("positive", "negative", "neutral")
+_TONE = re.compile(rf"\(sentiment: ?({'|'.join(_TONES)})\)\s*$", re.IGNORECASE)
 News = Mapping[date, Sequence[Article]]
+
+
+class _Record(NamedTuple):
+    place: str
+    fields: Fields
+    layout: Layout
 
 
 class DailyFiles(Mapping[date, Sequence[Article]]):
     """The papers' news, dated by its files as they did. Each is fetched when it is asked for."""
 
     def __init__(self, names: Mapping[date, str], locate: Callable[[str], Path]) -> None:
-        self.names, self._locate = names, locate
+        self.names = names
+        self._locate = locate
         self._read: dict[date, Sequence[Article]] = {}
 
     def __getitem__(self, day: date) -> Sequence[Article]:
         if day not in self._read:
-            records = _records(self._locate(self.names[day]))
-            self._read[day] = [article for record in records for article in _articles(*record)]
+            records = _records(self._locate(self.names[day]), NO_COLUMNS, "news")
+            items = (item for record in records for item in _items(record))
+            self._read[day] = [article for item in items for article in _articles(item)]
         return self._read[day]
 
     def __iter__(self) -> Iterator[date]:
@@ -50,46 +55,89 @@ class DailyFiles(Mapping[date, Sequence[Article]]):
         return len(self.names)
 
 
-def read_news(source: Source, hints: Hints = NO_HINTS, clock: Clock = UTC_DAYS) -> News:
-    """Articles by the market day on which they became known."""
-    news: dict[date, list[Article]] = {}
-    for day, record in _dated(source, hints, clock):
-        news.setdefault(day, []).extend(_articles(*record))
+def read_news(
+    source: Source,
+    hints: Hints = NO_HINTS,
+    clock: Clock = UTC_DAYS,
+    *,
+    asset: str = UNNAMED,
+    name: str = "",
+) -> News:
+    """Articles by the market day on which they became known, less those of other tickers."""
+    dated = _dated(source, hints, clock, "news")
+    news: dict[date, list[Article]] = {day: [] for day, _ in dated}
+    items = [(day, item) for day, record in dated for item in _items(record)]
+    for day, item in _about(items, asset, name, "news"):
+        news[day] += _articles(item)
     return news
 
 
-def read_filings(source: Source, hints: Hints = NO_HINTS) -> list[Filing]:
+def read_filings(
+    source: Source, hints: Hints = NO_HINTS, *, asset: str = UNNAMED, name: str = ""
+) -> list[Filing]:
     """Records with a `form` and a `text`, or with lists of texts under `10k` and `10q`."""
     filings = []
-    for day, (place, record) in _dated(source, hints, UTC_DAYS):
-        texts = {form: record[form] for form in _PERIODS if isinstance(record.get(form), list)}
-        form = plain(field(record, ("form", "type", "period")))
-        if not texts and form not in _PERIODS:
-            raise InputError(f"{place} has no known form. Give '10-Q' or '10-K' as its 'form'.")
-        for name, own in (texts or {form: [field(record, _BODIES)]}).items():
-            filings += [Filing(day, _PERIODS[name], _text(text, place)) for text in own if text]
+    dated = _dated(source, hints, UTC_DAYS, "filings")
+    for day, (place, fields, layout) in _about(dated, asset, name, "filings"):
+        lists = {plain(key): own for key, own in fields.items() if isinstance(own, list)}
+        texts = {form: lists[form] for form in _PERIODS if form in lists}
+        if not texts:
+            form = plain(field(fields, layout.forms))
+            if form not in _PERIODS:
+                raise InputError(f"{place} has no known form. Give '10-Q' or '10-K' as its 'form'.")
+            if not layout.bodies:
+                raise articles.not_known(f"{place} has no text.", fields, "filings: ")
+            texts = {form: [field(fields, layout.bodies)]}
+        for form, own in texts.items():
+            filings += [Filing(day, _PERIODS[form], _text(text, place)) for text in own if text]
     return sorted(filings, key=lambda filing: filing.day)
 
 
-def _dated(source: Source, hints: Hints, clock: Clock) -> list[tuple[date, _Record]]:
-    if isinstance(source, str | Path) and Path(source).is_dir():
-        dated = []
-        for day, path in daily_files(Path(source), hints):
-            for place, record in _daily_records(path):
-                # An article that was published after its file's day waits until then.
-                readings = (cells.moment(_stamp(record), o, hints.zone) for o in (False, True))
-                own = min(filter(None, readings), key=lambda at: abs(at - day), default=day)
-                dated.append((max(map(clock.published, (day, own))), (place, record)))
-            limits.check(len(dated), "articles", source)
+def _about(
+    dated: Sequence[tuple[date, _Record]], asset: str, name: str, file: str
+) -> Sequence[tuple[date, _Record]]:
+    """The records that are tagged with the asset, and those that are tagged with nothing."""
+    tags = [articles.tickers_in(record.fields, record.layout) for _, record in dated]
+    tagged = {own for own in tags if own}
+    if not tagged:
         return dated
-    records = _records(source)
-    for place, record in records:
-        if not _stamp(record):
-            raise InputError(f"{place} has no date. Give it a 'date' or a 'published_at'.")
-    places = [place for place, _ in records]
-    moments = cells.moments([_stamp(record) for _, record in records], places, hints)
+    every = frozenset.union(*tagged)
+    if asset == UNNAMED and frozenset.intersection(*tagged):
+        return dated
+    wanted = set(matching(every, asset, name))
+    if not wanted:
+        where = dated[0][1].place.rpartition(", ")[0] or dated[0][1].place
+        raise tickers.choice_needed(where, every, asset, f"{file}: ")
+    return [entry for entry, own in zip(dated, tags, strict=True) if not own or own & wanted]
+
+
+def _dated(source: Source, hints: Hints, clock: Clock, file: str) -> list[tuple[date, _Record]]:
+    if isinstance(source, str | Path) and Path(source).is_dir():
+        return _dated_by_files(Path(source), hints, clock, file)
+    records = _records(source, hints.columns_of(file), file)
+    stamps = [articles.stamp_of(record.fields, record.layout) for record in records]
+    for record, stamp in zip(records, stamps, strict=True):
+        if stamp == "":
+            raise articles.not_known(f"{record.place} has no date.", record.fields, f"{file}: ")
+    places = [record.place for record in records]
+    moments = cells.moments(stamps, places, hints)
     _warn_of_no_zone(moments, places)
     return list(zip(map(clock.published, moments), records, strict=True))
+
+
+def _dated_by_files(
+    folder: Path, hints: Hints, clock: Clock, file: str
+) -> list[tuple[date, _Record]]:
+    """An article that was published after its file's day waits until then."""
+    dated = []
+    for day, path in daily_files(folder, hints):
+        for record in _daily_records(path, hints.columns_of(file), file):
+            stamp = articles.stamp_of(record.fields, record.layout)
+            readings = (cells.moment(stamp, order, hints.zone) for order in (False, True))
+            own = min(filter(None, readings), key=lambda at: abs(at - day), default=day)
+            dated.append((max(clock.published(day), clock.published(own)), record))
+        limits.check(len(dated), "articles", folder)
+    return dated
 
 
 def _warn_of_no_zone(moments: Sequence[datetime], places: Sequence[str]) -> None:
@@ -102,47 +150,57 @@ def _warn_of_no_zone(moments: Sequence[datetime], places: Sequence[str]) -> None
             return
 
 
-def _stamp(record: Mapping[str, Any]) -> str:
-    stamp, clock = field(record, _TIMES), field(record, ("time",))
-    return f"{stamp} {clock}" if ":" not in stamp and re.match(r"\d\d?:\d\d", clock) else stamp
-
-
 def _text(value: Any, place: str) -> str:
-    limits.check(len(text := str(value)), "characters", place)
-    return text.encode(errors="replace").decode().replace("\0", "").strip()
+    text = text_in(value)
+    limits.check(len(text), "characters", place)
+    return plain_text(text.encode(errors="replace").decode().replace("\0", "").strip())
 
 
-def _articles(place: str, record: Mapping[str, Any]) -> Iterator[Article]:
-    listed = record.get("news", record.get("articles"))
-    for item in listed if isinstance(listed, list) else [record]:
-        fields = _fields(item, place)
-        if not fields.keys() & {*_TITLES, *_BODIES}:
-            raise InputError(f"{place} has no text. Give each article a 'title' or a 'content'.")
-        title, body = (_text(field(fields, names), place) for names in (_TITLES, _BODIES))
-        if tone := _TONE.search(body):
-            yield Article(title, body[: tone.start()].rstrip(), tone[1].lower())
-        else:
-            label = field(fields, ("sentiment",)).lower()
-            yield Article(
-                title, body, label if label in ("positive", "negative", "neutral") else ""
-            )
+def _items(record: _Record) -> list[_Record]:
+    """The record of a day may list that day's articles."""
+    for key, listed in record.fields.items():
+        if isinstance(listed, list) and plain(key) in ("news", "articles"):
+            tags = {key: record.fields[key] for key in record.layout.tickers}
+            items = ({"text": item} if isinstance(item, str) else item for item in listed)
+            return [
+                _record(record.place, tags | item if isinstance(item, dict) else item, NO_COLUMNS)
+                for item in items
+            ]
+    return [record]
 
 
-def _fields(item: Any, place: str) -> dict[str, Any]:
-    if not isinstance(item, dict | str):
-        raise InputError(f"{place} is not an article. Give an object with a 'title'.")
-    return {"text": item} if isinstance(item, str) else {plain(k): v for k, v in item.items()}
+def _articles(record: _Record) -> list[Article]:
+    place, fields, layout = record
+    if not layout.has_text:
+        raise articles.not_known(f"{place} has no title or text.", fields, "news: ")
+    if layout.several:
+        texts = (_text(fields[key], place) for key in layout.several)
+        return [Article(text) for text in texts if text]
+    title = _text(field(fields, layout.titles), place)
+    body = _text(field(fields, layout.bodies), place)
+    if tone := _TONE.search(body):
+        return [Article(title, body[: tone.start()].rstrip(), tone[1].lower())]
+    label = field(fields, layout.sentiments).lower()
+    return [Article(title, body, label if label in _TONES else "")]
 
 
-def _daily_records(path: Path) -> list[_Record]:
+def _record(place: str, item: Any, columns: Columns) -> _Record:
+    return _Record(place, *articles.fields_of(item, place, columns))
+
+
+def _daily_records(path: Path, columns: Columns, file: str) -> list[_Record]:
     if path.suffix.lower() not in (".txt", ".md"):
-        return _records(path)
+        return _records(path, columns, file)
     title, _, body = read_text(path).strip().partition("\n")
-    return [(str(path), {"title": title.lstrip("# "), "text": body})]
+    return [_record(str(path), {"title": title.lstrip("# "), "text": body}, NO_COLUMNS)]
 
 
-def _records(source: Source) -> list[_Record]:
+def _records(source: Source, columns: Columns, file: str) -> list[_Record]:
     opened = open_source(source, row_is="articles")
-    is_json = opened.form == "JSON"
-    found = json_records(opened, "articles") if is_json else csv_records(opened, _TITLES + _BODIES)
-    return [(place, _fields(item, place)) for place, item in found]
+    if opened.form == "JSON":
+        found = json_records(opened, "articles", columns.get("list"), f"{file}: ")
+    else:
+        limits.check_lines(opened.text, "articles", opened.name)
+        named = {plain(column) for column in columns.values() if not column.isdecimal()}
+        found = list(table_records(opened, lambda h: plain(h) in named or articles.names_a_text(h)))
+    return [_record(place, item, columns) for place, item in found]

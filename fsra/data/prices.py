@@ -1,19 +1,23 @@
-"""Read daily prices, as the price at the moment of each day's decision."""
+"""Read prices, as the price at the moment of each day's decision."""
 
 import math
-from dataclasses import dataclass
-from datetime import UTC, date, time, tzinfo
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from itertools import pairwise
 from statistics import median_low
 
+from fsra.data import sanity
+from fsra.data.bars import DailyBars, adjusted, daily_bars
 from fsra.data.clock import eastmost
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.sniff import cells
-from fsra.data.sniff.headings import columns_meaning, plain
+from fsra.data.sniff import cells, days, tickers
+from fsra.data.sniff.headings import has_meaning
+from fsra.data.sniff.quotes import Quotes, price_columns
 from fsra.data.sniff.sheet import Sheet, read_sheet
-from fsra.data.sources import Source
-from fsra.errors import InputError, option, unknown
-from fsra.market import DAY
+from fsra.data.sniff.sources import Source
+from fsra.errors import InputError
+from fsra.market import DAY, UNNAMED, Bar
 
 _Column = dict[date, tuple[float, str]]  # each day's price and its row
 
@@ -25,134 +29,122 @@ class Prices:
     detected: str  # how the file was read, for the user to check
     zone: tzinfo  # in which its days begin
     moved: bool  # whether closes stand in for opens, or opens for closes
+    bars: Sequence[Bar] = ()  # if the file has highs, lows or volumes
+
+
+def price_sheet(source: Source, hints: Hints = NO_HINTS) -> Sheet:
+    """A price file's table, with all its tickers. `read_prices` takes it in place of the file."""
+    return read_sheet(source, hints, hints.columns_of("prices"))
 
 
 def read_prices(
-    source: Source, hints: Hints = NO_HINTS, *, trades_daily: bool = True, timing: str = "open"
+    source: "Source | Sheet",
+    hints: Hints = NO_HINTS,
+    *,
+    trades_daily: bool = True,
+    timing: str = "open",
+    asset: str = UNNAMED,
+    name: str = "",
 ) -> Prices:
-    """Where the market never closes, one day's close is the next day's open."""
-    sheet = _finished_days(read_sheet(source, hints))
-    opens, closes = _columns(sheet, timing)
-    own, other = (opens, closes) if timing == "open" else (closes, opens)
-    if own is not None:
-        prices, how = _read(sheet, own), f"{timing}s from {sheet.heading(own)!r}"
-        if timing == "open" and closes is not None and trades_daily and prices:
-            last = _read(sheet, closes).get(day := max(prices))
-            if last and last[0] > 0:
-                prices[day + DAY] = last
-                how += f", and the last close as the open of {day + DAY}"
-    elif other is not None and timing == "open":
-        closed = _read(sheet, other)
-        following = [day + DAY for day in closed] if trades_daily else list(closed)[1:]
-        prices = dict(zip(following, closed.values(), strict=False))
-        how = f"closes from {sheet.heading(other)!r}, each moved to the next day's open"
-    elif other is not None and trades_daily:
-        prices = {day - DAY: price for day, price in _read(sheet, other).items()}
-        how = f"opens from {sheet.heading(other)!r}, each moved to the previous day's close"
+    """One asset's prices. Where the market never closes, one day's close is the next day's open."""
+    sheet = source if isinstance(source, Sheet) else price_sheet(source, hints)
+    sheet = tickers.select(sheet, asset, name)
+    intraday = days.is_intraday(sheet.moments)
+    quotes = price_columns(sheet, timing, intraday)
+    traded = timing if timing in quotes else {"open": "close", "close": "open"}[timing]
+    needed = [traded, "close"] if trades_daily else [traded]
+    if intraday:
+        moments = days.intraday_bars(sheet, trades_daily)
+        bars = daily_bars(sheet, quotes, moments, needed)
+        bars = _less_an_unfinished_close(bars, moments, trades_daily)
     else:
+        sheet = _less_a_late_quote(sheet, quotes)
+        moments = days.daily_bars(sheet, trades_daily)
+        bars = daily_bars(sheet, quotes, [moment.date() for moment in moments], needed)
+    bars, adjustment = adjusted(bars, sheet, quotes)
+    headings = {role: sheet.heading(column) for role, column in quotes.items()}
+    prices, how = _at_decisions(bars, traded, timing, trades_daily)
+    if traded != timing == "close" and not trades_daily:
         raise InputError(f"{sheet.name} has no closes. Add them, or decide at the open.")
     _check_spacing(sheet, prices)
-    times = sheet.moments
-    if hints.timezone and cells.moment(sheet.rows[0][sheet.date_column]) != times[0]:
-        times = [*times, times[0].astimezone(UTC)]  # the zone may be that of the news alone
-    span = f"{len(prices)} prices from {min(prices)} to {max(prices)}"
+    wrong = sanity.contradictions(bars, headings)
+    sanity.warn_of_jumps(bars)
+    has_bars = not quotes.keys().isdisjoint(("high", "low", "volume"))
+    gathered = ", several times a day," if intraday else ""
     return Prices(
-        {day: price for day, (price, _) in prices.items()},
-        {day: place for day, (_, place) in prices.items()},
-        f"{sheet.form} with dates in {sheet.heading(sheet.date_column)!r} and {how}; {span}",
-        eastmost(times),
-        own is None,
+        by_day={day: price for day, (price, _) in prices.items()},
+        places={day: place for day, (_, place) in prices.items()},
+        detected=(
+            f"{sheet.form} with dates in {sheet.heading(sheet.date_column)!r}{gathered} and "
+            f"{traded}s from {headings[traded]!r}{adjustment}{how}; "
+            f"{len(prices)} prices from {min(prices)} to {max(prices)}"
+        ),
+        zone=_zone(sheet, moments),
+        moved=traded != timing,
+        bars=[bar for bar in bars.by_day.values() if bar.day not in wrong] if has_bars else (),
     )
 
 
-def _finished_days(sheet: Sheet) -> Sheet:
-    """CoinGecko ends its file with a quote taken during the day, which is not that day's open."""
-    if plain(sheet.heading(sheet.date_column)) != "snappedat":
+def _at_decisions(
+    bars: DailyBars, traded: str, timing: str, trades_daily: bool
+) -> tuple[_Column, str]:
+    """The price of each decision, and words for any that came from another day."""
+    own = {
+        day: (price, bars.places[day])
+        for day, bar in bars.by_day.items()
+        if not math.isnan(price := getattr(bar, traded))
+    }
+    if traded == timing:
+        last = bars.by_day[max(own)] if own else None
+        if last and timing == "open" and trades_daily and last.close > 0:
+            own[last.day + DAY] = last.close, bars.places[last.day]
+            return own, f", and the last close as the open of {last.day + DAY}"
+        return own, ""
+    if timing == "close":
+        earlier = {day - DAY: price for day, price in own.items()}
+        return earlier, ", each moved to the previous day's close"
+    following = [day + DAY for day in own] if trades_daily else list(own)[1:]
+    return dict(zip(following, own.values(), strict=False)), ", each moved to the next day's open"
+
+
+def _less_a_late_quote(sheet: Sheet, quotes: Quotes) -> Sheet:
+    """Quotes taken at midnight may end with one from during the day, which is not its open."""
+    if "close" in quotes or has_meaning(sheet.heading(quotes["open"]), "open"):
         return sheet
-    latest = max(sheet.moments)
-    return sheet.only(
-        [i for i, at in enumerate(sheet.moments) if at != latest or at.time() == time()]
-    )
+    kept = [i for i, at in enumerate(sheet.moments) if at.time() == time()]
+    late = [at for at in sheet.moments if at.time() != time()]
+    if kept and late and min(late) > max(sheet.moments[i] for i in kept) and len(late) <= 3:
+        return sheet.only(kept)
+    return sheet
 
 
-def _read(sheet: Sheet, column: int) -> _Column:
-    first: dict[date, time] = {}
-    for moment, place in zip(sheet.moments, sheet.places, strict=True):
-        if first.setdefault(moment.date(), moment.time()) != moment.time() and not sheet.hints.keep:
-            raise InputError(
-                f"{place}: {moment.date()} has a second time of day. Give one row a day, or choose "
-                f"each day's first or last row with {option('keep')}."
-            )
-    values = sheet.by_day([moment.date() for moment in sheet.moments], sheet.numbers(column))
-    return {day: found for day, found in values.items() if not math.isnan(found[0])}
+def _less_an_unfinished_close(
+    bars: DailyBars, moments: Sequence[datetime], trades_daily: bool
+) -> DailyBars:
+    """If the last day stops earlier than days usually do, only its open is known."""
+    ends = {moment.date(): moment for moment in sorted(moments)}
+    *earlier, last = ends.values()
+    if not earlier or last.date() not in bars.by_day:
+        return bars
+    leeway = timedelta(minutes=5) if trades_daily else timedelta(hours=1)  # clocks change
+    usual = median_low(end.time() for end in earlier[-5:])
+    if last + leeway >= datetime.combine(last.date(), usual, last.tzinfo):
+        return bars
+    opened = Bar(last.date(), open=bars.by_day[last.date()].open)
+    return replace(bars, by_day={**bars.by_day, last.date(): opened})
+
+
+def _zone(sheet: Sheet, moments: Sequence[datetime]) -> tzinfo:
+    """Of the zones in which the days may begin, the earliest, so that no news comes too soon."""
+    times = [*moments, *sheet.moments]
+    stated = cells.moment(sheet.rows[0][sheet.date_column])
+    if sheet.hints.timezone and stated != sheet.moments[0]:
+        times.append(times[0].astimezone(UTC))  # the zone may be that of the news alone
+    return eastmost(times)
 
 
 def _check_spacing(sheet: Sheet, prices: _Column) -> None:
     if len(prices) < 2:
-        raise InputError(f"{sheet.name} has fewer than two prices. Give at least two days.")
+        raise InputError(f"{sheet.name} has fewer than two days of prices. Give at least two.")
     if (step := median_low((b - a).days for a, b in pairwise(prices))) > 5:
         raise InputError(f"{sheet.name} has a price every {step} days. Export daily prices.")
-
-
-def _only(sheet: Sheet, meaning: str) -> int | None:
-    header = ["" if i == sheet.date_column else h for i, h in enumerate(sheet.header)]
-    found = columns_meaning(header, meaning)
-    if len({tuple(sheet.column(i)) for i in found}) > 1:
-        names = " and ".join(f"column {i + 1} ({header[i]!r})" for i in found[:5])
-        raise InputError(
-            f"{sheet.name}: {names} could each be the {meaning}. Name one with "
-            f"{option('price_column')}."
-        )
-    return found[0] if found else None
-
-
-def _named(sheet: Sheet, name: str) -> int:
-    found = [i for i, heading in enumerate(sheet.header) if plain(heading) == plain(name)]
-    if len(found) > 1:
-        raise InputError(f"{sheet.name} has several columns {name!r}. Give the number of one.")
-    if not found and not (name.isdecimal() and 0 < int(name) <= max(map(len, sheet.rows))):
-        raise unknown(f"column of {sheet.name}:", name, filter(None, sheet.header))
-    return found[0] if found else int(name) - 1
-
-
-def _is_bar(sheet: Sheet, start: int) -> bool:
-    """Whether the four columns from `start` are an open, a high, a low and a close."""
-    bars = zip(*(sheet.numbers(start + n) for n in range(4)), strict=True)
-    return all(low <= min(o, c) <= max(o, c) <= high for o, high, low, c in bars if o > 0 < c)
-
-
-def _columns(sheet: Sheet, timing: str) -> tuple[int | None, int | None]:
-    """The columns of the open and the close. At least one is found."""
-    dates, named = sheet.date_column, sheet.hints.price_column
-    if named is not None:
-        return _lone(sheet, _named(sheet, named), timing)
-    if not sheet.header and len(sheet.rows[0]) >= dates + 5 and _is_bar(sheet, dates + 1):
-        return dates + 1, dates + 4
-    opens, closes = _only(sheet, "open"), _only(sheet, "close")
-    if opens is not None or closes is not None:
-        return opens, _only(sheet, "price") if closes is None else closes
-    filled = {i for row in sheet.rows for i, cell in enumerate(row) if cell} - {dates}
-    lone = min(filled) if len(filled) == 1 else _only(sheet, "price")
-    if lone is None:
-        raise InputError(
-            f"{sheet.name} has no opens or closes among {', '.join(sheet.header) or 'its cells'}. "
-            f"Head one of them 'open' or 'close', or name it with {option('price_column')}."
-        )
-    return _lone(sheet, lone, timing)
-
-
-def _lone(sheet: Sheet, column: int, timing: str) -> tuple[int | None, int | None]:
-    stamp, heading = plain(sheet.heading(sheet.date_column)), sheet.heading(column)
-    coin_metrics = stamp in ("time", "date") and plain(heading) == "priceusd" and sheet.header[2:]
-    meanings = [
-        sheet.hints.price_at,
-        *(meaning for meaning in ("open", "close") if columns_meaning([heading], meaning)),
-        "open" if stamp == "snappedat" else None,
-        "close" if coin_metrics or timing == "close" else None,
-    ]
-    if not any(meanings):
-        raise InputError(
-            f"{sheet.name}: {heading!r} could be each day's open or its close, and a close taken "
-            f"for an open leaks a day of the future. Say which with {option('price_at')}."
-        )
-    return (column, None) if next(filter(None, meanings)) == "open" else (None, column)

@@ -11,59 +11,108 @@ from typing import Any
 
 from fsra.data.clock import UTC_DAYS, Clock
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.sniff import cells
+from fsra.data.sniff import cells, days, tickers
+from fsra.data.sniff.columns import SHARED_ROLES
 from fsra.data.sniff.headings import DATES, plain
-from fsra.data.sniff.records import daily_files, json_records
-from fsra.data.sniff.sheet import Sheet, read_sheet, records_text
-from fsra.data.sources import Opened, Source, open_source
-from fsra.errors import InputError
+from fsra.data.sniff.records import daily_files, json_records, records_rows, table_records
+from fsra.data.sniff.sheet import Sheet, read_sheet
+from fsra.data.sniff.sources import Opened, Source, open_source
+from fsra.errors import InputError, option
+from fsra.market import DAY, UNNAMED
 
 Statistics = dict[date, dict[str, float]]
+_LABEL = "statistics: "
+_NOT_A_STATISTIC = re.compile(rf"{'|'.join(DATES[:-3])}|index|unnamed\d*")
 
 
-def read_statistics(source: Source, hints: Hints = NO_HINTS, clock: Clock = UTC_DAYS) -> Statistics:
-    return statistics_of(statistics_sheet(source, hints), clock)
+def read_statistics(
+    source: Source,
+    hints: Hints = NO_HINTS,
+    clock: Clock = UTC_DAYS,
+    *,
+    asset: str = UNNAMED,
+    name: str = "",
+) -> Statistics:
+    """One asset's numbers by name, under the market day on which their own day is over."""
+    sheet = tickers.select(statistics_sheet(source, hints), asset, name, prices=False)
+    return statistics_of(sheet, clock)
 
 
 def statistics_sheet(source: Source, hints: Hints = NO_HINTS) -> Sheet:
     hints = replace(hints, sheet=None)
+    columns = hints.columns_of("statistics")
     if not (isinstance(source, str | Path) and Path(source).is_dir()):
-        return read_sheet(source, hints)
-    rows = [
+        return read_sheet(source, hints, columns, _LABEL)
+    records = [
         {"date": day.date(), **{k: v for k, v in record.items() if plain(k) not in DATES}}
         for day, path in daily_files(Path(source), hints)
-        for record in _daily(open_source(path), hints)
+        for record in _daily(open_source(path))
     ]
-    return read_sheet(Opened(str(source), records_text(rows, str(source)), "folder"), hints)
+    folder = Opened(str(source), "", "folder", records_rows(records, str(source)))
+    return read_sheet(folder, hints, columns, _LABEL)
 
 
-def _daily(file: Opened, hints: Hints) -> list[dict[str, Any]]:
+def _daily(file: Opened) -> list[dict[str, Any]]:
     """One day's file: JSON, or a header above a row."""
     if file.form == "JSON":
         return [record for _, record in json_records(file, "rows") if isinstance(record, dict)]
-    header, *rows = [*filter(str.strip, file.text.split("\n")), ""]
-    separator = max(";\t|,", key=header.count)
-    # The sheet's reader needs a date in each row. The file's name gives the real one.
-    lines = [f"date{separator}{header}", *(f"2000-01-01{separator}{row}" for row in rows if row)]
-    sheet = read_sheet(file._replace(text="\n".join(lines)), hints)
-    return [dict(zip(sheet.header, row, strict=False)) for row in sheet.rows]
+    return [record for _, record in table_records(file, lambda heading: False)]
 
 
 def statistics_of(sheet: Sheet, clock: Clock = UTC_DAYS) -> Statistics:
-    """Each day's numbers by name. Columns of text, such as an asset's name, are left out."""
-    columns = {
-        re.sub(r"[\s-]+", "_", heading.lower()): sheet.numbers(index)
-        for index, heading in enumerate(sheet.header)
-        if heading
-        and index != sheet.date_column
-        and plain(heading) not in (*DATES, "index")
-        and any(re.match(r"\W*\d[^:/]*$", cell[: cells.LONGEST]) for cell in sheet.column(index))
-    }
-    if not columns:
-        raise InputError(f"{sheet.name} has no named column of numbers. Add a header row.")
+    """Each day's numbers by name. Columns of text and of times are left out."""
+    columns = {name: sheet.numbers(index) for name, index in _columns(sheet).items()}
     rows = [
         {name: value for name, value in zip(columns, values, strict=True) if not math.isnan(value)}
         for values in zip(*columns.values(), strict=True)
     ]
-    days = [clock.end_of(moment) for moment in sheet.moments]
-    return {day: row for day, (row, _) in sheet.by_day(days, rows).items()}
+    moments = days.statistics(sheet)
+    if days.is_intraday(moments):
+        if sheet.hints.keep is None:
+            raise InputError(
+                f"{sheet.name} has several times a day, and only you know whether to add them up. "
+                f"Give one row a day, or take each day's first or last with {option('keep')}."
+            )
+        order = sorted(range(len(rows)), key=moments.__getitem__)
+        sheet = sheet.only(order)
+        moments = [moments[i] for i in order]
+        rows = [rows[i] for i in order]
+    found = sheet.by_day([clock.end_of(moment) for moment in moments], rows)
+    return {day: row for day, (row, _) in found.items()}
+
+
+def _columns(sheet: Sheet) -> dict[str, int]:
+    """The user's statistics, or else every named column of numbers."""
+    named = {name: column for name, column in sheet.named.items() if name not in SHARED_ROLES}
+    if named:
+        return {_slug(name): sheet.locate(column) for name, column in named.items()}
+    found: dict[str, int] = {}
+    for index, heading in enumerate(sheet.header):
+        is_label = _NOT_A_STATISTIC.fullmatch(plain(heading))
+        if heading and not is_label and sheet.has_numbers(index) and not _is_a_time(sheet, index):
+            name = _slug(heading)
+            found[f"{name}_{index + 1}" if name in found else name] = index
+    if not found:
+        numeric = next((i for i in range(sheet.width) if sheet.has_numbers(i)), sheet.width - 1)
+        raise sheet.refusal(
+            f"{sheet.name} has no named column of numbers.",
+            f"{_LABEL}date={sheet.date_column + 1},transactions={numeric + 1}",
+        )
+    return found
+
+
+def _slug(heading: str) -> str:
+    return re.sub(r"[\s-]+", "_", heading.lower())
+
+
+def _is_a_time(sheet: Sheet, index: int) -> bool:
+    """Whether a column says when each row is from, or was written, which would unmask the dates."""
+    values = sheet.values(index)
+    filled = [i for i, cell in enumerate(values) if cell != ""][:50]
+    moments = [cells.moment(values[i]) or cells.moment(values[i], True) for i in filled]
+    if None in moments:
+        return False
+    if not cells.is_bare_number(values[filled[0]]):
+        return True
+    pairs = zip(filled, moments, strict=True)
+    return all(at and abs(at - sheet.moments[i]) <= 3 * DAY for i, at in pairs)

@@ -5,14 +5,9 @@ from collections.abc import Sequence
 
 from fsra.errors import warn
 from fsra.market.series import UNNAMED, Article, Market, View, Window
+from fsra.market.symbols import COINS, base_symbol
 
 RARELY = 25  # percent of articles
-COINS = {"BTC": "Bitcoin", "ETH": "Ethereum", "SOL": "Solana"}
-
-
-def base_symbol(symbol: str) -> str:
-    """BTC for BTC-USD."""
-    return re.sub(r"[-/]?USDT?$", "", symbol.upper()) or symbol
 
 
 def naming(symbol: str, name: str = "") -> re.Pattern[str]:

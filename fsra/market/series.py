@@ -157,10 +157,7 @@ class Market:
             The days that are used.
         """
         asked = Window(as_day(start or self.days[0]), as_day(end or self.days[-1]))
-        used = self.trading_days(asked)
-        for verb, wanted, day in zip(("starts", "ends"), asked, used, strict=True):
-            if day != wanted:
-                warn(f"{self.asset} did not trade on {wanted}, so the window {verb} on {day}.")
+        used = self.trading_days(asked, say=True)
         first, last = map(self.index, used)
         if first >= last:
             raise InputError(
@@ -170,13 +167,19 @@ class Market:
         self._check_prices(first, last)
         return used
 
-    def trading_days(self, window: Window) -> Window:
-        """The window, less the days at either end on which an exchange was closed."""
-        start, end = map(as_day, window)
+    def trading_days(self, window: Window, say: bool = False) -> Window:
+        """The window, less the days at either end on which an exchange was closed.
+
+        With `say`, a warning names each day that is used instead.
+        """
+        start, end = asked = Window(*map(as_day, window))
         if self._was_closed(start) and start < self.days[-1]:
             start = self.days[bisect_left(self.days, start)]
         if self._was_closed(end) and end > self.days[0]:
             end = self.days[bisect_left(self.days, end) - 1]
+        for verb, wanted, day in zip(("starts", "ends"), asked, (start, end), strict=True):
+            if say and day != wanted:
+                warn(f"{self.asset} did not trade on {wanted}, so the window {verb} on {day}.")
         return Window(start, end)
 
     def _was_closed(self, day: date) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -13,7 +15,7 @@ from fsra.data import download
 from fsra.data.hints import Hints
 from fsra.data.market import read_market
 from fsra.data.news import DailyFiles
-from fsra.errors import unknown
+from fsra.errors import DataWarning, unknown
 from fsra.market import Market, Window, as_day
 from fsra.protocol import Costs
 
@@ -24,6 +26,8 @@ CASES = ("reasoning", "event")  # those that the notebooks ask for
 
 @dataclass(frozen=True)
 class Asset:
+    """One asset of a study. Its fields are the arguments of `read_market`, and its windows."""
+
     symbol: str
     prices: str
     windows: Mapping[str, Window]
@@ -64,20 +68,37 @@ class Case:
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """What to run: assets, their files and their windows. `load_study` reads one from TOML.
+
+    Args:
+        name: A short name, which begins the names of its output files.
+        assets: Each `Asset` by its symbol.
+        title: The name in the titles of tables.
+        paper: Whose printed tables the results are compared with, if anyone's.
+        source: The folder, or the pinned commit, that the files' paths are relative to.
+        synthetic: Whether the data is invented. Tables then say so.
+        costs: The fee and gas of each trade. The default is the protocol's.
+        rule_windows: The lengths, in days, among which rules choose on the validation window.
+        departures: How printed rows differ from the released code's defaults.
+        cases: Short windows that figures look at closely, by name.
+        argument: How the user named the study, for the commands that messages show.
+    """
+
     name: str
     assets: Mapping[str, Asset] = field(repr=False)
     title: str = ""
-    paper: str = ""  # whose printed tables the results are compared with
-    source: str = field(default="", repr=False)  # what the files' paths are relative to
+    paper: str = ""
+    source: str = field(default="", repr=False)
     synthetic: bool = False
     costs: Costs | None = None
     rule_windows: Sequence[int] = WINDOWS
     departures: Sequence[Departure] = field(default=(), repr=False)
     cases: Mapping[str, Case] = field(default_factory=dict, repr=False)
-    argument: str = field(default="", repr=False)  # how the user named it, for commands
+    argument: str = field(default="", repr=False)
     _markets: dict[str, Market] = field(default_factory=dict, repr=False, init=False)
 
     def asset(self, symbol: str) -> Asset:
+        """The files, options and windows of the asset `symbol`."""
         if symbol not in self.assets:
             raise unknown(f"asset of the study {self.name}:", symbol, self.assets)
         return self.assets[symbol]
@@ -95,14 +116,21 @@ class Study:
         asset, market = self.asset(symbol), self.market(symbol)
         if not asset.history:
             return market
-        hints = vars(replace(asset.hints, price_column=None, sheet=None))  # those name one file's
-        long = read_market(self.file(asset.history), kind=asset.kind, timing=asset.timing, **hints)
-        return replace(market, days=long.days, prices=long.prices, places=long.places)
+        # These options describe the other file of prices.
+        hints = replace(asset.hints, price_column=None, sheet=None, columns=None, stamped=None)
+        long = self._read(replace(asset, prices=asset.history, hints=hints))
+        return replace(
+            market, days=long.days, prices=long.prices, places=long.places, bars=long.bars
+        )
 
     def window(self, symbol: str, name: str) -> Window:
-        windows = self.asset(symbol).windows
+        """An asset's window or case by name. A stock's starts and ends on trading days."""
+        asset = self.asset(symbol)
+        windows = asset.windows
         if name in windows:
-            return windows[name]
+            if asset.kind == "cryptocurrency" or self.pinned(asset.prices):
+                return windows[name]
+            return self.market(symbol).trading_days(windows[name], say=True)
         if name in (*self.cases, *CASES) and self.case(name).asset == symbol:
             return self.case(name).window
         raise unknown(f"window of {symbol}:", name, windows)
@@ -118,6 +146,7 @@ class Study:
         return Case(symbol, window, window.start, "First day")
 
     def departure(self, symbol: str, regime: str, strategy: str) -> Departure | None:
+        """How the printed row of a strategy in this window was made, if not by the defaults."""
         matching = (d for d in self.departures if (d.asset, d.strategy) == (symbol, strategy))
         return next((d for d in matching if d.regime in ("", regime)), None)
 
@@ -130,6 +159,7 @@ class Study:
         )
 
     def file(self, name: str) -> Path:
+        """The path of one of the study's files. A pinned one is downloaded first."""
         pinned = self.pinned(name)
         return download.fetch(pinned) if pinned else Path(self.source) / name
 
@@ -138,22 +168,28 @@ class Study:
         if symbol not in self._markets:
             asset = self.asset(symbol)
             daily = self._daily_news(asset)
-            market = read_market(
+            files = {"statistics": asset.statistics, "filings": asset.filings}
+            files["news"] = "" if daily else asset.news
+            market = self._read(asset, **{role: self.file(n) for role, n in files.items() if n})
+            self._markets[symbol] = replace(market, news=daily) if daily else market
+        return self._markets[symbol]
+
+    def _read(self, asset: Asset, **files: Any) -> Market:
+        # No user can mend a paper's file, so doubts about it would only be noise.
+        quietly = warnings.catch_warnings(action="ignore", category=DataWarning)
+        with quietly if self.pinned(asset.prices) else nullcontext():
+            return read_market(
                 self.file(asset.prices),
-                news=self.file(asset.news) if asset.news and not daily else None,
-                statistics=self.file(asset.statistics) if asset.statistics else None,
-                filings=self.file(asset.filings) if asset.filings else None,
-                asset=symbol,
+                asset=asset.symbol,
                 name=asset.name,
                 currency=asset.currency,
                 kind=asset.kind,
                 timing=asset.timing,
                 allow_gaps=asset.allow_gaps,
                 synthetic=self.synthetic,
+                **files,
                 **vars(asset.hints),
             )
-            self._markets[symbol] = replace(market, news=daily) if daily else market
-        return self._markets[symbol]
 
     def _daily_news(self, asset: Asset) -> DailyFiles:
         folder = f"{self.pinned(asset.news)}/" if asset.news else None

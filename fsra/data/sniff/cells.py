@@ -3,14 +3,17 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from decimal import Decimal
 from itertools import pairwise
+from typing import Any
 
 from fsra.data.hints import Hints
 from fsra.data.sniff.headings import plain
 from fsra.errors import InputError, option
 
+Cell = str | int | float | datetime  # blank is the empty text
 LONGEST = 80  # characters of a date or a number
 UNSTATED = timezone(timedelta(), "unstated")  # the zone of a time that names none: UTC, in effect
 # How the months' names begin in English, German, French, Spanish, Portuguese and Italian.
@@ -25,52 +28,126 @@ _ZONES = {
     **{"cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8, "pt": -8},
 }
 _CLOCK = re.compile(
-    r"[t ,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([ap]m)?"
-    rf" ?({'|'.join(_ZONES)})? ?([+-]\d\d?(?::?\d\d)?)?(?: utc| ?\([a-z ]+\))?$"
+    r"(?:^|t|[ ,]+(?:at |- )?)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?(?:([ap])\.?m\.?)?"
+    rf" ?({'|'.join(_ZONES)})? ?([+-]\d\d?(?::?\d\d)?)?(?: utc)?(?: ?\([^()]+\))?(?=$|[ ,])"
 )
+_ISO = re.compile(r"(19|20)\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?(Z|[+-]\d\d:\d\d)?)?")
+_PACKED = re.compile(r"((?:19|20)\d{6})(?:[t ]?(\d\d)(\d\d)(\d\d)|t(\d\d)(\d\d))(z?)")
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
-_BLANKS = ("", "-", "--", "n/a", "#n/a", "na", "nan", "null", "none", "<nil>")
+_BLANKS = {"", ".", "-", "--", "–", "—", "n/a", "#n/a", "#n/a n/a", "na", "nan", "null", "none"}
+_BLANKS |= {"<nil>", "<na>"}
 _SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
-_DECORATION = re.compile(r"us\$|usdt?|eur|[$€£¥\s'’_]")
+_DECORATION = re.compile(r"us\$|usdt?|eur|[$€£¥₹\s'’_]")
+_ZEROS = re.compile(r"(?<=[.,])0([₀-₉]{1,2})(?=\d)")  # 0.0₄12 has four zeros after the point
+_SMALL_DIGIT = re.compile(r"[⁰¹²³⁴-⁹₀-₉]")
+_DIGITS = re.compile(r"-?\d{1,30}(\.\d+)?")
+
+
+def typed(value: Any) -> Any:
+    """A value of a DataFrame, a workbook or JSON as a cell. Lists and objects pass as they are."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, float | Decimal):
+        return "" if math.isnan(value) else float(value)
+    if isinstance(value, datetime):
+        return datetime.fromisoformat(value.isoformat(timespec="seconds"))
+    if hasattr(value, "tolist"):  # NumPy's
+        return typed(value.tolist())
+    if type(value) is int or isinstance(value, list | dict):
+        return value
+    return "" if value is None else str(value)
+
+
+def cell_text(value: Any) -> str:
+    """A number is written with no decimal mark, so that it can never be taken for another."""
+    if not isinstance(value, float | Decimal):
+        return "" if value is None else shown(value)
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else "inf"
+    if value == int(value) and -1e19 < value < 1e19:
+        return str(int(value))
+    sign, digits, exponent = Decimal(str(value)).as_tuple()
+    return f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent}"
+
+
+def shown(cell: object) -> str:
+    """A cell as a person would write it."""
+    if isinstance(cell, datetime):
+        return cell.isoformat().removesuffix("T00:00:00")
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def is_bare_number(cell: Cell) -> bool:
+    return isinstance(cell, int | float) or bool(isinstance(cell, str) and _DIGITS.fullmatch(cell))
+
+
+def looks_numeric(cell: Cell) -> bool:
+    """Whether a cell is meant as a number, even if it cannot be read."""
+    if isinstance(cell, str):
+        return re.match(r"\W*\d[^:/]*$", cell[:LONGEST]) is not None
+    return isinstance(cell, int | float)
+
+
+def has_mark(cell: str) -> bool:
+    return ("." in cell or "," in cell) and cell != "."
 
 
 def _clean(cell: str) -> str:
+    if cell.isascii():
+        return cell.strip().lower()
+    cell = _ZEROS.sub(lambda found: "0" * int(unicodedata.normalize("NFKC", found[1])), cell)
+    cell = _SMALL_DIGIT.sub("?", cell)  # a footnote's mark must not become a digit
     return unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-")
 
 
-def moment(cell: str, day_first: bool = False, zone: tzinfo | None = None) -> datetime | None:
+def moment(cell: Cell, day_first: bool = False, zone: tzinfo | None = None) -> datetime | None:
     """The time in a cell, in its own zone or else in `zone`. None if it holds no date."""
-    if len(cell) > LONGEST:
-        return None
-    text, zone = _clean(cell).lstrip("'"), zone or UNSTATED
-    if packed := re.fullmatch(r"((?:19|20)\d{6})t?(\d\d)(\d\d)(\d\d)(z?)", text):
-        text = "{} {}:{}:{}{}".format(*packed.groups())
+    zone = zone or UNSTATED
     try:
-        if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
-            seconds = float(text)
-            while seconds > 1e11:  # milliseconds, microseconds or nanoseconds
-                seconds /= 1000
-            return datetime.fromtimestamp(seconds, UTC)
-        if re.fullmatch(r"[345]\d{4}(\.0+)?", text):  # a spreadsheet's day number
-            return datetime(1899, 12, 30, tzinfo=zone) + timedelta(days=float(text))
-        clock = _CLOCK.search(text)
-        day = _day(text[: clock.start()] if clock else text, day_first)
-        if day is None or not 1700 < day.year < 2300:
-            return None
-        return datetime.combine(day, _time(clock, zone) if clock else time(tzinfo=zone))
+        if isinstance(cell, str) and _ISO.fullmatch(cell):
+            cell = datetime.fromisoformat(cell)
+        if isinstance(cell, datetime):
+            return cell if cell.tzinfo else cell.replace(tzinfo=zone)
+        text = cell if isinstance(cell, str) else shown(cell)
+        if isinstance(cell, float) and cell >= 1e16:  # which is shown with an exponent
+            text = str(int(cell))
+        return _parsed(text, day_first, zone) if len(text) <= 2 * LONGEST else None
     except (ValueError, OverflowError, OSError):
         return None
 
 
+def _parsed(cell: str, day_first: bool, zone: tzinfo) -> datetime | None:
+    text = " ".join(_clean(cell).lstrip("'").split())
+    if packed := _PACKED.fullmatch(text):
+        digits, *clock_parts, universal = packed.groups()
+        text = f"{digits} {':'.join(filter(None, clock_parts))}{universal}"
+    if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
+        seconds = float(text)
+        while seconds > 1e11:  # milliseconds, microseconds or nanoseconds
+            seconds /= 1000
+        return datetime.fromtimestamp(seconds, UTC)
+    if re.fullmatch(r"[345]\d{4}(\.0+)?", text):  # a spreadsheet's day number
+        return datetime(1899, 12, 30, tzinfo=zone) + timedelta(days=float(text))
+    if clock := _CLOCK.search(text):
+        text = f"{text[: clock.start()]} {text[clock.end() :].lstrip(', ')}".strip()
+    day = _day(text, day_first)
+    if day is None or not 1700 < day.year < 2300:
+        return None
+    return datetime.combine(day, _time(clock, zone) if clock else time(tzinfo=zone))
+
+
 def _time(clock: re.Match[str], zone: tzinfo) -> time:
     hour, minute, second, half, name, offset = clock.groups()
-    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+    hours = int(hour)
+    if half:
+        hours = hours % 12 + (12 if half == "p" else 0)
     if name:
         zone = timezone(timedelta(hours=_ZONES[name]))
     if offset:
         digits = offset[1:].replace(":", "")
-        h, m = (digits[:-2], digits[-2:]) if len(digits) > 2 else (digits, "0")
-        zone = timezone(int(f"{offset[0]}1") * timedelta(hours=int(h), minutes=int(m)))
+        whole, minutes = (digits[:-2], digits[-2:]) if len(digits) > 2 else (digits, "0")
+        size = timedelta(hours=int(whole), minutes=int(minutes))
+        zone = timezone(-size if offset[0] == "-" else size)
     return time(hours, int(minute), int(second or 0), tzinfo=zone)
 
 
@@ -93,23 +170,25 @@ def _day(text: str, day_first: bool) -> date | None:
         year, month = parts[2], int(other)
     if len(year) not in (2, 4):
         return None
-    century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
-    return date(century + int(year), month, int(day))
+    if len(year) == 2:
+        year = f"20{year}" if int(year) < 69 else f"19{year}"
+    return date(int(year), month, int(day))
 
 
-def is_moment(cell: str) -> bool:
+def is_moment(cell: Cell) -> bool:
     return bool(moment(cell) or moment(cell, day_first=True))
 
 
-def moments(cells: Sequence[str], places: Sequence[str], hints: Hints) -> list[datetime]:
+def moments(cells: Sequence[Cell], places: Sequence[str], hints: Hints) -> list[datetime]:
     """A column of dates. If 01/02 could be either, the reading that spaces them by days wins."""
-    orders, zone = (False, True) if hints.day_first is None else (hints.day_first,), hints.zone
+    orders = (False, True) if hints.day_first is None else (hints.day_first,)
+    zone = hints.zone
     readings = [[moment(cell, order, zone) for cell in cells] for order in orders]
     whole = [[m for m in reading if m] for reading in readings if all(reading)]
     if not whole:
         bad = max(reading.index(None) for reading in readings)
         raise InputError(
-            f"{places[bad]}: {cells[bad][:LONGEST]!r} is not a date. Write it as YYYY-MM-DD."
+            f"{places[bad]}: {shown(cells[bad])[:LONGEST]!r} is not a date. Write it as YYYY-MM-DD."
         )
     if whole[0] == whole[-1]:
         return whole[0]
@@ -123,9 +202,9 @@ def moments(cells: Sequence[str], places: Sequence[str], hints: Hints) -> list[d
     return whole[daily[1] > daily[0]]
 
 
-def decimal_mark(cells: Sequence[str]) -> str | None:
+def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that the cells show to be decimal, or None if all could be read both ways."""
-    for cell in (cell for cell in cells if len(cell) <= LONGEST):
+    for cell in (cell for cell in cells if len(cell) <= LONGEST and has_mark(cell)):
         marks = re.findall(r"[.,]", cell)
         digits = re.fullmatch(
             r"\D*(\d*)[.,](\d+)(e[+-]?\d+)?\D*", _DECORATION.sub("", _clean(cell))
@@ -139,21 +218,34 @@ def decimal_mark(cells: Sequence[str]) -> str | None:
     return None
 
 
-def number(cell: str, mark: str, place: str) -> float:
+def number(cell: Cell, mark: str, place: str) -> float:
     """The number in a cell whose decimal mark is `mark`. NaN if the cell is blank."""
+    if (found := number_or_none(cell, mark)) is None:
+        raise InputError(
+            f"{place}: {shown(cell)[:LONGEST]!r} is not a number. Correct it, or leave the cell "
+            "empty."
+        )
+    return found
+
+
+def number_or_none(cell: Cell, mark: str) -> float | None:
+    """The same, with None for a cell that holds something else."""
+    if not isinstance(cell, str):
+        return float(cell) if isinstance(cell, int | float) and abs(cell) < 1e308 else None
+    if mark == "." and _DIGITS.fullmatch(cell):
+        return float(cell)
     text = _clean(cell)
     if text in _BLANKS:
         return math.nan
     text = _DECORATION.sub("", text).removesuffix("%")
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
-    point, group = re.escape(mark), "," if mark == "." else "."
+    point = re.escape(mark)
+    group = "," if mark == "." else "."
     whole = rf"(?:\d+|\d{{1,3}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}})"
     found = len(text) <= LONGEST and re.fullmatch(
         rf"([+-]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?)([kmbt]?)", text
     )
     if not found:
-        raise InputError(
-            f"{place}: {cell[:LONGEST]!r} is not a number. Correct it, or leave the cell empty."
-        )
+        return None
     return float(found[1].replace(group, "").replace(mark, ".")) * _SCALES.get(found[2], 1)

@@ -3,25 +3,36 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 # A bar's start comes before names that may mean its end.
 DATES = (
     *("timeopen", "opentime", "date", "day", "datum", "fecha", "data", "snappedat", "eventdate"),
-    *("datetime", "time", "timestamp", "unix"),
+    *("datetime", "time", "timestamp", "unix", "dates", "t", "ts", "dt"),
+)
+_TIME_WORD = re.compile(
+    r".*(date|time|timestamp)s?|day|unix|epoch|utc|ts|t|dt|start|period|when|datum|fecha|data"
+    r"|created|published|posted|released|issued|filed|seen"
 )
 _MEANINGS = {
-    "open": "open(ing)?|eroffn(ung)?(skurs)?|erster|ouv(erture)?|apertura|abertura|откр(ытие)?"
-    "|始値|[开開][盘盤][价價]?|시가",
+    "open": "open(ing)?|eroffn(ung)?(skurs)?|erster|ouv(erture)?|apertura|abertura|otwarcie"
+    "|откр(ытие)?|始値|[开開][盘盤][价價]?|시가",
     "close": "clos(e|ing)|last|zuletzt|schluss(kurs)?|dernier|cloture|cierre|ultimo|chiusura"
-    "|fechamento|закрытие|終値|收[盘盤][价價]?|종가",
-    "price": "prices?|preis|kurs|prix|precio|цена",
+    "|fechamento|zamkniecie|закрытие|終値|收[盘盤][价價]?|종가",
+    "price": "prices?|prc|preis|kurs|prix|precio|цена",
+    "high": "high(est)?|hoch|haut|maxim[oa]|massimo|najwyzszy|макс(имум)?|高値|最高[价價]?|고가",
+    "low": "low(est)?|tief|bas|minim[oa]|najnizszy|мин(имум)?|安値|最低[价價]?|저가",
+    "volume": "vol(umen?)?|wolumen|объем|出来高|成交量|거래량",
 }
-_FILLER = "price|px|usdt?|eur|daily"
+_LETTERS = {"open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}
+_FILLER = "price|prc|px|usdt?|eur|daily"
+_ADJUSTED = "adj|adjusted"
 # With one of these, "open" or "last" is not about that day's price.
 _OTHER = re.compile(
     "time|timestamp|date|ts|at|updated?|int|interest|vol|volume|size|qty|trades?|orders?|cap|change"
     "|chg|pct|percent|diff|return|ratio|prev|previous|prior|yesterday|lag|next|tomorrow|target"
-    "|week|month|year|high|low|[se]?ma|avg|mean|log|norm|normali[sz]ed|scaled|pred|predicted"
+    "|week|wk|month|year|high|low|[se]?ma|avg|average|mean|log|norm|normali[sz]ed|scaled|pred"
+    "|predicted"
 )
 
 
@@ -30,26 +41,55 @@ def _bare(text: str) -> str:
     return unicodedata.normalize("NFC", "".join(letters))
 
 
+@lru_cache(maxsize=4096)  # each record of a JSON file repeats the headings
 def plain(heading: str) -> str:
     """A heading without case, accents or punctuation."""
     return re.sub(r"[\W_]", "", _bare(heading).lower())
 
 
-def _strangeness(heading: str, meaning: str) -> int | None:
+def words_of(heading: str) -> list[str]:
+    """The words of "Adj Close", "adj_close" or "adjClose", in lower case and without accents."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", _bare(heading)).lower())
+
+
+@lru_cache(maxsize=4096)
+def names_a_time(heading: str) -> bool:
+    """Whether a heading speaks of a day or a time, as "created_utc" and "seendate" do."""
+    return plain(heading) in DATES or any(map(_TIME_WORD.fullmatch, words_of(heading)))
+
+
+def is_adjusted(heading: str) -> bool:
+    return any(word.startswith("adj") for word in words_of(heading))
+
+
+def _strangeness(heading: str, meaning: str) -> float | None:
     """How many of its words are about something else. None if it does not have this meaning."""
-    words = re.findall(r"[^\W\d_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", _bare(heading)).lower())
-    wanted = f"(?:adj|adjusted|{_FILLER})?(?:{_MEANINGS[meaning]})(?:{_FILLER})*"
-    others = [word for word in words if not re.fullmatch(wanted, word)]
-    if others == words or "%" in heading or any(map(_OTHER.fullmatch, others)):
+    words = words_of(heading)
+    wanted = f"(?:{_ADJUSTED}|{_FILLER})?(?:{_MEANINGS[meaning]})(?:{_FILLER})*"
+    own = [word for word in words if re.fullmatch(wanted, word)]
+    others = [word for word in words if word not in own]
+    if not own or "%" in heading or any(map(_OTHER.fullmatch, others)):
         return None
-    adjusted = sum(word.startswith("adj") for word in words if word not in others)
-    return adjusted + sum(not re.fullmatch(_FILLER, word) for word in others)
+    strangeness: float = sum(not re.fullmatch(_FILLER, word) for word in others)
+    strangeness += sum(word.startswith("adj") for word in own)
+    if all("last" in word for word in own):  # an official close beats the last trade
+        strangeness += 0.5
+    return strangeness
+
+
+def has_meaning(heading: str, meaning: str) -> bool:
+    return _strangeness(heading, meaning) is not None
 
 
 def columns_meaning(header: Sequence[str], meaning: str) -> list[int]:
-    """The columns that say "open", "close" or "price" most plainly. Several are a tie."""
-    names = [plain(heading) for heading in header]
-    if {*"ohlc"} <= {*names} and meaning != "price":
-        return [names.index(meaning[0])]
+    """The columns that say most plainly "open", "high", "low", "close", "price" or "volume".
+
+    Several are a tie.
+    """
     found = {i: n for i, h in enumerate(header) if (n := _strangeness(h, meaning)) is not None}
-    return [i for i, n in found.items() if n == min(found.values())]
+    names = [plain(heading) for heading in header]
+    by_letter = "c" in names and not {"o", "h", "v"}.isdisjoint(names)
+    if by_letter and meaning in _LETTERS and _LETTERS[meaning] in names:
+        return [i for i, name in enumerate(names) if name == _LETTERS[meaning]]
+    least = min(found.values(), default=0)
+    return [i for i, strangeness in found.items() if strangeness == least]

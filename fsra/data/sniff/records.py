@@ -1,99 +1,145 @@
-"""Records from JSON or JSON Lines in their usual wrappings, from CSV, and from daily files."""
+"""Records from JSON or JSON Lines, from a table with a header, and from daily files."""
 
-import csv
-import io
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from fsra.data import limits
 from fsra.data.hints import Hints
 from fsra.data.sniff import cells
+from fsra.data.sniff.header import texts_of
 from fsra.data.sniff.headings import plain
-from fsra.data.sources import Opened
+from fsra.data.sniff.nested import records_in
+from fsra.data.sniff.rows import TOP, has_date, is_data, separator_of, split
+from fsra.data.sniff.sources import Opened
 from fsra.errors import InputError
 from fsra.files import check_size
 
 Placed = tuple[str, Any]  # where a record is, and the record
-_WRAPPERS = ("articles", "data", "rows", "result", "results", "items", "feed", "news", "records")
 _NEXT = re.compile(r"\S")
 _DAILY = re.compile(r"(\d{4})[-_.]?(\d\d)[-_.]?(\d\d)(?!\d).*\.(jsonl?|csv|tsv|txt|md)$", re.I)
 
 
-def json_records(source: Opened, row_is: str) -> list[Placed]:
-    decoder, text, end, found = json.JSONDecoder(strict=False), source.text, 0, []
+def json_records(
+    source: Opened, row_is: str, wanted: str | None = None, label: str = ""
+) -> list[Placed]:
+    """The records in JSON text. `row_is` names their limit, and `wanted` picks a list."""
+    limits.check_json(source.text, row_is, source.name)
+    try:
+        records = records_in(list(_documents(source.text)), wanted, source.name, label)
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        line = getattr(error, "lineno", 1)
+        why = getattr(error, "msg", "it is too deep or long")
+        raise InputError(
+            f"{source.name}, line {line} is not valid JSON: {why}. Correct that line."
+        ) from None
+    limits.check(len(records), row_is, source.name)
+    return [(f"{source.name}, record {n}", record) for n, record in enumerate(records, start=1)]
+
+
+def _documents(text: str) -> Iterator[Any]:
+    decoder = json.JSONDecoder(strict=False)
+    end = 0
     while start := _NEXT.search(text, end):
-        try:
-            value, end = decoder.raw_decode(text, start.start())
-            found += _unwrapped(value)
-        except (ValueError, RecursionError) as error:
-            line, why = getattr(error, "lineno", 1), getattr(error, "msg", "it is too deep or long")
-            raise InputError(
-                f"{source.name}, line {line} is not valid JSON: {why}. Correct that line."
-            ) from None
-        limits.check(len(found), row_is, source.name)
-    return [(f"{source.name}, record {n}", record) for n, record in enumerate(found, start=1)]
+        value, end = decoder.raw_decode(text, start.start())
+        yield value
 
 
-def _unwrapped(value: Any) -> list[Any]:
-    if not isinstance(value, dict):
-        return value if isinstance(value, list) else [value]
-    if value and all(map(cells.is_moment, value)):
-        return [
-            {"date": day, **item} if isinstance(item, dict) else {"date": day, "value": item}
-            for day, own in value.items()
-            for item in (own if isinstance(own, list) else [own])
-        ]
-    wrapped = (v for k, v in value.items() if plain(k) in _WRAPPERS and isinstance(v, list | dict))
-    if "date" not in map(plain, value) and (inner := next(wrapped, None)) is not None:
-        return _unwrapped(inner)
-    columns = list(value.values())
-    if columns and all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
-        # As pandas writes a frame.
-        return [{"index": key, **{name: c[key] for name, c in value.items()}} for key in columns[0]]
-    return [value]
+def records_rows(records: Sequence[Any], name: str) -> list[Sequence[Any]]:
+    """JSON records as rows below a header. An inner object's fields count, and lists do not."""
+    if all(isinstance(record, list) for record in records):
+        return [[], *records]
+    if not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{name} is not a list of records. Give one object for each day.")
+    flat = [dict(_leaves(record)) for record in records]
+    paths = list(dict.fromkeys(chain.from_iterable(flat)))
+    limits.check_table(len(records), len(paths), name)
+    uses = Counter(path[-1] for path in paths)
+    header = [path[-1] if uses[path[-1]] == 1 else ".".join(path) for path in paths]
+    return [header, *([record.get(path) for path in paths] for record in flat)]
+
+
+def _leaves(
+    record: Mapping[str, Any], above: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in record.items():
+        if isinstance(value, dict) and len(above) < 3:
+            yield from _leaves(value, (*above, key))
+        elif not isinstance(value, list | dict):
+            yield (*above, key), value
 
 
 def csv_records(source: Opened, wanted: Collection[str]) -> Iterator[Placed]:
-    """The rows below the first that has one of the `wanted` headings."""
-    text = source.text
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    top = text.split("\n", 60)[:60]
-    headers = [
-        (len(row), separator, row)
-        for separator in ",;\t|"
-        for row in csv.reader(top, delimiter=separator, skipinitialspace=True)
-        if any(plain(cell) in wanted for cell in row if len(cell) < cells.LONGEST)
-    ]
-    if not headers:
-        raise InputError(
-            f"{source.name} has no header for texts. Head its columns date, title and content."
-        )
-    _, separator, header = max(headers, key=lambda found: min(found[0], 2))
+    """The rows below the first that has one of the `wanted` plain headings."""
+    return table_records(source, lambda heading: plain(heading) in wanted)
+
+
+def table_records(source: Opened, is_wanted: Callable[[str], bool]) -> Iterator[Placed]:
+    """Each row by its headings, which are the columns' numbers if there is no header."""
+    lines = split(source, separator_of(source), strict=True)
+    top = list(islice(lines, TOP))
+    header, first = _header([row for _, row in top], is_wanted)
     limits.check(len(header), "columns", source.name)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        next((row for row in reader if row == header), None)
-        for number, row in enumerate(reader, start=1):
-            place = source.place(reader.line_num)
-            limits.check(number, "articles", source.name)
-            if any(row[len(header) :]):
-                raise InputError(f"{place} has more cells than the header. Quote its text.")
-            if any(cell.strip() for cell in row) and row != header:
-                yield place, dict(zip(header, row, strict=False))
-    except csv.Error as error:
-        raise InputError(
-            f"{source.place(reader.line_num)} is not valid CSV: {error}. Close each quote, and "
-            "double those inside a text."
-        ) from None
+    keys = _distinct(header)
+    for number, (line, row) in enumerate(chain(top[first:], lines), start=1):
+        limits.check(number, "articles", source.name)
+        if any(cell != "" for cell in row[len(keys) :]):
+            raise InputError(
+                f"{source.place(line)} has more cells than the header. Quote its text."
+            )
+        if row != header:
+            yield source.place(line), dict(zip(keys, chain(row, [""] * len(keys)), strict=False))
+
+
+def _header(rows: Sequence[list[Any]], is_wanted: Callable[[str], bool]) -> tuple[list[str], int]:
+    """The header, and where the rows below it begin."""
+    first = next((i for i, row in enumerate(rows) if is_data(row)), len(rows))
+    undated = {i: texts_of(row) for i, row in enumerate(rows) if not has_date(row)}
+    known = [
+        i
+        for i, row in undated.items()
+        if any(is_wanted(cell) for cell in row if len(cell) < cells.LONGEST)
+    ]
+    if known:  # a title above the header may have a wanted word, but it stands alone
+        found = max(known, key=lambda i: min(sum(map(bool, undated[i])), 2))
+    elif first == 0 or not rows:
+        return [""] * max(map(len, rows), default=0), 0
+    else:
+        found = max(range(first), key=lambda i: sum(cell != "" for cell in rows[i]))
+    return texts_of(rows[found]), found + 1
+
+
+def _distinct(header: Sequence[str]) -> list[str]:
+    return [
+        heading if heading and heading not in header[:i] else f"{heading} {i + 1}".strip()
+        for i, heading in enumerate(header)
+    ]
 
 
 def field(record: Mapping[str, Any], names: Sequence[str]) -> str:
-    """The first of these fields that is not empty, in a record with plain keys."""
-    return next((str(record[name]) for name in names if record.get(name)), "")
+    """The text of the first of these fields that has any."""
+    return next(filter(None, (text_in(record.get(name)) for name in names)), "")
+
+
+def text_in(value: Any) -> str:
+    """A value as text. A list gives its paragraphs, and an object the text that it wraps."""
+    if isinstance(value, str) or not value:
+        return value or ""
+    if isinstance(value, list):
+        return "\n\n".join(filter(None, map(text_in, value)))
+    if isinstance(value, dict):
+        inner = {plain(str(key)): part for key, part in value.items()}
+        wrapped = field(inner, ("rendered", "text", "value", "content", "main", "plain", "en"))
+        texts = (part for part in inner.values() if isinstance(part, str))
+        return wrapped or max(texts, key=lambda text: text.count(" "), default="")
+    return cells.shown(value)
 
 
 def daily_files(folder: Path, hints: Hints) -> list[tuple[datetime, Path]]:

@@ -1,49 +1,58 @@
-"""A table of daily rows, less whatever surrounds them."""
+"""A table of dated rows, less whatever surrounds them. Prices and statistics are read from it."""
 
 from __future__ import annotations
 
-import csv
-import io
 import math
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from functools import cached_property
-from statistics import median_high
 from typing import Any, TypeVar
 
 from fsra.data import limits
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.sniff import cells
-from fsra.data.sniff.headings import DATES, plain
-from fsra.data.sniff.records import json_records
-from fsra.data.sources import Opened, Source, csv_text, open_source
-from fsra.errors import InputError, option
+from fsra.data.sniff import cells, stamps
+from fsra.data.sniff.cells import Cell
+from fsra.data.sniff.columns import NO_COLUMNS, Columns, locate, locate_all, refusal
+from fsra.data.sniff.header import Line, body_of, find_header, texts_of
+from fsra.data.sniff.headings import plain
+from fsra.data.sniff.records import json_records, records_rows
+from fsra.data.sniff.rows import SEPARATORS, separator_of, split
+from fsra.data.sniff.sources import Opened, Source, csv_text, open_source
+from fsra.errors import InputError, option, warn
 
 T = TypeVar("T")
-_Lines = list[tuple[int, list[str]]]  # each row with its line number
-_TOP = 60  # the lines in which the header is looked for
-_SUMMARY = re.compile(r"(totals?|sum|average|mean|source|notes?)\b|#", re.IGNORECASE)
+Day = TypeVar("Day", bound=date)
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width signs and digits
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """Dated rows. A cell is text, or the number or the time that a typed source gave."""
+
     name: str
     form: str
     header: list[str]  # empty if the file has none
-    rows: list[list[str]]
+    rows: list[list[Cell]]
     places: list[str]  # each row's file and line
     separator: str
     date_column: int
     hints: Hints
+    named: Mapping[str, str] = field(default_factory=dict)  # the user's columns, by role
+
+    @cached_property
+    def width(self) -> int:
+        return max(len(self.header), *map(len, self.rows))
 
     def heading(self, index: int) -> str:
         return (self.header[index] if index < len(self.header) else "") or f"column {index + 1}"
 
-    def column(self, index: int) -> list[str]:
+    def values(self, index: int) -> list[Cell]:
         return [row[index] if index < len(row) else "" for row in self.rows]
+
+    def column(self, index: int) -> list[str]:
+        return [cells.shown(cell) for cell in self.values(index)]
 
     def only(self, rows: Sequence[int]) -> Sheet:
         return replace(
@@ -55,151 +64,188 @@ class Sheet:
         headings = [plain(h) if i != self.date_column else "" for i, h in enumerate(self.header)]
         return next((headings.index(name) for name in names if name in headings), None)
 
+    def locate(self, column: str) -> int:
+        """The column that a user gave by its heading or its number."""
+        return locate(column, self.header, self.width, self.name)
+
+    def has_numbers(self, index: int) -> bool:
+        return index != self.date_column and any(map(cells.looks_numeric, self.values(index)))
+
+    def refusal(self, problem: str, example: str) -> InputError:
+        """The error for a layout that needs `columns`, with an example of that option."""
+        return refusal(problem, self.header, texts_of(self.rows[0]), example)
+
     @cached_property
     def moments(self) -> list[datetime]:
-        stated = cells.moments(self.column(self.date_column), self.places, self.hints)
+        stated = cells.moments(self.values(self.date_column), self.places, self.hints)
         universal = [moment.astimezone(UTC) for moment in stated]
         # UTC days that were exported in local time are still UTC days.
         return universal if all(moment.time() == time() for moment in universal) else stated
 
     @cached_property
     def _mark(self) -> str | None:
-        skip = self.date_column
-        others = [c for row in self.rows for i, c in enumerate(row) if i != skip and ":" not in c]
-        return cells.decimal_mark([cell for cell in others if not re.search(r"[^\W\d]{4}", cell)])
+        """The decimal mark that the other columns show."""
+        return cells.decimal_mark(
+            cell
+            for row in self.rows
+            for i, cell in enumerate(row)
+            if i != self.date_column and isinstance(cell, str)
+            if not re.search(r":|[^\W\d]{4}", cell)
+        )
+
+    def _mark_of(self, column: Sequence[Cell]) -> str:
+        marked = {i: c for i, c in enumerate(column) if isinstance(c, str) and cells.has_mark(c)}
+        if not marked:
+            return "."
+        mark = self.hints.decimal or cells.decimal_mark(marked.values()) or self._mark
+        for i, cell in marked.items():
+            if mark is None and ("," in cell or self.separator == ";"):
+                raise InputError(
+                    f"{self.places[i]}: the mark in {cell[:40]!r} could set off decimals or "
+                    f"thousands. Name the decimal mark with {option('decimal')}."
+                )
+        return mark or "."
 
     def numbers(self, index: int) -> list[float]:
-        column = self.column(index)
-        mark = self.hints.decimal or cells.decimal_mark(column) or self._mark
-        if mark is None:
-            for cell, place in zip(column, self.places, strict=True):
-                if "," in cell or ("." in cell and self.separator == ";"):
-                    raise InputError(
-                        f"{place}: the mark in {cell[:40]!r} could set off decimals or thousands. "
-                        f"Name the decimal mark with {option('decimal')}."
-                    )
-        return [cells.number(c, mark or ".", p) for c, p in zip(column, self.places, strict=True)]
+        """A column's numbers, with NaN for a blank. Any other text is an error."""
+        column = self.values(index)
+        mark = self._mark_of(column)
+        return [cells.number(c, mark, place) for c, place in zip(column, self.places, strict=True)]
 
-    def by_day(self, days: Sequence[date], values: Sequence[T]) -> dict[date, tuple[T, str]]:
+    def spare_numbers(self, index: int) -> list[float]:
+        """The same for a column that can be done without: what cannot be read is NaN."""
+        column = self.values(index)
+        try:
+            mark = self._mark_of(column)
+        except InputError:
+            return [math.nan] * len(column)
+        numbers = (cells.number_or_none(cell, mark) for cell in column)
+        return [math.nan if number is None else number for number in numbers]
+
+    def by_day(self, days: Sequence[Day], values: Sequence[T]) -> dict[Day, tuple[T, str]]:
         """Each day's value and its place, in date order. A repeated row counts once."""
-        found: dict[date, tuple[T, str]] = {}
+        found: dict[Day, tuple[T, str]] = {}
         for day, value, place in zip(days, values, self.places, strict=True):
             earlier, where = found.setdefault(day, (value, place))
             if self.hints.keep == "last":
                 found[day] = value, place
-            elif self.hints.keep is None and repr(earlier) != repr(value):
+            elif self.hints.keep is None and earlier is not value and repr(earlier) != repr(value):
                 raise InputError(
                     f"{place}: {day} appears twice, and {where.rpartition(', ')[2]} has another "
                     f"value. Delete one, or choose the first or the last with {option('keep')}."
                 )
-        return dict(sorted(found.items()))
-
-
-def _split(text: str, separator: str) -> _Lines:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    return [(line, row) for line, row in rows if any(row)]
-
-
-def _is_data(row: Sequence[str]) -> bool:
-    filled = [cell for cell in row if cell]
-    return len(filled) > 1 and _has_date(filled)
-
-
-def _has_date(row: Sequence[str]) -> bool:
-    return any(map(cells.is_moment, row))
-
-
-def _header(lines: _Lines) -> tuple[list[str], int]:
-    """The header, if there is one, and where the data begin. A title above may hold a date too."""
-    data = [i for i, (_, row) in enumerate(lines) if _is_data(row)]
-    if not data:
-        return [], len(lines)
-    usual_width = median_high(sum(map(bool, lines[i][1])) for i in data)
-    worded = {
-        i: {*map(plain, row)}
-        for i, (_, row) in enumerate(lines)
-        if sum(map(bool, row)) >= max(1, usual_width - 2)
-        and len(row) > 1
-        and not _has_date(row)
-        and not any(re.fullmatch(r"[\d.,]+", cell) for cell in row)
-    }
-    named = [i for i, words in worded.items() if words & {*DATES, "open", "close"}]
-    named.sort(key=lambda i: -len(worded[i]))
-    found = named[:1] or [i for i in worded if i < data[0]][-1:]
-    if not found:
-        return [], data[0]
-    return lines[found[0]][1], next((i for i in data if i > found[0]), data[0])
-
-
-def _with_tickers(header: list[str], above: _Lines) -> list[str]:
-    """yfinance names each column's asset in a second row, which matters if there are several."""
-    tickers = next((row for _, row in above if plain(row[0]) == "ticker" and row != header), [])
-    if len({*tickers[1:]} - {""}) < 2 or len(tickers) != len(header):
-        return header
-    return [header[0], *(f"{h} {t}".strip() for h, t in zip(header[1:], tickers[1:], strict=True))]
-
-
-def _body(lines: _Lines, header: list[str], dates: int) -> _Lines:
-    """The rows of data, less repeated headers, totals and a footer."""
-    body = [
-        (line, row)
-        for line, row in lines
-        if row != header
-        and not (_SUMMARY.match(first := next(filter(None, row))) and _is_remark(row, first, dates))
-    ]
-    while body and not _has_date(body[-1][1]) and sum(map(bool, body[-1][1])) == 1:
-        body.pop()
-    return body
-
-
-def _is_remark(row: Sequence[str], first: str, dates: int) -> bool:
-    return first.startswith("#") or not _has_date(row[dates : dates + 1])
+        return {day: found[day] for day in sorted(found)}
 
 
 def records_text(records: Sequence[Any], name: str) -> str:
-    """JSON records as CSV text. Fields that hold lists or objects are left out."""
-    if all(isinstance(record, list) for record in records):
-        return csv_text([[], *records])
-    if not all(isinstance(record, dict) for record in records):
-        raise InputError(f"{name} is not a list of records. Give one object for each day.")
-    fields = {k: 0 for r in records for k, v in r.items() if not isinstance(v, list | dict)}
-    limits.check_table(len(records), len(fields), name)
-    return csv_text([fields, *(map(record.get, fields) for record in records)])
+    """JSON records as CSV text."""
+    return csv_text(records_rows(records, name))
 
 
-def read_sheet(source: Source | Opened, hints: Hints = NO_HINTS) -> Sheet:
+def read_sheet(
+    source: Source | Opened,
+    hints: Hints = NO_HINTS,
+    columns: Columns = NO_COLUMNS,
+    label: str = "",
+) -> Sheet:
+    """Find the table in a source, its header and its dates.
+
+    Args:
+        source: A path or a DataFrame.
+        hints: The options that settle how it is read.
+        columns: The user's columns by role. `date`, `time` and `list` are used here, and all are
+            kept as `named`.
+        label: What an example of `--columns` for this file begins with, such as "statistics: ".
+    """
     opened = source if isinstance(source, Opened) else open_source(source, hints.sheet)
-    name, text = opened.name, opened.text
     if opened.form == "JSON":
-        text = records_text([record for _, record in json_records(opened, "rows")], name)
-    limits.check(text.count("\n") - 1, "rows", name)
-    limits.check(max(map(text.count, ";\t|,")), "cells", name)
-    text = unicodedata.normalize("NFKC", text)
-    top = text.split("\n", _TOP)[:_TOP]
-    try:
-        splits = {separator: _split("\n".join(top), separator) for separator in ";\t|,"}
-        widest = max((len(row) for lines in splits.values() for _, row in lines), default=0)
-        limits.check(widest, "columns", name)
-        separator = max(splits, key=lambda s: sum(_is_data(row) for _, row in splits[s]))
-        lines = _split(text, separator)
-    except csv.Error as error:
-        raise InputError(f"{name} is not a CSV file: {error}. Check its quotes.") from None
-    header, first = _header(lines[:_TOP])
-    if first >= min(len(lines), _TOP):
-        raise InputError(f"{name} has no rows with a date and a value. Give one row a day.")
-    dated = [i for i, cell in enumerate(lines[first][1]) if cells.is_moment(cell)]
-    ranks = {i: DATES.index(h) for i, h in enumerate(map(plain, header)) if h in DATES}
-    column = min(dated, key=lambda i: (ranks.get(i, math.inf), i))
-    body = _body(lines[first:], header, column)
+        records = json_records(opened, "rows", columns.get("list"), label)
+        rows = records_rows([record for _, record in records], opened.name)
+        opened = opened._replace(text="", rows=rows)
+    separator, lines = _lines(opened)
+    header, first = find_header(lines)
+    if first is None:
+        header, first = _undated_header(opened, lines, columns, label)
+    lines = _less_a_cut_row(opened, lines[first:])
+    dates, *times = _stamp_columns(opened, header, lines, columns)
+    body = body_of(lines, header, dates)
     if not body:
-        raise InputError(f"{name} has only remarks. Give one row a day.")
+        raise InputError(f"{opened.name} has only remarks. Give one row a day.")
     for line, row in body:
-        if header and any(row[len(header) :]):
+        if header and any(cell != "" for cell in row[len(header) :]):
             raise InputError(
                 f"{opened.place(line)} has more cells than the header. Put quotes around any "
                 f"value that holds {separator!r}."
             )
-    rows, places = [row for _, row in body], [opened.place(line) for line, _ in body]
-    header = _with_tickers(header, lines[:first])
-    return Sheet(name, opened.form, header, rows, places, separator, column, hints)
+        if times and len(row) > max(dates, *times):
+            row[dates] = stamps.joined([row[i] for i in (dates, *times)])
+            for i in times:
+                row[i] = ""
+    return Sheet(
+        name=opened.name,
+        form=opened.form,
+        header=header,
+        rows=[row for _, row in body],
+        places=[opened.place(line) for line, _ in body],
+        separator=separator,
+        date_column=dates,
+        hints=hints,
+        named=columns,
+    )
+
+
+def _lines(opened: Opened) -> tuple[str, list[Line]]:
+    if not opened.text.isascii():
+        opened = opened._replace(text=opened.text.translate(_NARROW))
+    limits.check(opened.text.count("\n") - 1, "rows", opened.name)
+    limits.check(max(map(opened.text.count, SEPARATORS)), "cells", opened.name)
+    separator = separator_of(opened)
+    lines = list(split(opened, separator))
+    limits.check(max((len(row) for _, row in lines), default=0), "columns", opened.name)
+    return separator, lines
+
+
+def _undated_header(
+    opened: Opened, lines: Sequence[Line], columns: Columns, label: str
+) -> tuple[list[str], int]:
+    """With no whole date in any cell, only the user can say where the dates are."""
+    problem = f"{opened.name} has no rows with a date and a value."
+    if len(lines) < 2 or len(lines[0][1]) < 2:
+        raise InputError(f"{problem} Give one row a day.")
+    top = lines[0][1]
+    header, first = ([], 0) if any(map(cells.is_bare_number, top)) else (texts_of(top), 1)
+    if "date" not in columns:
+        problem += " A date is written as 2024-01-31, or as a year, a month and a day joined by +."
+        raise refusal(problem, header, texts_of(lines[first][1]), f"{label}date=1+2+3")
+    return header, first
+
+
+def _less_a_cut_row(opened: Opened, lines: list[Line]) -> list[Line]:
+    """A download that broke off ends in a short row with no line end. Its last cell is suspect."""
+    if opened.form != "CSV" or len(lines) < 3 or opened.text.endswith("\n"):
+        return lines
+    line, last = lines[-1]
+    is_short = len(last) < min(len(row) for _, row in lines[-3:-1])
+    if is_short and (cells.looks_numeric(last[0]) or any(map(cells.is_moment, last))):
+        text = " ".join(texts_of(last))[: cells.LONGEST]
+        warn(f"{opened.place(line)}: the last row, {text!r}, looks cut off, so it is left out.")
+        return lines[:-1]
+    return lines
+
+
+def _stamp_columns(
+    opened: Opened, header: Sequence[str], lines: Sequence[Line], columns: Columns
+) -> list[int]:
+    """The column of the dates, then any that hold the rest of each stamp."""
+    rows = [row for _, row in lines]
+    if "date" in columns:
+        width = max(len(header), len(rows[0]))
+        parts = (columns[role] for role in ("date", "time") if role in columns)
+        found = [i for part in parts for i in locate_all(part, header, width, opened.name)]
+    else:
+        dates = stamps.date_column(header, rows)
+        rows = [row for _, row in body_of(lines[:1000], header, dates)]
+        found = [stamps.finer_column(header, rows, dates)]
+    if len(found) == 1 and (clock := stamps.time_column(header, rows, found[0])) is not None:
+        found.append(clock)
+    return found

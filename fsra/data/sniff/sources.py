@@ -1,6 +1,6 @@
 """Open a source of any kind: text, a workbook, Parquet, an archive of one file, or a DataFrame.
 
-All but JSON become CSV text, so that one reader finds the header, the dates and the numbers.
+Text stays text. The others give rows whose numbers and times keep their types.
 """
 
 from __future__ import annotations
@@ -8,18 +8,17 @@ from __future__ import annotations
 import csv
 import gzip
 import io
-import math
+import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date
-from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from fsra.data import limits
 from fsra.data.sniff import cells
+from fsra.data.sniff.cells import cell_text
 from fsra.errors import InputError, option, unknown
 from fsra.files import check_size, decode, read_bytes, read_stream
 
@@ -34,6 +33,7 @@ class Opened(NamedTuple):
     name: str  # for messages
     text: str
     form: str  # "CSV", "JSON", "Excel", "Parquet" or "DataFrame"
+    rows: Sequence[Sequence[Any]] | None = None  # in place of the text, from a typed source
 
     def place(self, line: int) -> str:
         """Where a line of the text is in the source."""
@@ -45,7 +45,9 @@ class Opened(NamedTuple):
 def open_source(source: Source, sheet: str | None = None, row_is: str = "rows") -> Opened:
     """The kind is told from the content, not the name. `row_is` names the limit on rows."""
     if not isinstance(source, str | Path):
-        return Opened("The DataFrame", _frame_text(source, "The DataFrame", row_is), "DataFrame")
+        return Opened(
+            "The DataFrame", "", "DataFrame", _frame_rows(source, "The DataFrame", row_is)
+        )
     path = Path(source).expanduser()
     raw = read_bytes(path)
     try:
@@ -60,11 +62,11 @@ def open_source(source: Source, sheet: str | None = None, row_is: str = "rows") 
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged or locked ({error}). Export it again.") from None
     if raw.startswith(b"PAR1"):
-        return Opened(str(path), _parquet_text(raw, str(path), row_is), "Parquet")
+        return Opened(str(path), "", "Parquet", _parquet_rows(raw, str(path), row_is))
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an old or a locked workbook. Save it as .xlsx or as CSV.")
     text = decode(raw, path)
-    is_json = text.lstrip().startswith(("[", "{")) or path.suffix.lower() in (".json", ".jsonl")
+    is_json = re.match(r"\s*[\[{]", text) or path.suffix.lower() in (".json", ".jsonl")
     return Opened(str(path), text, "JSON" if is_json else "CSV")
 
 
@@ -75,24 +77,13 @@ def _only_member(archive: zipfile.ZipFile, path: Path) -> bytes:
     return read_stream(archive.open(names[0]), path)
 
 
-def cell_text(value: Any) -> str:
-    """A number is written with no decimal mark, so that it can never be taken for another."""
-    if isinstance(value, float | Decimal):
-        if not math.isfinite(value):
-            return "" if math.isnan(value) else "inf"
-        sign, digits, exponent = Decimal(str(value)).as_tuple()
-        marked = f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
-        return str(int(value)) if value == int(value) and -1e19 < value < 1e19 else marked
-    return "" if value is None else value.isoformat() if isinstance(value, date) else str(value)
-
-
 def csv_text(rows: Iterable[Iterable[Any]]) -> str:
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows(map(cell_text, row) for row in rows)
     return out.getvalue()
 
 
-def _frame_text(frame: Any, name: str, row_is: str) -> str:
+def _frame_rows(frame: Any, name: str, row_is: str) -> _Rows:
     import pandas as pd
 
     if not isinstance(frame, pd.DataFrame | pd.Series):
@@ -105,11 +96,11 @@ def _frame_text(frame: Any, name: str, row_is: str) -> str:
         " ".join(map(str, label)).strip() if isinstance(label, tuple) else label
         for label in frame.columns
     ]
-    rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
-    return csv_text([["" if isinstance(h, int) else h for h in header], *rows])
+    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    return [["" if isinstance(h, int) else h for h in header], *rows]
 
 
-def _parquet_text(raw: bytes, name: str, row_is: str) -> str:
+def _parquet_rows(raw: bytes, name: str, row_is: str) -> _Rows:
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
@@ -120,7 +111,7 @@ def _parquet_text(raw: bytes, name: str, row_is: str) -> str:
         limits.check_table(about.num_rows, about.num_columns, name, row_is)
         groups = map(about.row_group, range(about.num_row_groups))
         check_size(sum(group.total_byte_size for group in groups), name)
-        return _frame_text(file.read().to_pandas(), name, row_is)
+        return _frame_rows(file.read().to_pandas(), name, row_is)
     except (ArrowException, OSError) as error:
         raise InputError(f"{name} is damaged ({error}). Export it again.") from None
 
@@ -149,9 +140,9 @@ def _workbook(raw: bytes, name: str, wanted: str | None, row_is: str) -> Opened:
     title = wanted or next(iter([*dated, *longest]), "")
     rows = sheets.get(title, [])
     if any(any(row[1:]) for row in rows):
-        text = csv_text(rows)
-    else:  # a CSV file that a spreadsheet opened with the wrong separator
-        text = "\n".join(cell_text(row[0]) if row else "" for row in rows)
+        return Opened(f"{name}, sheet {title}", "", "Excel", rows)
+    # A CSV file that a spreadsheet opened with the wrong separator.
+    text = "\n".join(cell_text(row[0]) if row else "" for row in rows)
     return Opened(f"{name}, sheet {title}", text, "Excel")
 
 

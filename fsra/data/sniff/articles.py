@@ -1,0 +1,178 @@
+"""Which fields of a record are its time, its title, its text and its tickers."""
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from fsra.data.sniff import cells, tickers
+from fsra.data.sniff.columns import NONE, Columns, locate_all, refusal
+from fsra.data.sniff.headings import names_a_time, plain, words_of
+from fsra.data.sniff.records import field, text_in
+from fsra.errors import InputError
+
+Fields = Mapping[str, Any]
+_TITLES = ("title", "headline", "headlines")
+_BODIES = ("content", "body", "text", "article", "summary", "description", "news", "value")
+_MORE_BODIES = ("selftext", "tweet", "tweets", "story", "abstract", "snippet", "teaser", "message")
+_TIMES = (
+    *("publishedat", "published", "publisheddate", "publishedon", "publishedutc", "publishdate"),
+    *("publishtime", "publishedtime", "timepublished", "datepublished", "pubdate", "createdat"),
+    *("timestamp", "datetime", "date", "day", "time", "filed", "filingdate", "index"),
+)
+# With one of these words, a field is not about the article as it was published.
+_ELSE = {"source", "author", "user", "image", "company", "site", "account", "event", "label"}
+_LATER = {"updated", "modified", "edited", "scraped", "fetched", "crawled", "retrieved", "read"}
+_NUMBERED = re.compile(r"(top|headline|title|news)\d+")
+_MORE_TICKERS = ("related", "currencies", "tickersentiment", "entities")
+
+
+class Layout(NamedTuple):
+    """The keys that may hold each part of a record, the likeliest first."""
+
+    times: Sequence[str]
+    clocks: Sequence[str]  # the time of day, beside a date
+    titles: Sequence[str]
+    bodies: Sequence[str]
+    several: Sequence[str]  # each of these is an article of its own
+    sentiments: Sequence[str]
+    forms: Sequence[str]
+    tickers: Sequence[str]
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self.titles or self.bodies or self.several)
+
+
+def names_a_text(heading: str) -> bool:
+    return _guessed((heading,)).has_text or bool(_NUMBERED.fullmatch(plain(heading)))
+
+
+@lru_cache(maxsize=256)
+def _guessed(keys: tuple[str, ...]) -> Layout:
+    by_name = {plain(key): key for key in keys}
+    own = [key for key in keys if _ELSE.isdisjoint(words_of(key))]
+
+    def named(names: Sequence[str]) -> list[str]:
+        return [by_name[name] for name in names if name in by_name]
+
+    def ending_in(names: Sequence[str]) -> list[str]:
+        return [key for name in names for key in own if words_of(key)[-1:] == [name]]
+
+    numbered = [key for key in keys if _NUMBERED.fullmatch(plain(key))]
+    times = [key for key in own if names_a_time(key) and _LATER.isdisjoint(words_of(key))]
+    times.sort(key=lambda key: not {"utc", "gmt"} & {*words_of(key)})
+    titles, bodies = named(_TITLES), named(_BODIES)
+    several = numbered if not titles and not bodies else []
+    return Layout(
+        times=list(dict.fromkeys([*named(_TIMES), *times])),
+        clocks=named(("time",)),
+        titles=titles or ending_in(_TITLES),
+        bodies=bodies or named(_MORE_BODIES) or ending_in((*_BODIES[:-1], *_MORE_BODIES)),
+        several=several,
+        sentiments=named(("sentiment",)),
+        forms=named(("form", "type", "period")),
+        tickers=[key for key in keys if tickers.HEADINGS.fullmatch(plain(key))]
+        or named(_MORE_TICKERS),
+    )
+
+
+def fields_of(item: Any, place: str, columns: Columns) -> tuple[Fields, Layout]:
+    """A record's fields and what they are. `columns` is what the user said of them."""
+    if isinstance(item, str):
+        return {"text": item}, _guessed(("text",))
+    if isinstance(item, list):
+        item = {str(number): value for number, value in enumerate(item, start=1)}
+    if not isinstance(item, dict):
+        raise InputError(f"{place} is not an article. Give an object with a 'title'.")
+    fields = _unwrapped(item)
+    layout = _guessed(tuple(fields))
+    if columns.keys() - {"list"}:
+        fields = {**fields, **_inner_fields(item)}
+        layout = _as_named(layout, list(fields), columns, place)
+    return fields, layout
+
+
+def _unwrapped(item: Fields) -> Fields:
+    """An article may lie one level down, where its time is."""
+    if not _guessed(tuple(item)).times:
+        for key, inner in item.items():
+            if isinstance(inner, dict) and (own := _guessed(tuple(inner))).times and own.has_text:
+                return {name: value for name, value in item.items() if name != key} | inner
+    return item
+
+
+def _inner_fields(item: Fields) -> Fields:
+    objects = {key: inner for key, inner in item.items() if isinstance(inner, dict)}
+    return {f"{key}.{name}": v for key, inner in objects.items() for name, v in inner.items()}
+
+
+def _as_named(layout: Layout, keys: Sequence[str], columns: Columns, place: str) -> Layout:
+    def named(role: str, guessed: Sequence[str]) -> Sequence[str]:
+        if role not in columns:
+            return guessed
+        if columns[role] == NONE:
+            return []
+        return [keys[i] for i in locate_all(columns[role], keys, len(keys), place)]
+
+    titles, bodies = named("title", layout.titles), named("text", layout.bodies)
+    times = named("date", layout.times)
+    several = layout.several if columns.keys().isdisjoint(("title", "text")) else []
+    for role, own in (("title", titles), ("text", bodies)):
+        if role in columns and len(own) > 1:
+            several = own
+    return Layout(
+        times=times[:1] if "date" in columns else times,
+        clocks=named("time", times[1:] if "date" in columns and times[1:] else layout.clocks),
+        titles=titles if "title" in columns else [key for key in titles if key not in bodies],
+        bodies=bodies if "text" in columns else [key for key in bodies if key not in titles],
+        several=several,
+        sentiments=named("sentiment", layout.sentiments),
+        forms=named("form", layout.forms),
+        tickers=named("ticker", layout.tickers),
+    )
+
+
+def stamp_of(fields: Fields, layout: Layout) -> cells.Cell:
+    """When a record was published. An epoch or a time with its zone beats a local time."""
+    stamps = [cells.typed(fields[key]) for key in layout.times if fields[key]]
+    if len(stamps) < 2 and not layout.clocks:
+        return stamps[0] if stamps else ""
+    dated = [stamp for stamp in stamps if cells.is_moment(stamp)] or stamps or [""]
+    stamp, clock = dated[0], field(fields, layout.clocks)
+    if ":" not in cells.shown(stamp) and re.match(r"\d\d?:\d\d", clock):
+        stamp = f"{cells.shown(stamp)} {clock}"
+    local = [at for order in (False, True) if (at := cells.moment(stamp, order))]
+    if local and local[0].tzinfo is cells.UNSTATED:
+        for other in dated[1:]:
+            exact = cells.moment(other)
+            is_exact = exact and exact.tzinfo is not cells.UNSTATED
+            if exact and is_exact and min(abs(exact - at) for at in local) <= timedelta(hours=38):
+                return other
+    return stamp
+
+
+def tickers_in(fields: Fields, layout: Layout) -> frozenset[str]:
+    """The tickers that a record is tagged with."""
+    return frozenset(ticker for key in layout.tickers for ticker in _listed(fields[key]))
+
+
+def _listed(value: Any) -> list[str]:
+    if isinstance(value, list):
+        return [ticker for item in value for ticker in _listed(item)]
+    if isinstance(value, dict):
+        return _listed(field(value, ("ticker", "symbol", "code")))
+    text = re.sub(r"[\[\]{}'\"]", "", text_in(value))
+    parts = re.split(r"[,;|\s]+" if text.isupper() else r"[,;|]", text)
+    return [part.strip() for part in parts if 0 < len(part.strip()) <= 40 and "//" not in part]
+
+
+def not_known(problem: str, fields: Fields, label: str) -> InputError:
+    """The error for a record whose time or text was not found."""
+    values = [text_in(value) for value in fields.values()]
+    numbers = range(1, len(values) + 1)
+    dated = next((n for n in numbers if cells.is_moment(values[n - 1])), 1)
+    wordiest = max(numbers, key=lambda n: (n != dated, values[n - 1].count(" ")), default=2)
+    header = ["" if key.isdecimal() else key for key in fields]
+    return refusal(problem, header, values, f"{label}date={dated},text={wordiest}")

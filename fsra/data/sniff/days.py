@@ -1,0 +1,206 @@
+"""The day that each row of prices or statistics belongs to.
+
+Each function gives the rows' times in a zone in which a time's date is its own day.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
+from itertools import pairwise
+from statistics import median_low
+from zoneinfo import ZoneInfo
+
+from fsra.data.sniff import cells
+from fsra.data.sniff.sheet import Sheet
+from fsra.errors import InputError, option, warn
+from fsra.market import DAY
+
+_FRIDAY, _SATURDAY, _SUNDAY = 4, 5, 6
+_HOUR = timedelta(hours=1)
+_NOON = time(12)
+_LATEST_CLOSE = time(16, 30)  # of an exchange that trades on Sundays
+_SUGGESTED_ZONES = (
+    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles"),
+    *("America/Sao_Paulo", "Europe/London", "Europe/Berlin", "Europe/Athens", "Europe/Moscow"),
+    *("Asia/Dubai", "Asia/Kolkata", "Asia/Bangkok", "Asia/Shanghai", "Asia/Tokyo"),
+    *("Australia/Sydney", "Pacific/Auckland"),
+)
+
+
+def usual_step(moments: Sequence[datetime]) -> timedelta:
+    steps = [after - before for before, after in pairwise(sorted(set(moments)))]
+    return median_low(steps) if steps else DAY
+
+
+def is_intraday(moments: Sequence[datetime]) -> bool:
+    """Whether days usually have several times. A late quote on the last day does not count."""
+    times_a_day = Counter(moment.date() for moment in set(moments))
+    return sum(count > 1 for count in times_a_day.values()) > len(times_a_day) / 2
+
+
+def daily_bars(sheet: Sheet, trades_daily: bool) -> list[datetime]:
+    """For one bar a day. A bar put on too late a day would be traded with later news."""
+    moments, hints = sheet.moments, sheet.hints
+    if hints.stamped == "eve":
+        at_midnight = _all_at_midnight(moments)
+        return [at + DAY if at_midnight else _after_an_evening(at, time(0, 1)) for at in moments]
+    if midnights := _at_midnight(moments, hints.zone):
+        if hints.stamped == "end":
+            return [at - DAY for at in midnights]
+        if hints.stamped is None and _has_sundays_for_fridays(midnights):
+            warn(
+                f"{sheet.name} has Sundays and no Fridays. If its market does not trade on "
+                f"Sundays, each bar is a day early: give 'eve' as {option('stamped')}."
+            )
+        return midnights
+    if hints.stamped == "end" and trades_daily:
+        return [_after_an_evening(at - DAY) for at in moments]
+    if hints.stamped:
+        return moments
+    if hints.zone and _has_sundays_for_fridays(moments):
+        moments = [at.astimezone(hints.zone) for at in moments]
+    return _settle_evenings(sheet, moments, trades_daily)
+
+
+def _settle_evenings(sheet: Sheet, moments: list[datetime], trades_daily: bool) -> list[datetime]:
+    late = [at for at in moments if at.time() >= time(10) and _is_round(at)]
+    if len(late) < 2:
+        return moments
+    earliest = min(at.time() for at in late)
+    on_sundays = _has_sundays_for_fridays(late)
+    clocks_changed = {at.time() for at in moments} == {time(0), time(23)}
+    if clocks_changed or (on_sundays and earliest > _LATEST_CLOSE):
+        sign = "some at midnight" if clocks_changed else "with Sundays and no Fridays"
+        warn(
+            f"{sheet.name} has bars stamped in the evening, {sign}, so each is taken as the next "
+            f"day's: {late[0]:%Y-%m-%d %H:%M} is {late[0].date() + DAY}. To settle it, give "
+            f"{option('timezone')} or {option('stamped')}."
+        )
+        return [_after_an_evening(at) for at in moments]
+    has_weekends = any(at.weekday() >= _SATURDAY for at in moments)
+    if on_sundays or (trades_daily and has_weekends and earliest > _NOON):
+        raise InputError(
+            f"{sheet.name}: the bar of {late[0]:%Y-%m-%d %H:%M} could be that day's or the next. "
+            f"Name the zone with {option('timezone')}{_suggestion(moments)}. Or give "
+            f"{option('stamped')}: 'start' keeps the date, 'eve' takes the next day, and 'end' "
+            "takes the stamp as the bar's end."
+        )
+    return moments
+
+
+def intraday_bars(sheet: Sheet, trades_daily: bool) -> list[datetime]:
+    """For several bars a day. A session that crosses midnight is kept whole."""
+    moments, hints = sheet.moments, sheet.hints
+    step = usual_step(moments)
+    if hints.stamped == "end":
+        moments = [at - step for at in moments]
+    if trades_daily:
+        return moments
+    if hints.zone:
+        moments = [at.astimezone(hints.zone) for at in moments]
+    ordered = sorted(set(moments))
+    sundays = [at for at in ordered if at.weekday() == _SUNDAY]
+    if sundays and all(at.time() > _LATEST_CLOSE for at in sundays):
+        return _from_sunday_evenings(moments, ordered, sundays[0])
+    gaps = Counter(
+        (after.date() == before.date(), after - before > step + 3 * _HOUR)
+        for before, after in pairwise(ordered)
+    )
+    # A night's break inside the days, and none at their ends, means that they are cut wrongly.
+    if not hints.zone and not hints.stamped and gaps[True, True] and gaps[False, False]:
+        raise InputError(
+            f"{sheet.name} has sessions that cross midnight. Name the exchange's zone with "
+            f"{option('timezone')}, as in --timezone America/New_York. To cut the days at "
+            f"midnight as they are, give 'start' as {option('stamped')}."
+        )
+    return moments
+
+
+def _from_sunday_evenings(
+    moments: Sequence[datetime], ordered: Sequence[datetime], opening: datetime
+) -> list[datetime]:
+    """Where the week opens on Sunday evening, each of its days begins at that hour."""
+    moved = {}
+    for at in ordered:
+        if at.weekday() == _SUNDAY and at.date() != opening.date():
+            opening = at
+        moved[at] = at.astimezone(_after_an_evening(opening).tzinfo)
+    return [moved[at] for at in moments]
+
+
+def statistics(sheet: Sheet) -> list[datetime]:
+    """For statistics. In doubt the day is the later one, so that they are never seen early."""
+    moments = sheet.moments
+    if midnights := _at_midnight(moments, sheet.hints.zone):
+        return midnights
+    if is_intraday(moments):
+        return moments
+    moved = [_start_of_its_day(at) if _is_round(at) else at for at in moments]
+    for at, later in zip(moments, moved, strict=True):
+        if at.utcoffset() != later.utcoffset():
+            warn(
+                f"{sheet.name}: the row of {at:%Y-%m-%d %H:%M} is taken to describe the 24 hours "
+                f"from then, as {later.date()}, and so on. If its day is another, write dates "
+                f"alone, or name the zone with {option('timezone')}{_suggestion(moments)}."
+            )
+            break
+    return moved
+
+
+def _start_of_its_day(at: datetime) -> datetime:
+    if at.time() > _NOON:
+        return _after_an_evening(at)
+    if at.tzinfo is UTC and time() < at.time() < _NOON:  # midnight further west
+        return at.astimezone(timezone(-_since_midnight(at)))
+    return at
+
+
+def _after_an_evening(at: datetime, evening: time = _NOON) -> datetime:
+    """A time after `evening` as the next day's midnight, in the zone in which it is that."""
+    if at.time() <= evening:
+        return at
+    offset = (at.utcoffset() or timedelta()) + DAY - _since_midnight(at)
+    return datetime.combine(at.date() + DAY, time(), timezone(min(offset, 23 * _HOUR)))
+
+
+def _since_midnight(at: datetime) -> timedelta:
+    return timedelta(hours=at.hour, minutes=at.minute, seconds=at.second)
+
+
+def _is_round(at: datetime) -> bool:
+    """Whether it could be midnight in some zone, which 23:59 cannot."""
+    return at.minute % 30 == 0 and at.second == 0
+
+
+def _all_at_midnight(moments: Sequence[datetime]) -> bool:
+    return all(at.time() == time() for at in moments)
+
+
+def _at_midnight(moments: list[datetime], zone: tzinfo | None) -> list[datetime] | None:
+    """The times as midnights, if they are those as stated or in `zone`."""
+    if _all_at_midnight(moments):
+        return moments
+    if zone is None:
+        return None
+    # Times that state no zone were read as the zone's own. They may be UTC's instead.
+    stated = (at.replace(tzinfo=UTC) if at.tzinfo is zone else at for at in moments)
+    local = [at.astimezone(zone) for at in stated]
+    return local if _all_at_midnight(local) else None
+
+
+def _has_sundays_for_fridays(moments: Sequence[datetime]) -> bool:
+    """Whether whole weekends are missing as Friday and Saturday, and not as Saturday and Sunday."""
+    weekdays = Counter(at.weekday() for at in moments)
+    if weekdays[_FRIDAY] or weekdays[_SATURDAY] or not weekdays[_SUNDAY]:
+        return False
+    return max(moments) - min(moments) >= 4 * DAY
+
+
+def _suggestion(moments: list[datetime]) -> str:
+    """Words for a zone in which the times are midnights, or which makes them UTC's midnights."""
+    sample = moments[:: max(1, len(moments) // 50)]
+    for zone in map(ZoneInfo, _SUGGESTED_ZONES):
+        local = [at.replace(tzinfo=zone) if at.tzinfo is cells.UNSTATED else at for at in sample]
+        if _at_midnight(local, UTC) or _at_midnight(sample, zone):
+            return f", as in --timezone {zone}"
+    return ""

@@ -1,0 +1,122 @@
+"""Tickers in the headings of a table that has columns for each asset."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from fsra.data.sniff.headings import columns_meaning, has_meaning, is_adjusted, plain
+from fsra.data.sniff.sheet import Sheet
+from fsra.market.symbols import COINS, bare_symbol, matching
+
+Wide = dict[str, dict[int, str]]  # each ticker's columns, with their headings less the ticker
+_FIELDS = ("open", "high", "low", "close", "price", "volume")
+_TICKER = re.compile(r"\^?[A-Z\d][A-Z\d.&=/:-]{0,15}( [A-Z]{2} \w+| Index| Curncy)?")
+_BREAK = re.compile(r"[\s_.,:()'\"]+")
+# These stand where a ticker could, and give a unit or a kind of total.
+_NOT_TICKERS = {"USD", "USDT", "EUR", "GBP", "JPY", "NTV", "NATIVE", "BID", "ASK", "MID"}
+_NOT_TICKERS |= {"TOTAL", "SUM", "AVG", "AVERAGE", "MEAN", "MEDIAN", "MIN", "MAX", "DAILY"}
+
+
+class _Split(NamedTuple):
+    """One way to read a heading."""
+
+    column: int
+    ticker: str
+    field: str
+    ticker_first: bool
+
+
+def tickers_in_headings(sheet: Sheet, asset: str, prices: bool) -> Wide:
+    """For a sheet of prices, or else of statistics. There are none if the user named columns."""
+    if sheet.named.keys() - {"date", "time", "list"} or (prices and sheet.hints.price_column):
+        return {}
+    header = {i: h for i, h in enumerate(sheet.header) if h and i != sheet.date_column}
+    splits = [split for i, heading in header.items() for split in _splits(i, heading)]
+    wide = _of_prices(splits) if prices else _of_statistics(splits, asset)
+    if len(wide) > 1:
+        return wide
+    if prices and any(columns_meaning(sheet.header, meaning) for meaning in ("close", "price")):
+        return {}
+    return _alone({i: h for i, h in header.items() if sheet.has_numbers(i)}, asset, prices)
+
+
+def _splits(column: int, heading: str) -> Iterator[_Split]:
+    text = heading.strip("()'\" ")[:80]
+    for found in _BREAK.finditer(text):
+        left, right = text[: found.start()], text[found.end() :]
+        for ticker, field, first in ((left, right, True), (right, left, False)):
+            is_ticker = _TICKER.fullmatch(ticker) or _TICKER.fullmatch(ticker.upper())
+            if is_ticker and ticker.upper() not in _NOT_TICKERS:
+                yield _Split(column, ticker, field, first)
+
+
+def _by_ticker(splits: list[_Split]) -> Wide:
+    wide: Wide = {}
+    for split in splits:
+        wide.setdefault(split.ticker, {})[split.column] = split.field
+    return wide
+
+
+def _of_prices(splits: list[_Split]) -> Wide:
+    """From "Close AAPL", "AAPL.Close" or "('Close', 'AAPL')"."""
+    splits = [split for split in splits if _is_field(split.field) and _may_be_ticker(split)]
+    sides = Counter(split.ticker_first for split in splits)
+    wide = _by_ticker([s for s in splits if s.ticker_first == (sides[True] > sides[False])])
+    # Each has an open or a close that another has too, which "Prev Close" and "Open" do not.
+    traded = Counter(
+        field
+        for own in wide.values()
+        for field in own.values()
+        if any(has_meaning(field, meaning) for meaning in ("open", "close", "price"))
+    )
+    return {t: own for t, own in wide.items() if any(traded[field] > 1 for field in own.values())}
+
+
+def _may_be_ticker(split: _Split) -> bool:
+    """There is one in "Close LOW", but none in "Close Price", "prev_close" or "close_1"."""
+    if split.ticker.isupper() and not split.field.isupper():
+        return True
+    is_lag = split.ticker.isdecimal() and len(split.ticker) < 4
+    is_qualifier = not has_meaning(f"{re.sub(r'[^a-zA-Z]', ' ', split.ticker)} close", "close")
+    return not (is_lag or is_qualifier or _is_field(split.ticker))
+
+
+def _is_field(text: str) -> bool:
+    """Whether every word is about a price's field, as in "Adj Close" and "PX_LAST"."""
+    words = [word for word in _BREAK.split(text) if plain(word) != "px"]
+    return all(is_adjusted(w) or any(has_meaning(w, field) for field in _FIELDS) for w in words)
+
+
+def _of_statistics(splits: list[_Split], asset: str) -> Wide:
+    """From "btc_fees" and "eth_fees": the same statistics under several names."""
+    splits = [split for split in splits if split.ticker.isupper() or len(split.ticker) <= 5]
+    written = {split.ticker for split in splits}
+    known = matching(written, asset) or [t for t in written if t.upper() in COINS]
+    shared = {(split.field, split.ticker_first) for split in splits if split.ticker in known}
+    if not shared:  # then it takes tickers in capitals that share two statistics
+        capitals = (s for s in splits if s.ticker.isupper() and not s.field.isupper())
+        uses = Counter((split.field, split.ticker_first) for split in capitals)
+        shared = {field for field, count in uses.items() if count > 1}
+        if len(shared) < 2:
+            return {}
+    tickers = {split.ticker for split in splits if (split.field, split.ticker_first) in shared}
+    return _by_ticker([split for split in splits if split.ticker in tickers])
+
+
+def _alone(header: Mapping[int, str], asset: str, prices: bool) -> Wide:
+    """From headings that are each a ticker and no more."""
+    wide = {heading: {i: heading} for i, heading in header.items()}
+    if own := matching(wide, asset):
+        if not prices:  # a heading that is written otherwise than the asset's is a statistic
+            alike = [
+                h for h in wide if h.isupper() == own[0].isupper() and len(h) <= len(own[0]) + 2
+            ]
+            wide = {heading: wide[heading] for heading in alike}
+    elif not {*map(bare_symbol, wide)} <= COINS.keys():
+        fields = sum(any(has_meaning(h, field) for field in _FIELDS) for h in wide)
+        all_tickers = all(_TICKER.fullmatch(heading) for heading in wide)
+        by_letter = {"o", "h", "l"} <= {*map(plain, wide)}
+        if not prices or not all_tickers or by_letter or 4 * fields >= len(wide):
+            return {}
+    return wide if len(wide) > 1 else {}
