@@ -5,17 +5,21 @@ from fsra.agents.catalog import load_agent, variants
 from fsra.agents.graph import Agent, Role
 from fsra.agents.memory.agent import MemoryAgent
 from fsra.agents.parse import parse_action
+from fsra.agents.portfolio import PortfolioAgent
 from fsra.agents.runner import Trader
+from fsra.baselines.allocations import Allocator
 from fsra.baselines.rules import Rule
 from fsra.data.market import read_market
 from fsra.errors import FsraError
 from fsra.evidence.exhibits.probe import probe
 from fsra.lab import Lab
 from fsra.lab.lab import backtest
+from fsra.lab.sleeves import Sleeves
 from fsra.lab.strategies import FORECASTERS, RULES
 from fsra.llm.client import Client
 from fsra.llm.profile import Model, load_model
 from fsra.market import Article, Decision, Market, View
+from fsra.market.basket import Basket, BasketView
 from fsra.protocol import Costs
 from fsra.run import Missing, Run
 from fsra.run.results import Results
@@ -27,7 +31,10 @@ __all__ = [
     "FORECASTERS",
     "RULES",
     "Agent",
+    "Allocator",
     "Article",
+    "Basket",
+    "BasketView",
     "Client",
     "Costs",
     "Decision",
@@ -37,10 +44,12 @@ __all__ = [
     "MemoryAgent",
     "Missing",
     "Model",
+    "PortfolioAgent",
     "Results",
     "Role",
     "Rule",
     "Run",
+    "Sleeves",
     "Study",
     "Trader",
     "View",

@@ -7,6 +7,8 @@ from pathlib import Path
 from fsra.agents.graph import Agent, Role
 from fsra.agents.memory.agent import MemoryAgent
 from fsra.agents.memory.layers import Rules
+from fsra.agents.memory.portfolio import MemoryPortfolioAgent
+from fsra.agents.portfolio import PortfolioAgent
 from fsra.errors import unknown
 from fsra.protocol import Protocol, Spec, get_protocol
 
@@ -72,6 +74,10 @@ VARIANTS: dict[str, dict[str, tuple[str, ...]]] = {
         "no_subjectivity_reasoning": ("subjectivity_reasoning",),
         "no_statistics": ("statistics",),
     },
+    "fs_portfolio": {
+        "no_fact_reasoning": ("fact_reasoning",),
+        "no_subjectivity_reasoning": ("subjectivity_reasoning",),
+    },
     "cryptotrade": {
         "no_reflection": ("reflection",),
         "no_news": ("news_analyst",),
@@ -98,6 +104,14 @@ MEMORY_VARIANTS = {"similarity_only": {"layered": False}, "no_memory": {"remembe
 RECALL_PROBE = Agent("recall_probe", (Role("recall", "recall_price", ()),), probe=True)
 AGENT_NAMES = (*AGENTS, MEMORY_AGENT.name, RECALL_PROBE.name)
 
+_MANAGER_READS = ("statistics", "fact_reasoning", "subjectivity_reasoning")
+FS_PORTFOLIO = PortfolioAgent(
+    "fs_portfolio",
+    Agent("fs_portfolio", (*_FS_ADVISERS[:-1], Role("trade", "portfolio_asset", _MANAGER_READS))),
+)
+_REMEMBERING = (MEMORY_AGENT.name, MemoryPortfolioAgent.name)
+PORTFOLIO_AGENT_NAMES = (FS_PORTFOLIO.name, MemoryPortfolioAgent.name)
+
 
 def for_currency(agent: Agent, currency: str) -> Agent:
     """The recall probe's own template asks for US dollars, and recorded runs need it as it is."""
@@ -115,18 +129,19 @@ def variants(name: str) -> list[str]:
     Returns:
         That name, then one like "fs_reasoning:no_reflection" for each ablation in the papers.
     """
-    known = MEMORY_VARIANTS if name == MEMORY_AGENT.name else VARIANTS.get(name, {})
+    known = MEMORY_VARIANTS if name in _REMEMBERING else VARIANTS.get(name, {})
     return [name, *(f"{name}:{variant}" for variant in known)]
 
 
 def load_agent(
     name: str, protocol: str | Protocol = "described", prompts: str | Path | None = None
-) -> Agent | MemoryAgent:
+) -> Agent | MemoryAgent | PortfolioAgent:
     """Load one of the kit's agents.
 
     Args:
         name: "fs_reasoning", "cryptotrade", "single_llm", "news_only", "news_split",
-            "investorbench" or "recall_probe". An ablation is like "fs_reasoning:no_reflection".
+            "investorbench" or "recall_probe"; for a basket, "fs_portfolio" or
+            "investorbench_portfolio". An ablation is like "fs_reasoning:no_reflection".
         protocol: "described" wires it as the paper's text does, and "released" as its code does.
         prompts: A folder of templates to use in place of the kit's.
 
@@ -134,8 +149,8 @@ def load_agent(
         The agent, which has no model yet.
     """
     name, variant = Spec.parse(name)
-    if name not in AGENT_NAMES:
-        raise unknown("agent", name, AGENT_NAMES)
+    if name not in (names := (*AGENT_NAMES, *PORTFOLIO_AGENT_NAMES)):
+        raise unknown("agent", name, names)
     variant = variant or "full"
     known = [Spec.parse(spec).variant or "full" for spec in variants(name)]
     if variant not in known:
@@ -144,7 +159,14 @@ def load_agent(
         return replace(RECALL_PROBE, prompts=prompts)
     if name in AGENTS:
         return load_graph(name, variant, protocol, prompts)
+    if name == FS_PORTFOLIO.name:
+        manager = replace(FS_PORTFOLIO, prompts=prompts)
+        if variant == "full":
+            return manager
+        return manager.without(*VARIANTS[name][variant], variant=variant)
     agent = RELEASED_MEMORY_AGENT if get_protocol(protocol).released_agents else MEMORY_AGENT
+    if name == MemoryPortfolioAgent.name:
+        agent = MemoryPortfolioAgent(name, agent.rules, released_inputs=agent.released_inputs)
     return replace(agent, prompts=prompts).with_rules(variant, **MEMORY_VARIANTS.get(variant, {}))
 
 

@@ -7,13 +7,13 @@ from typing import Any, Protocol, runtime_checkable
 from fsra.errors import NotRecorded
 from fsra.llm.client import Batch, Client
 from fsra.llm.profile import CONVENTIONS, Model
-from fsra.market import Decision, View, Window
+from fsra.market import Decision, Window
 
 Then = Callable[[Decision], None]
 
 
 class Player(Protocol):
-    """An agent's way through the days of one run."""
+    """An agent's way through the days of one run. A view is one asset's, or a basket's."""
 
     @property
     def lack(self) -> str:
@@ -23,7 +23,7 @@ class Player(Protocol):
     def records(self) -> Collection[str]:
         """The keys of what it used from the store, other than replies."""
 
-    def decide(self, view: View, then: Then) -> None: ...
+    def decide(self, view: Any, then: Then) -> None: ...
 
 
 @runtime_checkable
@@ -62,12 +62,12 @@ class ModelStrategy(Protocol):
 
     def expected_calls(self, days: int) -> int: ...
 
-    def player(self, batch: Batch, views: Sequence[View]) -> Player: ...
+    def player(self, batch: Batch, views: Sequence[Any]) -> Player: ...
 
-    def __call__(self, view: View) -> Decision: ...
+    def __call__(self, view: Any) -> Decision: ...
 
 
-def no_reply(model: Model, role: str, view: View) -> str:
+def no_reply(model: Model, role: str, view: Any) -> str:
     return f"No reply of {model.name} is recorded for the role {role} on {view.day}."
 
 
@@ -84,7 +84,7 @@ def alternatives(trader: Any) -> list[ModelStrategy]:
     return [trader, *(replace(trader, model=model) for model in older)]
 
 
-def replies_held(trader: ModelStrategy, view: View) -> int:
+def replies_held(trader: ModelStrategy, view: Any) -> int:
     """How many of the replies that lead to a decision are in the store."""
     client = trader.client.replaying()
     batch = Batch(client)
@@ -93,7 +93,7 @@ def replies_held(trader: ModelStrategy, view: View) -> int:
     return client.hits
 
 
-def decide_now(trader: ModelStrategy, view: View) -> Decision:
+def decide_now(trader: ModelStrategy, view: Any) -> Decision:
     """One day's decision, in a batch of its own."""
     if len(choices := alternatives(trader)) > 1:
         trader = max(choices, key=lambda choice: replies_held(choice, view))

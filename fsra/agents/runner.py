@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,6 +40,11 @@ class Call:
     def report(self) -> str:
         """The reply as other roles read it."""
         return news.one_line(self.reply.answer_under(self.request.model.follows)) or "(No report.)"
+
+    def of_asset(self, symbol: str, colleagues: Collection[str]) -> Call:
+        """The call as one of a basket's, with its asset's symbol before the names of roles."""
+        reads = tuple(f"{symbol} {name}" if name in colleagues else name for name in self.reads)
+        return replace(self, role=f"{symbol} {self.role}", reads=reads)
 
 
 @dataclass(frozen=True)
@@ -176,25 +181,30 @@ class Day:
         self._batch = batch
         self._view = view
         self._priority = priority
-        self._pending = list(trader.agent.active)
+        self._pending = list(self._roles)
         self._available = set(MARKET_INPUTS)
         self._calls: dict[str, Call] = {}
         self._fitted: dict[tuple[int, int], news.Fitted] = {}
         self._then: Then | None = None
         self.lack = ""
 
+    @property
+    def _roles(self) -> Sequence[Role]:
+        """Those that are called."""
+        return self._trader.agent.active
+
     def start(self) -> None:
         for role in [role for role in self._pending if self._available.issuperset(role.inputs)]:
             self._pending.remove(role)
             self._ask(role)
-        if self._then and len(self._calls) == len(self._trader.agent.active):
+        if self._then and len(self._calls) == len(self._roles):
             then = self._then
             self._then = None
             then(self._decision())
 
     def _decision(self) -> Decision:
         trader = self._trader
-        calls = {role.name: self._calls[role.name] for role in trader.agent.active}
+        calls = {role.name: self._calls[role.name] for role in self._roles}
         if trader.agent.probe:
             return Decision(0.0, calls)
         reply = calls[trader.agent.trader.name].reply

@@ -6,11 +6,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fsra import paths
-from fsra.agents.catalog import AGENT_NAMES, AGENTS, for_currency, load_agent, variants
+from fsra.agents.catalog import (
+    AGENT_NAMES,
+    AGENTS,
+    PORTFOLIO_AGENT_NAMES,
+    for_currency,
+    load_agent,
+    variants,
+)
 from fsra.agents.graph import Agent
 from fsra.agents.memory.agent import MemoryAgent
 from fsra.agents.memory.trader import MemoryTrader, WarmUp
 from fsra.agents.playing import ModelStrategy
+from fsra.agents.portfolio import MANAGER, PortfolioAgent, PortfolioTrader
 from fsra.agents.runner import Trader
 from fsra.errors import unknown
 from fsra.lab.jobs import Job
@@ -24,7 +32,7 @@ from fsra.run import Spec
 if TYPE_CHECKING:
     from fsra.lab.lab import Lab
 
-_KIT_ROLES = {role.name for agent in AGENTS.values() for role in agent.roles}
+_KIT_ROLES = {role.name for agent in AGENTS.values() for role in agent.roles} | {MANAGER}
 
 
 def graph_jobs(setting: Setting, lab: Lab, agent: Agent, spelled: str = "") -> list[Job]:
@@ -41,12 +49,31 @@ def graph_jobs(setting: Setting, lab: Lab, agent: Agent, spelled: str = "") -> l
     ]
 
 
-def memory_jobs(setting: Setting, lab: Lab, agent: MemoryAgent, spelled: str = "") -> list[Job]:
+def memory_jobs(
+    setting: Setting,
+    lab: Lab,
+    agent: MemoryAgent,
+    spelled: str = "",
+    kind: type[MemoryTrader] = MemoryTrader,
+) -> list[Job]:
     spelled = spelled or _kit_name(agent, setting)
     agent = replace(agent, prompts=agent.prompts or lab.prompts)
     warm_up = _warm_up(setting, agent)
     return [
-        _job(setting, MemoryTrader(agent, model, lab.client, repeat, warm_up), spelled)
+        _job(setting, kind(agent, model, lab.client, repeat, warm_up), spelled)
+        for model in lab.models
+        for repeat in range(lab.repeats)
+    ]
+
+
+def portfolio_jobs(
+    setting: Setting, lab: Lab, agent: PortfolioAgent, spelled: str = ""
+) -> list[Job]:
+    spelled = spelled or _kit_name(agent, setting)
+    agent = replace(agent, prompts=agent.prompts or lab.prompts)
+    assets = len(setting.basket.markets)
+    return [
+        _job(setting, PortfolioTrader(agent, model, lab.client, repeat, assets), spelled)
         for model in lab.models
         for repeat in range(lab.repeats)
     ]
@@ -57,10 +84,12 @@ def trader_jobs(setting: Setting, lab: Lab, trader: ModelStrategy) -> list[Job]:
     return [_job(setting, trader, spelled="")]
 
 
-def _kit_name(agent: Agent | MemoryAgent, setting: Setting) -> str:
+def _kit_name(agent: Agent | MemoryAgent | PortfolioAgent, setting: Setting) -> str:
     """The name that gives this very agent under the setting's protocol, if one does."""
     spec = str(Spec(agent.name, agent.variant))
-    is_listed = agent.name in AGENT_NAMES and spec in variants(agent.name)
+    is_listed = agent.name in (*AGENT_NAMES, *PORTFOLIO_AGENT_NAMES) and spec in variants(
+        agent.name
+    )
     return spec if is_listed and load_agent(spec, setting.protocol, agent.prompts) == agent else ""
 
 
@@ -80,15 +109,17 @@ def _job(setting: Setting, trader: ModelStrategy, spelled: str) -> Job:
     roles = _KIT_ROLES | trader.role_names
     if strangers := model.roles.keys() - roles:
         raise unknown(f"role in the profile of {model.name}:", min(strangers), sorted(roles))
-    is_shipped = setting.market.synthetic or (setting.study and setting.study.paper)
-    if trader.reads_news and not is_shipped:  # notebook 01 reports on the papers' news
-        warn_of_news(setting.market, setting.window)
-    return setting.job(
+    job = setting.job(
         setting.labels(agent.name, agent.variant, model.label, trader.repeat),
         trader,
         note=trader.note,
         command=_command(setting, trader, spelled),
     )
+    is_shipped = setting.market.synthetic or (setting.study and setting.study.paper)
+    if trader.reads_news and not is_shipped:  # notebook 01 reports on the papers' news
+        for market in job.markets:
+            warn_of_news(market, setting.window)
+    return job
 
 
 def live_flags(model: Model, client: Client) -> list[str] | None:

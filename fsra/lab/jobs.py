@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -13,11 +13,14 @@ from fsra.errors import NotRecorded, warn
 from fsra.llm.client import Batch, Client
 from fsra.llm.estimate import Planned
 from fsra.llm.request import PROMPT_FILTERED
-from fsra.market import PERIODS_PER_YEAR, Decision, Market, Strategy, Window
+from fsra.market import PERIODS_PER_YEAR, Decision, Market, Window
+from fsra.market.basket import Basket
 from fsra.protocol import Costs
 from fsra.run import Labels, Ledger, Missing, Run, manifest
 from fsra.run.identity import run_key
-from fsra.simulator import Account, simulate
+from fsra.run.portfolio import PortfolioLedger, PortfolioRun
+from fsra.simulator import Account
+from fsra.simulator.portfolio import PortfolioAccount
 from fsra.study import fetch_news
 
 AnyTrader = ModelStrategy
@@ -34,7 +37,7 @@ class Job:
     labels: Labels
     market: Market
     window: Window
-    strategy: Strategy
+    strategy: Callable[[Any], Any]  # of one asset's view, or of a basket's
     costs: Costs
     leading_zero: bool = False
     parameters: Mapping[str, Any] = field(default_factory=dict)
@@ -63,16 +66,31 @@ class Job:
         """All those whose news the strategy reads."""
         return [*(self.trader.earlier_windows if self.trader else ()), self.window]
 
-    def account(self) -> Account:
+    @property
+    def markets(self) -> list[Market]:
+        return (
+            list(self.market.markets.values()) if isinstance(self.market, Basket) else [self.market]
+        )
+
+    def account(self) -> Account | PortfolioAccount:
+        if isinstance(self.market, Basket):
+            return PortfolioAccount(self.market, self.window, self.costs)
         return Account(self.market, self.window, self.costs, self.shown)
 
-    def finish(self, ledger: Ledger, bought: Collection[str] = ()) -> Run:
+    def _data_digests(self, with_text: bool) -> Mapping[str, Any]:
+        if with_text and isinstance(self.market, Basket):
+            return {
+                own.asset: manifest.data_digests(own, self.windows, True) for own in self.markets
+            }
+        return manifest.data_digests(self.market, self.windows, with_text)
+
+    def finish(self, ledger: Ledger | PortfolioLedger, bought: Collection[str] = ()) -> Run:
         calls = [call for decision in ledger.decisions for call in decision.every_call]
         needs_no_model = not (self.labels.model or calls or self.shown)
-        run = Run(
+        kind = PortfolioRun if isinstance(ledger, PortfolioLedger) else Run
+        run = kind(
             labels=self.labels,
-            entries=ledger.entries,
-            decisions=ledger.decisions,
+            **ledger._asdict(),
             periods_per_year=PERIODS_PER_YEAR[self.market.kind],
             leading_zero=self.leading_zero,
             synthetic=self.market.synthetic,
@@ -81,7 +99,7 @@ class Job:
             manifest=manifest.describe(
                 self.labels,
                 self.settings,
-                data=manifest.data_digests(self.market, self.windows, with_text=bool(calls)),
+                data=self._data_digests(with_text=bool(calls)),
                 usage=manifest.usage_by_role(calls, bought),
             ),
             costs=self.costs,
@@ -105,7 +123,8 @@ class _Play:
         self._account = job.account()
         self._listed = batch.client.store.get(job.key) is not None
         if batch.client.live or batch.dry_run or self._listed:
-            fetch_news(job.market, job.windows)
+            for market in job.markets:
+                fetch_news(market, job.windows)
         self._player = job.trader.player(batch, self._account.previews())
         self._next()
 
@@ -186,7 +205,10 @@ def _play_agents(jobs: Sequence[Job], client: Client, dry_run: bool) -> tuple[Ba
 
 
 def _simulate(job: Job) -> Run:
-    return job.finish(simulate(job.market, job.strategy, job.window, job.costs, job.shown))
+    account = job.account()
+    while not account.done:
+        account.trade(job.strategy(account.view()))
+    return job.finish(account.close())
 
 
 def run_jobs(

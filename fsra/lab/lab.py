@@ -17,7 +17,9 @@ from fsra import paths
 from fsra.errors import InputError, NotRecorded
 from fsra.lab import options
 from fsra.lab.jobs import Job, plan_jobs, run_jobs
+from fsra.lab.planners import Jobs
 from fsra.lab.setting import Setting
+from fsra.lab.sleeves import SleevesJob
 from fsra.lab.strategies import Pair, StrategyLike, jobs_of
 from fsra.llm.client import Client
 from fsra.llm.estimate import Estimate, Planned
@@ -45,6 +47,11 @@ Exhibit = TypeVar("Exhibit", bound=Saved)
 def listed(values: Any) -> list[Any]:
     """One value or several, as a list."""
     return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
+
+
+def _single_jobs(found: Jobs) -> list[Job]:
+    parts = (job.parts if isinstance(job, SleevesJob) else [job] for job in found)
+    return [job for own in parts for job in own if isinstance(job, Job)]
 
 
 class Lab:
@@ -196,9 +203,15 @@ class Lab:
     def results(self, pairs: Sequence[Pair]) -> Results:
         """Like `run_pairs`, without writing to the output folder."""
         found = jobs_of(pairs, self)
-        jobs = [job for job in found if isinstance(job, Job)]
-        ran = iter(run_jobs(jobs, self.client, self.executor))
-        return Results(tuple(next(ran) if isinstance(job, Job) else job for job in found))
+        jobs = _single_jobs(found)
+        runs = dict(zip(jobs, run_jobs(jobs, self.client, self.executor), strict=True))
+
+        def result(job: Job | SleevesJob | Missing) -> Run | Missing:
+            if isinstance(job, SleevesJob):
+                return job.join([result(part) for part in job.parts])
+            return runs[job] if isinstance(job, Job) else job
+
+        return Results(tuple(map(result, found)))
 
     def estimate(
         self,
@@ -224,8 +237,7 @@ class Lab:
         """Each call that a live run of these pairs would buy."""
         idle = copy(self)
         idle.train = False
-        jobs = [job for job in jobs_of(pairs, idle) if isinstance(job, Job)]
-        return plan_jobs(jobs, self.client)
+        return plan_jobs(_single_jobs(jobs_of(pairs, idle)), self.client)
 
     def save(self, exhibit: Exhibit) -> Exhibit:
         """Write a table, a plot or a verdict to the output folder, and hand it back for display."""
@@ -247,7 +259,8 @@ def backtest(
     """Run one strategy on one market. It starts with 1,000,000, half of it in the asset.
 
     Args:
-        market: From `read_market`.
+        market: From `read_market`. Or a `Basket` of several, which starts in cash; a function
+            then gets a `BasketView` and returns target weights by symbol.
         strategy: A name, "name:variant", "file.py:name", an `Agent`, a `Rule` or a function of a
             `View`. A forecaster is trained if need be, and its first seed is returned.
         start: The day of the first decision. The default is the market's first day.

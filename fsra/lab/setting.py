@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from fsra.errors import InputError, unknown
 from fsra.lab.jobs import Job
 from fsra.market import Market, Strategy, Window
+from fsra.market.basket import Basket
 from fsra.market.controls import CONTROLS
 from fsra.protocol import PROTOCOLS, Costs, Protocol, get_protocol
 from fsra.run.identity import Labels, extended
@@ -38,6 +39,18 @@ class Setting:
     def __post_init__(self) -> None:
         if self.control not in ("", *CONTROLS):
             raise unknown("control", self.control, CONTROLS)
+        if self.control and isinstance(self.market, Basket):
+            raise InputError(f"A basket has no control {self.control}. Run it on each asset.")
+
+    @property
+    def basket(self) -> Basket:
+        """The market, for a strategy that needs several assets."""
+        if not isinstance(self.market, Basket):
+            raise InputError(
+                f"This strategy is for a portfolio, and {self.market.asset} is one asset. Give "
+                "several price files, a study's basket, or a fsra.Basket."
+            )
+        return self.market
 
     @cached_property
     def shown(self) -> Market | None:
@@ -103,7 +116,7 @@ class Setting:
         days = [day + shift for day in other.days]
         return Market(other.asset, days, [scale * price for price in other.prices], kind=other.kind)
 
-    def job(self, labels: Labels, strategy: Strategy, **details: Any) -> Job:
+    def job(self, labels: Labels, strategy: Any, **details: Any) -> Job:
         return Job(
             labels, self.market, self.window, strategy, self.costs, shown=self.shown, **details
         )

@@ -6,24 +6,24 @@ import re
 import runpy
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fsra.agents.catalog import AGENT_NAMES, load_agent
+from fsra.agents.catalog import AGENT_NAMES, PORTFOLIO_AGENT_NAMES, load_agent
 from fsra.agents.graph import Agent
 from fsra.agents.memory.agent import MemoryAgent
+from fsra.agents.memory.portfolio import MemoryPortfolioAgent
 from fsra.agents.playing import ModelStrategy
+from fsra.agents.portfolio import PortfolioAgent
+from fsra.baselines.allocations import ALLOCATIONS, Allocator
 from fsra.baselines.forecasters import NETWORKS
-from fsra.baselines.rules import DEFAULTS, WINDOWS, Rule, choices
+from fsra.baselines.rules import DEFAULTS, Rule
 from fsra.errors import InputError, unknown
-from fsra.lab import casting
-from fsra.lab.forecasting import Trainer
-from fsra.lab.jobs import Job
+from fsra.lab import casting, planners
+from fsra.lab.planners import Jobs, Planner
 from fsra.lab.setting import Setting
-from fsra.market import Strategy
-from fsra.run import Missing, Spec
+from fsra.lab.sleeves import Sleeves
+from fsra.run import Spec
 
 if TYPE_CHECKING:
     from fsra.lab.lab import Lab
@@ -32,10 +32,9 @@ RULES = tuple(DEFAULTS)
 FORECASTERS = tuple(NETWORKS)
 STRATEGIES = (*RULES, *FORECASTERS, *AGENT_NAMES)
 
-StrategyLike = str | Agent | MemoryAgent | Strategy
+StrategyLike = str | Agent | MemoryAgent | PortfolioAgent | Sleeves | Callable[[Any], Any]
 Pair = tuple[StrategyLike, Setting]
-Jobs = Sequence[Job | Missing]
-Planner = Callable[[Sequence[Setting], "Lab"], list[Jobs]]  # gives the jobs in each setting
+_SLEEVES = "sleeves:"
 _IN_FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>\w*))?")
 
 
@@ -45,27 +44,37 @@ def resolve(strategy: StrategyLike, spelled: str = "") -> Planner:
     `spelled` is how a command names a strategy that came from a file.
     """
     match strategy:
+        case str() if strategy.startswith(_SLEEVES):
+            return resolve(Sleeves(strategy.removeprefix(_SLEEVES)))
         case str() if _IN_FILE.fullmatch(strategy):
             return resolve(from_file(strategy), strategy)
         case str():
             name = Spec.parse(strategy).name
             if name not in CATALOGUE:
-                raise unknown("strategy", strategy, STRATEGIES)
+                raise unknown("strategy", strategy, CATALOGUE)
             return CATALOGUE[name](strategy)
+        case Sleeves():
+            return planners.in_each(planners.sleeves, resolve(strategy.strategy))
+        case Allocator():
+            return planners.in_each(planners.allocator, strategy)
+        case PortfolioAgent():
+            return planners.in_each(casting.portfolio_jobs, strategy, spelled)
+        case MemoryPortfolioAgent():
+            return planners.in_each(planners.memory_portfolio, strategy, spelled)
         case Agent():
-            return _in_each(casting.graph_jobs, strategy, spelled)
+            return planners.of_one_asset(planners.in_each(casting.graph_jobs, strategy, spelled))
         case MemoryAgent():
-            return _in_each(casting.memory_jobs, strategy, spelled)
-        case ModelStrategy():
-            return _in_each(casting.trader_jobs, strategy)
+            return planners.of_one_asset(planners.in_each(casting.memory_jobs, strategy, spelled))
         case Rule():
-            return _in_each(_given_rule, strategy)
+            return planners.of_one_asset(planners.in_each(planners.given_rule, strategy))
+        case ModelStrategy():
+            return planners.in_each(casting.trader_jobs, strategy)
         case _ if callable(strategy):
-            return _in_each(_function, strategy)
+            return planners.in_each(planners.function, strategy)
     raise InputError(f"{strategy!r} is not a strategy. Give a name or a function of a view.")
 
 
-def jobs_of(pairs: Sequence[Pair], lab: Lab) -> list[Job | Missing]:
+def jobs_of(pairs: Sequence[Pair], lab: Lab) -> Jobs:
     """The jobs of each pair, in order. A strategy sees all its settings at once, to share work."""
     places: dict[object, list[int]] = {}
     for place, (strategy, _) in enumerate(pairs):
@@ -91,7 +100,7 @@ def from_file(spec: str) -> StrategyLike:
     own = [
         name
         for name, value in defined.items()
-        if isinstance(value, Agent | MemoryAgent | Rule)
+        if isinstance(value, Agent | MemoryAgent | PortfolioAgent | Rule | Allocator | Sleeves)
         or getattr(value, "__module__", "") == "strategy"
     ]
     name = found["name"] or (own[0] if len(own) == 1 else "")
@@ -101,45 +110,8 @@ def from_file(spec: str) -> StrategyLike:
     return strategy
 
 
-def _in_each(jobs: Callable[..., Jobs], *arguments: Any) -> Planner:
-    """The planner of a strategy whose settings share no work."""
-    return lambda settings, lab: [jobs(setting, lab, *arguments) for setting in settings]
-
-
-def _function(setting: Setting, lab: Lab, function: Strategy) -> Jobs:
-    name = getattr(function, "__name__", type(function).__name__)
-    return [setting.job(setting.labels(name), function)]
-
-
-def _given_rule(setting: Setting, lab: Lab, rule: Rule, note: str = "") -> Jobs:
-    if rule.indicators_from:
-        rule = replace(rule, indicators_from=setting.beside(rule.indicators_from))
-    job = setting.job(
-        setting.labels(rule.name, rule.variant),
-        rule,
-        leading_zero=setting.protocol.leading_zero,
-        parameters=rule.parameters,
-        note=note,
-    )
-    return [job]
-
-
-def _named_rule(setting: Setting, lab: Lab, spec: str) -> Jobs:
-    """The rule that the protocol makes of a name, with a note on how."""
-    study = setting.study
-    rule, grid = choices(spec, setting.protocol, study.rule_windows if study else WINDOWS)
-    note = ""
-    if study and (departure := setting.departure(rule.name)):
-        other = study.market(departure.indicators_from) if departure.indicators_from else None
-        parameters = {**rule.parameters, **departure.parameters}
-        rule = replace(rule, parameters=parameters, indicators_from=other)
-        note = departure.reason
-    elif grid and setting.validation:
-        rule = setting.best(grid, setting.validation)
-        note = f"{' and '.join(map(str, rule.parameters.values()))} days, chosen on validation."
-    elif grid:
-        note = "Default parameters, since there are no validation days to choose them on."
-    return _given_rule(setting, lab, rule, note)
+def _named_allocator(spec: str) -> Planner:
+    return resolve(Allocator(spec))
 
 
 def _named_agent(spec: str) -> Planner:
@@ -149,19 +121,15 @@ def _named_agent(spec: str) -> Planner:
         (found,) = resolve(load_agent(spec, setting.protocol), spec)([setting], lab)
         return found
 
-    return _in_each(jobs)
-
-
-def _forecaster(name: str) -> Planner:
-    if name not in FORECASTERS:
-        raise InputError(f"{name}: a forecaster has no variants. Give {Spec.parse(name).name}.")
-    return lambda settings, lab: Trainer(lab.client.store, lab.train, lab.executor).jobs_in_each(
-        name, settings
-    )
+    return planners.in_each(jobs)
 
 
 CATALOGUE: dict[str, Callable[[str], Planner]] = {
-    **dict.fromkeys(RULES, partial(_in_each, _named_rule)),
-    **dict.fromkeys(FORECASTERS, _forecaster),
-    **dict.fromkeys(AGENT_NAMES, _named_agent),
+    **dict.fromkeys(
+        RULES, lambda spec: planners.of_one_asset(planners.in_each(planners.named_rule, spec))
+    ),
+    **dict.fromkeys(FORECASTERS, planners.forecaster),
+    **dict.fromkeys(ALLOCATIONS, _named_allocator),
+    **dict.fromkeys((*AGENT_NAMES, *PORTFOLIO_AGENT_NAMES), _named_agent),
+    "buy_and_hold": planners.buy_and_hold,
 }

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
+from fsra.baselines.allocations import ALLOCATIONS
 from fsra.baselines.rules import DEFINITIONS
 from fsra.run import Labels, Run
 from fsra.study import Study
 
 STRATEGIES = {
     **{name: rule.title for name, rule in DEFINITIONS.items()},
+    **{name: baseline.title for name, baseline in ALLOCATIONS.items()},
     "lstm": "LSTM",
     "informer": "Informer",
     "autoformer": "Autoformer",
@@ -17,6 +19,8 @@ STRATEGIES = {
     "cryptotrade": "CryptoTrade",
     "fs_reasoning": "FS-ReasoningAgent",
     "investorbench": "Memory agent",
+    "fs_portfolio": "FS-ReasoningAgent's manager",
+    "investorbench_portfolio": "Memory agent's optimiser",
     "news_only": "News alone",
     "news_split": "Facts and opinions apart",
 }

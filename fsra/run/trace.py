@@ -9,7 +9,7 @@ from fsra.agents import templates
 from fsra.agents.graph import MARKET_INPUTS, levels
 from fsra.market import Decision
 
-_THIRD_PARTY = (*MARKET_INPUTS, "short_term", "mid_term", "long_term")
+_THIRD_PARTY = (*MARKET_INPUTS, "short_term", "mid_term", "long_term", "assets")
 # Colours are inherited or translucent, so that they suit light and dark themes.
 _CARD = (
     "flex:1 1 16em;min-width:0;padding:.5em .8em;border:1px solid #8886;border-radius:6px;"

@@ -27,25 +27,27 @@ from fsra.llm.profile import Model, load_model
 from fsra.llm.request import Reply, Request
 from fsra.llm.similarity import Similarities, embedder_of
 from fsra.market import Decision, Market, View, Window
+from fsra.market.basket import Basket, BasketView
 
 ROLE = "trade"
-_Asking = Generator[Request, Reply | None, Decision]
+Asking = Generator[Request, Reply | None, Decision]
 
 
 class WarmUp(NamedTuple):
     """Days whose next move is shown. It is kept here, apart from any view."""
 
     window: Window
-    lessons: Sequence[tuple[View, float]]
+    lessons: Sequence[tuple[Any, Any]]  # a view, and the next price over its own
 
     @classmethod
     def of(cls, market: Market, window: Window, shown: Market | None = None) -> WarmUp:
+        days = list(enumerate(market.span(market.window(*window))))
+        if isinstance(market, Basket):
+            ratios = market.table[1:] / market.table[:-1]
+            return cls(window, [(BasketView(market, i, elapsed=n), ratios[i]) for n, i in days])
         prices = market.prices
-        lessons = [
-            (View(shown or market, i, elapsed=elapsed), prices[i + 1] / prices[i])
-            for elapsed, i in enumerate(market.span(market.window(*window)))
-        ]
-        return cls(window, lessons)
+        seen = shown or market
+        return cls(window, [(View(seen, i, elapsed=n), prices[i + 1] / prices[i]) for n, i in days])
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +139,7 @@ class Career:
     def decide(self, view: View, then: Then) -> None:
         self._advance(self._day(view), then, None)
 
-    def _advance(self, day: _Asking, then: Then, reply: Reply | None) -> None:
+    def _advance(self, day: Asking, then: Then, reply: Reply | None) -> None:
         try:
             request = day.send(reply)
         except StopIteration as finished:
@@ -148,7 +150,7 @@ class Career:
             self._calls_left -= 1
             self._batch.ask(request, partial(self._advance, day, then), -self._calls_left)
 
-    def _day(self, view: View) -> _Asking:
+    def _day(self, view: View) -> Asking:
         if earlier := view.steps(1):
             return (yield from self._step(view, earlier[0].decision.recall.after))
         memory = Memory(self._trader.agent.rules)
@@ -160,7 +162,7 @@ class Career:
         first = yield from self._step(view, memory.new_phase())
         return replace(first, warm_up=tuple(lessons))
 
-    def _lessons_before(self, view: View) -> Sequence[tuple[View, float]]:
+    def _lessons_before(self, view: View) -> Sequence[tuple[Any, Any]]:
         warm_up = self._trader.warm_up
         if warm_up and warm_up.lessons[-1][0].day >= view.day:
             raise InputError(
@@ -169,7 +171,7 @@ class Career:
             )
         return warm_up.lessons if warm_up else ()
 
-    def _step(self, view: View, memory: Memory, move: float | None = None) -> _Asking:
+    def _step(self, view: View, memory: Memory, move: float | None = None) -> Asking:
         """Perceive, retrieve, ask and learn. Only a warm-up day is told the next `move`."""
         agent, model = self._trader.agent, self._trader.decider
         held = self._informed(view, memory)

@@ -1,0 +1,163 @@
+"""InvestorBench's multi-asset mode: a memory for each asset, one call a day, and an optimiser.
+
+The model says buy, sell or hold for each asset. That only bounds the weights of a trend follower.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fsra.agents import forms, news, templates
+from fsra.agents.memory.agent import FEW_CITED, POSITIONS, MemoryAgent
+from fsra.agents.memory.layers import Item, Memory, Recall
+from fsra.agents.memory.trader import ROLE, Asking, Career, MemoryTrader
+from fsra.agents.playing import no_reply
+from fsra.agents.portfolio import common_slots
+from fsra.agents.runner import Call
+from fsra.agents.targets import UNREADABLE, by_symbol, json_objects
+from fsra.baselines.allocations import FIRST_PRICES, optimal_weights
+from fsra.errors import NotRecorded
+from fsra.llm.client import Batch
+from fsra.llm.request import Reply, Request
+from fsra.market.basket import Allocation, BasketView
+
+_TOKENS_AN_ASSET = 48
+
+
+@dataclass(frozen=True)
+class MemoryPortfolioAgent(MemoryAgent):
+    """`MemoryAgent` for a basket. It has the same fields, and keeps no reflections."""
+
+    name: str = "investorbench_portfolio"
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """Its templates, checked against their inputs."""
+        return {
+            "query": self._template("memory_query"),
+            "asset": self._template("memory_portfolio_asset", "notes", "trend"),
+            "trade": self._template("memory_portfolio", "assets", "answer"),
+            **{field: self._template(f"memory_portfolio_answer_{field}") for field in POSITIONS},
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryPortfolioTrader(MemoryTrader):
+    """That agent with its model. A lesson of its warm-up has each asset's next move."""
+
+    def player(self, batch: Batch, views: Sequence[Any]) -> Career:
+        return _Careers(self, batch, len(views))
+
+
+class _Answer(NamedTuple):
+    direction: float = 0.0
+    cited: Sequence[Any] = ()
+
+
+class _Careers(Career):
+    """A day's `recall` holds each asset's, by symbol."""
+
+    def _day(self, view: Any) -> Asking:
+        if earlier := view.steps(1):
+            return (yield from self._meet(view, _after(earlier[0].decision.recall)))
+        rules = self._trader.agent.rules
+        memories = {symbol: Memory(rules) for symbol in view}
+        lessons = []
+        for shown, ratios in self._lessons_before(view):
+            moves = ratios - 1 if rules.corrected_label else 1 - ratios
+            lessons.append((yield from self._meet(shown, memories, np.sign(moves).tolist())))
+            memories = _after(lessons[-1].recall)
+        first = yield from self._meet(view, {s: own.new_phase() for s, own in memories.items()})
+        return replace(first, warm_up=tuple(lessons))
+
+    def _meet(
+        self, view: BasketView, memories: Mapping[str, Memory], labels: list[float] | None = None
+    ) -> Asking:
+        """One call for all assets. In the warm-up the `labels` are traded, and are never shown."""
+        trader, model = self._trader, self._trader.decider
+        held = {symbol: self._informed(view[symbol], memories[symbol]) for symbol in view}
+        retrieved = {symbol: memory.retrieve() for symbol, memory in held.items()}
+        role = ROLE if labels is None else "warm_up"
+        template = trader.agent.texts[ROLE]
+        values = common_slots(view, model)
+        values["assets"] = "\n\n".join(self._section(view, s, retrieved[s]) for s in view)
+        values["answer"] = templates.fill(trader.agent.texts[trader.answer_field], values)
+        request = Request(
+            model,
+            templates.fill(template, values),
+            model.decision_tokens + _TOKENS_AN_ASSET * len(view),
+            None if model.form == "text" else _schema(retrieved, trader.answer_field),
+            trader.repeat,
+        )
+        reply = yield request
+        if reply is None:
+            raise NotRecorded(no_reply(model, role, view))
+
+        read = _answers(reply, list(view), trader.answer_field)
+        answers = [read.get(symbol, _Answer()) for symbol in view]
+        directions = labels or [answer.direction for answer in answers]
+        recalls = {}
+        for symbol, answer, direction in zip(view, answers, directions, strict=True):
+            cited = [item.id for item in retrieved[symbol] if item.id in answer.cited]
+            after = held[symbol].trading(view[symbol].price, direction, cited)
+            recalls[symbol] = Recall(held[symbol], retrieved[symbol], cited, after)
+        call = Call(role, ("assets",), template, values, request, reply)
+        allocation = self._allocation(view, directions, was_read=bool(read))
+        return replace(allocation, calls={role: call}, recall=recalls)
+
+    def _allocation(self, view: BasketView, directions: list[float], was_read: bool) -> Allocation:
+        if not was_read:  # the released code goes flat
+            flat = np.zeros(len(view)) if self._trader.agent.released_inputs else None
+            return replace(UNREADABLE, targets=flat)
+        weights = optimal_weights(view.history(FIRST_PRICES + view.elapsed + 1), directions)
+        return Allocation.of(dict(zip(view, weights.tolist(), strict=True)), view)
+
+    def _section(self, view: BasketView, symbol: str, retrieved: Sequence[Item]) -> str:
+        agent, model = self._trader.agent, self._trader.decider
+        # Each asset has two kinds of notes, news and deeper ones, and all share the context.
+        room = news.budget(model, parts=2 * len(view))
+        notes = agent.notes(retrieved, replace(model, news_chars=room)).values()
+        (trend,) = agent.perceive(view[symbol], None, model.follows).values()
+        if agent.released_inputs:
+            trend = f"Momentum: {trend or 'unknown'}."
+        values = {"notes": "\n".join(filter(None, notes)) or "(No notes.)", "trend": trend}
+        return templates.fill(agent.texts["asset"], self._context(view[symbol]) | values)
+
+
+def _after(recalls: Mapping[str, Recall]) -> dict[str, Memory]:
+    return {symbol: recall.after for symbol, recall in recalls.items()}
+
+
+def _schema(retrieved: Mapping[str, Sequence[Item]], field: str) -> dict[str, Any]:
+    assets = {}
+    for symbol, items in retrieved.items():
+        fields: dict[str, Any] = {}
+        if items:
+            ids = {"type": "integer", "enum": sorted(item.id for item in items)}
+            fields["cited"] = {"type": "array", "items": ids}
+        if items and field == "outlook":  # a tiny model must close its JSON before the limit
+            fields["cited"]["maxItems"] = FEW_CITED
+        fields[field] = {"type": "string", "enum": list(POSITIONS[field])}
+        assets[symbol] = forms.strict_object(fields)
+    return forms.strict_object(assets)
+
+
+def _answers(reply: Reply, symbols: Sequence[str], field: str) -> dict[str, _Answer]:
+    """Each asset's direction and the ids that it cites, or nothing unless every asset has one."""
+    objects = json_objects(reply.answer)
+    by_asset = by_symbol(objects[-1], symbols) if objects else None
+    found = {}
+    for symbol, own in (by_asset or {}).items():
+        fields = own if isinstance(own, dict) else {field: own}
+        word = str(fields.get(field)).strip(" .").lower()
+        cited = fields.get("cited")
+        if word in POSITIONS[field]:
+            found[symbol] = _Answer(
+                POSITIONS[field][word], cited if isinstance(cited, list) else ()
+            )
+    return found if len(found) == len(symbols) else {}

@@ -1,0 +1,237 @@
+"""A portfolio's agent: each asset has its own advisers, and one manager reads them all."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from fsra.agents import forms, inputs, news, templates
+from fsra.agents.graph import PORTFOLIO_INPUTS, Agent, Role
+from fsra.agents.playing import Then, decide_now, no_reply
+from fsra.agents.runner import Call, Day, Trader
+from fsra.agents.targets import read_targets, targets_schema
+from fsra.errors import InputError
+from fsra.files import digest
+from fsra.llm.client import Batch, Client
+from fsra.llm.profile import Model, load_model
+from fsra.llm.request import Reply, Request
+from fsra.market import Decision, Window
+from fsra.market.basket import BasketView
+
+MANAGER = "manager"
+_TOKENS_AN_ASSET = 12  # of the manager's reply, on top of a trader's
+
+
+@dataclass(frozen=True)
+class PortfolioAgent:
+    """Advisers for each asset of a basket, and a manager that answers with weights.
+
+    Args:
+        name: Its name in tables.
+        advisers: The roles that each asset has. Their prompts are those of a single asset, so its
+            replies are reused. The last role is not a call: its template lays out the asset's
+            reports for the manager, with the asset's weight in the slot {answer}.
+        template: The manager's, with the slots {reports} and {answer}.
+        variant: "full", or the name of an ablation.
+        prompts: A folder of templates to use in place of the kit's.
+    """
+
+    name: str
+    advisers: Agent
+    template: str = "portfolio_manager"
+    variant: str = "full"
+    prompts: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        if own := self.advisers.upstream(self.advisers.trader.name) & {*PORTFOLIO_INPUTS}:
+            raise InputError(
+                f"The advisers of {self.name} read {min(own)}, but an asset of a basket has no "
+                "account of its own. Remove that input."
+            )
+
+    def without(self, *names: str, variant: str | None = None) -> PortfolioAgent:
+        """An ablation that removes these roles or inputs from every asset's advisers."""
+        advisers = self.advisers.without(*names, variant=variant)
+        return replace(self, advisers=advisers, variant=advisers.variant)
+
+
+@dataclass(frozen=True)
+class PortfolioTrader:
+    """A portfolio agent with its model, for a basket of so many assets."""
+
+    agent: PortfolioAgent
+    model: Model = field(default_factory=load_model)
+    client: Client = field(default_factory=Client)
+    repeat: int = 0
+    assets: int = 1
+
+    def __call__(self, view: BasketView) -> Decision:
+        return decide_now(self, view)
+
+    def player(self, batch: Batch, views: Sequence[BasketView]) -> Meetings:
+        return Meetings(self, batch, views)
+
+    def expected_calls(self, days: int) -> int:
+        return days * (1 + self.assets * (len(self.advising.agent.active) - 1))
+
+    @cached_property
+    def advising(self) -> Trader:
+        advisers = self.agent.advisers
+        advisers = replace(advisers, prompts=advisers.prompts or self.agent.prompts)
+        return Trader(advisers, self.model, self.client, self.repeat)
+
+    @cached_property
+    def manager(self) -> Model:
+        return self.model.for_role(MANAGER)
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        prompts = self.agent.prompts
+        template = templates.read(self.agent.template, prompts)
+        templates.check_slots(self.agent.template, template, ("reports", "answer"))
+        answer = "outlook" if self.manager.form == "outlook" else "weights"
+        return {
+            MANAGER: template + forms.length(self.manager, True, prompts),
+            "answer": templates.read(f"portfolio_answer_{answer}", prompts),
+        }
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        manager = {
+            "prompts": {name: digest(text) for name, text in self.texts.items()},
+            "model": self.manager.identity,
+            "sampling": dict(self.manager.sampling),
+            "max_tokens": self.manager.decision_tokens,
+        }
+        return {**self.advising.settings, "form": self.manager.form, MANAGER: manager}
+
+    @property
+    def note(self) -> str:
+        if self.manager.form == "outlook":
+            return (
+                "Outlook form, a departure: a bullish asset gets its equal share, and others none."
+            )
+        return ""
+
+    @property
+    def role_names(self) -> set[str]:
+        return {*self.advising.role_names, MANAGER}
+
+    @property
+    def reads_news(self) -> bool:
+        return self.advising.reads_news
+
+    @property
+    def earlier_windows(self) -> list[Window]:
+        return []
+
+
+class _Advice(Day):
+    """One asset's day, up to its advisers' reports."""
+
+    @property
+    def _roles(self) -> Sequence[Role]:
+        return self._trader.agent.active[:-1]
+
+    def _decision(self) -> Decision:
+        return Decision(None, {role.name: self._calls[role.name] for role in self._roles})
+
+
+class Meetings:
+    """A run's days. In a live run the advisers of all days start at once."""
+
+    records = ()
+
+    def __init__(self, trader: PortfolioTrader, batch: Batch, views: Sequence[BasketView]) -> None:
+        self._trader = trader
+        self._batch = batch
+        self._days = len(views)
+        self._advice = {
+            view.day: {
+                symbol: _Advice(trader.advising, batch, view[symbol], n - len(views))
+                for symbol in view
+            }
+            for n, view in enumerate(views)
+        }
+        self._today: Mapping[str, _Advice] = {}
+        self._lack = ""
+        if batch.client.live and not batch.dry_run:
+            for day in self._advice.values():
+                for advice in day.values():
+                    advice.start()
+
+    @property
+    def lack(self) -> str:
+        return next((advice.lack for advice in self._today.values() if advice.lack), self._lack)
+
+    def decide(self, view: BasketView, then: Then) -> None:
+        self._today = self._advice[view.day]
+        heard: dict[str, Mapping[str, Call]] = {}
+
+        def hear(symbol: str, advice: Decision) -> None:
+            heard[symbol] = advice.calls
+            if len(heard) == len(view):
+                self._ask_manager(view, {symbol: heard[symbol] for symbol in view}, then)
+
+        for symbol, advice in self._today.items():
+            advice.decide(view[symbol], partial(hear, symbol))
+
+    def _reports(self, view: BasketView, heard: Mapping[str, Mapping[str, Call]]) -> str:
+        advisers = self._trader.advising.agent
+        model = self._trader.manager
+        sections = []
+        for (symbol, calls), weight in zip(heard.items(), view.weights.values(), strict=True):
+            values = inputs.context(view[symbol], model.follows)
+            values["answer"] = f"{weight:z.2f}"
+            for name in advisers.trader.inputs:
+                if name in calls:
+                    values[name] = calls[name].report
+                elif name == "news":
+                    budgets = news.budget(model, len(view)), model.article_chars
+                    values[name] = news.fit(view[symbol].news, *budgets).text
+                else:
+                    values[name] = inputs.WRITERS[name](view[symbol], advisers, model)
+            section = templates.fill(advisers.texts[advisers.trader.name], values)
+            sections.append(section.replace("\n\n", "\n"))
+        return "\n\n".join(sections)
+
+    def _ask_manager(
+        self, view: BasketView, heard: Mapping[str, Mapping[str, Call]], then: Then
+    ) -> None:
+        trader, model = self._trader, self._trader.manager
+        values = common_slots(view, model)
+        values["reports"] = self._reports(view, heard)
+        values["answer"] = templates.fill(trader.texts["answer"], values)
+        request = Request(
+            model,
+            templates.fill(trader.texts[MANAGER], values),
+            model.decision_tokens + _TOKENS_AN_ASSET * len(view),
+            targets_schema(list(view), model.form),
+            trader.repeat,
+        )
+        calls = {
+            f"{symbol} {role}": call.of_asset(symbol, own)
+            for symbol, own in heard.items()
+            for role, call in own.items()
+        }
+        read = [f"{s} {name}" for s in heard for name in trader.advising.agent.trader.inputs]
+
+        def receive(reply: Reply | None) -> None:
+            if reply is None:
+                self._lack = no_reply(model, MANAGER, view)
+                return
+            call = Call(MANAGER, tuple(read), trader.texts[MANAGER], values, request, reply)
+            then(replace(read_targets(reply, view, model.form), calls={**calls, MANAGER: call}))
+
+        self._batch.ask(request, receive, view.elapsed - self._days)
+
+
+def common_slots(view: BasketView, model: Model) -> dict[str, str]:
+    """The slots that any template may use. For a basket, {asset} lists the symbols."""
+    first, *_ = view.values()
+    kinds = dict.fromkeys(own.kind for own in view.values())
+    listing = {"asset": news.one_line(", ".join(view)), "kind": " or ".join(kinds)}
+    return inputs.context(first, model.follows) | listing

@@ -1,0 +1,234 @@
+"""Several assets on their common days, and what a portfolio's strategy is given and gives back."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fsra.errors import InputError, unknown
+from fsra.files import digest
+from fsra.market.series import PERIODS_PER_YEAR, Market, Window, as_day
+from fsra.market.view import Decision, Step, View
+
+Floats = NDArray[np.float64]
+_MOST_NAMED = 4  # a larger basket is named by its size
+
+
+class Basket(Market):
+    """Several assets that share one portfolio's cash. Pass it to `backtest` in place of a market.
+
+    Only the days on which every asset has a price count, so no price is ever invented. A late
+    listing therefore delays the whole basket, and coins beside stocks lose their weekends. News
+    from a day that is left out is shown on the next common day.
+
+    As a `Market`, its `prices` are an index of its assets at equal weights, from 100.
+
+    Args:
+        markets: Each asset's market by its symbol. They must share a currency and a timing.
+        name: Its name in tables. The default joins the symbols.
+
+    Attributes:
+        markets: Each asset's market, on the common days.
+        left_out: For each asset that lost any, the days that it has and the basket does not.
+    """
+
+    markets: Mapping[str, Market]
+    left_out: Mapping[str, Sequence[date]]
+    sources: Mapping[str, Market]  # the markets on their own days
+    table: Floats  # the prices, of shape (days, assets)
+
+    def __init__(self, markets: Mapping[str, Market], name: str = "") -> None:
+        _check_alike(markets)
+        days = _common_days(markets)
+        aligned = {symbol: _on(days, symbol, market) for symbol, market in markets.items()}
+        table = np.array([market.prices for market in aligned.values()]).T.copy()
+        table.flags.writeable = False
+        moves = (table[1:] / table[:-1]).mean(axis=1)
+        first, common = next(iter(markets.values())), set(days)
+        left_out = {
+            symbol: tuple(day for day in market.days if day not in common)
+            for symbol, market in markets.items()
+            if len(market.days) > len(days)
+        }
+        super().__init__(
+            name
+            or ("+".join(markets) if len(markets) <= _MOST_NAMED else f"{len(markets)} assets"),
+            days,
+            (100 * np.cumprod([1, *moves])).tolist(),
+            kind=min(
+                (market.kind for market in markets.values()), key=PERIODS_PER_YEAR.__getitem__
+            ),
+            synthetic=any(market.synthetic for market in markets.values()),
+            detected=_described(days, left_out),
+            timing=first.timing,
+            allow_gaps=True,  # each asset's own gaps are checked instead
+            currency=first.currency,
+        )
+        vars(self).update(markets=aligned, left_out=left_out, sources=dict(markets), table=table)
+
+    def __repr__(self) -> str:
+        return f"Basket({self.asset}: {self.detected})"
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        """Each symbol's column in `table`."""
+        return {symbol: column for column, symbol in enumerate(self.markets)}
+
+    @cached_property
+    def price_digest(self) -> str:
+        """A hash of the symbols, the days and the prices, for manifests."""
+        prices = hashlib.sha256(self.table.astype("<f8").tobytes()).hexdigest()
+        return digest([list(self.markets), list(map(str, self.days)), prices])
+
+    @cached_property
+    def _sound(self) -> set[Window]:
+        return set()
+
+    def window(self, start: date | str | None = None, end: date | str | None = None) -> Window:
+        """A window of common days, in which no asset has a gap or a bad price of its own."""
+        for symbol, market in self.sources.items():
+            if start and (market.days[0] - as_day(start)).days > 3:  # more than a long weekend
+                raise InputError(
+                    f"{symbol} has no price before {market.days[0]}, and none is invented. Start "
+                    f"on {self.days[0]} or later, or leave {symbol} out of the basket."
+                )
+        window = super().window(start, end)
+        if window not in self._sound:
+            for market in self.sources.values():
+                market.window(*window)
+            self._sound.add(window)
+        return window
+
+    def view(self, day: date | str, cash: float = 0.0, holdings: float = 0.0) -> BasketView:  # type: ignore[override]
+        """What a strategy that holds only `cash` would be shown on a day."""
+        return BasketView(self, self.index(day), cash)
+
+
+def _check_alike(markets: Mapping[str, Market]) -> None:
+    if not isinstance(markets, Mapping) or not markets:
+        raise InputError('A basket needs markets by their symbols, as in {"BTC": btc, "ETH": eth}.')
+    for symbol, market in markets.items():
+        if not isinstance(market, Market) or isinstance(market, Basket):
+            raise InputError(f"{symbol} is not one asset's market. Make it with read_market.")
+    for key, cure in (("currency", "Convert them to one"), ("timing", "Read them all with one")):
+        found = {getattr(market, key): symbol for symbol, market in markets.items()}
+        if len(found) > 1:
+            pairs = " and ".join(f"{value} for {symbol}" for value, symbol in found.items())
+            raise InputError(f"A basket has one {key}, but it is {pairs}. {cure}.")
+
+
+def _common_days(markets: Mapping[str, Market]) -> tuple[date, ...]:
+    common: set[date] | None = None
+    for symbol, market in markets.items():
+        priced = {d for d, p in zip(market.days, market.prices, strict=True) if 0 < p < math.inf}
+        common = priced if common is None else common & priced
+        if len(common) < 2:
+            raise InputError(
+                f"{symbol} has prices from {market.days[0]} to {market.days[-1]}, which leaves the "
+                "basket fewer than two common days. Give files that overlap."
+            )
+    return tuple(sorted(common or ()))
+
+
+def _on(days: tuple[date, ...], symbol: str, market: Market) -> Market:
+    if market.days == days and market.asset == symbol:
+        return market
+    prices = dict(zip(market.days, market.prices, strict=True))
+    on_days = [prices[day] for day in days]
+    return replace(market, asset=symbol, days=days, prices=on_days, allow_gaps=True)
+
+
+def _described(days: Sequence[date], left_out: Mapping[str, Sequence[date]]) -> str:
+    text = f"{len(days)} common days from {days[0]} to {days[-1]}"
+    losses = [
+        f"{len(lost)} of {symbol}'s, from {lost[0]} to {lost[-1]}"
+        for symbol, lost in list(left_out.items())[:_MOST_NAMED]
+    ]
+    if len(left_out) > _MOST_NAMED:
+        losses.append(f"some of {len(left_out) - _MOST_NAMED} more assets'")
+    return f"{text}; days left out: {'; '.join(losses)}" if losses else text
+
+
+class BasketView(Mapping[str, View]):
+    """What is known of a basket on one day. `view["BTC"]` is that asset's own `View`.
+
+    Attributes:
+        day: The day of the decision.
+        elapsed: How many decisions were made so far in this window.
+        cash: The portfolio's cash, in the basket's currency.
+    """
+
+    def __init__(
+        self,
+        basket: Basket,
+        position: int,
+        cash: float = 0.0,
+        units: Floats | None = None,
+        steps: Sequence[Step] = (),
+        elapsed: int = 0,
+    ) -> None:
+        self._basket = basket
+        self._position = position
+        self._units = np.zeros(len(basket.markets)) if units is None else units
+        self._steps = steps
+        self.day = basket.days[position]
+        self.cash = cash
+        self.elapsed = elapsed
+
+    def __getitem__(self, symbol: str) -> View:
+        units = float(self._units[self._basket.columns[symbol]])
+        market = self._basket.markets[symbol]
+        return View(market, self._position, self.cash, units, elapsed=self.elapsed)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._basket.markets)
+
+    def __len__(self) -> int:
+        return len(self._basket.markets)
+
+    def __repr__(self) -> str:
+        return f"BasketView({self._basket.asset}, {self.day})"
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each asset's share of net worth before today's trade. A short one is negative."""
+        held = self._units * self._basket.table[self._position]
+        worth = self.cash + held.sum()
+        return dict(zip(self, (held / worth if worth else held).tolist(), strict=True))
+
+    def history(self, length: int) -> Floats:
+        """The last `length` prices as an array of shape (days, assets), ending with today's."""
+        stop = self._position + 1
+        return self._basket.table[max(0, stop - length) : stop].copy()
+
+    def steps(self, length: int) -> Sequence[Step]:
+        """This strategy's last `length` decisions, oldest first."""
+        return tuple(self._steps[max(0, self.elapsed - length) : self.elapsed])
+
+
+@dataclass(frozen=True)
+class Allocation(Decision):
+    """A portfolio's decision. Its `action` is the sum of its targets, or None if unreadable."""
+
+    targets: Floats | None = field(default=None, repr=False, compare=False)  # None trades nothing
+
+    @classmethod
+    def of(cls, weights: Mapping[str, float], symbols: Mapping[str, object]) -> Allocation:
+        """Check a mapping from symbol to target weight. A symbol that is left out gets 0."""
+        if strangers := weights.keys() - symbols.keys():
+            raise unknown("asset of the basket:", min(map(str, strangers)), symbols)
+        targets = np.array([weights.get(symbol, 0.0) for symbol in symbols])
+        if targets.dtype.kind not in "fi" or targets.ndim > 1 or not np.isfinite(targets).all():
+            raise InputError("A weight is not a number. Give each asset one from -1 to 1.")
+        if (gross := np.abs(targets).sum()) > 1 + 1e-9:
+            raise InputError(
+                f"The absolute weights add up to {gross:.4g}. Scale them so that it is at most 1."
+            )
+        return cls(float(targets.sum()), target=True, targets=targets.astype(float))
