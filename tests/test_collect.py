@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from datetime import UTC, date, datetime, timedelta
 from urllib.parse import parse_qs, urlsplit
 
@@ -19,7 +20,7 @@ ARGUMENTS = "BTC-USD", "2024-03-01", "2024-03-05"
 
 
 def chart(symbol):
-    if symbol != "BTC-USD":
+    if symbol not in ("BTC-USD", "ADA-EUR"):
         return {"chart": {"result": None, "error": {"code": "Not Found", "description": "No data"}}}
     stamps = [int(datetime(*day.timetuple()[:3], tzinfo=UTC).timestamp()) for day in DAYS]
     opens = [100.123456 + n for n in range(len(DAYS))]
@@ -32,9 +33,13 @@ def chart(symbol):
         "volume": [1] * len(DAYS),
     }
     period = {"timezone": "UTC", "start": stamps[-1], "end": stamps[-1] + 86340, "gmtoffset": 0}
-    meta = {"currency": "USD", "instrumentType": "CRYPTOCURRENCY", "exchangeTimezoneName": "UTC"}
+    meta = {
+        "currency": symbol[-3:],
+        "instrumentType": "CRYPTOCURRENCY",
+        "exchangeTimezoneName": "UTC",
+    }
     meta |= {"currentTradingPeriod": dict.fromkeys(("pre", "regular", "post"), period)}
-    meta |= {"priceHint": 2, "validRanges": ["1d", "max"]}
+    meta |= {"longName": f"Cardano {symbol[-3:]}", "priceHint": 2, "validRanges": ["1d", "max"]}
     indicators = {"quote": [quote], "adjclose": [{"adjclose": closes}]}
     result = {"meta": meta, "timestamp": stamps, "indicators": indicators}
     return {"chart": {"result": [result], "error": None}}
@@ -133,6 +138,37 @@ def test_full_text_and_a_name_that_needs_escaping(web, tmp_path, monkeypatch):
 
 
 @pytest.mark.extras
+def test_the_study_has_the_name_and_the_currency_also_when_resumed(web, tmp_path):
+    path = collect("ADA-EUR", *ARGUMENTS[1:], tmp_path)
+    (asset,) = fsra.load_study(path).assets.values()
+    assert (asset.name, asset.currency) == ("Cardano", "EUR")
+    assert web.query.startswith("Cardano (")
+    assert collect("ADA-EUR", *ARGUMENTS[1:], tmp_path) == path
+
+
+@pytest.mark.extras
+def test_full_text_that_cannot_be_had_is_not_passed_over(web, tmp_path, monkeypatch):
+    monkeypatch.setattr("trafilatura.fetch_url", lambda url: None)
+    with monkeypatch.context() as patch:
+        patch.setattr("gnews.gnews.process_url", lambda *_: "https://news.google.com/rss/a")
+        with pytest.raises(InputError, match="playwright install"):
+            collect(*ARGUMENTS, tmp_path, full_text=True)
+    assert list(tmp_path.glob("*_news/*")) == []
+    with pytest.warns(DataWarning, match="14 of 14 articles have only their headline"):
+        collect(*ARGUMENTS, tmp_path, full_text=True)
+
+
+@pytest.mark.extras
+def test_a_silent_news_service_is_given_up_on(web, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setattr("gnews.gnews.BASE_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setattr("fsra.collect.clients.TIMEOUT", 0.05)
+        with pytest.raises(DataUnavailable, match=r"Google News did not answer.*timed out"):
+            collect(*ARGUMENTS, tmp_path)
+    assert socket.getdefaulttimeout() is None
+
+
+@pytest.mark.extras
 def test_an_unknown_symbol_says_so(web, tmp_path):
     with pytest.raises(DataUnavailable, match="no prices of NOPE"):
         collect("NOPE", *ARGUMENTS[1:], tmp_path)
@@ -154,3 +190,10 @@ def test_chain_exports(file):
         read_chain_export(metrics, "SOL-USD")
     dune = file("day,gas_used\n2024-03-01 00:00:00.000 UTC,1.5e+11\n")
     assert read_chain_export(dune, "ETH") == {DAYS[91]: {"gas_used": 1.5e11}}
+
+
+@pytest.mark.parametrize("more", ["", ",TxCnt"])
+def test_prices_never_pass_for_a_chain_s_statistics(file, more):
+    path = file(f"time,CapMrktEstUSD,ReferenceRateUSD{more}\n2024-03-01,5e10,130.5\n")
+    with pytest.raises(InputError, match="no statistics of the chain"):
+        read_chain_export(path, "SOL-USD")

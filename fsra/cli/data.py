@@ -14,9 +14,8 @@ from fsra.study.file import load_study, shipped_studies
 
 
 def register(commands: Any) -> None:
-    actions = add_command(
-        commands, "data", None, "download, verify or collect data"
-    ).add_subparsers(required=True, metavar="ACTION")
+    data = add_command(commands, "data", None, "download, verify or collect data")
+    actions = data.add_subparsers(required=True, metavar="ACTION")
     fetch = add_command(actions, "download", download_studies, "fetch the files that studies need")
     fetch.add_argument(
         "--study", action="append", metavar="S", help="may be repeated (default: all)"
@@ -24,14 +23,13 @@ def register(commands: Any) -> None:
     add_command(
         actions, "verify", verify, "check the downloads and the sample against their checksums"
     )
-    add = add_command(
-        actions, "collect", collect_study, "build a study from public sources"
-    ).add_argument
+    gather = add_command(actions, "collect", collect_study, "build a study from public sources")
+    add = gather.add_argument
     add("symbol", metavar="SYMBOL", help="Yahoo Finance's, such as BTC-USD or MSFT")
     add("--start", required=True, metavar="DAY", help="the first decision")
     add("--end", required=True, metavar="DAY", help="the day that values the portfolio")
     add("--out", default=".", metavar="DIR", help="default: this folder")
-    add("--name", default="", help="what to search the news for, such as Bitcoin")
+    add("--name", default="", help="what to search the news for (default: Yahoo's name for it)")
     add("--kind", choices=PERIODS_PER_YEAR, help="default: told from the symbol")
     add(
         "--outlet",
@@ -52,9 +50,18 @@ def register(commands: Any) -> None:
 
 def collect_study(args: Namespace) -> None:
     outlets = [site.lower().removeprefix("www.") for site in args.outlet or OUTLETS]
-    options = {name: getattr(args, name) for name in ("name", "kind", "articles", "full_text")}
-    options |= {"outlets": [] if "any" in outlets else outlets, "statistics": args.stats}
-    path = collect(args.symbol, args.start, args.end, args.out, **options)
+    path = collect(
+        args.symbol,
+        args.start,
+        args.end,
+        args.out,
+        name=args.name,
+        kind=args.kind,
+        outlets=[] if "any" in outlets else outlets,
+        articles=args.articles,
+        full_text=args.full_text,
+        statistics=args.stats,
+    )
     print(f"The study is ready. Run: fsra reproduce --study {shlex.quote(str(path))}")
 
 

@@ -1,10 +1,9 @@
 """Prices from yfinance and news from gnews, asked again when they are rate-limited."""
 
 import importlib
-import random
-import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import date, datetime, timedelta
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
@@ -17,6 +16,7 @@ from fsra.market import DAY
 OUTLETS = ("bloomberg.com", "finance.yahoo.com", "crypto.news")  # those that the papers name
 ATTEMPTS = 5
 FIRST_PAUSE = 5.0
+TIMEOUT = 30.0  # seconds of silence from Google News
 T = TypeVar("T")
 
 
@@ -30,29 +30,39 @@ def _library(name: str) -> Any:
 
 
 def _patiently(ask: Callable[[], T], service: str, passing: tuple[type[Exception], ...]) -> T:
-    for attempt in range(ATTEMPTS):
-        try:
-            return ask()
-        except passing as error:
-            problem = str(error).rstrip(".")
-        if attempt < ATTEMPTS - 1:
-            time.sleep(FIRST_PAUSE * 2**attempt * random.uniform(1, 1.5))
-    raise DataUnavailable(
-        f"{service} did not answer in {ATTEMPTS} tries: {problem}. What was collected is kept, so "
-        "run the same command later to resume."
+    import tenacity
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(passing),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=tenacity.wait_exponential(FIRST_PAUSE) + tenacity.wait_random(0, FIRST_PAUSE),
+        reraise=True,
     )
+    try:
+        return retrying(ask)
+    except passing as error:
+        raise DataUnavailable(
+            f"{service} did not answer in {ATTEMPTS} tries: {str(error).rstrip('.')}. What was "
+            "collected is kept, so run the same command later to resume."
+        ) from None
 
 
 def fetch_prices(symbol: str, start: date, end: date) -> Any:
-    """A DataFrame of opens and closes, adjusted for splits and dividends."""
+    """A DataFrame of opens and closes, adjusted for splits and dividends.
+
+    Its `attrs` hold the asset's "name" and "currency", or empty texts if Yahoo gives none.
+    """
     yfinance = _library("yfinance")
-    errors, debug = yfinance.exceptions, yfinance.config.debug
+    errors = yfinance.exceptions
+    debug = yfinance.config.debug
+    ticker = yfinance.Ticker(symbol)
 
     def ask() -> Any:
         # Otherwise a failed request looks like a symbol with no prices.
-        hidden, debug.hide_exceptions = debug.hide_exceptions, False
+        hidden = debug.hide_exceptions
+        debug.hide_exceptions = False
         try:
-            return yfinance.Ticker(symbol).history(start=str(start), end=str(end + DAY))
+            return ticker.history(start=str(start), end=str(end + DAY))
         except errors.YFTickerMissingError:
             return None
         finally:
@@ -64,12 +74,35 @@ def fetch_prices(symbol: str, start: date, end: date) -> Any:
             f"Yahoo Finance has no prices of {symbol} from {start} to {end}. Check the dates and "
             "the symbol: a coin is written like BTC-USD."
         )
-    return frame[["Open", "Close"]]
+    about = ticker.history_metadata  # which came with the prices
+    prices = frame[["Open", "Close"]]
+    prices.attrs = {
+        "name": about.get("longName") or about.get("shortName") or "",
+        "currency": about.get("currency") or "",
+    }
+    return prices
+
+
+@contextmanager
+def _timeout(seconds: float) -> Iterator[None]:
+    """gnews has no setting for this, and would wait for ever."""
+    before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(seconds)
+    try:
+        yield
+    finally:
+        socket.setdefaulttimeout(before)
+
+
+def is_redirect(url: str) -> bool:
+    """Whether a link still leads to a page of Google's, which has no article on it."""
+    return f".{urlsplit(url).hostname}".endswith(".google.com")
 
 
 def fetch_articles(
     query: str, day: date, outlets: Sequence[str], most: int, full_text: bool
 ) -> list[dict[str, str]]:
+    """One day's articles from these outlets, or from any if there are none."""
     gnews = _library("gnews")
     errors = importlib.import_module("gnews.exceptions")
     # gnews takes a tuple for a date, and puts the query into its address unescaped.
@@ -77,14 +110,15 @@ def fetch_articles(
     client = gnews.GNews(max_results=most, max_retries=0, **days)
     sites = f" ({' OR '.join(f'site:{outlet}' for outlet in outlets)})" if outlets else ""
     passing = errors.RateLimitError, errors.NetworkError
-    found = _patiently(lambda: client.get_news(quote(query + sites)), "Google News", passing)
+    with _timeout(TIMEOUT):
+        found = _patiently(lambda: client.get_news(quote(query + sites)), "Google News", passing)
     articles = []
     for item in found:
         host = urlsplit(item["publisher"].get("href", "")).hostname or ""
         published = cells.moment(item["published date"])
         if published and (not outlets or any(f".{host}".endswith(f".{o}") for o in outlets)):
             text = "" if item["description"].startswith(item["title"][:30]) else item["description"]
-            if full_text:
+            if full_text and not is_redirect(item["url"]):
                 _library("trafilatura")
                 with suppress(errors.NetworkError):  # a paywall leaves the headline
                     text = client.get_full_article(item["url"])["text"]

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,9 @@ from fsra.study import VALIDATION
 HISTORY = 730 * DAY  # before the window, for indicators and for training forecasters
 VALIDATION_DAYS = 60
 PAUSE = 1.0  # seconds between requests for news
+_LEGAL_FORM = re.compile(
+    r"(,? (Inc|Corp|Corporation|& Co|Co|Ltd|Limited|plc|AG|SE|N\.V|S\.A)\.?)+$"
+)
 
 
 def collect(
@@ -37,41 +41,75 @@ def collect(
     full_text: bool = False,
     statistics: str | Path | None = None,
 ) -> Path:
-    """Returns the study file. Whatever the folder already has is not fetched again.
+    """Collect an asset's prices and news, and write a study of them.
 
-    `symbol` is Yahoo's, and `name` is what the news is searched for. `articles` is the most a day.
+    Whatever the folder already has is not fetched again.
+
+    Args:
+        symbol: Yahoo Finance's, such as "BTC-USD" or "MSFT".
+        start: The day of the first decision.
+        end: The day that values the portfolio.
+        folder: Where the files go.
+        name: The asset's name, which the news is searched for. The default is Yahoo's.
+        kind: "cryptocurrency", "stock" or "index". The default is told from the symbol.
+        outlets: The sites that news may come from. None at all allows any.
+        articles: The most articles a day, up to 100. With 0, no news is collected.
+        full_text: Also fetch each article's page for its text.
+        statistics: The path of an export of Coin Metrics or Dune, to import.
+
+    Returns:
+        The path of the study file.
     """
-    start, end, folder, stem = as_day(start), as_day(end), Path(folder), paths.slug(symbol)
+    start, end = as_day(start), as_day(end)
+    folder = Path(folder)
+    stem = paths.slug(symbol)
     _check(symbol, start, end, articles)
-    kind = kind or (
-        "index"
-        if symbol[0] == "^"
-        else "cryptocurrency"
-        if re.search(r"-[A-Za-z]{3,4}$", symbol)
-        else "stock"
-    )
-    name = name or COINS.get(base_symbol(symbol), "")
-    asset = {"name": name, "kind": kind, "prices": f"{stem}_prices.csv"}
+    kind = kind or _kind_of(symbol)
+    prices, about_file = folder / f"{stem}_prices.csv", folder / f"{stem}_about.json"
+    files = {"prices": prices.name}
     if statistics:
-        asset["statistics"] = f"{stem}_statistics.csv"
+        files["statistics"] = f"{stem}_statistics.csv"
         days = read_chain_export(statistics, symbol)
-        _write_csv(folder / asset["statistics"], [{"date": d, **row} for d, row in days.items()])
-    if not _covers(folder / asset["prices"], kind, start, end):
-        frame = clients.fetch_prices(symbol, start - HISTORY, end + LONGEST_CLOSURE)
-        today = datetime.now(UTC).date()
-        rows = [  # today has not closed
-            {"date": at.date(), "open": float(o), "close": float(c) if at.date() < today else None}
-            for at, o, c in frame.itertuples()
-        ]
-        _write_csv(folder / asset["prices"], rows)
-    market = read_market(folder / asset["prices"], asset=symbol, kind=kind)
+        _write_csv(folder / files["statistics"], [{"date": d, **row} for d, row in days.items()])
+    if not _covers(prices, kind, start, end):
+        _collect_prices(symbol, start, end, prices, about_file)
+    about = json.loads(read_text(about_file)) if about_file.exists() else {}
+    currency = about.get("currency", "")
+    name = name or COINS.get(base_symbol(symbol)) or _short_name(about.get("name", ""), currency)
+    market = read_market(prices, asset=symbol, kind=kind)
     windows = _windows(market.days, start, end)
     market.window(*windows["test"])
-    news, wanted = folder / f"{stem}_news", market.news_days(*windows.values()) if articles else []
-    _collect_news(news, name or base_symbol(symbol), wanted, outlets, articles, full_text)
+    news = folder / f"{stem}_news"
+    if articles:
+        wanted = market.news_days(*windows.values())
+        _collect_news(news, name or base_symbol(symbol), wanted, outlets, articles, full_text)
     if any(news.glob("*.json")):
-        asset["news"] = news.name
+        files["news"] = news.name
+    asset = {"name": name, "kind": kind, "currency": currency, **files}
     return _write_study(folder / f"{stem}.toml", base_symbol(symbol), asset, windows)
+
+
+def _kind_of(symbol: str) -> str:
+    if symbol.startswith("^"):
+        return "index"
+    return "cryptocurrency" if re.search(r"-[A-Za-z]{3,4}$", symbol) else "stock"
+
+
+def _short_name(name: str, currency: str) -> str:
+    """As the news writes it: "Apple" for "Apple Inc.", and "Cardano" for "Cardano EUR"."""
+    return _LEGAL_FORM.sub("", name.removesuffix(f" {currency}"))
+
+
+def _collect_prices(symbol: str, start: date, end: date, path: Path, about: Path) -> None:
+    """The name and the currency are kept too, so that a resumed run writes the same study."""
+    frame = clients.fetch_prices(symbol, start - HISTORY, end + LONGEST_CLOSURE)
+    today = datetime.now(UTC).date()
+    rows = [  # today has not closed
+        {"date": at.date(), "open": float(o), "close": float(c) if at.date() < today else None}
+        for at, o, c in frame.itertuples()
+    ]
+    write_text(about, json.dumps(frame.attrs) + "\n")
+    _write_csv(path, rows)
 
 
 def _check(symbol: str, start: date, end: date, articles: int) -> None:
@@ -104,22 +142,50 @@ def _windows(days: Sequence[date], start: date, end: date) -> dict[str, Window]:
     return {**validation, "test": Window(test[0], test[-1])}
 
 
-def _collect_news(folder: Path, query: str, days: Sequence[date], *how: Any) -> None:
+def _collect_news(
+    folder: Path,
+    query: str,
+    days: Sequence[date],
+    outlets: Sequence[str],
+    most: int,
+    full_text: bool,
+) -> None:
     """An empty reply leaves no file, since a refusal looks the same. The next run asks again."""
-    lacking, empty = [day for day in days if not (folder / f"{day}.json").exists()], 0
+    lacking = [day for day in days if not (folder / f"{day}.json").exists()]
     if not lacking:
         return
+    empty = 0
+    texts: list[str] = []
     with progress.bar("News", len(lacking), "days") as bar:
         for day in lacking:
-            if found := clients.fetch_articles(query, day, *how):
+            if found := clients.fetch_articles(query, day, outlets, most, full_text):
+                if full_text and not texts:
+                    _check_links([article["url"] for article in found], folder)
                 write_text(folder / f"{day}.json", json.dumps(found, indent=1) + "\n")
-            empty += not found
+                texts += [article["content"] for article in found]
+            else:
+                empty += 1
             bar.update()
             time.sleep(PAUSE)
     if empty:
         warn(
             f"{empty} of {len(days)} days had no news of {query}. Run the same command to ask for "
             "them again, or allow more outlets."
+        )
+    if full_text and "" in texts:
+        warn(
+            f"{texts.count('')} of {len(texts)} articles have only their headline, since a paywall "
+            f"or a redirect hid their page. To ask for a day again, delete its file in {folder}."
+        )
+
+
+def _check_links(urls: Sequence[str], folder: Path) -> None:
+    """Stop before a whole collection is saved without the texts that were asked for."""
+    if all(map(clients.is_redirect, urls)) and not any(folder.glob("*.json")):
+        raise InputError(
+            "Google News gives links that only a browser can follow, so no text was fetched. Run "
+            '`pip install "gnews[playwright]"` and `playwright install chromium`, or leave out '
+            "--full-text."
         )
 
 
@@ -132,8 +198,8 @@ def _write_study(
         f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in asset.items() if text
     ]
     lines += [f"windows.{name} = [{start}, {end}]" for name, (start, end) in windows.items()]
-    text, stem, number = "\n".join(lines) + "\n", path.stem, 1
-    while path.exists() and read_text(path) != text:
-        path = path.with_stem(f"{stem}_{(number := number + 1)}")
-    write_text(path, text)
-    return path
+    text = "\n".join(lines) + "\n"
+    others = (path.with_stem(f"{path.stem}_{number}") for number in count(2))
+    free = next(p for p in chain([path], others) if not p.exists() or read_text(p) == text)
+    write_text(free, text)
+    return free
