@@ -420,3 +420,60 @@ def test_json_is_counted_before_it_is_parsed(file, monkeypatch, form):
     monkeypatch.setattr("json.JSONDecoder.raw_decode", None)
     with pytest.raises(InputError, match="more than 9 rows"):
         read_prices(file(text(10)))
+
+
+def test_tables_side_by_side_keep_their_own_dates(file):
+    text = ",AQUA,,,BRIK\nDates,PX_LAST,,Dates,PX_LAST\n"
+    text += "2024-03-04,10,,2024-03-05,20\n2024-03-05,11,,2024-03-06,21\n2024-03-06,12,,,\n"
+    market = stock(file(text), asset="BRIK", timing="close")
+    assert opens(market) == {DAYS[1]: 20, DAYS[2]: 21}
+
+
+def test_naming_one_column_leaves_the_others_to_their_headings():
+    assert list(stock(FRAME.rename(columns={"Close": "End"}), columns="close=End").bars) == BARS
+
+
+def test_rounding_in_adjusted_cents_is_no_split():
+    frame = pd.DataFrame({"date": DAYS[:3], "close": [0.54, 0.55, 0.56], "adj": [0.05, 0.06, 0.06]})
+    market = quietly(stock, frame, timing="close", columns="adjusted=adj")
+    assert market.prices == (0.54, 0.55, 0.56)
+
+
+def test_statistics_stay_on_their_day_in_summer_and_in_winter():
+    days = pd.date_range("2024-03-25", "2024-04-05", tz="Europe/Berlin")
+    frame = pd.DataFrame({"time": days.tz_convert(UTC), "open": 100 + days.day})
+    market = fsra.read_market(frame, statistics=frame, timezone="Europe/Berlin")
+    assert market.statistics == {day.date(): {"open": 100 + day.day} for day in days}
+    at_the_close = stamped("America/New_York", 16)[["Date", "Volume"]]
+    assert list(read_statistics(at_the_close)) == DAYS
+
+
+def test_a_row_of_units_is_not_the_header(file):
+    path = file("Date(UTC),Value\n[date],[-]\n2024-03-05,7\n")
+    assert read_statistics(path) == {MARCH_5: {"value": 7}}
+
+
+def test_news_that_is_empty_or_has_wide_letters(file):
+    with pytest.warns(DataWarning, match="holds no news"):
+        read_news(file("date,title\n"))
+    path = file("date,symbol,title\n2024-03-05,\uff22,\x1b[32mUp\x1b[0m\n2024-03-05,A,Down\n")
+    assert read_news(path, asset="B") == {MARCH_5: [fsra.Article("Up")]}
+
+
+def test_other_assets_beside_a_file_s_own_columns_change_nothing(file):
+    assert opens(stock(FRAME.assign(btc_close=5, eth_close=6), asset="X")) == OPENS
+    path = file("date,eth_price,gas_price,eth_burnt,txs\n2024-03-05,1,2,3,4\n")
+    assert len(read_statistics(path, asset="ETH")[MARCH_5]) == 4
+    with pytest.warns(DataWarning, match="gas_price are taken as other assets'"):
+        read_statistics(file("date,eth_price,gas_price\n2024-03-05,1,2\n"), asset="ETH")
+
+
+def test_a_second_column_of_dates_is_no_price():
+    frame = FRAME[["Date"]].assign(as_of="2024-04-01", value=FRAME["Open"])
+    assert opens(stock(frame, timing="close")) == OPENS
+
+
+def test_posts_one_level_down_and_tickers_under_a_loose_heading(file):
+    posts = [{"title": name, "created_utc": 1709600400, "company": name} for name in "AB"]
+    path = file(json.dumps({"data": {"children": [{"data": post} for post in posts]}}))
+    assert read_news(path, asset="B") == {MARCH_5: [fsra.Article("B")]}

@@ -48,7 +48,7 @@ def add_market_flags(parser: ArgumentParser) -> None:
 
 def market_options(args: Namespace) -> dict[str, Any]:
     """The flags as keyword arguments of `read_market`."""
-    options = {name: getattr(args, name, None) for name in (*_PASSED_ON, *vars(NO_HINTS))}
+    options = {name: getattr(args, name) for name in (*_PASSED_ON, *vars(NO_HINTS))}
     return options | {
         "statistics": args.stats,
         "columns": ";".join(options["columns"] or ()) or None,

@@ -83,8 +83,7 @@ def adjusted(bars: DailyBars, sheet: Sheet, quotes: Quotes) -> tuple[DailyBars, 
             warn(f"{sheet.name} has no adjusted closes beside its closes, so nothing is adjusted.")
         return bars, ""
     heading = sheet.heading(quotes["adjusted"])
-    steps = {day: after / before for (_, before), (day, after) in pairwise(factors.items())}
-    splits = {day: step for day, step in steps.items() if max(step, 1 / step) >= SMALLEST_SPLIT}
+    splits = _splits(bars, factors)
     if wanted or (wanted is None and splits):
         if wanted is None:
             warn(
@@ -99,6 +98,18 @@ def adjusted(bars: DailyBars, sheet: Sheet, quotes: Quotes) -> tuple[DailyBars, 
         )
         return bars, ", without dividends"
     return bars, ""
+
+
+def _splits(bars: DailyBars, factors: Mapping[date, float]) -> dict[date, float]:
+    """New shares for each old one, on the days when a large adjustment smooths a jump."""
+    splits = {}
+    for before, day in pairwise(factors):
+        step = factors[day] / factors[before]
+        move = bars.by_day[day].close / bars.by_day[before].close
+        smooths = abs(math.log(move * step)) < abs(math.log(move))
+        if smooths and max(step, 1 / step) >= SMALLEST_SPLIT:
+            splits[day] = step
+    return splits
 
 
 def _rescaled(

@@ -20,7 +20,8 @@ class Clock:
         """Midnight stands for a date with no time, which may mean any hour of it."""
         if moment.time() == time():
             return self.end_of(moment)
-        return moment.astimezone(self.zone).date() + DAY * self.early_close
+        day = moment.astimezone(self.zone).date()
+        return day + DAY if self.early_close else day
 
 
 UTC_DAYS = Clock()
@@ -29,3 +30,7 @@ UTC_DAYS = Clock()
 def eastmost(moments: Sequence[datetime]) -> tzinfo:
     """Of these moments' zones, the one in which a day begins first."""
     return timezone(max(moment.utcoffset() or timedelta() for moment in moments))
+
+
+def is_behind_utc(moment: datetime) -> bool:
+    return (moment.utcoffset() or timedelta()) < timedelta()

@@ -33,18 +33,23 @@ def check_json(text: str, row_is: str, where: object) -> None:
     """Count the values of JSON text, and the items of each list and object, without parsing it."""
     if len(text) <= LIMITS[row_is]:
         return
-    marks = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = marks.translate(None, _NOT_A_MARK).replace(b'""', b"")
-    check(marks.count(b'"') // 2, "cells", where)
-    marks = re.sub(rb'"[^"]*"', b"", marks)
-    marks = marks.replace(b"}{", b"},{").replace(b"][", b"],[")  # lines count like a list's items
-    check(max(marks.count(b","), marks.count(b"[") + marks.count(b"{")), "cells", where)
+    marks = _marks(text)
+    check(marks.count('"') // 2, "cells", where)
+    marks = re.sub(r'"[^"]*"', "", marks)
+    marks = marks.replace("}{", "},{").replace("][", "],[")  # lines count like a list's items
+    check(max(marks.count(","), marks.count("[") + marks.count("{")), "cells", where)
     # Once the innermost containers are taken out, a run of commas counts their parent's items.
-    too_many = b"," * LIMITS[row_is]
+    too_many = "," * LIMITS[row_is]
     for _ in range(_DEEPEST):
         if too_many in marks:
             check(LIMITS[row_is] + 1, row_is, where)
-        marks = re.sub(rb"[\[{],*[\]}]", b"", marks)
+        marks = re.sub(r"[\[{],*[\]}]", "", marks)
+
+
+def _marks(text: str) -> str:
+    """The brackets and commas of JSON text, with the quotes around those inside its strings."""
+    unescaped = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    return unescaped.translate(None, _NOT_A_MARK).replace(b'""', b"").decode()
 
 
 def check_lines(text: str, row_is: str, where: object) -> None:

@@ -119,6 +119,8 @@ def _dated(source: Source, hints: Hints, clock: Clock, file: str) -> list[tuple[
     for record, stamp in zip(records, stamps, strict=True):
         if stamp == "":
             raise articles.not_known(f"{record.place} has no date.", record.fields, f"{file}: ")
+    if not records:
+        warn(f"{source if isinstance(source, str | Path) else 'The DataFrame'} holds no {file}.")
     places = [record.place for record in records]
     moments = cells.moments(stamps, places, hints)
     _warn_of_no_zone(moments, places)

@@ -9,7 +9,7 @@ from statistics import median_low
 
 from fsra.data import sanity
 from fsra.data.bars import DailyBars, adjusted, daily_bars
-from fsra.data.clock import eastmost
+from fsra.data.clock import eastmost, is_behind_utc
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.sniff import cells, days, tickers
 from fsra.data.sniff.headings import has_meaning
@@ -136,9 +136,11 @@ def _less_an_unfinished_close(
 
 def _zone(sheet: Sheet, moments: Sequence[datetime]) -> tzinfo:
     """Of the zones in which the days may begin, the earliest, so that no news comes too soon."""
+    zone = sheet.hints.zone
+    if zone and all(at.tzinfo is zone and not is_behind_utc(at) for at in moments):
+        return zone  # it is never behind UTC, and it knows when its clocks change
     times = [*moments, *sheet.moments]
-    stated = cells.moment(sheet.rows[0][sheet.date_column])
-    if sheet.hints.timezone and stated != sheet.moments[0]:
+    if zone and cells.moment(sheet.rows[0][sheet.date_column]) != sheet.moments[0]:
         times.append(times[0].astimezone(UTC))  # the zone may be that of the news alone
     return eastmost(times)
 

@@ -22,7 +22,7 @@ from fsra.market import DAY, UNNAMED
 
 Statistics = dict[date, dict[str, float]]
 _LABEL = "statistics: "
-_NOT_A_STATISTIC = re.compile(rf"{'|'.join(DATES[:-3])}|index|unnamed\d*")
+_NOT_A_STATISTIC = re.compile(rf"{'|'.join(DATES)}|index|unnamed\d*")
 
 
 def read_statistics(
@@ -110,9 +110,5 @@ def _is_a_time(sheet: Sheet, index: int) -> bool:
     values = sheet.values(index)
     filled = [i for i, cell in enumerate(values) if cell != ""][:50]
     moments = [cells.moment(values[i]) or cells.moment(values[i], True) for i in filled]
-    if None in moments:
-        return False
-    if not cells.is_bare_number(values[filled[0]]):
-        return True
     pairs = zip(filled, moments, strict=True)
     return all(at and abs(at - sheet.moments[i]) <= 3 * DAY for i, at in pairs)

@@ -1,6 +1,7 @@
 """The ways in which one asset's ticker is written."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 COINS = {"BTC": "Bitcoin", "ETH": "Ethereum", "SOL": "Solana"}
@@ -14,7 +15,8 @@ def base_symbol(symbol: str) -> str:
 
 def bare_symbol(ticker: str) -> str:
     """BTC for "CRYPTO:BTC-USD", AAPL for "$aapl" or "AAPL US Equity", and BRK.B for BRK-B."""
-    symbol = _TERMINAL_SUFFIX.sub("", ticker.upper().rpartition(":")[2]).strip("$^ ")
+    symbol = unicodedata.normalize("NFKC", ticker).upper().rpartition(":")[2]
+    symbol = _TERMINAL_SUFFIX.sub("", symbol).strip("$^ ")
     return re.sub(r"[-/_]", ".", base_symbol(symbol)).rstrip(".")
 
 

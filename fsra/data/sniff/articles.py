@@ -25,7 +25,7 @@ _TIMES = (
 _ELSE = {"source", "author", "user", "image", "company", "site", "account", "event", "label"}
 _LATER = {"updated", "modified", "edited", "scraped", "fetched", "crawled", "retrieved", "read"}
 _NUMBERED = re.compile(r"(top|headline|title|news)\d+")
-_MORE_TICKERS = ("related", "currencies", "tickersentiment", "entities")
+_MORE_TICKERS = ("related", "currencies", "tickersentiment", "entities", "company", "security")
 
 
 class Layout(NamedTuple):
@@ -39,6 +39,7 @@ class Layout(NamedTuple):
     sentiments: Sequence[str]
     forms: Sequence[str]
     tickers: Sequence[str]
+    maybe_tickers: Sequence[str] = ()  # those of `tickers` that may hold other things too
 
     @property
     def has_text(self) -> bool:
@@ -63,6 +64,7 @@ def _guessed(keys: tuple[str, ...]) -> Layout:
     numbered = [key for key in keys if _NUMBERED.fullmatch(plain(key))]
     times = [key for key in own if names_a_time(key) and _LATER.isdisjoint(words_of(key))]
     times.sort(key=lambda key: not {"utc", "gmt"} & {*words_of(key)})
+    tags = [key for key in keys if tickers.HEADINGS.fullmatch(plain(key))]
     titles, bodies = named(_TITLES), named(_BODIES)
     several = numbered if not titles and not bodies else []
     return Layout(
@@ -73,8 +75,8 @@ def _guessed(keys: tuple[str, ...]) -> Layout:
         several=several,
         sentiments=named(("sentiment",)),
         forms=named(("form", "type", "period")),
-        tickers=[key for key in keys if tickers.HEADINGS.fullmatch(plain(key))]
-        or named(_MORE_TICKERS),
+        tickers=tags or named(_MORE_TICKERS),
+        maybe_tickers=named(_MORE_TICKERS),
     )
 
 
@@ -96,7 +98,7 @@ def fields_of(item: Any, place: str, columns: Columns) -> tuple[Fields, Layout]:
 
 def _unwrapped(item: Fields) -> Fields:
     """An article may lie one level down, where its time is."""
-    if not _guessed(tuple(item)).times:
+    if all(isinstance(item[key], dict) for key in _guessed(tuple(item)).times):
         for key, inner in item.items():
             if isinstance(inner, dict) and (own := _guessed(tuple(inner))).times and own.has_text:
                 return {name: value for name, value in item.items() if name != key} | inner
@@ -131,12 +133,14 @@ def _as_named(layout: Layout, keys: Sequence[str], columns: Columns, place: str)
         sentiments=named("sentiment", layout.sentiments),
         forms=named("form", layout.forms),
         tickers=named("ticker", layout.tickers),
+        maybe_tickers=() if "ticker" in columns else layout.maybe_tickers,
     )
 
 
 def stamp_of(fields: Fields, layout: Layout) -> cells.Cell:
     """When a record was published. An epoch or a time with its zone beats a local time."""
-    stamps = [cells.typed(fields[key]) for key in layout.times if fields[key]]
+    values = (cells.typed(fields[key]) for key in layout.times)
+    stamps = [value for value in values if value and not isinstance(value, list | dict)]
     if len(stamps) < 2 and not layout.clocks:
         return stamps[0] if stamps else ""
     dated = [stamp for stamp in stamps if cells.is_moment(stamp)] or stamps or [""]
@@ -154,8 +158,13 @@ def stamp_of(fields: Fields, layout: Layout) -> cells.Cell:
 
 
 def tickers_in(fields: Fields, layout: Layout) -> frozenset[str]:
-    """The tickers that a record is tagged with."""
-    return frozenset(ticker for key in layout.tickers for ticker in _listed(fields[key]))
+    """The tickers that a record is tagged with. In a doubtful field, only capitals count."""
+    return frozenset(
+        ticker
+        for key in layout.tickers
+        for ticker in _listed(fields[key])
+        if ticker.isupper() or key not in layout.maybe_tickers
+    )
 
 
 def _listed(value: Any) -> list[str]:

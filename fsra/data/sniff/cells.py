@@ -31,7 +31,7 @@ _CLOCK = re.compile(
     r"(?:^|t|[ ,]+(?:at |- )?)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?(?:([ap])\.?m\.?)?"
     rf" ?({'|'.join(_ZONES)})? ?([+-]\d\d?(?::?\d\d)?)?(?: utc)?(?: ?\([^()]+\))?(?=$|[ ,])"
 )
-_ISO = re.compile(r"(19|20)\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?(Z|[+-]\d\d:\d\d)?)?")
+_ISO = re.compile(r"(1[89]|2[012])\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?(Z|[+-]\d\d:\d\d)?)?")
 _PACKED = re.compile(r"((?:19|20)\d{6})(?:[t ]?(\d\d)(\d\d)(\d\d)|t(\d\d)(\d\d))(z?)")
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
 _BLANKS = {"", ".", "-", "--", "–", "—", "n/a", "#n/a", "#n/a n/a", "na", "nan", "null", "none"}
@@ -181,9 +181,10 @@ def is_moment(cell: Cell) -> bool:
 
 def moments(cells: Sequence[Cell], places: Sequence[str], hints: Hints) -> list[datetime]:
     """A column of dates. If 01/02 could be either, the reading that spaces them by days wins."""
-    orders = (False, True) if hints.day_first is None else (hints.day_first,)
+    has_two_orders = any(isinstance(cell, str) and not cell[:4].isdecimal() for cell in cells)
+    orders = (False, True) if hints.day_first is None and has_two_orders else (hints.day_first,)
     zone = hints.zone
-    readings = [[moment(cell, order, zone) for cell in cells] for order in orders]
+    readings = [[moment(cell, bool(order), zone) for cell in cells] for order in orders]
     whole = [[m for m in reading if m] for reading in readings if all(reading)]
     if not whole:
         bad = max(reading.index(None) for reading in readings)

@@ -73,12 +73,11 @@ def _settle_evenings(sheet: Sheet, moments: list[datetime], trades_daily: bool) 
         sign = "some at midnight" if clocks_changed else "with Sundays and no Fridays"
         warn(
             f"{sheet.name} has bars stamped in the evening, {sign}, so each is taken as the next "
-            f"day's: {late[0]:%Y-%m-%d %H:%M} is {late[0].date() + DAY}. To settle it, give "
+            f"day's: {late[0]:%Y-%m-%d %H:%M} is {late[0].date() + DAY}. If that is wrong, give "
             f"{option('timezone')} or {option('stamped')}."
         )
         return [_after_an_evening(at) for at in moments]
-    has_weekends = any(at.weekday() >= _SATURDAY for at in moments)
-    if on_sundays or (trades_daily and has_weekends and earliest > _NOON):
+    if on_sundays or (trades_daily and earliest > _NOON and not _has_trading_weeks(moments)):
         raise InputError(
             f"{sheet.name}: the bar of {late[0]:%Y-%m-%d %H:%M} could be that day's or the next. "
             f"Name the zone with {option('timezone')}{_suggestion(moments)}. Or give "
@@ -133,7 +132,7 @@ def statistics(sheet: Sheet) -> list[datetime]:
     moments = sheet.moments
     if midnights := _at_midnight(moments, sheet.hints.zone):
         return midnights
-    if is_intraday(moments):
+    if is_intraday(moments) or _has_trading_weeks(moments):
         return moments
     moved = [_start_of_its_day(at) if _is_round(at) else at for at in moments]
     for at, later in zip(moments, moved, strict=True):
@@ -194,6 +193,11 @@ def _has_sundays_for_fridays(moments: Sequence[datetime]) -> bool:
     if weekdays[_FRIDAY] or weekdays[_SATURDAY] or not weekdays[_SUNDAY]:
         return False
     return max(moments) - min(moments) >= 4 * DAY
+
+
+def _has_trading_weeks(moments: Sequence[datetime]) -> bool:
+    """Whether they run from Monday to Friday, which shows that their dates are their own."""
+    return {at.weekday() for at in moments} == set(range(_SATURDAY))
 
 
 def _suggestion(moments: list[datetime]) -> str:

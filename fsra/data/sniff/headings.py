@@ -8,8 +8,9 @@ from functools import lru_cache
 # A bar's start comes before names that may mean its end.
 DATES = (
     *("timeopen", "opentime", "date", "day", "datum", "fecha", "data", "snappedat", "eventdate"),
-    *("datetime", "time", "timestamp", "unix", "dates", "t", "ts", "dt"),
+    *("datetime", "time", "timestamp", "unix", "dates"),
 )
+SHORT_DATES = ("t", "ts", "dt")  # which may stand for something else
 _TIME_WORD = re.compile(
     r".*(date|time|timestamp)s?|day|unix|epoch|utc|ts|t|dt|start|period|when|datum|fecha|data"
     r"|created|published|posted|released|issued|filed|seen"

@@ -9,7 +9,6 @@ from fsra.data.sniff.sheet import Sheet
 from fsra.errors import option
 
 # A column for each of "open", "high", "low", "close", "adjusted" and "volume" that there is.
-# A "price" is an intraday quote, which opens a day as well as it closes one.
 Quotes = dict[str, int]
 _SAMPLE = 500  # the rows that show the order of a bar's columns
 
@@ -29,6 +28,10 @@ def price_columns(sheet: Sheet, timing: str, intraday: bool) -> Quotes:
     found = _spares(header)
     if given.keys().isdisjoint(("open", "close")):
         found |= _open_and_close(sheet, header, timing, intraday)
+    elif "price" not in named:
+        found |= {
+            r: own[0] for r in ("open", "close") if len(own := columns_meaning(header, r)) == 1
+        }
     if "close" not in given | found or is_adjusted(sheet.heading((found | given)["close"])):
         found.pop("adjusted", None)
     return {role: i for role, i in found.items() if role not in named} | given
@@ -63,11 +66,8 @@ def _only(sheet: Sheet, header: Sequence[str], meaning: str) -> int | None:
     found = columns_meaning(header, meaning)
     if len({tuple(sheet.values(i)) for i in found}) > 1:
         names = " and ".join(repr(header[i]) for i in found[:5])
-        raise sheet.refusal(
-            f"{sheet.name}: {names} could each be the {meaning}. Name one alone with "
-            f"{option('price_column')}.",
-            f"{meaning}={found[0] + 1}",
-        )
+        example = f"{meaning}={found[0] + 1}"
+        raise sheet.refusal(f"{sheet.name}: {names} could each be the {meaning}.", example)
     return found[0] if found else None
 
 
@@ -123,7 +123,7 @@ def _lone(sheet: Sheet, column: int, timing: str, intraday: bool) -> Quotes:
     for meaning in ("open", "close"):
         if has_meaning(heading, meaning):
             return {meaning: column}
-    if intraday:
+    if intraday:  # a day's first quote opens it, and its last closes it
         return {"open": column, "close": column}
     if stamp == "snappedat":  # a quote at the time of its stamp
         return {"open": column}

@@ -13,7 +13,7 @@ from fsra.data import limits
 from fsra.data.hints import Hints
 from fsra.data.sniff import cells
 from fsra.data.sniff.header import texts_of
-from fsra.data.sniff.headings import plain
+from fsra.data.sniff.headings import names_a_time, plain
 from fsra.data.sniff.nested import records_in
 from fsra.data.sniff.rows import TOP, has_date, is_data, separator_of, split
 from fsra.data.sniff.sources import Opened
@@ -37,6 +37,8 @@ def json_records(
     except (ValueError, RecursionError) as error:
         line = getattr(error, "lineno", 1)
         why = getattr(error, "msg", "it is too deep or long")
+        if isinstance(error, json.JSONDecodeError):
+            why += f" at {source.text[error.pos : error.pos + 20]!r}"
         raise InputError(
             f"{source.name}, line {line} is not valid JSON: {why}. Correct that line."
         ) from None
@@ -107,8 +109,14 @@ def _header(rows: Sequence[list[Any]], is_wanted: Callable[[str], bool]) -> tupl
         for i, row in undated.items()
         if any(is_wanted(cell) for cell in row if len(cell) < cells.LONGEST)
     ]
-    if known:  # a title above the header may have a wanted word, but it stands alone
-        found = max(known, key=lambda i: min(sum(map(bool, undated[i])), 2))
+
+    def merit(i: int) -> tuple[bool, int]:
+        """A title above the header may have a wanted word too."""
+        short = [cell for cell in undated[i] if 0 < len(cell) < cells.LONGEST]
+        return len(short) > 1, sum(is_wanted(cell) or names_a_time(cell) for cell in short)
+
+    if known:
+        found = max(known, key=merit)
     elif first == 0 or not rows:
         return [""] * max(map(len, rows), default=0), 0
     else:

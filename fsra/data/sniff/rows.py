@@ -11,8 +11,10 @@ from fsra.data.sniff import cells
 from fsra.data.sniff.sources import Opened
 from fsra.errors import InputError
 
+Line = tuple[int, list[cells.Cell]]  # a row, with its number in the file
 TOP = 60  # the lines in which the separator and the header are looked for
 SEPARATORS = ";\t|,"  # the comma comes last, since it may be a decimal mark
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width signs and digits
 
 
 def has_date(row: Sequence[cells.Cell]) -> bool:
@@ -65,3 +67,15 @@ def split(opened: Opened, separator: str, strict: bool = False) -> Iterator[tupl
             f"{opened.place(reader.line_num)} is not valid CSV: {error}. Close each quote, and "
             "double those inside a text."
         ) from None
+
+
+def table_lines(opened: Opened) -> tuple[str, list[Line]]:
+    """The separator and the rows of a table of numbers, within the limits on its size."""
+    if not opened.text.isascii():
+        opened = opened._replace(text=opened.text.translate(_NARROW))
+    limits.check(opened.text.count("\n") - 1, "rows", opened.name)
+    limits.check(max(map(opened.text.count, SEPARATORS)), "cells", opened.name)
+    separator = separator_of(opened)
+    lines = list(split(opened, separator))
+    limits.check(max((len(row) for _, row in lines), default=0), "columns", opened.name)
+    return separator, lines

@@ -10,21 +10,19 @@ from datetime import UTC, date, datetime, time
 from functools import cached_property
 from typing import Any, TypeVar
 
-from fsra.data import limits
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.sniff import cells, stamps
 from fsra.data.sniff.cells import Cell
-from fsra.data.sniff.columns import NO_COLUMNS, Columns, locate, locate_all, refusal
-from fsra.data.sniff.header import Line, body_of, find_header, texts_of
+from fsra.data.sniff.columns import NO_COLUMNS, Columns, locate, refusal
+from fsra.data.sniff.header import body_of, find_header, less_a_cut_row, texts_of, undated_header
 from fsra.data.sniff.headings import plain
 from fsra.data.sniff.records import json_records, records_rows
-from fsra.data.sniff.rows import SEPARATORS, separator_of, split
+from fsra.data.sniff.rows import table_lines
 from fsra.data.sniff.sources import Opened, Source, csv_text, open_source
-from fsra.errors import InputError, option, warn
+from fsra.errors import InputError, option
 
 T = TypeVar("T")
 Day = TypeVar("Day", bound=date)
-_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width signs and digits
 
 
 @dataclass(frozen=True)
@@ -66,10 +64,15 @@ class Sheet:
 
     def locate(self, column: str) -> int:
         """The column that a user gave by its heading or its number."""
-        return locate(column, self.header, self.width, self.name)
+        return locate(str(column), self.header, self.width, self.name)
 
     def has_numbers(self, index: int) -> bool:
-        return index != self.date_column and any(map(cells.looks_numeric, self.values(index)))
+        """Whether a column holds numbers, and not text or written dates."""
+        column = (row[index] for row in self.rows if index < len(row))
+        first = next(filter(cells.looks_numeric, column), None)
+        if first is None or index == self.date_column:
+            return False
+        return cells.is_bare_number(first) or not cells.is_moment(first)
 
     def refusal(self, problem: str, example: str) -> InputError:
         """The error for a layout that needs `columns`, with an example of that option."""
@@ -162,12 +165,12 @@ def read_sheet(
         records = json_records(opened, "rows", columns.get("list"), label)
         rows = records_rows([record for _, record in records], opened.name)
         opened = opened._replace(text="", rows=rows)
-    separator, lines = _lines(opened)
+    separator, lines = table_lines(opened)
     header, first = find_header(lines)
     if first is None:
-        header, first = _undated_header(opened, lines, columns, label)
-    lines = _less_a_cut_row(opened, lines[first:])
-    dates, *times = _stamp_columns(opened, header, lines, columns)
+        header, first = undated_header(opened, lines, columns, label)
+    lines = less_a_cut_row(opened, lines[first:])
+    dates, *times = stamps.stamp_columns(opened.name, header, lines, columns)
     body = body_of(lines, header, dates)
     if not body:
         raise InputError(f"{opened.name} has only remarks. Give one row a day.")
@@ -192,60 +195,3 @@ def read_sheet(
         hints=hints,
         named=columns,
     )
-
-
-def _lines(opened: Opened) -> tuple[str, list[Line]]:
-    if not opened.text.isascii():
-        opened = opened._replace(text=opened.text.translate(_NARROW))
-    limits.check(opened.text.count("\n") - 1, "rows", opened.name)
-    limits.check(max(map(opened.text.count, SEPARATORS)), "cells", opened.name)
-    separator = separator_of(opened)
-    lines = list(split(opened, separator))
-    limits.check(max((len(row) for _, row in lines), default=0), "columns", opened.name)
-    return separator, lines
-
-
-def _undated_header(
-    opened: Opened, lines: Sequence[Line], columns: Columns, label: str
-) -> tuple[list[str], int]:
-    """With no whole date in any cell, only the user can say where the dates are."""
-    problem = f"{opened.name} has no rows with a date and a value."
-    if len(lines) < 2 or len(lines[0][1]) < 2:
-        raise InputError(f"{problem} Give one row a day.")
-    top = lines[0][1]
-    header, first = ([], 0) if any(map(cells.is_bare_number, top)) else (texts_of(top), 1)
-    if "date" not in columns:
-        problem += " A date is written as 2024-01-31, or as a year, a month and a day joined by +."
-        raise refusal(problem, header, texts_of(lines[first][1]), f"{label}date=1+2+3")
-    return header, first
-
-
-def _less_a_cut_row(opened: Opened, lines: list[Line]) -> list[Line]:
-    """A download that broke off ends in a short row with no line end. Its last cell is suspect."""
-    if opened.form != "CSV" or len(lines) < 3 or opened.text.endswith("\n"):
-        return lines
-    line, last = lines[-1]
-    is_short = len(last) < min(len(row) for _, row in lines[-3:-1])
-    if is_short and (cells.looks_numeric(last[0]) or any(map(cells.is_moment, last))):
-        text = " ".join(texts_of(last))[: cells.LONGEST]
-        warn(f"{opened.place(line)}: the last row, {text!r}, looks cut off, so it is left out.")
-        return lines[:-1]
-    return lines
-
-
-def _stamp_columns(
-    opened: Opened, header: Sequence[str], lines: Sequence[Line], columns: Columns
-) -> list[int]:
-    """The column of the dates, then any that hold the rest of each stamp."""
-    rows = [row for _, row in lines]
-    if "date" in columns:
-        width = max(len(header), len(rows[0]))
-        parts = (columns[role] for role in ("date", "time") if role in columns)
-        found = [i for part in parts for i in locate_all(part, header, width, opened.name)]
-    else:
-        dates = stamps.date_column(header, rows)
-        rows = [row for _, row in body_of(lines[:1000], header, dates)]
-        found = [stamps.finer_column(header, rows, dates)]
-    if len(found) == 1 and (clock := stamps.time_column(header, rows, found[0])) is not None:
-        found.append(clock)
-    return found

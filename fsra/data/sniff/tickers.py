@@ -1,6 +1,7 @@
 """Which assets a file is about, and the part of it that is about one. Tickers are never spliced."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -9,7 +10,7 @@ from fsra.data.sniff import cells
 from fsra.data.sniff.columns import NONE
 from fsra.data.sniff.headings import plain
 from fsra.data.sniff.sheet import Sheet
-from fsra.data.sniff.wide import tickers_in_headings
+from fsra.data.sniff.wide import is_surely_a_ticker, tickers_in_headings
 from fsra.errors import InputError, nearest, option, warn
 from fsra.market import UNNAMED
 from fsra.market.symbols import matching
@@ -55,9 +56,26 @@ def select(sheet: Sheet, asset: str, name: str = "", prices: bool = True) -> She
         return sheet
     own = wide[_chosen(sheet, wide, asset, name, label)]
     others = {i for columns in wide.values() for i in columns} - own.keys()
+    if not prices and not all(map(is_surely_a_ticker, wide)):
+        left_out = ", ".join(sheet.header[i] for i in sorted(others)[:10])
+        warn(
+            f"{sheet.name}: {left_out} are taken as other assets' and left out. To keep them, "
+            f'give --columns "{label}ticker={NONE}".'
+        )
     header = ["" if i in others else own.get(i, h) for i, h in enumerate(sheet.header)]
     blanked = [["" if i in others else cell for i, cell in enumerate(row)] for row in sheet.rows]
-    return replace(sheet, header=header, rows=blanked)
+    sheet = replace(sheet, header=header, rows=blanked)
+    return _with_own_dates(sheet, min(others, default=0), min(own))
+
+
+def _with_own_dates(sheet: Sheet, after: int, before: int) -> Sheet:
+    """Tables that stand side by side may each have their own dates, just left of their prices."""
+    for column in range(before - 1, after, -1):
+        stamps = sheet.values(column)
+        if cells.is_moment(stamps[0]) and not cells.is_bare_number(stamps[0]):
+            dated = [i for i, stamp in enumerate(stamps) if stamp != ""]
+            return replace(sheet, date_column=column).only(dated)
+    return sheet
 
 
 def _chosen(sheet: Sheet, tickers: Collection[str], asset: str, name: str, label: str) -> str:
@@ -75,7 +93,7 @@ def _rows_by_ticker(sheet: Sheet, column: int) -> dict[str, list[int]]:
     rows: dict[str, list[int]] = {}
     for i, text in enumerate(texts):
         ticker = text or ticker
-        rows.setdefault(ticker.upper(), []).append(i)
+        rows.setdefault(unicodedata.normalize("NFKC", ticker).upper(), []).append(i)
     return rows
 
 

@@ -33,12 +33,17 @@ def tickers_in_headings(sheet: Sheet, asset: str, prices: bool) -> Wide:
         return {}
     header = {i: h for i, h in enumerate(sheet.header) if h and i != sheet.date_column}
     splits = [split for i, heading in header.items() for split in _splits(i, heading)]
-    wide = _of_prices(splits) if prices else _of_statistics(splits, asset)
-    if len(wide) > 1:
+    numeric = {i: heading for i, heading in header.items() if sheet.has_numbers(i)}
+    if not prices:
+        wide = _of_statistics(splits, asset, len(numeric))
+        return wide if len(wide) > 1 else _alone(numeric, asset, prices)
+    wide = _of_prices(splits)
+    taken = {i for own in wide.values() for i in own} if len(wide) > 1 else set()
+    rest = [heading for i, heading in numeric.items() if i not in taken]
+    closes = [rest[i] for meaning in ("close", "price") for i in columns_meaning(rest, meaning)]
+    if taken and not any(map(_is_field, closes)):  # else other assets stand beside its own close
         return wide
-    if prices and any(columns_meaning(sheet.header, meaning) for meaning in ("close", "price")):
-        return {}
-    return _alone({i: h for i, h in header.items() if sheet.has_numbers(i)}, asset, prices)
+    return {} if closes else _alone(numeric, asset, prices)
 
 
 def _splits(column: int, heading: str) -> Iterator[_Split]:
@@ -88,7 +93,7 @@ def _is_field(text: str) -> bool:
     return all(is_adjusted(w) or any(has_meaning(w, field) for field in _FIELDS) for w in words)
 
 
-def _of_statistics(splits: list[_Split], asset: str) -> Wide:
+def _of_statistics(splits: list[_Split], asset: str, columns: int) -> Wide:
     """From "btc_fees" and "eth_fees": the same statistics under several names."""
     splits = [split for split in splits if split.ticker.isupper() or len(split.ticker) <= 5]
     written = {split.ticker for split in splits}
@@ -101,13 +106,26 @@ def _of_statistics(splits: list[_Split], asset: str) -> Wide:
         if len(shared) < 2:
             return {}
     tickers = {split.ticker for split in splits if (split.field, split.ticker_first) in shared}
-    return _by_ticker([split for split in splits if split.ticker in tickers])
+    wide = _by_ticker([split for split in splits if split.ticker in tickers])
+    if sum(map(len, wide.values())) == columns:
+        return wide
+    # Among other statistics, "gas_price" beside "eth_price" is not a ticker's.
+    return {
+        t: own for t, own in wide.items() if t in known or is_surely_a_ticker(t) or len(own) > 1
+    }
+
+
+def is_surely_a_ticker(text: str) -> bool:
+    return text.isupper() or text.upper() in COINS
 
 
 def _alone(header: Mapping[int, str], asset: str, prices: bool) -> Wide:
     """From headings that are each a ticker and no more."""
     wide = {heading: {i: heading} for i, heading in header.items()}
-    if own := matching(wide, asset):
+    whole = [
+        h for h in wide if _TICKER.fullmatch(h.upper()) or bare_symbol(h) == bare_symbol(asset)
+    ]
+    if own := matching(whole, asset):
         if not prices:  # a heading that is written otherwise than the asset's is a statistic
             alike = [
                 h for h in wide if h.isupper() == own[0].isupper() and len(h) <= len(own[0]) + 2
