@@ -1,6 +1,8 @@
 """Time the readers on ten times the rows. Run: python benchmarks/readers.py"""
 
+import cProfile
 import json
+import pstats
 import tempfile
 import time
 import timeit
@@ -94,17 +96,28 @@ def seconds(work: Work) -> float:
     return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=3))
 
 
+def calls(work: Work) -> int:
+    """A measure of the work that does not depend on what else the machine is doing."""
+    profile = cProfile.Profile()
+    profile.runcall(work)
+    return pstats.Stats(profile).total_calls
+
+
+def measured(work: Work) -> tuple[float, int]:
+    return seconds(work), calls(work)
+
+
 def main() -> None:
     sizes = dict.fromkeys((daily_csv, hourly_json, twenty_tickers, data_frame), 10_000)
     sizes |= {statistics: 10_000, news: 10_000, view_prices: 300}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "input"
-        print("| Work | Rows | Seconds | Ten times the rows | Ratio |\n|---|--:|--:|--:|--:|")
+        print(f"{'':16}{'rows':>8}{'seconds':>9}{'ten times':>11}{'time ratio':>12}{'calls':>7}")
         for case, rows in sizes.items():
-            small, large = (seconds(case(count, path)) for count in (rows, 10 * rows))
-            print(
-                f"| {case.__name__} | {rows:,} | {small:.3f} | {large:.2f} | {large / small:.1f} |"
-            )
+            small, few = measured(case(rows, path))
+            large, many = measured(case(10 * rows, path))
+            ratios = f"{large / small:12.1f}{many / few:7.1f}"
+            print(f"{case.__name__:16}{rows:8,}{small:9.3f}{large:11.2f}{ratios}")
         print(f"\nRefusing 1,000,001 articles: {seconds(refusing_articles(1_000_001, path)):.1f} s")
 
 
