@@ -2,5 +2,6 @@
 
 from fsra.run.identity import Labels, Spec
 from fsra.run.run import NOT_RECORDED, Entry, Ledger, Missing, Run
+from fsra.run.track import Track
 
-__all__ = ["NOT_RECORDED", "Entry", "Labels", "Ledger", "Missing", "Run", "Spec"]
+__all__ = ["NOT_RECORDED", "Entry", "Labels", "Ledger", "Missing", "Run", "Spec", "Track"]

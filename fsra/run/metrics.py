@@ -1,6 +1,7 @@
 """Formulas over a series of net worth. Returns and drawdowns are percentages."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -36,6 +37,46 @@ def max_drawdown(net_worth: ArrayLike) -> float:
     return float(100 * (worth / np.maximum.accumulate(worth) - 1).min())
 
 
+def annual_return(net_worth: ArrayLike, periods_per_year: int = 365) -> float:
+    """The return of a year at the same compound rate."""
+    worth = np.asarray(net_worth, dtype=float)
+    with np.errstate(over="ignore"):
+        return float(100 * ((worth[-1] / worth[0]) ** (periods_per_year / (len(worth) - 1)) - 1))
+
+
+def sortino(returns: ArrayLike) -> float:
+    """Mean over the root mean square of losses, with gains counted as 0. NaN without a loss."""
+    values = np.asarray(returns, dtype=float)
+    downside = math.sqrt(np.mean(np.minimum(values, 0) ** 2))
+    return float(values.mean() / downside) if downside > 1e-12 else math.nan
+
+
+def calmar(net_worth: ArrayLike, periods_per_year: int = 365) -> float:
+    """The annual return over the deepest fall. NaN if there was no fall."""
+    fall = -max_drawdown(net_worth)
+    return annual_return(net_worth, periods_per_year) / fall if fall > 1e-12 else math.nan
+
+
+class Regression(NamedTuple):
+    alpha: float  # for one period, in the unit of the returns
+    beta: float
+    alpha_t: float  # alpha over its standard error
+
+
+def regression(returns: ArrayLike, benchmark: ArrayLike) -> Regression:
+    """The least-squares line of returns on the benchmark's, with no risk-free rate."""
+    own, market = np.asarray(returns, dtype=float), np.asarray(benchmark, dtype=float)
+    if market.std() <= 1e-12:
+        return Regression(math.nan, math.nan, math.nan)
+    beta = float(np.mean((market - market.mean()) * own) / market.var())
+    alpha = float(own.mean() - beta * market.mean())
+    residuals = own - alpha - beta * market
+    if len(own) < 3 or residuals.std() <= 1e-12:
+        return Regression(alpha, beta, math.nan)
+    variance = residuals.var() / (len(own) - 2) * np.mean(market**2) / market.var()
+    return Regression(alpha, beta, alpha / math.sqrt(variance))
+
+
 def investorbench(
     prices: ArrayLike, positions: ArrayLike, mean_periods: int, volatility_periods: int
 ) -> dict[str, float]:
@@ -46,7 +87,8 @@ def investorbench(
     """
     returns = np.asarray(positions, dtype=float) * np.diff(np.log(np.asarray(prices, dtype=float)))
     spread = float(returns.std(ddof=1)) if len(returns) > 1 else math.nan
-    total, volatility = 100 * float(returns.sum()), 100 * spread * math.sqrt(volatility_periods)
+    total = 100 * float(returns.sum())
+    volatility = 100 * spread * math.sqrt(volatility_periods)
     annual = total * mean_periods / (len(returns) + 1)
     return {
         "cr": total,
@@ -57,17 +99,37 @@ def investorbench(
 
 
 def summarise(
-    net_worth: ArrayLike, periods_per_year: int = 365, leading_zero: bool = False
+    net_worth: ArrayLike,
+    periods_per_year: int = 365,
+    leading_zero: bool = False,
+    benchmark: ArrayLike | None = None,
 ) -> dict[str, float]:
-    """The papers' four metrics and two more. The released rules count an extra zero return."""
+    """The papers' four metrics, and the usual others.
+
+    Args:
+        net_worth: One value a day.
+        periods_per_year: Trading days in a year.
+        leading_zero: Whether the papers' metrics count an extra zero return, as the released
+            rules do.
+        benchmark: Its values on the same days. With it, there are `alpha` and `beta` too.
+
+    Returns:
+        The figures by name. One that is undefined, such as a ratio over zero, is NaN.
+    """
     returns = daily_returns(net_worth)
-    if leading_zero:
-        returns = np.insert(returns, 0, 0.0)
-    return {
+    counted = np.insert(returns, 0, 0.0) if leading_zero else returns
+    figures = {
         "total_return": total_return(net_worth),
-        "daily_mean": float(returns.mean()),
-        "daily_std": float(returns.std()),
-        "sharpe": sharpe(returns),
-        "annual_sharpe": sharpe(returns) * math.sqrt(periods_per_year),
+        "daily_mean": float(counted.mean()),
+        "daily_std": float(counted.std()),
+        "sharpe": sharpe(counted),
+        "annual_sharpe": sharpe(counted) * math.sqrt(periods_per_year),
         "max_drawdown": max_drawdown(net_worth),
+        "annual_return": annual_return(net_worth, periods_per_year),
+        "sortino": sortino(returns),
+        "calmar": calmar(net_worth, periods_per_year),
     }
+    if benchmark is not None:
+        line = regression(returns, daily_returns(benchmark))
+        figures |= {"alpha": line.alpha * periods_per_year, "beta": line.beta}
+    return figures

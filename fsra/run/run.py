@@ -9,13 +9,16 @@ from functools import cached_property
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fsra.errors import InputError
+import numpy as np
+
+from fsra.errors import InputError, NotRecorded
 from fsra.market import Decision, Market, Strategy, as_day
 from fsra.protocol import Costs
 from fsra.run import metrics
 from fsra.run.identity import Labels
 from fsra.run.metrics import NoNumber
 from fsra.run.trace import Trace, facts_html
+from fsra.run.track import Track
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,6 +74,11 @@ class Missing:
 
     def __repr__(self) -> str:
         return f"{self.labels} is not recorded. Record it with: {self.command}"
+
+    @property
+    def track(self) -> Track:
+        """There is none, so this raises `NotRecorded` with the command that records it."""
+        raise NotRecorded(str(self))
 
     def trace(self, day: date | str | int = 0, show_inputs: bool | None = None) -> Missing:
         """There is no trace, so a notebook shows how to record one."""
@@ -176,7 +184,8 @@ class Run:
     def metrics(self) -> dict[str, float]:
         """The run's figures by name.
 
-        Returns and drawdowns are in percent, and `sharpe` is daily. `mean_exposure` is a share of
+        Returns and drawdowns are in percent, and `sharpe` and `sortino` are daily. `alpha`, in
+        percent a year, and `beta` are against the asset's price. `mean_exposure` is a share of
         net worth, `turnover` a multiple of it, and `fees_paid` is in the asset's currency. `buys`,
         `holds`, `sells` and `unreadable` count days, and `withheld` counts empty replies.
         """
@@ -186,7 +195,7 @@ class Run:
         read = [action for action in actions if action is not None]
         worth = [entry.net_worth for entry in self.entries]
         return {
-            **metrics.summarise(worth, self.periods_per_year, self.leading_zero),
+            **metrics.summarise(worth, self.periods_per_year, self.leading_zero, self.prices),
             "mean_exposure": fmean(entry.exposure for entry in traded),
             "turnover": sum(entry.traded / entry.net_worth for entry in solvent),
             "fees_paid": sum(entry.fees for entry in traded),
@@ -206,6 +215,23 @@ class Run:
     def positions(self) -> list[float]:
         """The exposure from each decision until the next."""
         return [entry.exposure for entry in self.entries[:-1]]
+
+    @cached_property
+    def track(self) -> Track:
+        """Its days, net worth, prices and positions, which are what the statistics read."""
+        return Track(
+            days=[entry.day for entry in self.entries],
+            worth=np.array([entry.net_worth for entry in self.entries]),
+            prices=np.array(self.prices),
+            positions=np.array(self.positions),
+            assets=[self.labels.asset],
+            costs=self.costs,
+            periods_per_year=self.periods_per_year,
+            undecided=self.actions.count(None),
+            source=self.source,
+            synthetic=self.synthetic,
+            origin=self.labels,
+        )
 
     @property
     def ledger(self) -> pd.DataFrame:
@@ -254,6 +280,10 @@ class Run:
             "Daily return": f"{m['daily_mean']:z.2f}% ± {m['daily_std']:.2f}%",
             "Sharpe, daily": f"{m['sharpe']:z.2f}",
             "Sharpe, annual": f"{m['annual_sharpe']:z.2f}",
+            "Sortino, daily": f"{m['sortino']:z.2f}",
+            "Alpha a year, and beta": f"{m['alpha']:z.2f}%, {m['beta']:z.2f}".replace(
+                "nan%", "nan"
+            ),
             "Maximum drawdown": f"{m['max_drawdown']:z.2f}%",
             "Mean exposure": f"{m['mean_exposure']:.0%}",
             "Turnover": f"{m['turnover']:.2f}",

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from fsra.errors import InputError, NotRecorded
 from fsra.protocol import Costs
 from fsra.run import Missing, Run
+from fsra.run.track import HasTrack, Track
 from fsra.simulator.account import CAPITAL
 
 Floats = NDArray[np.float64]
@@ -19,9 +20,10 @@ class Paths(NamedTuple):
     positions: Floats  # N days
 
     @classmethod
-    def of(cls, run: Run) -> "Paths":
-        worth = [entry.net_worth for entry in recorded(run).entries]
-        return cls(np.array(run.prices), np.array(worth), np.array(run.positions))
+    def of(cls, run: HasTrack) -> "Paths":
+        """The path of a run, or of a track that has the positions of one asset."""
+        track = Track.of(run)
+        return cls(price_path(track), track.worth, track.held[:, 0])
 
     @property
     def moves(self) -> Floats:
@@ -62,8 +64,17 @@ def compounded(returns: Floats) -> Floats:
     return 100 * (np.prod(np.maximum(1 + returns, 0), axis=0) - 1)
 
 
-def orders(run: Run) -> tuple[Floats, list[bool]]:
-    """A run's actions, and for each whether it is a target position."""
+def price_path(track: Track) -> Floats:
+    if track.prices is None or track.prices.shape[1] != 1:
+        raise InputError(f"This needs the prices of just one asset, which {track!r} lacks.")
+    return track.prices[:, 0]
+
+
+def orders(run: HasTrack) -> tuple[Floats, list[bool]]:
+    """A run's actions, and for each whether it is a target. A track's are its positions."""
+    if not isinstance(run, Run):
+        positions = Paths.of(run).positions
+        return positions, [True] * len(positions)
     return np.array([e.action for e in run.entries[:-1]]), [d.target for d in run.decisions]
 
 
@@ -76,7 +87,8 @@ def replay(
     """
     fee = costs.fee if fee is None else fee
     shape = np.broadcast_shapes(prices.shape[1:], actions.shape[1:], np.shape(fee))
-    worth, positions = np.full((len(prices), *shape), CAPITAL), np.empty((len(actions), *shape))
+    worth = np.full((len(prices), *shape), CAPITAL)
+    positions = np.empty((len(actions), *shape))
     cash = held = worth[0] / 2
     for day, target in enumerate(np.broadcast_to(targets, len(actions))):
         trade = _rebalance if target else _fill
@@ -87,7 +99,7 @@ def replay(
         positions[day] = _share(held, cash + held, after_ruin=0.0)
         held = held * (prices[day + 1] / prices[day])
         solvent = (cash + held > 0) & (worth[day] > 0)
-        cash, held = cash * solvent, held * solvent
+        cash, held = np.where(solvent, cash, 0.0), np.where(solvent, held, 0.0)
         worth[day + 1] = cash + held
     return Paths(prices, worth, positions)
 
@@ -96,15 +108,17 @@ def _fill(action: Any, cash: Any, held: Any, fee: Any, gas: Any, overdraft: bool
     """Whether there is a trade, then the cash and the value held after it."""
     buys = action > 0
     value = action * np.where(buys, cash, -held)
-    cost, change = fee * value + gas, np.where(buys, value, -value)
-    from_cash = cost if overdraft else cost * ~buys
+    cost = fee * value + gas
+    change = np.where(buys, value, -value)
+    from_cash = cost if overdraft else np.where(buys, 0.0, cost)
     done = (value > 0) & (overdraft | (cost <= value))
     return [done, cash - change - from_cash, held + change - (cost - from_cash)]
 
 
 def _rebalance(target: Any, cash: Any, held: Any, fee: Any, gas: Any, _: bool) -> list[Any]:
     worth = cash + held
-    done, left = np.abs(target * worth - held) > 1e-9 * np.abs(worth), worth - gas
+    done = np.abs(target * worth - held) > 1e-9 * np.abs(worth)
+    left = worth - gas
     target = np.where(left <= fee * np.abs(held), 0.0, target)
     gap = target * left - held
     after = left - fee * np.abs(gap) / (1 + np.copysign(fee, gap) * target)
@@ -115,3 +129,13 @@ def buy_and_hold(prices: Floats, costs: Costs, fee: Any = None) -> Paths:
     actions = np.zeros(len(prices) - 1)
     actions[0] = 1
     return replay(prices, actions, costs, fee=fee)
+
+
+def benchmark_of(track: Track) -> Floats | None:
+    """The net worth that a track is measured against, after the track's own costs."""
+    if track.benchmark is not None or track.prices is None:
+        return track.benchmark
+    if track.prices.shape[1] == 1:
+        return buy_and_hold(track.prices[:, 0], track.costs).worth
+    growth = (track.prices[1:] / track.prices[0]).mean(axis=1)
+    return np.array([1, *(growth / (1 + track.costs.fee))])  # a portfolio starts in cash
