@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from itertools import cycle
 from statistics import fmean
 from textwrap import fill
 from typing import Any
+
+import numpy as np
 
 from fsra.market import as_day
 from fsra.report import names
@@ -29,6 +32,22 @@ def line_name(labels: Labels) -> str:
     return names.run_name(labels).replace(", long short", "")
 
 
+def _strategy_name(labels: Labels) -> str:
+    """What all repeats of a strategy are called."""
+    return line_name(replace(labels, repeat=0))
+
+
+def _repeats(results: Results) -> list[list[Run | Missing]]:
+    groups: dict[Labels, list[Run | Missing]] = {}
+    for item in results:
+        groups.setdefault(replace(item.labels, repeat=0), []).append(item)
+    return list(groups.values())
+
+
+def _recorded(items: Sequence[Run | Missing]) -> list[Run]:
+    return [item for item in items if isinstance(item, Run)]
+
+
 def line_id(run: Run, what: str) -> str:
     labels = run.labels
     return f"{what}: {line_name(labels)}, {labels.regime}, {labels.protocol}, {labels.repeat}"
@@ -44,10 +63,12 @@ def _dates(axes: Any) -> None:
 
 def _styles(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
     """Only agents are thick, and rules are dashed, so that they differ without colour too."""
-    solid, dashes, faint = cycle(COLOURS), cycle(_DASHES), cycle([*COLOURS[:1:-1], "#777777"])
+    solid = cycle(COLOURS)
+    faint = cycle([*COLOURS[:1:-1], "#777777"])
+    dashes = cycle(_DASHES)
     styles: dict[str, dict[str, Any]] = {}
     for run in runs:
-        if (name := line_name(run.labels)) in styles:
+        if (name := _strategy_name(run.labels)) in styles:
             continue
         if run.labels.strategy == "buy_and_hold":
             styles[name] = {"color": "black", "linewidth": 1}
@@ -59,26 +80,38 @@ def _styles(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
 
 
 def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") -> Plot:
-    """Each run's return above its position, with a column for each window."""
-    results = results.select(asset=asset, repeat=0)
+    """Draw each strategy's return above its position, with a column for each window.
+
+    Args:
+        results: From `Lab.run`. Repeats are drawn as thin lines, and their mean in full.
+        study: The study that they were run in.
+        asset: The symbol.
+        kind: A word for the file's name.
+
+    Returns:
+        The plot, with returns and positions in percent.
+    """
+    results = results.select(asset=asset)
     windows = {item.labels.regime: item.labels for item in results}
     protocols = " and ".join(dict.fromkeys(item.labels.protocol for item in results))
-    styles, handles = _styles(results.runs), {}
+    styles = _styles(results.runs)
+    handles = {}
     low = -100 if any(d.target for run in results.runs for d in run.decisions) else 0
     lanes = 0.2 * max(len(styles), 3)
     title = names.titled(f"{asset}, {study.title}: {protocols} protocol", study)
     title += "".join(f"\n{fill(note, 90)}" for note in names.asset_notes(study, [asset]))
+    if any(len(_recorded(own)) > 1 for own in _repeats(results)):
+        title += "\nThin lines are repeats, and the full line is their mean"
     with canvas(title, 3.5 + 1.3 * lanes) as figure:
         grid = figure.subplots(
             2, len(windows), sharex="col", squeeze=False, height_ratios=(2.4, lanes)
         )
         for (regime, labels), top, bottom in zip(windows.items(), *grid, strict=True):
             own = results.select(regime=regime)
-            for run in own.runs:
-                name, days = line_name(run.labels), [entry.day for entry in run.entries]
-                gains = [100 * (e.net_worth / run.entries[0].net_worth - 1) for e in run.entries]
-                (handles[name],) = top.plot(days, gains, gid=line_id(run, "return"), **styles[name])
-                _draw_lane(bottom, run, list(styles).index(name), styles[name]["color"], low)
+            for runs in filter(None, map(_recorded, _repeats(own))):
+                name = _strategy_name(runs[0].labels)
+                handles[name] = _draw_returns(top, runs, styles[name])
+                _draw_lane(bottom, runs, list(styles).index(name), styles[name]["color"], low)
             lacking = f"\n{len(own.missing)} not recorded" if own.missing else ""
             top.set_title(f"{regime.capitalize()}, from {labels.start}{lacking}")
             if not own.runs:
@@ -87,7 +120,7 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
             bottom.set(ylim=(-max(len(styles), 1), 0), xlabel=f"Held in {asset}, {low} to 100%")
             _dates(bottom)
         grid[0, 0].set_ylabel("Return (%)")
-        short = [name.partition(" (")[0].split(", ")[-1] for name in styles]
+        short = _lane_names(list(styles))
         grid[1, 0].set_yticks([-0.6 - lane for lane in range(len(styles))], short, fontsize=7)
         grid[1, 0].grid(False, axis="y")
         if handles:
@@ -98,59 +131,109 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
     return Plot(f"{study.name}_{kind}_{asset}_equity", figure)
 
 
-def _draw_lane(axes: Any, run: Run, lane: int, colour: str, low: int) -> None:
-    """A run's position in a strip of its own, since many in one frame cannot be told apart."""
+def _lane_names(full: Sequence[str]) -> list[str]:
+    """The strategy or its variant, with the model where that alone tells lanes apart."""
+    short = [name.partition(" (")[0].split(", ")[-1] for name in full]
+    return [
+        f"{own}\n{name.partition(' (')[2][:-1]}".strip() if short.count(own) > 1 else own
+        for own, name in zip(short, full, strict=True)
+    ]
+
+
+def _draw_returns(axes: Any, runs: Sequence[Run], style: dict[str, Any]) -> Any:
+    """Every repeat, and their mean. It gives the line for the legend."""
+    days = runs[0].track.days
+    gains = [100 * (run.track.worth / run.track.worth[0] - 1) for run in runs]
+    thin = {"linewidth": 0.5, "alpha": 0.5} if len(runs) > 1 else {}
+    for run, own in zip(runs, gains, strict=True):
+        (line,) = axes.plot(days, own, gid=line_id(run, "return"), **style | thin)
+    if len(runs) > 1:
+        (line,) = axes.plot(days, np.mean(gains, axis=0), gid=line_id(runs[0], "mean"), **style)
+    return line
+
+
+def _held(run: Run) -> list[float]:
+    return [100 * entry.exposure for entry in run.entries]
+
+
+def _draw_lane(axes: Any, runs: Sequence[Run], lane: int, colour: str, low: int) -> None:
+    """A strategy's positions in a strip of its own, since many in one frame cannot be read."""
     from matplotlib.dates import date2num
     from matplotlib.transforms import Affine2D
 
-    days = date2num([entry.day for entry in run.entries])
-    held = [100 * entry.exposure for entry in run.entries]
+    days = date2num(runs[0].track.days)
+    mean = np.mean([_held(run) for run in runs], axis=0)
     fitted = Affine2D().translate(0, -low).scale(1, 0.8 / (100 - low)).translate(0, -1 - lane)
     strip = {"transform": fitted + axes.transData}
     axes.fill_between(days, low, 100, color="#F0F0F0", linewidth=0, **strip)
-    axes.fill_between(days, held, step="post", color=colour, alpha=0.45, linewidth=0, **strip)
-    line = {"drawstyle": "steps-post", "color": colour, "linewidth": 0.6}
-    axes.plot(days, held, gid=line_id(run, "position"), **line, **strip)
+    axes.fill_between(days, mean, step="post", color=colour, alpha=0.45, linewidth=0, **strip)
+    line = {"drawstyle": "steps-post", "color": colour, "linewidth": 0.6 if len(runs) == 1 else 0.3}
+    for run in runs:
+        axes.plot(days, _held(run), gid=line_id(run, "position"), **line, **strip)
 
 
 def positions_agree(plot: Plot, results: Results) -> bool:
-    """Whether each run's drawn position averages to its mean exposure."""
+    """Check a plot's positions against the numbers in tables.
+
+    Args:
+        plot: From `equity_plot` or `position_plot`.
+        results: The runs that it shows.
+
+    Returns:
+        Whether every run's drawn position averages to its mean exposure.
+    """
     lines = plot.lines
     return all(
         abs(fmean(lines[line_id(run, "position")][:-1]) / 100 - run.metrics["mean_exposure"]) < 1e-9
-        for run in results.select(repeat=0).runs
+        for run in results.runs
     )
 
 
 def ends_agree(plot: Plot, results: Results) -> bool:
-    """Whether each run's drawn curve ends at its total return, and its position agrees too."""
+    """Check a plot's curves against the numbers in tables.
+
+    Args:
+        plot: From `equity_plot`.
+        results: The runs that it shows.
+
+    Returns:
+        Whether every run's curve ends at its total return, and its position agrees too.
+    """
     lines = plot.lines
     return positions_agree(plot, results) and all(
         abs(lines[line_id(run, "return")][-1] - run.metrics["total_return"]) < 1e-9
-        for run in results.select(repeat=0).runs
+        for run in results.runs
     )
 
 
 def position_plot(results: Results, study: Study, number: int | None = None) -> Plot:
-    """Each run's position against the price, with its trades. A case's day is marked.
+    """Draw each run's position against the price, with its trades. A case's day is marked.
 
-    `number` is that of the figure in CryptoTrade which this is, on that paper's data.
+    Args:
+        results: From `Lab.run`. Each run, and so each repeat, gets a panel.
+        study: The study that they were run in.
+        number: That of the figure in CryptoTrade which this is, on that paper's data.
+
+    Returns:
+        The plot, with prices in the market's currency and positions in percent.
     """
-    items = results.select(repeat=0).items
-    title, first = "Position against price", items[0].labels
-    name = f"{study.name}_position_{first.asset}_{first.regime}"
+    items = results.items
+    title = "Position against price"
+    name = f"{study.name}_position_{items[0].labels.asset}_{items[0].labels.regime}"
     if number and study.paper == "cryptotrade":
-        name, title = f"cryptotrade_figure_{number}", f"CryptoTrade Figure {number}: {title}"
+        name = f"cryptotrade_figure_{number}"
+        title = f"CryptoTrade Figure {number}: {title}"
     with canvas(names.titled(title, study), 0.6 + 2.4 * len(items)) as figure:
         for item, (axes,) in zip(items, figure.subplots(len(items), squeeze=False), strict=True):
-            labels, market = item.labels, study.market(item.labels.asset)
+            labels = item.labels
+            market = study.market(labels.asset)
             shown = slice(market.index(labels.start), market.index(labels.end) + 1)
             days, prices = market.days[shown], market.prices[shown]
             axes.plot(days, prices, color="black", label=market.timing.capitalize(), gid="price")
             lacking = ": not recorded" if isinstance(item, Missing) else ""
             axes.set(
                 title=f"{line_name(labels)}, from {labels.start}{lacking}",
-                ylabel=f"{labels.asset} (USD)",
+                ylabel=f"{labels.asset} ({market.currency})",
             )
             if labels.regime in study.cases:
                 event = study.cases[labels.regime]
@@ -179,7 +262,7 @@ def _draw_trades(axes: Any, run: Run) -> None:
     right = axes.twinx()
     right.plot(
         [entry.day for entry in run.entries],
-        [100 * entry.exposure for entry in run.entries],
+        _held(run),
         drawstyle="steps-post",
         color=COLOURS[0],
         label="Position",
@@ -193,13 +276,22 @@ def _draw_trades(axes: Any, run: Run) -> None:
 
 
 def splits_plot(study: Study) -> Plot:
-    """Each asset's price, with its windows shaded."""
+    """Draw each asset's price, with its windows shaded.
+
+    Args:
+        study: The study.
+
+    Returns:
+        A panel for each asset, with prices in its market's currency.
+    """
     title = names.titled(f"Windows of the study: {study.title}", study)
     with canvas(title, 0.9 + 1.6 * len(study.assets)) as figure:
         grid = figure.subplots(len(study.assets), sharex=True, squeeze=False)
-        margin, handles = timedelta(days=10), {}
+        margin = timedelta(days=10)
+        handles = {}
         for (symbol, asset), (axes,) in zip(study.assets.items(), grid, strict=True):
-            market, edges = study.market(symbol), [day for w in asset.windows.values() for day in w]
+            market = study.market(symbol)
+            edges = [day for window in asset.windows.values() for day in window]
             shown = [
                 i
                 for i, d in enumerate(market.days)
@@ -214,6 +306,6 @@ def splits_plot(study: Study) -> Plot:
                 )
                 ends = [market.prices[market.index(day)] for day in window]
                 axes.plot(window, ends, "o", color=colour, markersize=3, gid=f"{symbol} {regime}")
-            axes.set_ylabel(f"{symbol} {market.timing} (USD)")
+            axes.set_ylabel(f"{symbol} {market.timing} ({market.currency})")
         figure.legend(handles.values(), handles, loc="outside lower center", ncols=4)
     return Plot(f"{study.name}_splits", figure)
