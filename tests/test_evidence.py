@@ -15,7 +15,8 @@ import fsra
 from fsra import evidence
 from fsra.baselines.signals import rule_actions
 from fsra.errors import InputError, NotRecorded
-from fsra.evidence import calibration, uncertainty
+from fsra.evidence import uncertainty
+from fsra.evidence.exhibits import calibration
 from fsra.evidence.placebos import shuffled
 from fsra.lab.setting import Setting
 from fsra.simulator.paths import Paths, orders, replay
@@ -90,7 +91,7 @@ def test_the_timing_p_value_is_the_share_of_all_orders_that_do_as_well(plain):
         return run.metrics["total_return"] - 100 * (steady - 1)
 
     exact = statistics.fmean(edge(o) >= edge(moves) - 1e-9 for o in itertools.permutations(moves))
-    test = evidence.timing_test(run_on(moves), 1999)
+    test = evidence.timing_test(run_on(moves), 1999, rerun=True if plain else None)
     assert (test.p_value, test.approximate) == (pytest.approx(exact, abs=0.035), False)
     assert test.edge == pytest.approx(edge(moves))
 
@@ -169,7 +170,7 @@ def test_spa_of_one_rival_is_a_t_test_and_the_set_drops_a_loser():
     [
         (60, "buy_and_hold", "exposure only"),
         (10, seer, "too short to tell"),
-        (60, seer, "timing may beat chance"),
+        (60, seer, "timing beats chance"),
         (60, lambda market: lambda view: -seer(market)(view), "no evidence of skill"),
         (200, fsra.Rule("sma", {"window": 3}), "timing beats chance"),
     ],
@@ -178,16 +179,16 @@ def test_verdicts(days, strategy, word):
     market = market_of(walk(200, 2, "planted trend" if days > 60 else "no signal")[: days + 1])
     named = isinstance(strategy, str | fsra.Rule)
     run = fsra.backtest(market, strategy if named else strategy(market))
-    found = evidence.verdict(run, rerun=named)
+    found = evidence.verdict(run)
     assert found.table.records[0]["verdict"] == word
-    assert ("approximate" in repr(found)) == (days == 60 and not named)
-    assert repr(found) == repr(evidence.verdict(run, rerun=named))
+    assert bool(found.table.records[0]["approximate"]) == (not named)
+    assert repr(found) == repr(evidence.verdict(run))
     assert found.plot.lines["timing"] == [evidence.split_return(run).timing]
 
 
 def test_a_verdict_gives_the_p_value_that_it_quotes():
     found = evidence.verdict(fsra.backtest(market_of(walk(100)), "macd"), placebos=9)
-    assert f"(SPA p = {found.spa_p_value:.3f})" in found.sentences[0]
+    assert f"(p = {found.table.records[0]['timing_p']:.3f})" in found.sentences[0]
 
 
 def test_more_trials_raise_the_bar():

@@ -47,6 +47,7 @@ def register(commands: Any) -> None:
 def backtest(args: Namespace) -> None:
     if len(args.model or ()) > 1:
         raise InputError("backtest takes one --model. Use `fsra run` to compare several.")
+    args.verdict |= args.rerun or args.trials is not None  # they serve nothing else here
     lab = lab_of(args, train=True)
     market = market_of(args)
     costs = replace(lab.protocol.costs, **given({"fee": args.fee, "gas": args.gas}))
@@ -59,7 +60,7 @@ def backtest(args: Namespace) -> None:
     )
     if args.news:
         warn_of_news(market, setting.window)
-    results = results_of(lab, [(with_parameters(args, lab.protocol), setting)], args.json)
+    results = results_of(lab, [(with_parameters(args, lab.protocol), setting)], args)
     if results is None:
         return
     if results.missing:

@@ -7,7 +7,8 @@ from dataclasses import asdict
 from statistics import fmean, stdev
 from typing import Any
 
-from fsra.evidence import Verdict
+from fsra.evidence import Comparison, Verdict
+from fsra.report import Table
 from fsra.run import Run
 
 
@@ -29,13 +30,16 @@ def _as_json(run: Run) -> dict[str, Any]:
     }
 
 
+def verdict_json(verdict: Verdict) -> dict[str, Any]:
+    return {"sentences": verdict.sentences, "rows": [*map(_finite, verdict.table.records)]}
+
+
 def _judged(run: Run, verdicts: Sequence[Verdict]) -> dict[str, Any]:
     """The run with the verdict on its window, if there is one."""
     for verdict in verdicts:
         first = verdict.table.records[0]
         if (first["asset"], first["regime"]) == (run.labels.asset, run.labels.regime):
-            rows = [_finite(record) for record in verdict.table.records]
-            return {**_as_json(run), "verdict": {"sentences": verdict.sentences, "rows": rows}}
+            return {**_as_json(run), "verdict": verdict_json(verdict)}
     return _as_json(run)
 
 
@@ -44,6 +48,30 @@ def print_runs(runs: Sequence[Run], verdicts: Sequence[Verdict], as_json: bool) 
         print(json.dumps([_judged(run, verdicts) for run in runs]))
     elif runs:
         print(*runs, *verdicts, sep="\n\n")
+
+
+def _rows_about(run: Run, table: Table) -> list[dict[str, Any]]:
+    keys = ("strategy", "variant", "model")
+    rows = (row for row in table.records if all(row[k] == getattr(run.labels, k) for k in keys))
+    return [*map(_finite, rows)]
+
+
+def print_study_json(
+    runs: Sequence[Run],
+    verdicts: Sequence[Verdict],
+    comparison: Comparison | None,
+    summary: Table | None,
+) -> None:
+    """A list of runs, each with its strategy's row of the summary and rows of the comparison."""
+    found = []
+    for run in runs:
+        own = _judged(run, verdicts)
+        if summary:
+            own["summary"] = _rows_about(run, summary)[0]
+        if comparison:
+            own["comparison"] = _rows_about(run, comparison.table)
+        found.append(own)
+    print(json.dumps(found))
 
 
 def print_backtest(runs: Sequence[Run], verdicts: Sequence[Verdict], as_json: bool) -> None:

@@ -1,13 +1,19 @@
 """`fsra run`: run or record strategies in a study's windows."""
 
 from argparse import Namespace
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
-from fsra.cli.options import add_command
-from fsra.cli.output import print_runs
-from fsra.cli.running import add_running_flags, lab_of, results_of, verdicts_of
+from fsra import evidence, paths
+from fsra.cli.options import add_command, note
+from fsra.cli.output import print_study_json
+from fsra.cli.running import add_running_flags, judging_options, lab_of, results_of, verdicts_of
 from fsra.cli.strategies import NAMES
-from fsra.errors import NotRecorded
+from fsra.errors import InputError, NotRecorded
+from fsra.lab import Lab
+from fsra.lab.strategies import Pair, jobs_of
+from fsra.run.results import Results
 
 
 def register(commands: Any) -> None:
@@ -27,16 +33,50 @@ def register(commands: Any) -> None:
         metavar="WINDOW",
         help="may be repeated (default: all test windows)",
     )
+    add(
+        "--against",
+        metavar="A",
+        help="compare every other strategy with this one, or every other model with this one",
+    )
+    add("--each", action="store_true", help="print every run's figures before the summary")
     add_running_flags(parser)
+
+
+def _name_in(results: Results, strategy: str, pairs: Sequence[Pair], lab: Lab) -> str:
+    """What the results call a strategy. One from a file has the name of its function or agent."""
+    earlier = takewhile(lambda pair: pair[0] != strategy, pairs)
+    return str(results.items[len(jobs_of(list(earlier), lab))].labels.spec)
 
 
 def run(args: Namespace) -> None:
     lab = lab_of(args, study=args.study)
+    models = {name: own.label for own in lab.models for name in (own.profile, own.label) if name}
+    strategies = list(dict.fromkeys(args.strategies))
+    if args.against in models:
+        if len(lab.models) < 2:
+            raise InputError("--against names the only model. Give another with --model.")
+    elif args.against:
+        if args.against not in strategies:
+            strategies.append(args.against)
+        if len(strategies) < 2:
+            raise InputError("--against names the only strategy. Give another to compare with it.")
     settings = lab.settings(args.asset, args.regime, control=args.control)
-    pairs = [(strategy, setting) for setting in settings for strategy in args.strategies]
-    results = results_of(lab, pairs, args.json)
+    pairs = [(strategy, setting) for setting in settings for strategy in strategies]
+    results = results_of(lab, pairs, args)
     if results is None:
         return
-    print_runs(results.runs, verdicts_of(args, lab, results), args.json)
+    comparison = table = None
+    if results.runs:
+        if args.against:
+            rival = models.get(args.against) or _name_in(results, args.against, pairs, lab)
+            comparison = lab.save(evidence.compare(results, rival, trials=args.trials))
+        table = lab.save(evidence.summary(results, comparison, **judging_options(args)))
+        note(f"The summary is in {lab.out / paths.slug(table.name)}.csv, and in .tex beside it.")
+    verdicts = verdicts_of(args, lab, results)
+    if args.json:
+        print_study_json(results.runs, verdicts, comparison, table)
+    elif table:
+        each = results.runs if args.each or len(results) == 1 else []
+        print(*each, *verdicts, *filter(None, [comparison]), table, sep="\n\n")
     if results.missing:
         raise NotRecorded("\n".join(map(str, results.missing)))

@@ -1,18 +1,22 @@
-"""Skill or luck: placebos, intervals, controls and walk-forward tests, for any run."""
+"""Skill or luck, and whether A is better than B, for any run or track. See docs/statistics.md."""
 
-from fsra.evidence.calibration import calibration_table
-from fsra.evidence.comparisons import (
-    differences_table,
-    possible_controls,
-    printed_plot,
-    printed_table,
-)
-from fsra.evidence.display import Verdict
-from fsra.evidence.frictions import break_even_fee, frictions_table, rerun_with
-from fsra.evidence.judging import verdict, verdicts
+from fsra.evidence.contrast import Contrast
+from fsra.evidence.exhibits.ablations import differences_table, possible_controls
+from fsra.evidence.exhibits.calibration import calibration_table
+from fsra.evidence.exhibits.comparison import Comparison, compare
+from fsra.evidence.exhibits.constants import printed_plot, printed_table
+from fsra.evidence.exhibits.frictions import frictions_table
+from fsra.evidence.exhibits.judging import verdict, verdicts
+from fsra.evidence.exhibits.planning import Plan, plan, plan_study
+from fsra.evidence.exhibits.recall import recall_table
+from fsra.evidence.exhibits.summary import summary
+from fsra.evidence.exhibits.verdict import Verdict
+from fsra.evidence.exhibits.walk import WalkForward
+from fsra.evidence.judgement import Judgement, judge
 from fsra.evidence.look_ahead import check_look_ahead
 from fsra.evidence.placebos import constant_actions, constant_exposure, split_return, timing_test
-from fsra.evidence.recall import recall_table
+from fsra.evidence.power import Design
+from fsra.evidence.refills import break_even_fee, rerun_with
 from fsra.evidence.uncertainty import (
     confidence_set,
     days_needed,
@@ -21,14 +25,21 @@ from fsra.evidence.uncertainty import (
     intervals,
     spa,
 )
-from fsra.evidence.walk import WalkForward
+from fsra.run import Track
 
 __all__ = [
+    "Comparison",
+    "Contrast",
+    "Design",
+    "Judgement",
+    "Plan",
+    "Track",
     "Verdict",
     "WalkForward",
     "break_even_fee",
     "calibration_table",
     "check_look_ahead",
+    "compare",
     "confidence_set",
     "constant_actions",
     "constant_exposure",
@@ -38,6 +49,9 @@ __all__ = [
     "differences_table",
     "frictions_table",
     "intervals",
+    "judge",
+    "plan",
+    "plan_study",
     "possible_controls",
     "printed_plot",
     "printed_table",
@@ -45,6 +59,7 @@ __all__ = [
     "rerun_with",
     "spa",
     "split_return",
+    "summary",
     "timing_test",
     "verdict",
     "verdicts",

@@ -90,10 +90,23 @@ def check_look_ahead(
     seed: int = 0,
     **options: Any,
 ) -> LookAhead:
-    """Check a `strategy`, or one that `build` makes from a market. `options` go to `backtest`.
+    """Rewrite all that follows a day, and see whether the decisions until then change.
 
-    Use `build` if the strategy is fitted to the data, computes from it in advance or keeps state.
     An agent that does not leak sends the same prompts again, so it costs no more than one run.
+
+    Args:
+        market: The data.
+        strategy: As in `backtest`. Give this or `build`.
+        start: The day of the first decision. The default is the market's first day.
+        end: The day that values the portfolio. The default is its last.
+        build: Makes the strategy from a market. Use it if the strategy is fitted to the data,
+            computes from it in advance or keeps state.
+        cuts: On how many days the future is rewritten, upwards and downwards.
+        seed: Of the rewritten data.
+        **options: Arguments of `backtest`.
+
+    Returns:
+        A result that is true if nothing was found, and otherwise names the `problem`.
     """
     if (strategy is None) == (build is None) or cuts < 1:
         raise InputError("Give either a strategy or `build`, and at least one cut.")

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from fsra.baselines.rules import Rule
-from fsra.baselines.signals import rule_actions
 from fsra.errors import InputError
-from fsra.market import Market, Strategy, Window
-from fsra.market.indicators import MACD_HISTORY
-from fsra.protocol import Costs
-from fsra.run import Run
-from fsra.simulator import simulate, simulate_many
-from fsra.simulator.paths import Floats, Paths, recorded, replay
+from fsra.evidence.entrants import Judged, Repeats, entrants, with_runs
+from fsra.evidence.reruns import edge, reordered, rerun_of, rule_paths, shuffled
+from fsra.evidence.stand_in import p_value, scores
+from fsra.run.track import Floats, HasTrack, Track
+from fsra.simulator import simulate_many
+from fsra.simulator.paths import Paths, compounded, price_path, replay
+
+__all__ = ["edge", "p_value", "reordered", "rule_paths", "shuffled"]  # released from here
 
 CONSTANTS = np.arange(-10, 11) / 10
 PLACEBOS = 1999
-_AT_ONCE = 1_000_000  # numbers in one array
+FEWER_PLACEBOS = 399  # for a function that is rerun, since it runs a day at a time
+MOST_PLACEBOS = 19_999
 
 
 class Split(NamedTuple):
@@ -28,111 +29,134 @@ class Split(NamedTuple):
 
     exposure: float  # of the mean position, held throughout
     timing: float  # of the changes of position, before costs
-    fees: float
+    fees: float  # and whatever else the positions do not explain
 
 
-def split_return(run: Run) -> Split:
-    own = Paths.of(run)
-    exposure, gross = float(own.exposure), float(own.before_fees)
-    return Split(exposure, gross - exposure, float(own.total) - gross)
+def split_return(run: HasTrack) -> Split:
+    """Say where a return came from.
+
+    Args:
+        run: A run, or a track with positions, of any number of assets.
+
+    Returns:
+        `exposure`, `timing` and `fees`, in percentage points that add up to the total return.
+    """
+    track = Track.of(run)
+    exposure = float(compounded(track.moves @ track.held.mean(axis=0)))
+    gross = float(compounded((track.held * track.moves).sum(axis=1)))
+    return Split(exposure, gross - exposure, track.total_return - gross)
 
 
-def constant_actions(run: Run) -> dict[float, float]:
-    """The total return of giving one answer every day, in the run's window and with its costs."""
-    prices = recorded(run).prices
-    worth = simulate_many(prices, np.outer(CONSTANTS, np.ones(len(prices) - 1)), run.costs)
-    return dict(
-        zip(CONSTANTS.tolist(), (100 * (worth[:, -1] / worth[:, 0] - 1)).tolist(), strict=True)
-    )
+def mean_split(windows: Sequence[Repeats]) -> Split:
+    """Over the repeats of each window, and then over the windows."""
+    each = [np.mean([split_return(track) for track in own.tracks], axis=0) for own in windows]
+    return Split(*np.mean(each, axis=0).tolist())
 
 
-def constant_exposure(run: Run) -> float:
-    """The total return of restoring the run's mean position every day, with its costs."""
+def constant_actions(run: HasTrack) -> dict[float, float]:
+    """What giving one answer every day would have earned, in the run's window and with its costs.
+
+    Args:
+        run: A run, or a track with the prices of one asset.
+
+    Returns:
+        The total return in percent, for each action from -1 to 1 in tenths.
+    """
+    track = Track.of(run)
+    prices = price_path(track)
+    worth = simulate_many(prices, np.outer(CONSTANTS, np.ones(len(prices) - 1)), track.costs)
+    totals = 100 * (worth[:, -1] / worth[:, 0] - 1)
+    return dict(zip(CONSTANTS.tolist(), totals.tolist(), strict=True))
+
+
+def constant_exposure(run: HasTrack) -> float:
+    """What restoring the run's mean position every day would have earned, with its costs.
+
+    Args:
+        run: A run, or a track with the positions of one asset.
+
+    Returns:
+        The total return in percent.
+    """
     own = Paths.of(run)
     steady = np.full(len(own.positions), own.positions.mean())
-    return float(replay(own.prices, steady, run.costs, targets=True).total)
-
-
-def edge(paths: Paths) -> Floats:
-    """The test's statistic: timing less fees."""
-    return paths.total - paths.exposure
-
-
-def p_value(observed: Floats, placebos: Floats) -> Floats:
-    """The share of placebos, along the last axis, that do as well. The run counts as one."""
-    as_good = placebos >= np.expand_dims(observed, -1) - 1e-9
-    return (1 + as_good.sum(axis=-1)) / (1 + placebos.shape[-1])
-
-
-def reordered(prices: Floats, first: int, count: int, rng: np.random.Generator) -> Floats:
-    """On a new last axis, `count` copies of the prices with the moves after `first` reordered."""
-    copies = np.repeat(prices[..., None], count, axis=-1)
-    ratios = rng.permuted(copies[first + 1 :] / copies[first:-1], axis=0)
-    copies[first + 1 :] = copies[first] * np.cumprod(ratios, axis=0)
-    return copies
-
-
-def rule_paths(rule: Rule, prices: Floats, first: int, costs: Costs) -> Paths:
-    return replay(prices[first:], rule_actions(rule, prices[:-1], first), costs, rule.long_short)
-
-
-def shuffled(own: Paths, costs: Costs, count: int, rng: np.random.Generator) -> Paths:
-    """On a new last axis, the positions cut into blocks from a random day on, and reordered."""
-    days, shape = len(own.positions), (*own.positions.shape[1:], count)
-    size = max(1, round(days**0.5))
-    blocks = rng.random((-(-days // size), *shape)).argsort(axis=0)
-    steps = np.arange(size).reshape(1, size, *[1] * len(shape))
-    order = (blocks[:, None] * size + steps).reshape(-1, *shape)
-    # The last block is short, so its missing days are moved to the end and cut off.
-    order = np.take_along_axis(order, (order >= days).argsort(axis=0, stable=True), 0)[:days]
-    order = (order + rng.integers(days, size=shape)) % days
-    positions = np.take_along_axis(own.positions[..., None], order, 0)
-    return replay(own.prices[..., None], positions, costs, targets=True)
+    return float(replay(own.prices, steady, run.track.costs, targets=True).total)
 
 
 @dataclass(frozen=True)
 class TimingTest:
-    edge: float  # timing less fees, in percentage points
+    """Whether changes of position earned more than chance would.
+
+    Args:
+        edge: Timing less fees, in percentage points. Over several windows, it is their mean.
+        p_value: The share of placebos that did as well.
+        approximate: Whether the placebos are a stand-in's, and not the strategy's own.
+        placebos: Each one's edge. A stand-in pays the run's fees, and its z is scaled to points.
+    """
+
+    edge: float
     p_value: float
-    approximate: bool  # the positions were shuffled, since the strategy was not run again
-    placebos: Floats = field(repr=False)  # each one's edge
+    approximate: bool
+    placebos: Floats = field(repr=False)
+
+    @property
+    def method(self) -> str:
+        """Either "stand-in" or "rerun"."""
+        return "stand-in" if self.approximate else "rerun"
 
 
-def _rerun(run: Run, market: Market, strategy: Strategy) -> Callable[..., Floats]:
-    window = Window(run.entries[0].day, run.entries[-1].day)
-    start, end = map(market.index, window)
-    if isinstance(strategy, Rule) and strategy.indicators_from is None:
-        needed = MACD_HISTORY if strategy.name == "macd" else 0
-        needed = max([needed, *strategy.parameters.values()])
-        past = [price for price in market.prices[max(0, start - needed) : start] if price > 0]
-        prices, first = np.array([*past, *run.prices]), len(past)
-        return lambda count, rng: edge(
-            rule_paths(strategy, reordered(prices, first, count, rng), first, run.costs)
-        )
+def placebos_for(tests: int) -> int:
+    """Enough placebos for a p-value to stay small once it is adjusted for this many tests."""
+    return min(max(PLACEBOS, 100 * tests - 1), MOST_PLACEBOS)
 
-    def once(path: Floats) -> float:
-        other = replace(market, prices=[*market.prices[:start], *path, *market.prices[end + 1 :]])
-        ledger = simulate(other, strategy, window, run.costs)
-        return float(edge(Paths.of(Run(run.labels, *ledger))))
 
-    return lambda count, rng: np.array(
-        [once(path) for path in reordered(np.array(run.prices), 0, count, rng).T]
-    )
+def check_count(placebos: int | None, trials: int | None = None) -> None:
+    for name, count in (("placebos", placebos), ("trials", trials)):
+        if count is not None and count < 1:
+            raise InputError(f"The number of {name} is {count}. Give 1 or more.")
+
+
+def pooled_timing(
+    windows: Sequence[Repeats], placebos: int | None, seed: int, rerun: bool | None, tests: int = 1
+) -> TimingTest:
+    """The timing test of one strategy. `tests` sets the default number of placebos."""
+    rng = np.random.default_rng(seed)
+    split = mean_split(windows)
+    gain = split.timing + split.fees
+    only, *more = (item for window in windows for item in window.items)
+    again = None if more or rerun is False else rerun_of(only, functions=bool(rerun))
+    count = placebos or placebos_for(tests)
+    if again:
+        if placebos is None and not windows[0].is_rule:
+            count = max(FEWER_PLACEBOS, count // 5)
+        edges = again(count, rng)
+        return TimingTest(gain, float(p_value(np.array(gain), edges)), False, edges)
+    found = scores([window.panel for window in windows], count, rng)
+    edges = gain + (found.placebos - found.z) * 100 * found.error / len(windows)
+    return TimingTest(gain, float(p_value(found.z, found.placebos)), True, edges)
 
 
 def timing_test(
-    run: Run, placebos: int = PLACEBOS, *, seed: int = 0, rerun: bool = True
+    run: Judged, placebos: int = PLACEBOS, *, seed: int = 0, rerun: bool | None = None
 ) -> TimingTest:
-    """Whether the changes of position earn more, after costs, than chance would.
+    """Test whether a strategy's changes of position earn more than chance would.
 
-    A rule or a function is run again on reordered moves. A model's run, or any with
-    `rerun=False`, has its positions shuffled in blocks instead, which is approximate.
+    One run of a built-in rule is run again on reordered moves, which is exact. All else gets the
+    stand-in test, which calls neither the strategy nor a model.
+
+    Args:
+        run: A run, or a track with positions. Several of one strategy, from any repeats, windows
+            and assets, are pooled into one test.
+        placebos: How many to draw. The smallest possible p-value is 1 / (placebos + 1).
+        seed: Of the draws.
+        rerun: True also reruns a function of your own, if it decides the same twice and reacts
+            to prices. False gives even a rule the stand-in test.
+
+    Returns:
+        The `p_value`, the `edge` in percentage points, and the `method` that was used.
     """
-    if placebos < 1:
-        raise InputError(f"The number of placebos is {placebos}. Give 1 or more.")
-    own, rng = Paths.of(run), np.random.default_rng(seed)
-    again = _rerun(run, run.market, run.strategy) if rerun and run.market and run.strategy else None
-    draw = again or (lambda count, rng: edge(shuffled(own, run.costs, count, rng)))
-    step = max(1, _AT_ONCE // (len(own.prices) + MACD_HISTORY))
-    edges = np.concatenate([draw(min(step, placebos - n), rng) for n in range(0, placebos, step)])
-    return TimingTest(float(edge(own)), float(p_value(edge(own), edges)), again is None, edges)
+    check_count(placebos)
+    entrant, *others = with_runs(entrants(run))
+    if others:
+        raise InputError("These runs are of several strategies. Use `judge`, or select one.")
+    return pooled_timing(entrant.windows, placebos, seed, rerun)

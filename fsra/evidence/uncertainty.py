@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.run import Run
 from fsra.run.metrics import NoNumber
-from fsra.simulator.paths import Floats, Paths, compounded
+from fsra.run.track import HasTrack, Track
+from fsra.simulator.paths import Floats, compounded
 
 RESAMPLES = 2000
 LEVEL = 0.05
@@ -50,31 +50,60 @@ _MEASURES: dict[str, Callable[[Floats], Floats]] = {"total_return": compounded, 
 def bootstrap(
     returns: Floats, other: Floats | None = None, resamples: int = RESAMPLES, seed: int = 0
 ) -> dict[str, Interval]:
-    """95% intervals of the total return and the daily Sharpe ratio, or of those less `other`'s."""
+    """95% intervals of the total return and the daily Sharpe ratio, or of those less `other`'s.
+
+    Returns of shape (days, repeats) give the mean over the repeats.
+    """
+
+    def measured(measure: Callable[[Floats], Floats], days: Any) -> Floats:
+        def mean(series: Floats) -> Any:
+            return np.mean([measure(own[days]) for own in series.reshape(len(series), -1).T], 0)
+
+        return mean(returns) - (0 if other is None else mean(other))
+
     found = {}
     for name, measure in _MEASURES.items():
-        value, values = (
-            measure(returns[days]) - (0 if other is None else measure(other[days]))
-            for days in (slice(None), _resampled_days(len(returns), resamples, seed))
-        )
+        values = measured(measure, _resampled_days(len(returns), resamples, seed))
         defined = values[np.isfinite(values)]
         ends = np.quantile(defined, [LEVEL / 2, 1 - LEVEL / 2]) if defined.size else [math.nan] * 2
-        found[name] = Interval(float(value), *map(float, ends))
+        found[name] = Interval(float(measured(measure, slice(None))), *map(float, ends))
     return found
 
 
-def intervals(run: Run, *, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Interval]:
-    """Stationary-bootstrap intervals of a run's `total_return` and `sharpe`."""
-    return bootstrap(Paths.of(run).returns, None, resamples, seed)
+def intervals(run: HasTrack, *, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Interval]:
+    """Give 95% intervals for a run's return and Sharpe ratio, by the stationary bootstrap.
+
+    Args:
+        run: A run or a track.
+        resamples: How many times its days are drawn again.
+        seed: Of the draws.
+
+    Returns:
+        The `total_return` in percent and the daily `sharpe`, each with `value`, `low` and `high`.
+    """
+    return bootstrap(Track.of(run).returns, None, resamples, seed)
 
 
 def difference(
-    run: Run, other: Run, *, resamples: int = RESAMPLES, seed: int = 0
+    run: HasTrack, other: HasTrack, *, resamples: int = RESAMPLES, seed: int = 0
 ) -> dict[str, Interval]:
-    """The same for one run less another. Both are resampled on the same days."""
-    a, b = Paths.of(run), Paths.of(other)
-    if [entry.day for entry in run.entries] != [entry.day for entry in other.entries]:
-        raise InputError(f"{run.labels} and {other.labels} cover other days. Compare one window.")
+    """Give the same `intervals` for one run less another, both drawn on the same days.
+
+    This takes both runs as fixed, so it often tells two repeats of one agent apart. To ask whether
+    one strategy is better than another, use `compare`.
+
+    Args:
+        run: A run or a track.
+        other: Another of the same days.
+        resamples: How many times the days are drawn again.
+        seed: Of the draws.
+
+    Returns:
+        The difference in `total_return`, in percentage points, and in the daily `sharpe`.
+    """
+    a, b = Track.of(run), Track.of(other)
+    if a.days != b.days:
+        raise InputError(f"{a.labels} and {b.labels} cover other days. Compare one window.")
     return bootstrap(a.returns, b.returns, resamples, seed)
 
 
@@ -89,7 +118,19 @@ def _first_equal(series: Sequence[Floats]) -> list[int]:
 def spa(
     benchmark: Floats, returns: Sequence[Floats], *, resamples: int = RESAMPLES, seed: int = 0
 ) -> float:
-    """Hansen's consistent p-value for: none has a higher mean daily return than the benchmark."""
+    """Test whether any series has a higher mean return than a benchmark, by Hansen's SPA.
+
+    This is no test of skill: holding less of a falling market passes it.
+
+    Args:
+        benchmark: Its daily returns.
+        returns: Those of each challenger, in the same unit and on the same days.
+        resamples: How many times the days are drawn again.
+        seed: Of the draws.
+
+    Returns:
+        The consistent p-value. NaN if none differs from the benchmark, or with under three days.
+    """
     from arch.bootstrap import SPA
 
     series = [benchmark, *returns]
@@ -105,7 +146,16 @@ def spa(
 def confidence_set(
     returns: Sequence[Floats], *, resamples: int = RESAMPLES, seed: int = 0
 ) -> list[float]:
-    """Each series' p-value for being the best. The 95% set has those of 0.05 and above."""
+    """Find the series that may have the highest mean return: the model confidence set.
+
+    Args:
+        returns: The daily returns of each, on the same days.
+        resamples: How many times the days are drawn again.
+        seed: Of the draws.
+
+    Returns:
+        A p-value for each. The 95% set has those of 0.05 and above.
+    """
     from arch.bootstrap import MCS
 
     same = _first_equal(returns)
@@ -118,19 +168,29 @@ def confidence_set(
     return [float(test.pvalues["Pvalue"][distinct.index(i)]) for i in same]
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """P-values adjusted for there being several."""
+def holm(p_values: Sequence[float], tests: int = 0) -> list[float]:
+    """P-values adjusted for there being several, or for `tests` if some are not shown."""
     order = np.argsort(p_values, stable=True)
-    raised = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    remaining = max(tests, len(order)) - np.arange(len(order))
+    raised = np.maximum.accumulate(np.array(p_values)[order] * remaining)
     return np.minimum(raised, 1)[order.argsort()].tolist()
 
 
 def deflated_sharpe(
     sharpe: float, days: int, trials: int, variance: float, skew: float = 0, kurtosis: float = 3
 ) -> float:
-    """The confidence that a daily Sharpe ratio is more than the best of `trials` would be by luck.
+    """Say whether a Sharpe ratio is above the luckiest trial's (Bailey and López de Prado, 2014).
 
-    `variance` is that of the trials' daily Sharpe ratios. From Bailey and López de Prado (2014).
+    Args:
+        sharpe: The daily Sharpe ratio.
+        days: The number of returns that it comes from.
+        trials: The number of strategies that were tried.
+        variance: That of the trials' daily Sharpe ratios.
+        skew: That of the daily returns.
+        kurtosis: The same. It is 3 for a normal distribution.
+
+    Returns:
+        The confidence, from 0 to 1.
     """
     luck = 0.0
     if trials > 1:
@@ -140,10 +200,14 @@ def deflated_sharpe(
     return _NORMAL.cdf((sharpe - luck) * math.sqrt((days - 1) / spread)) if spread > 0 else math.nan
 
 
-def deflated_sharpes(returns: Sequence[Floats], trials: int | None = None) -> list[float]:
-    """For each series. The trials are the distinct series, unless there were more."""
+def deflated_sharpes(
+    returns: Sequence[Floats], trials: int | None = None, among: Sequence[Floats] | None = None
+) -> list[float]:
+    """For each series. The trials are the distinct ones, or those of `among`, or else more."""
     ratios = [float(_sharpe(series)) for series in returns]
-    tried = [ratios[i] for i in {*_first_equal(returns)} if math.isfinite(ratios[i])]
+    among = returns if among is None else among
+    distinct = [float(_sharpe(among[i])) for i in {*_first_equal(among)}]
+    tried = [ratio for ratio in distinct if math.isfinite(ratio)]
     # With one series, the variance is that of a Sharpe ratio without skill.
     variance = float(np.var(tried, ddof=1)) if len(tried) > 1 else 1 / len(returns[0])
     found = []
@@ -159,7 +223,17 @@ def deflated_sharpes(returns: Sequence[Floats], trials: int | None = None) -> li
 def days_needed(
     edge: float, spread: float, level: float = LEVEL, power: float = POWER
 ) -> int | None:
-    """The days in which a one-sided test finds a mean daily `edge` that varies by `spread`."""
+    """Say how many days a one-sided test takes to find an edge. `plan` does it for a whole study.
+
+    Args:
+        edge: The mean daily gain.
+        spread: Its daily standard deviation, in the same unit.
+        level: The rate of false findings that is allowed.
+        power: The chance of finding the edge.
+
+    Returns:
+        The number of days, or None if the edge is not above zero.
+    """
     if not edge > 1e-12:
         return None
     return max(

@@ -1,110 +1,92 @@
 """How often the tests reject on synthetic markets, with no signal and with a planted one."""
 
-from dataclasses import replace
+import math
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from fsra.baselines.rules import Rule
-from fsra.errors import InputError, unknown
-from fsra.evidence.placebos import edge, p_value, reordered, rule_paths, shuffled
-from fsra.evidence.uncertainty import LEVEL, spa
+from fsra.errors import InputError
+from fsra.evidence.error_rates import (
+    CASES,
+    PLACEBOS,
+    Case,
+    rejections,
+    table_rate,
+    timing_rates,
+)
+from fsra.evidence.synthetic import (
+    MARKETS,
+    NO_SIGNAL,
+    RULES,
+    VOLATILITY,
+    WARM_UP,
+    synthetic_prices,
+)
+from fsra.evidence.uncertainty import LEVEL
 from fsra.protocol import Costs
-from fsra.report.names import strategy_name
-from fsra.report.table import Table
-from fsra.simulator.paths import Floats, buy_and_hold
+from fsra.report.table import Cell, Table
 
-WARM_UP = 30
-VOLATILITY = 0.03
-PLACEBOS = 99  # with the run itself that makes 100, so a level of 5% can be met exactly
-# Each market's share of yesterday's move that repeats, and whether its volatility is GARCH.
-MARKETS = {
-    "no signal": (0.0, False),
-    "no signal, clustered volatility": (0.0, True),
-    "planted trend": (0.6, False),
-    "planted reversal": (-0.6, False),
-}
+# These were released from here.
+__all__ = ["PLACEBOS", "VOLATILITY", "WARM_UP", "synthetic_prices", "table_rate", "timing_rates"]
+
 STAND_INS = {
-    "trend-following": (Rule("sma", {"window": 3}), Rule("sma"), Rule("macd")),
-    "contrarian": (Rule("bollinger", {"window": 3, "k": 0.5}), Rule("bollinger")),
+    "trend-following": (RULES["SMA 3"], RULES["SMA 15"], RULES["MACD"]),
+    "contrarian": (RULES["Bollinger 3"], RULES["Bollinger 20"]),
 }
-_Row = tuple[str, str, str]
+_SHOWN = {"test": "Test", "family": "Kind", "rule": "Strategy"}
 
 
-def synthetic_prices(market: str, days: int, count: int, rng: np.random.Generator) -> Floats:
-    """Of shape (WARM_UP + days + 1, count). With no signal, each day's expected return is zero."""
-    if market not in MARKETS:
-        raise unknown("market", market, MARKETS)
-    memory, clustered = MARKETS[market]
-    moves, variance = rng.standard_normal((WARM_UP + days + 1, count)), np.ones(count)
-    for day in range(1, len(moves)):
-        if clustered:
-            variance = 0.05 + 0.15 * moves[day - 1] ** 2 + 0.8 * variance
-        moves[day] = memory * moves[day - 1] + np.sqrt(variance * (1 - memory**2)) * moves[day]
-    return 100 * np.cumprod(1 + np.clip(VOLATILITY * moves, -0.9, 0.9), axis=0)
+def _heading(market: str) -> tuple[str, str]:
+    if market in NO_SIGNAL:
+        return "No signal", (market.partition(", ")[2] or "normal").split()[0].capitalize()
+    return "Planted", market.split()[-1].capitalize()
 
 
-def _rate(p_values: Any) -> float:
-    return 100 * float(np.mean(np.asarray(p_values) <= LEVEL))
-
-
-def timing_rates(
-    rule: Rule, prices: Floats, costs: Costs, rng: np.random.Generator
-) -> tuple[float, float]:
-    """The percentage of markets in which each timing test rejects: rerun, then shuffled."""
-    rerun, shuffle = [], []
-    for some in np.array_split(prices, -(-prices.shape[1] // 50), axis=1):
-        own = rule_paths(rule, some, WARM_UP, costs)
-        others = rule_paths(rule, reordered(some, WARM_UP, PLACEBOS, rng), WARM_UP, costs)
-        rerun += [*p_value(edge(own), edge(others))]
-        shuffle += [*p_value(edge(own), edge(shuffled(own, costs, PLACEBOS, rng)))]
-    return _rate(rerun), _rate(shuffle)
-
-
-def table_rate(rules: tuple[Rule, ...], prices: Floats, costs: Costs, seed: int) -> float:
-    """The same for SPA, with these rules and their long and short forms against buy and hold."""
-    table = [*rules, *(replace(rule, long_short=True) for rule in rules)]
-    returns = [rule_paths(rule, prices, WARM_UP, costs).returns for rule in table]
-    held = buy_and_hold(prices[WARM_UP:], costs).returns
-    return _rate(
-        [
-            spa(held[:, n], [own[:, n] for own in returns], resamples=PLACEBOS, seed=seed + n)
-            for n in range(prices.shape[1])
-        ]
-    )
-
-
-def _rates(market: str, count: int, days: int, costs: Costs, seed: int) -> dict[_Row, float]:
-    rng, rates = np.random.default_rng([seed, [*MARKETS].index(market)]), {}
-    prices = synthetic_prices(market, days, count, rng)
-    for family, rules in STAND_INS.items():
-        for rule in rules:
-            name = f"{strategy_name(rule.name)} {rule.parameters.get('window', '')}".strip()
-            rerun, shuffle = timing_rates(rule, prices, costs, rng)
-            rates["Timing, rerun", family, name] = rerun
-            rates["Timing, shuffled", family, name] = shuffle
-        rates["SPA", family, "all, also long and short"] = table_rate(rules, prices, costs, seed)
-    return rates
+def _record(case: Case, markets: int, days: int, costs: Costs, seed: int) -> dict[str, Any]:
+    record: dict[str, Any] = {"data": "synthetic", "test": case.test, "family": case.family}
+    record |= {"rule": case.name, "days": days, "markets": markets}
+    for market in MARKETS:
+        # A rate of 50% needs less precision than one of 5%.
+        count = markets if market in NO_SIGNAL else math.ceil(markets / 4)
+        record[market] = rejections(case, market, count, days, costs, seed)
+    return record
 
 
 def calibration_table(
-    markets: int = 200, days: int = 60, fee: float = 0.004, seed: int = 0
+    markets: int = 200,
+    days: int = 60,
+    fee: float = 0.004,
+    seed: int = 0,
+    *,
+    cases: Sequence[Case] = tuple(CASES),
 ) -> Table:
-    """Size and power at the 5% level, each over `markets` seeded markets of `days` days."""
+    """Measure each test's false findings and its power, at the 5% level.
+
+    Args:
+        markets: The number of seeded markets of each kind with no signal. Each kind with a
+            planted signal gets a quarter as many.
+        days: The length of each.
+        fee: A share of each trade.
+        seed: Of the markets and the placebos.
+        cases: The tests and strategies to try.
+
+    Returns:
+        A row for each test and strategy, with the percentage of rejections in each kind of market.
+    """
     if markets < 1 or days < 3:
         raise InputError(f"{markets} markets of {days} days are too few. Give at least 1 and 3.")
-    rates = {market: _rates(market, markets, days, Costs(fee), seed) for market in MARKETS}
-    records = [
-        {"data": "synthetic", **dict(zip(("test", "family", "rule"), row, strict=True))}
-        | {market: own[row] for market, own in rates.items()}
-        for row in sorted(rates["no signal"], key=lambda row: row[0])
-    ]
-    error = 200 * (LEVEL * (1 - LEVEL) / markets) ** 0.5
+    records = [_record(case, markets, days, Costs(fee), seed) for case in cases]
+    error = 200 * math.sqrt(LEVEL * (1 - LEVEL) / markets)
     note = (
-        f"With no signal a test should reject in 5% of markets, give or take {error:.1f}. In the "
-        "shuffled test, the rules stand in for agents that react to prices. A planted signal "
-        "repeats or reverses 60% of each move, which is far more than a real market offers. "
-        f"The fee is {100 * fee:g}%."
+        f"With no signal a test should reject in 5% of markets, give or take {error:.1f}. A "
+        "planted trend or reversal repeats or undoes 60% of each move, which is far more than a "
+        "real market offers. Planted news has a correlation of 0.3 with the next move. In a turn, "
+        "a drift of 1% a day changes sign halfway. Each planted kind has a quarter as many "
+        f"markets. The fee is {100 * fee:g}%."
     )
     title = f"Rejections in percent, of {markets} markets of {days} days (synthetic data)"
-    return Table.plain("calibration", title, records, [note])
+    columns = [*(("", heading) for heading in _SHOWN.values()), *map(_heading, MARKETS)]
+    rows = [
+        [*(Cell(record[key]) for key in _SHOWN), *(Cell(f"{record[m]:.1f}") for m in MARKETS)]
+        for record in records
+    ]
+    return Table("calibration", title, records, columns, rows, [note])

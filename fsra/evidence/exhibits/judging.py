@@ -2,146 +2,123 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
-from fsra.baselines.rules import Rule
-from fsra.errors import InputError, NotRecorded
-from fsra.evidence import uncertainty
-from fsra.evidence.display import Verdict, verdict_table
-from fsra.evidence.placebos import (
-    PLACEBOS,
-    constant_actions,
-    constant_exposure,
-    split_return,
-    timing_test,
-)
-from fsra.evidence.uncertainty import LEVEL
-from fsra.report import names
-from fsra.run import Missing, Run
-from fsra.simulator.paths import Paths, buy_and_hold, recorded
+from fsra.errors import InputError
+from fsra.evidence.entrants import Entrant, Judged, by_window, entrants, listed, with_runs
+from fsra.evidence.exhibits import cells, sentences
+from fsra.evidence.exhibits.cells import Record
+from fsra.evidence.exhibits.verdict import Verdict, verdict_table
+from fsra.evidence.judgement import FEWEST_DAYS, STEADY, Judgement, judge_each
+from fsra.evidence.placebos import FEWER_PLACEBOS
+from fsra.evidence.standing import Standing, spa_p_value, standings
+from fsra.run import Missing
+from fsra.run.track import HasTrack
 
-FEWEST_DAYS = 20
-FEWER_PLACEBOS = 399
-STEADY = 0.02  # a position whose standard deviation is below this hardly changes
-_Record = dict[str, Any]
+__all__ = ["FEWER_PLACEBOS", "FEWEST_DAYS", "STEADY"]  # released from here
 
 
-def _measure(run: Run, held: Paths, placebos: int | None, seed: int, rerun: bool) -> _Record:
-    own, labels = Paths.of(run), run.labels
-    record: _Record = {"data": names.run_data(run), "name": names.run_name(run.labels)}
-    record |= {
-        key: getattr(labels, key) for key in ("asset", "regime", "strategy", "variant", "model")
+def timing_record(found: Judgement) -> Record:
+    """The columns of a judgement's timing test."""
+    return {
+        "timing_p": found.test and found.test.p_value,
+        "approximate": found.test and found.test.approximate,
+        "adjusted_p": found.adjusted_p,
+        "days_needed": found.days_needed,
     }
-    record |= {"source": run.source, "cutoff": run.cutoff, "days": len(run.decisions)}
-    lead = uncertainty.bootstrap(own.returns, held.returns, seed=seed)["total_return"]
-    for name, found in {**uncertainty.intervals(run, seed=seed), "lead": lead}.items():
-        record |= dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
-    record |= split_return(run)._asdict()
-    record["constant_exposure"] = constant_exposure(run)
-    record["constant_actions_better"] = sum(
-        value > float(own.total) + 1e-9 for value in constant_actions(run).values()
-    )
-    record |= dict.fromkeys(("timing_p", "approximate", "adjusted_p", "days_needed"))
-    if own.positions.std() >= STEADY or len(own.positions) == 1:
-        if placebos is None:  # a function is run a day at a time, and a rule as a matrix
-            slow = rerun and run.strategy and not isinstance(run.strategy, Rule)
-            placebos = FEWER_PLACEBOS if slow else PLACEBOS
-        test = timing_test(run, placebos, seed=seed, rerun=rerun)
-        days, lead_over_chance = len(run.decisions), test.edge - test.placebos.mean()
-        needed = uncertainty.days_needed(lead_over_chance / days, test.placebos.std() / days**0.5)
-        record |= {"timing_p": test.p_value, "approximate": test.approximate}
-        record["days_needed"] = needed if test.edge > 0 else None
-    return record
 
 
-def _judge(r: _Record, tested: int) -> tuple[str, str]:
-    """A verdict, and the sentence that backs it."""
-    earned = (
-        "{name} returned {total_return:z.2f}%: {exposure:+z.2f} points from exposure, "
-        "{timing:+z.2f} from timing and {fees:+z.2f} from fees."
-    ).format(**r)
-    if r["timing_p"] is None:
-        return "exposure only", f"{earned} Its position hardly changes, so it shows no timing."
-    if r["days"] < FEWEST_DAYS:
-        return "too short to tell", f"{earned} The sample is too short to tell skill from luck."
-    p = f"{'approximate ' * r['approximate']}p = {r['timing_p']:.3f}"
-    p += f", or {r['adjusted_p']:.3f} allowing for {tested} strategies" if tested > 1 else ""
-    if r["adjusted_p"] <= LEVEL:
-        gain = "" if r["timing"] + r["fees"] > 0 else ", but does not cover its fees"
-        if r["approximate"]:
-            caution = "This test is too generous to a strategy that buys falls and sells rises."
-            return (
-                "timing may beat chance",
-                f"{earned} Its timing may beat chance ({p}){gain}. {caution}",
-            )
-        return "timing beats chance", f"{earned} Its timing beats chance ({p}){gain}."
-    if (r["days_needed"] or 0) > r["days"]:
-        return "too short to tell", (
-            f"{earned} The sample is too short to tell skill from luck ({p}): an edge of this size "
-            f"takes about {r['days_needed']:,} days to detect, and there are {r['days']}."
-        )
-    return "no evidence of skill", f"{earned} There is no evidence of skill in its timing ({p})."
-
-
-def _overall(p: float, rows: int, days: int) -> str:
-    if math.isnan(p) or days < FEWEST_DAYS:
-        short = f"With fewer than {FEWEST_DAYS} days, no comparison with buy and hold is reliable."
-        return short if days < FEWEST_DAYS else "Nothing here differs from buy and hold."
-    who = "it" if rows == 1 else f"any of these {rows} strategies"
-    found = "There is evidence" if p <= LEVEL else "There is no evidence"
-    return f"{found} that {who} beats buy and hold over these {days} days (SPA p = {p:.3f})."
+def _record(entrant: Entrant, name: str, found: Judgement, standing: Standing) -> Record:
+    first, labels = entrant.tracks[0], found.labels
+    head = ("asset", "regime", "strategy", "variant", "model", "protocol")
+    return {
+        "data": cells.data_of(first),
+        "name": name,
+        **{key: getattr(labels, key) for key in head},
+        "source": first.source,
+        "cutoff": next((run.cutoff for run in cells.runs_of([entrant])), ""),
+        "fee": first.costs.fee,
+        "days": found.days,
+        "repeats": found.repeats,
+        **cells.interval_record("total_return", standing.total_return),
+        "repeat_spread": found.repeat_spread,
+        **cells.interval_record("sharpe", standing.sharpe),
+        **cells.interval_record("lead", standing.lead),
+        **standing.line._asdict(),
+        **cells.split_record(found.split),
+        "constant_exposure": standing.constant_exposure,
+        "constant_actions_better": standing.constant_actions_better,
+        **timing_record(found),
+        "deflated_sharpe": standing.deflated_sharpe,
+        "in_confidence_set": standing.in_confidence_set,
+    }
 
 
 def verdict(
-    runs: Run | Iterable[Run | Missing],
+    runs: Judged,
     *,
     placebos: int | None = None,
     trials: int | None = None,
     seed: int = 0,
-    rerun: bool = True,
+    rerun: bool | None = None,
 ) -> Verdict:
-    """Judge one run, or several of one window together.
+    """Say whether the results of one window are skill or luck.
 
-    `trials` is the number of strategies that were tried, if more than those given. With
-    `rerun=False` no strategy is called again, as suits one that is slow or costs money.
+    Repeats of a strategy are pooled. Each strategy is measured against buying and holding with
+    its own costs.
+
+    Args:
+        runs: A run or a track, or several of one window. Those not recorded get a note.
+        placebos: For each timing test. The default is 1,999, or more with many strategies.
+        trials: The number of strategies that were tried, if more than those given.
+        seed: Of all the draws.
+        rerun: As in `timing_test`. By default, no function of yours is called again.
+
+    Returns:
+        The `sentences`, a `table` with returns in percent, a `plot` and the `judgements`.
     """
-    items = [runs] if isinstance(runs, Run | Missing) else list(runs)
-    missing = [item for item in items if isinstance(item, Missing)]
-    if len(missing) == len(items):
-        raise NotRecorded(str(missing[0])) if items else InputError("There is no run. Give one.")
-    ready = [recorded(item) for item in items if not isinstance(item, Missing)]
-    first = ready[0]
-    if any(run.prices != first.prices for run in ready):
+    items = listed(runs)
+    field = with_runs(entrants(items))
+    ready = [item for item in items if not isinstance(item, Missing)]
+    if len(by_window(ready)) > 1:
         raise InputError("These runs cover several windows. Use `verdicts`, or select one window.")
-    held = buy_and_hold(Paths.of(first).prices, first.costs)
-    returns = [Paths.of(run).returns for run in ready]
-    records = [_measure(run, held, placebos, seed, rerun) for run in ready]
-    tested = [record for record in records if record["timing_p"] is not None]
-    count = max(trials or 0, len(tested))
-    p_values = [record["timing_p"] for record in tested] + [1.0] * (count - len(tested))
-    for record, p in zip(tested, uncertainty.holm(p_values), strict=False):
-        record["adjusted_p"] = p
-    spa, days = uncertainty.spa(held.returns, returns, seed=seed), len(first.decisions)
-    best = uncertainty.confidence_set([*returns, held.returns], seed=seed)
-    sentences = [_overall(spa, len(ready), days)]
-    for record, deflated, p in zip(
-        records, uncertainty.deflated_sharpes(returns, trials), best, strict=False
-    ):
-        word, sentence = _judge(record, count)
-        record |= {"deflated_sharpe": deflated, "in_confidence_set": p >= LEVEL, "spa_p": spa}
-        record["verdict"] = word
-        sentences.append(sentence)
-    sentences += dict.fromkeys(run.cutoff_warning for run in ready if run.cutoff_warning)
-    return Verdict(sentences, verdict_table(records, ready, missing), spa)
+    judgements = judge_each(field, placebos, trials, seed, rerun)
+    names = [cells.name_of(entrant.labels, field) for entrant in field]
+    spa = spa_p_value(field, seed)
+    rows = zip(field, names, judgements, standings(field, trials, seed), strict=True)
+    records = [
+        {**_record(entrant, name, found, standing), "spa_p": spa, "verdict": found.verdict}
+        for entrant, name, found, standing in rows
+    ]
+    named = dict(zip(names, judgements, strict=True))
+    words = [sentences.headline(named), *map(sentences.sentence, names, judgements)]
+    words += dict.fromkeys(run.cutoff_warning for run in cells.runs_of(field) if run.cutoff_warning)
+    missing = [item for item in items if isinstance(item, Missing)]
+    return Verdict(words, verdict_table(records, ready, missing), spa, judgements)
 
 
-def verdicts(runs: Iterable[Run | Missing], **options: Any) -> list[Verdict]:
-    """A verdict for each window that has a run."""
-    windows: dict[tuple[str, ...], list[Run | Missing]] = {}
-    for item in runs:
-        labels = item.labels
-        windows.setdefault((labels.study, labels.asset, labels.start, labels.end), []).append(item)
-    usable = (own for own in windows.values() if any(isinstance(item, Run) for item in own))
-    return [verdict(own, **options) for own in usable]
+def _lacking(window: Sequence[HasTrack], missing: Sequence[Missing]) -> list[Missing]:
+    own = window[0].track.labels
+    place = own.study, own.asset, own.start, own.end
+    return [
+        m
+        for m in missing
+        if (m.labels.study, m.labels.asset, m.labels.start, m.labels.end) == place
+    ]
+
+
+def verdicts(runs: Judged, **options: Any) -> list[Verdict]:
+    """Give a `verdict` for each window that has a run. `summary` pools the windows instead.
+
+    Args:
+        runs: Runs or tracks, such as the results of `Lab.run`.
+        **options: Arguments of `verdict`.
+
+    Returns:
+        The verdicts, in the order of the runs.
+    """
+    items = listed(runs) if runs else []
+    missing = [item for item in items if isinstance(item, Missing)]
+    windows = by_window(item for item in items if not isinstance(item, Missing))
+    return [verdict([*own, *_lacking(own, missing)], **options) for own in windows]

@@ -8,7 +8,7 @@ import numpy as np
 
 from fsra.llm.request import Reply
 from fsra.report import names
-from fsra.report.results import NOT_RECORDED, cutoff_flag, model_notes
+from fsra.report.results import model_notes
 from fsra.report.table import Table
 from fsra.run import Missing, Run
 from fsra.run.results import Results
@@ -36,12 +36,7 @@ def _scored(run: Run) -> dict[str, Any]:
 
     answers = zip(map(read_price, (call.reply for call in run.calls)), run.prices, strict=False)
     pairs = np.array([pair for pair in answers if pair[0]]).reshape(-1, 2)
-    record = {
-        "source": run.source,
-        **cutoff_flag(run),
-        "asked": len(run.calls),
-        "answered": len(pairs),
-    }
+    record = {"asked": len(run.calls), "answered": len(pairs)}
     if not len(pairs):
         return {**record, "reading": "it gives no prices"}
     errors = 100 * np.abs(pairs[:, 0] / pairs[:, 1] - 1)
@@ -57,21 +52,31 @@ def _scored(run: Run) -> dict[str, Any]:
     }
 
 
+def _record(item: Run | Missing) -> dict[str, Any]:
+    head = ("asset", "regime", "model")
+    if isinstance(item, Missing):
+        return {**item.record(*head), "reading": item.command}
+    return item.record(*head, **_scored(item))
+
+
 def recall_table(results: Results, study: Study) -> Table:
-    """Scores the runs of the strategy `recall_probe`, which asks for each day's price."""
+    """Score the runs of the strategy `recall_probe`, which asks for each day's price.
+
+    Args:
+        results: From `lab.run("recall_probe")`. Other strategies are left out.
+        study: The study that they were run in.
+
+    Returns:
+        A row for each run, with its median error in percent and a reading in words.
+    """
     records = [
-        {"data": names.data_label(study)}
-        | {key: getattr(item.labels, key) for key in ("asset", "regime", "model")}
-        | (
-            {"source": NOT_RECORDED, "reading": item.command}
-            if isinstance(item, Missing)
-            else _scored(item)
-        )
+        {"data": names.data_label(study), **_record(item)}
         for item in results.select(strategy="recall_probe")
     ]
     note = (
         "The model is given only the asset and the date. Errors are in percent. A model that fails "
         "here may still remember events, so this can show contamination but never rule it out."
     )
-    title, notes = names.titled("Recall of prices", study), [note, *model_notes(results.runs)]
-    return Table.plain(f"{study.name}_recall", title, records, notes, last="reading")
+    title = names.titled("Recall of prices", study)
+    notes = [note, *model_notes(results.runs)]
+    return Table.plain(f"{study.name}_recall", title, records, notes, ("data", "note"), "reading")

@@ -88,10 +88,8 @@ class Rolling:
             f"overlap are not separate evidence: these {len(self.starts):,} hold {self.separate} "
             "that do not."
         )
-        title, notes = (
-            names.titled(f"Walk forward, {self}", self.study),
-            [note, *model_notes(self.runs)],
-        )
+        title = names.titled(f"Walk forward, {self}", self.study)
+        notes = [note, *model_notes(self.runs)]
         return Table.plain(
             f"{self.study.name}_walk_{self.asset}", title, records, notes, ("data", "asset")
         )

@@ -7,50 +7,64 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
-from fsra.evidence.uncertainty import Interval
-from fsra.report import names
+from fsra.evidence.entrants import entrants
+from fsra.evidence.exhibits.cells import Record, notes_on, table_of
+from fsra.evidence.judgement import Judgement
 from fsra.report.plot import COLOURS, Plot, canvas
-from fsra.report.printed import Row
-from fsra.report.results import model_notes
-from fsra.report.table import Cell, Table, as_text
-from fsra.run import Missing, Run
+from fsra.report.table import Table
+from fsra.run import Missing
 from fsra.run.trace import NO_MATHS
+from fsra.run.track import HasTrack
 
 _COLUMNS = {
     "name": ("", "Strategy"),
     "verdict": ("", "Verdict"),
     "total_return": ("", "Return % [95%]"),
+    "repeat_spread": ("", "Sd of repeats"),
     "exposure": ("Points from", "Exposure"),
     "timing": ("Points from", "Timing"),
     "fees": ("Points from", "Fees"),
     "timing_p": ("Timing test", "p"),
     "adjusted_p": ("Timing test", "Adjusted"),
     "days_needed": ("Timing test", "Days needed"),
-    "lead": ("", "Lead over buy and hold [95%]"),
-    "sharpe": ("", "Sharpe [95%]"),
-    "deflated_sharpe": ("", "Deflated"),
-    "in_confidence_set": ("", "May be best"),
+    "lead": ("Return, with or without skill", "Lead over buy and hold [95%]"),
+    "sharpe": ("Return, with or without skill", "Sharpe [95%]"),
+    "deflated_sharpe": ("Return, with or without skill", "Deflated"),
+    "in_confidence_set": ("Return, with or without skill", "May be best"),
 }
 _NOTE = (
-    "Exposure is what the mean position earns if it is held throughout. The timing test asks "
-    "whether timing less fees beats chance; ~ marks an approximate p-value, from shuffled "
-    "positions. Adjusted allows for the number of rows. Days needed would detect a timing edge of "
-    "this size four times in five. Deflated is the confidence that the Sharpe ratio is above the "
-    "luckiest row's; exposure alone can earn it. May be best: in the 95% model confidence set."
+    "Exposure is what the mean position earns if it is held throughout. Only timing can be skill. "
+    "Adjusted allows for the number of strategies tested. Days needed would detect a timing edge "
+    "of this size four times in five; it is blank if there is none after fees, or beyond ten "
+    "years. Exposure alone can earn the last four columns. Deflated is the confidence that the "
+    "Sharpe ratio is above the luckiest row's. May be best: in the 95% model confidence set."
 )
 
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
+    """Skill or luck in one window. In Jupyter it shows its table, its sentences and its plot.
+
+    Args:
+        sentences: The headline, then one for each strategy, then any warnings.
+        table: A row for each strategy, with its repeats pooled.
+        spa_p_value: For: no strategy has a higher mean return than buying and holding. Holding
+            less of a falling market is enough for that, so it says nothing of skill.
+        judgements: What was found of each strategy, in the order of the rows.
+    """
+
     sentences: Sequence[str]
     table: Table
-    spa_p_value: float  # for: no strategy beats buying and holding
+    spa_p_value: float
+    judgements: Sequence[Judgement] = ()
 
     @property
     def plot(self) -> Plot:
+        """The parts of each return, beside its lead over buy and hold."""
         return _plot(self.table)
 
     def save(self, folder: Path) -> None:
+        """Write the table as CSV and LaTeX, and the plot as PNG and PDF."""
         self.table.save(folder)
         self.plot.save(folder)
 
@@ -62,32 +76,26 @@ class Verdict:
         return f"{self.table.to_html()}<ul {NO_MATHS}>{words}</ul>{self.plot.to_html()}"
 
 
-def _cell(record: Row, key: str) -> Cell:
-    if f"{key}_low" in record:
-        return Cell(str(Interval(record[key], record[f"{key}_low"], record[f"{key}_high"])))
-    if key.endswith("_p") and record[key] is not None:
-        return Cell(f"{'~' * record['approximate']}{record[key]:.3f}")
-    return Cell(as_text(record[key]))
-
-
 def verdict_table(
-    records: Sequence[Row], ready: Sequence[Run], missing: Sequence[Missing]
+    records: Sequence[Record], ready: Sequence[HasTrack], missing: Sequence[Missing]
 ) -> Table:
-    first = ready[0]
-    notes = [_NOTE, *model_notes(ready)]
-    notes += [f"{names.run_name(item.labels)} is not recorded." for item in missing]
-    labels, rows = first.labels, [[_cell(record, key) for key in _COLUMNS] for record in records]
-    name = f"{labels.study}_verdict_{labels.asset}_{labels.regime or labels.start}".lstrip("_")
-    title = f"Skill or luck: {names.window_name(first)}"
-    return Table(name, title, records, [*_COLUMNS.values()], rows, notes)
+    labels = ready[0].track.labels
+    name = f"{labels.study}_verdict_{labels.asset}_{labels.regime or labels.start}"
+    place = f"{labels.asset} {labels.regime}".strip()
+    title = f"Skill or luck: {place}, {labels.start} to {labels.end}".replace(": , ", ": ")
+    return table_of(
+        name, title, records, _COLUMNS, [_NOTE, *notes_on(entrants([*ready, *missing]))]
+    )
 
 
 def _plot(table: Table) -> Plot:
-    records, lanes = table.records, range(len(table.records))
+    records = table.records
+    lanes = range(len(records))
     with canvas(table.caption, 1.5 + 0.3 * len(records)) as figure:
         left, right = figure.subplots(1, 2, sharey=True)
         for step, part in enumerate(("exposure", "timing", "fees")):
-            places, widths = [n + 0.27 * (step - 1) for n in lanes], [r[part] for r in records]
+            places = [lane + 0.27 * (step - 1) for lane in lanes]
+            widths = [record[part] or 0 for record in records]
             left.barh(places, widths, 0.27, color=COLOURS[step], label=part.capitalize(), gid=part)
         right.hlines(
             lanes, *([r[f"lead_{end}"] for r in records] for end in ("low", "high")), "black"

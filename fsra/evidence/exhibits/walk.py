@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fsra.baselines.rules import Rule, choices
 from fsra.baselines.signals import rule_actions
 from fsra.errors import InputError
-from fsra.evidence.rolling import Rolling
+from fsra.evidence.exhibits.rolling import Rolling
 from fsra.lab import Lab, listed
 from fsra.lab.setting import Setting
 from fsra.lab.strategies import RULES, Pair, StrategyLike
@@ -23,7 +24,7 @@ from fsra.llm.estimate import Estimate
 from fsra.market import Market, Window, as_day
 from fsra.protocol import Costs
 from fsra.report import names
-from fsra.run import Run
+from fsra.run import Run, Spec
 from fsra.simulator.paths import Floats, buy_and_hold, replay
 from fsra.study import Study
 
@@ -31,15 +32,24 @@ Strategies = StrategyLike | Iterable[StrategyLike]
 
 
 def _is_rule(strategy: Any) -> bool:
-    return isinstance(strategy, str) and strategy.partition(":")[0] in RULES
+    return isinstance(strategy, str) and Spec.parse(strategy).name in RULES
 
 
 @dataclass(frozen=True, eq=False)
 class WalkForward:
-    """Windows of `days` decisions that start every `step` days, between `start` and `end`.
+    """Every rolling window of an asset's history. `run` tries strategies in them.
 
-    Parameters are chosen on the `validation` days before each window. An agent makes its calls in
-    every window, so give it a long step, and dates that have news.
+    An agent makes its calls in every window, so give it a long step, and dates that have news.
+
+    Args:
+        lab: Gives the protocol, the models and the study.
+        asset: The symbol.
+        days: The decisions in each window.
+        step: The days from one window's start to the next.
+        start: The earliest first day. The default is as early as the data allows.
+        end: The latest last day.
+        validation: The days before each window on which a rule's parameters are chosen.
+        study: Another study than the lab's first.
     """
 
     lab: Lab
@@ -103,7 +113,8 @@ class WalkForward:
         return np.take_along_axis(later, earlier.argmax(axis=0)[None], 0)[0].tolist()
 
     def _pairs(self, strategies: Strategies) -> list[Pair]:
-        days, others = self._market.days, [s for s in listed(strategies) if not _is_rule(s)]
+        days = self._market.days
+        others = [strategy for strategy in listed(strategies) if not _is_rule(strategy)]
         settings = [
             Setting(
                 self._market,
@@ -122,12 +133,20 @@ class WalkForward:
         return self.lab.estimate_pairs(self._pairs(strategies))
 
     def run(self, strategies: Strategies = RULES) -> Rolling:
-        """Rules, agents and functions alike. A live lab first prints its estimate."""
-        pairs, starts = self._pairs(strategies), [self._market.days[i] for i in self._firsts]
+        """Run strategies in every window. A live lab first prints its estimate.
+
+        Args:
+            strategies: Rules, agents and functions alike, as in `Lab.run`.
+
+        Returns:
+            Their total returns in percent, with a `table()`, a `plot()` and a `frame()`.
+        """
+        pairs = self._pairs(strategies)
+        starts = [self._market.days[i] for i in self._firsts]
         if pairs and self.lab.client.live:
             print(self.lab.estimate_pairs(pairs), file=sys.stderr, flush=True)
         returns = {
-            names.strategy_name(*spec.split(":")): dict(zip(starts, self._rule(spec), strict=True))
+            names.strategy_name(*Spec.parse(spec)): dict(zip(starts, self._rule(spec), strict=True))
             for spec in filter(_is_rule, listed(strategies))
         }
         results = self.lab.run_pairs(pairs)
@@ -136,8 +155,14 @@ class WalkForward:
             if isinstance(item, Run):
                 own[item.entries[0].day] = item.metrics["total_return"]
         prices = self._windows(np.array(self._market.prices), self.days + 1)
-        trend, held = 100 * (prices[-1] / prices[0] - 1), buy_and_hold(prices, self._costs).total
-        separate = -(-len(starts) // -(-self.days // self.step))
         return Rolling(
-            self._study, self.asset, self.days, starts, separate, trend, held, returns, results.runs
+            study=self._study,
+            asset=self.asset,
+            days=self.days,
+            starts=starts,
+            separate=math.ceil(len(starts) / math.ceil(self.days / self.step)),
+            trend=100 * (prices[-1] / prices[0] - 1),
+            held=buy_and_hold(prices, self._costs).total,
+            returns=returns,
+            runs=results.runs,
         )
