@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -93,6 +94,11 @@ def verdict(
     ]
     named = dict(zip(names, judgements, strict=True))
     words = [sentences.headline(named), *map(sentences.sentence, names, judgements)]
+    if not math.isnan(spa) and judgements[0].days >= FEWEST_DAYS:
+        words.append(
+            f"For a higher mean return than buy and hold's, SPA p = {spa:.3f}. Exposure alone can "
+            "make that small, so it is no test of skill."
+        )
     words += dict.fromkeys(run.cutoff_warning for run in cells.runs_of(field) if run.cutoff_warning)
     missing = [item for item in items if isinstance(item, Missing)]
     return Verdict(words, verdict_table(records, ready, missing), spa, judgements)

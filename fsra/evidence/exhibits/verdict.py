@@ -46,7 +46,7 @@ class Verdict:
     """Skill or luck in one window. In Jupyter it shows its table, its sentences and its plot.
 
     Args:
-        sentences: The headline, then one for each strategy, then any warnings.
+        sentences: The headline, then one for each strategy, then SPA and any warnings.
         table: A row for each strategy, with its repeats pooled.
         spa_p_value: For: no strategy has a higher mean return than buying and holding. Holding
             less of a falling market is enough for that, so it says nothing of skill.
