@@ -169,7 +169,12 @@ def test_the_scorecard():
     assert {row["our_model"] for row in where(rows, status="other_model")} == {
         "SmolLM2-360M-Instruct"
     }
-    assert audit.claims_table(results).records[1]["their_tables"].startswith("Fails: 19 of 24")
+    claims = audit.claims_table(results).records
+    assert "ahead in 19 of 24" in where(claims, where="Finding 2")[1]["their_tables"]
+    bears = where(claims, where="Finding 1")[1]
+    assert bears["their_verdict"] == "contradicted"
+    assert bears["their_tables"].endswith("BTC -7.84, ETH -12.63, SOL -5.58 points")
+    assert where(claims, where="Insight 3")[0]["our_verdict"] == "undecided"
 
 
 @pytest.mark.paper_data

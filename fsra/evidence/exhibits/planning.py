@@ -20,6 +20,7 @@ from fsra.evidence.power import Design
 from fsra.lab import Lab, listed
 from fsra.lab.jobs import Job
 from fsra.lab.setting import Setting
+from fsra.lab.sleeves import SleevesJob
 from fsra.lab.strategies import Pair, StrategyLike, jobs_of
 from fsra.report.table import Table
 
@@ -130,7 +131,8 @@ def plan_pairs(lab: Lab, pairs: Sequence[Pair], edge: float, **design: Any) -> P
     """Like `plan_study`, for pairs of a strategy and a setting."""
     idle = copy(lab)
     idle.train = False
-    jobs = jobs_of(pairs, idle)
+    found = jobs_of(pairs, idle)
+    jobs = [part for job in found for part in (job.parts if isinstance(job, SleevesJob) else [job])]
     if not jobs:
         raise InputError("There is no strategy to plan for. Give one.")
     settings = {(own.market.asset, own.window): own for _, own in pairs}.values()
