@@ -370,7 +370,8 @@ def test_a_crash_within_a_day_is_no_split():
 
 
 def test_a_bad_volume_does_not_stop_the_prices():
-    market = stock(FRAME.assign(Volume=["halted", *FRAME["Volume"][1:]]))
+    with pytest.warns(DataWarning, match="'halted' is not a number.*'Volume' count as empty"):
+        market = stock(FRAME.assign(Volume=["halted", *FRAME["Volume"][1:]]))
     assert (opens(market), list(market.bars)[1:]) == (OPENS, BARS[1:])
 
 

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 
 from fsra.data.sniff.quotes import Quotes
 from fsra.data.sniff.sheet import Sheet
-from fsra.errors import option, warn
+from fsra.errors import InputError, option, warn
 from fsra.market import Bar
 
 SMALLEST_SPLIT = 1.15  # a larger step in the adjustment is no ordinary dividend
@@ -51,7 +51,7 @@ def daily_bars(
         if role in needed:
             found = sheet.by_day(stamps, sheet.numbers(column))
         else:
-            found = lenient.by_day(stamps, sheet.spare_numbers(column))
+            found = lenient.by_day(stamps, _readable(sheet, column))
         known = ((_day(at), *own) for at, own in found.items() if not math.isnan(own[0]))
         daily[role] = {}
         for day, group in groupby(known, key=lambda row: row[0]):
@@ -64,6 +64,14 @@ def daily_bars(
         for day in sorted(places)
     }
     return DailyBars(by_day, places, adjusted)
+
+
+def _readable(sheet: Sheet, column: int) -> list[float]:
+    try:
+        return sheet.numbers(column)
+    except InputError as error:
+        warn(f"{error} Until then, such cells of {sheet.heading(column)!r} count as empty.")
+        return sheet.spare_numbers(column)
 
 
 def _day(stamp: date) -> date:
