@@ -17,6 +17,12 @@ def main(names: list[str]) -> None:
             notebook = nbformat.read(path, as_version=4)
             quiet = ["--IPKernelApp.log_level=CRITICAL"]
             NotebookClient(notebook, record_timing=False, extra_arguments=quiet).execute()
+            for cell in notebook.cells:
+                if "not-committed" in cell.metadata.get(
+                    "tags", ()
+                ):  # it follows third-party prices
+                    for output in cell.outputs:
+                        output.get("data", {}).pop("text/html", None)
             notebook.metadata.language_info = {"name": "python"}
             nbformat.write(notebook, path)
             print(path.name)

@@ -27,6 +27,12 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
+def column(table, heading, group=None):
+    """The cells that a table shows under a heading."""
+    (number,) = [n for n, (g, h) in enumerate(table.columns) if h == heading and group in (None, g)]
+    return [row[number] for row in table.rows if not isinstance(row, str)]
+
+
 def command(*words, cwd=None, **env):
     """Run fsra in a process of its own."""
     return subprocess.run(

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 from fake_server import completion
-from helpers import ROOT, rows_of
+from helpers import ROOT, column, rows_of
 
 import fsra
 from fsra import audit, report
@@ -26,8 +26,8 @@ def tags_and_text(html):
 def test_best_and_runner_up_are_marked():
     lab = fsra.Lab()
     results = lab.run(fsra.RULES, regimes="bull")
-    rows = report.results_table(results, lab.study, "SYN").rows[1:]
-    marks = {row[3].mark: float(row[3].text) for row in rows if row[3].mark}
+    cells = column(report.results_table(results, lab.study, "SYN"), "Return %")
+    marks = {cell.mark: float(cell.text) for cell in cells if cell.mark}
     best, second, *_ = sorted(
         {round(run.metrics["total_return"], 2) for run in results}, reverse=True
     )
@@ -38,7 +38,7 @@ def test_two_models_give_rows_for_both_and_ablations_count_changed_days(live):
     lab = live(["fake", "other"])
     results = lab.run(["cryptotrade", "cryptotrade:no_reflection"], regimes="bull")
     table = report.results_table(results, lab.study, "SYN", "reflection")
-    assert [row[1].text for row in table.rows[1:]] == ["fake", "other"] * 3
+    assert [cell.text for cell in column(table, "Model")] == ["fake", "other"] * 3
     full, less = results.select(model="other")
     changed = sum(a != b for a, b in zip(full.actions, less.actions, strict=True))
     assert (
@@ -62,9 +62,9 @@ def test_a_missing_run_says_so_with_its_command():
 def test_unreadable_replies_and_spread_are_shown(live, server):
     server.respond = lambda body, _: completion(body, "Action: 1" if body["seed"] % 2 else "Hm")
     lab = live(repeats=2)
-    (row,) = report.results_table(lab.run("news_only", regimes="bull"), lab.study, "SYN").rows[1:]
-    assert row[-1].text == "4/0/0/4"
-    assert "n=2" in row[3].text
+    table = report.results_table(lab.run("news_only", regimes="bull"), lab.study, "SYN")
+    assert column(table, "B/H/S/U")[0].text == "4/0/0/4"
+    assert "n=2" in column(table, "Return %")[0].text
 
 
 def test_outside_text_stays_text(live, server):
@@ -72,7 +72,14 @@ def test_outside_text_stays_text(live, server):
     lab = live(HOSTILE)
     results = lab.run("news_split", regimes="reasoning")
     table, run = report.results_table(results, lab.study, "SYN"), results.one()
-    for shown in (table, run, run.trace(0), results, report.SideBySide(results)):
+    for shown in (
+        table,
+        run,
+        run.trace(0),
+        results,
+        report.SideBySide(results),
+        report.explore(run),
+    ):
         tags, text = tags_and_text(shown._repr_html_())
         assert "script" not in tags
         assert HOSTILE in text

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import FREE, market_of, playing
+from helpers import FREE, column, market_of, playing
 
 import fsra
 from fsra import audit, report
@@ -28,7 +28,8 @@ reader = fsra.Agent("reader", [fsra.Role("trade", "news_trade", "news")])
 
 def shown_returns(results, lab):
     table = report.results_table(results, lab.study, "SYN")
-    return {row[0].text: row[3].text for row in table.rows if not isinstance(row, str)}
+    cells = zip(column(table, "Strategy"), column(table, "Return %"), strict=True)
+    return {name.text: total.text for name, total in cells}
 
 
 def test_two_rules_of_one_name_are_two_rows():

@@ -1,39 +1,67 @@
-"""Executed notebooks as static pages with an index. They load nothing from anywhere else."""
+"""Executed notebooks as static pages, under a first page that gives their answers."""
 
 import re
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fsra.files import write_text
+from fsra.report.page import page
 
-_STYLE = """
-:root { color-scheme: light dark; }
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem; }
-p, li { max-width: 52rem; }
-table { border-collapse: collapse; font-size: 13px; }
-th, td { padding: .2em .6em; border-bottom: 1px solid #8883; vertical-align: top; }
-pre { white-space: pre-wrap; background: #8881; padding: .6em; font-size: 13px; }
-.anchor-link { display: none; }
-img { max-width: 100%; }
-summary { cursor: pointer; opacity: .7; font-size: 13px; }
-.output { overflow-x: auto; margin: 1em 0; }
-"""
+_LEADING = ("10_scorecard", "11_skill_or_luck")  # what reproduces, and whether any of it is skill
+_LEAD_FIGURE = "scorecard.png"
+_MOST_POINTS = 3  # of an answer, on the first page
+_LONG = 3  # the sections from which a page has contents
+_KINDS = {".csv": "CSV", ".tex": "LaTeX", ".png": "PNG", ".pdf": "PDF"}
+_IN_JUPYTER = (
+    "JupyterLab's viewer refuses the links between these pages. Open this file in a browser, or "
+    "run <code>python -m http.server --bind 127.0.0.1</code> in the folder above it."
+)
 
 
-def _page(title: str, body: str) -> str:
-    return (
-        '<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{escape(title)}</title><style>{_STYLE}</style>\n{body}\n</html>\n"
+class _Notebook(NamedTuple):
+    stem: str
+    heading: str
+    question: str
+    answer: Sequence[str]
+    cells: Sequence[Any]
+    failed: bool
+
+
+def _tags(cell: Any) -> set[str]:
+    return set(cell.metadata.get("tags", ()))
+
+
+def _read(path: Path) -> _Notebook:
+    import nbformat
+
+    cells = nbformat.read(path, as_version=4).cells
+    opening = next((cell.source for cell in cells if cell.cell_type == "markdown"), path.stem)
+    heading, question, *_ = [*re.split(r"\n\n+", opening.lstrip("# ")), ""]
+    answers = [o for cell in cells if "answer" in _tags(cell) for o in cell.outputs if "data" in o]
+    answer = answers[-1].data["text/plain"].partition("\n\n")[0].splitlines() if answers else []
+    # papermill marks each cell, so an error and an interruption both show.
+    states = {cell.metadata.get("papermill", {}).get("status", "completed") for cell in cells}
+    return _Notebook(
+        path.stem, heading, question.strip("*"), answer, cells, states != {"completed"}
     )
 
 
-def _output(output: Any) -> str:
+def _downloads(out: Path, stem: str) -> str:
+    links = [
+        f'<a href="../{escape(stem)}{suffix}" download>{label}</a>'
+        for suffix, label in _KINDS.items()
+        if (out / f"{stem}{suffix}").is_file()
+    ]
+    return f'<span class="files">{" · ".join(links)}</span>' if links else ""
+
+
+def _output(output: Any, out: Path) -> str:
     data = output.get("data", {})
     if "text/html" in data:
-        return str(data["text/html"])
+        caption = r'(<p data-table="([\w-]+)">.*?)</p>'
+        return re.sub(caption, lambda m: f"{m[1]} {_downloads(out, m[2])}</p>", data["text/html"])
     if "image/png" in data:
         alt = escape(data.get("text/plain", ""))
         return f'<img alt="{alt}" src="data:image/png;base64,{data["image/png"]}">'
@@ -41,55 +69,75 @@ def _output(output: Any) -> str:
     return f"<pre>{escape(text)}</pre>" if text else ""
 
 
-def _cell(cell: Any) -> str:
+def _cell(cell: Any, out: Path) -> str:
     from nbconvert.filters.markdown import markdown2html_mistune
 
-    tags = cell.metadata.get("tags", ())
     if cell.cell_type == "markdown":
-        return str(markdown2html_mistune(cell.source))
-    if {"parameters", "injected-parameters"} & set(tags):
+        linked = re.sub(r"\]\((\d\d_\w+)\.ipynb", r"](\1.html", cell.source)
+        return str(markdown2html_mistune(linked))
+    if {"parameters", "injected-parameters"} & _tags(cell):
         return ""  # the next cell shows the lab that they made
-    outputs = "".join(f'<div class="output">{_output(o)}</div>' for o in cell.get("outputs", ()))
-    return f"<details><summary>code</summary><pre>{escape(cell.source)}</pre></details>{outputs}"
+    outputs = (f'<div class="output">{_output(o, out)}</div>' for o in cell.get("outputs", ()))
+    code = (
+        f'<details class="code"><summary>code</summary><pre>{escape(cell.source)}</pre></details>'
+    )
+    return code + "".join(outputs)
+
+
+def _body(notebook: _Notebook, out: Path, published: Sequence[str]) -> str:
+    opening, *rest = [_cell(cell, out) for cell in notebook.cells] or [""]
+    sections = re.findall(r'<h2 id="([^"]*)">(.*?)<a class="anchor-link"', "".join(rest))
+    contents = " · ".join(f'<a href="#{anchor}">{title}</a>' for anchor, title in sections)
+    body = "\n".join(
+        [opening, f"<nav>Contents: {contents}</nav>" if len(sections) >= _LONG else "", *rest]
+    )
+
+    def unless_unpublished(link: re.Match[str]) -> str:
+        return link[0] if link[1] in published else link[2]
+
+    return re.sub(r'<a href="(\d\d_\w+)\.html[^"]*">(.*?)</a>', unless_unpublished, body)
+
+
+def _entry(notebook: _Notebook, points: int = _MOST_POINTS) -> str:
+    if notebook.failed:
+        return f"<p><b>{escape(notebook.heading)}</b> did not finish, so it has no page.</p>"
+    link = f'<a href="{escape(notebook.stem)}.html">{escape(notebook.heading)}</a>'
+    answer = "".join(f"<li>{escape(sentence)}</li>" for sentence in notebook.answer[:points])
+    return f"<p><b>{escape(notebook.question)}</b> ({link})</p><ul>{answer}</ul>"
+
+
+def _index(notebooks: Sequence[_Notebook], out: Path, title: str) -> str:
+    leading = [notebook for notebook in notebooks if notebook.stem in _LEADING]
+    figure = ""
+    if leading and (out / _LEAD_FIGURE).is_file():
+        figure = f'<p><img alt="What reproduces" src="../{_LEAD_FIGURE}"></p>'
+    stems = dict.fromkeys(path.stem for path in sorted(out.iterdir()) if path.suffix in _KINDS)
+    files = "".join(f"<li>{escape(stem)}{_downloads(out, stem)}</li>" for stem in stems)
+    first, *second = [*map(_entry, leading)] or [""]
+    return "\n".join(
+        [
+            f"<h1>{escape(title)}</h1>",
+            f'<div class="lead"><div>{first}</div>{figure}</div>',
+            *second,
+            "<h2>Each question, with its answer</h2>",
+            *(_entry(notebook) for notebook in notebooks if notebook not in leading),
+            f"<details><summary>All tables and figures</summary><ul>{files}</ul></details>",
+            f"<p><small>{_IN_JUPYTER}</small></p>",
+        ]
+    )
 
 
 def write_report(out: Path, title: str) -> Path:
-    """A page for each notebook in `out`/notebooks, and an index that also lists the files."""
-    import nbformat
-
-    entries = []
-    for path in sorted((out / "notebooks").glob("*.ipynb")):
-        cells = nbformat.read(path, as_version=4).cells
-        opening = next((cell.source for cell in cells if cell.cell_type == "markdown"), path.stem)
-        heading, question, *_ = [*re.split(r"\n\n+", opening.lstrip("# ")), ""]
-        body = "\n".join(map(_cell, cells))
-        write_text(
-            out / "report" / f"{path.stem}.html",
-            _page(heading, f'<a href="index.html">{escape(title)}</a>\n{body}'),
-        )
-        entries.append(
-            f'<li><a href="{escape(path.stem)}.html">{escape(heading)}</a><br>'
-            f"{escape(question.strip('*'))}</li>"
-        )
+    """A page for each finished notebook in `out`/notebooks, and a first page. Returns that one."""
+    notebooks = [_read(path) for path in sorted((out / "notebooks").glob("*.ipynb"))]
+    published = [notebook.stem for notebook in notebooks if not notebook.failed]
+    for notebook in notebooks:
+        path = out / "report" / f"{notebook.stem}.html"
+        if notebook.failed:
+            path.unlink(missing_ok=True)
+        else:
+            body = f'<a href="index.html">{escape(title)}</a>\n{_body(notebook, out, published)}'
+            write_text(path, page(notebook.heading, body))
     index = out / "report" / "index.html"
-    files = _links(
-        sorted(path for path in out.iterdir() if path.suffix in (".csv", ".tex", ".png", ".pdf"))
-    )
-    write_text(
-        index,
-        _page(title, f"<h1>{escape(title)}</h1><ul>{''.join(entries)}</ul><h2>Files</h2>{files}"),
-    )
+    write_text(index, page(title, _index(notebooks, out, title)))
     return index
-
-
-def _links(files: Sequence[Path]) -> str:
-    by_name: dict[str, list[str]] = {}
-    for file in files:
-        by_name.setdefault(file.stem, []).append(
-            f'<a href="../{escape(file.name)}">{file.suffix[1:]}</a>'
-        )
-    rows = (
-        f"<tr><td>{escape(name)}</td><td>{' '.join(links)}</td></tr>"
-        for name, links in by_name.items()
-    )
-    return f"<table>{''.join(rows)}</table>"

@@ -25,7 +25,7 @@ from fsra.llm.client import Client
 from fsra.llm.estimate import Estimate, Planned
 from fsra.llm.profile import REFERENCE_MODEL, Model, labelled_apart, load_model
 from fsra.llm.tally import Tally
-from fsra.market import Market
+from fsra.market import Market, as_day
 from fsra.protocol import Costs, Protocol, get_protocol
 from fsra.run import Missing, Run, manifest
 from fsra.run.results import Results
@@ -151,6 +151,16 @@ class Lab:
             for symbol in listed(assets or study.assets)
             for regime in listed(regimes or study.regimes(symbol))
         ]
+
+    def day(self, asset: str, day: date | str) -> Setting:
+        """A setting of one decision, for `run_pairs`. On the study's case day, it is the case."""
+        case = self.study.case("reasoning")
+        if (case.asset, case.day) == (asset, as_day(day)):
+            return Setting.in_study(self.study, asset, "reasoning", self.protocol)
+        market = self.study.market(asset)
+        following = market.days[market.index(day) + 1 :] or [as_day(day)]
+        setting = Setting.in_market(market, day, following[0], self.protocol, self.study.costs)
+        return replace(setting, study=self.study)
 
     def run(
         self,

@@ -1,7 +1,10 @@
 """Tables and figures. Each shows itself in a notebook and saves itself to files."""
 
+from fsra.report import answers
+from fsra.report.answers import answer
 from fsra.report.datasets import news_table, splits_tables
 from fsra.report.exhibit import study_table
+from fsra.report.explorer import explore
 from fsra.report.figures import ends_agree, equity_plot, position_plot, positions_agree, splits_plot
 from fsra.report.graphs import graph_plot, networks_table, removals_table
 from fsra.report.memory import memory_activity_table, memory_table
@@ -9,15 +12,21 @@ from fsra.report.plot import Plot
 from fsra.report.positions import investorbench_table
 from fsra.report.reasoning import SideBySide, case_table, weights_plot, weights_table
 from fsra.report.results import results_table
+from fsra.report.several import Several, equity_plots, results_tables
 from fsra.report.table import Table
 
 __all__ = [
     "Plot",
+    "Several",
     "SideBySide",
     "Table",
+    "answer",
+    "answers",
     "case_table",
     "ends_agree",
     "equity_plot",
+    "equity_plots",
+    "explore",
     "graph_plot",
     "investorbench_table",
     "memory_activity_table",
@@ -28,6 +37,7 @@ __all__ = [
     "positions_agree",
     "removals_table",
     "results_table",
+    "results_tables",
     "splits_plot",
     "splits_tables",
     "study_table",

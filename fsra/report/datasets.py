@@ -40,7 +40,7 @@ def splits_tables(study: Study) -> list[Table]:
     return [
         Table.plain(
             f"{paper}_table_{number}",
-            f"{printed.PAPERS[paper]} Table {number}: Windows",
+            f"Windows ({printed.PAPERS[paper]}'s Table {number})",
             _compared(study, where(printed.splits(), paper=paper, table=number)),
             [note],
         )

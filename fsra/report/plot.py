@@ -6,6 +6,7 @@ import base64
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -94,14 +95,22 @@ class Plot:
         figure.stale = False
         return out.getvalue()
 
+    def untitled(self) -> Plot:
+        """A copy without the title, for a paper that has captions: `lab.save(plot.untitled())`."""
+        figure = deepcopy(self.figure)
+        figure.suptitle("").set_visible(False)
+        return Plot(f"{self.name}_untitled", figure)
+
     def save(self, folder: Path) -> None:
+        """Write NAME.png and NAME.pdf to a folder."""
         for kind in ("png", "pdf"):
-            write_bytes(folder / f"{paths.slug(self.name)}.{kind}", self._render(kind, 200))
+            write_bytes(Path(folder) / f"{paths.slug(self.name)}.{kind}", self._render(kind, 200))
 
     def _repr_png_(self) -> bytes:
         return self._render("png", 110)
 
     def to_html(self) -> str:
+        """An image tag that holds the figure."""
         image = base64.b64encode(self._repr_png_()).decode()
         return f'<img alt="{escape(repr(self))}" src="data:image/png;base64,{image}">'
 

@@ -23,6 +23,7 @@ _COLUMNS = {
     "days_changed": (_HELD, "Days changed"),
 }
 _NOTE = (
+    "Numbers are recomputed, or recorded where a model is named. "
     "CR is a sum of log returns, and Return a simple one. CR of the mean is what the mean position "
     "earns if it is held throughout; the rest is timing. L/F/S/U counts long, flat, short and "
     "unreadable decisions. Days changed: on how many days the decision is not the full agent's."
@@ -50,7 +51,9 @@ def _record(item: Run | Missing, results: Results) -> dict[str, Any]:
 
 def _cells(record: dict[str, Any]) -> list[Cell]:
     shown = dict(record)
-    if record["source"] != NOT_RECORDED:
+    if record["source"] == NOT_RECORDED:
+        shown["cr"] = NOT_RECORDED
+    else:
         shown["actions"] = "{buys}/{holds}/{sells}/{unreadable}".format(**record)
     name = names.strategy_name(record["strategy"], record["variant"].replace("long_short", ""))
     texts = (name, record["model"], record["source"], *(as_text(shown.get(k)) for k in _COLUMNS))
@@ -80,4 +83,6 @@ def investorbench_table(results: Results, study: Study) -> Table:
         notes.append(f"Record the first that is missing with: {command} (the CSV has each one's)")
     columns = [("", "Strategy"), ("", "Model"), ("", "Ours"), *_COLUMNS.values()]
     title = names.titled(f"Long, flat or short: {study.title}", study)
-    return Table(f"{study.name}_positions", title, records, columns, rows, notes)
+    return Table(
+        f"{study.name}_positions", title, records, columns, rows, notes, joined=[1], unshown=[2]
+    )

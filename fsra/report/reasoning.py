@@ -58,9 +58,9 @@ def case_table(results: Results, study: Study) -> Table:
     Returns:
         A row for each run, with a note of how the price then moved.
     """
-    case = study.case("reasoning")
-    market = study.market(case.asset)
-    today, *later = market.prices[market.index(case.day) :][:91]
+    first = results.items[0].labels
+    market = study.market(first.asset)
+    today, *later = market.prices[market.index(first.start) :][:91]
     records = []
     for item in results:
         labels = item.labels
@@ -82,9 +82,9 @@ def case_table(results: Results, study: Study) -> Table:
         f"The next open was {100 * (later[0] / today - 1):+z.2f}% from this one. The highest of "
         f"the next {len(later)} opens was {100 * (max(later) / today - 1):+z.2f}% from it."
     )
-    in_paper = study.paper == "cryptotrade"
-    title = f"{case.asset} on {case.day}, from news alone"
-    title = f"FS-ReasoningAgent Figure 1: {title}" if in_paper else names.titled(title, study)
+    in_paper = study.paper == "cryptotrade" and first.regime == "reasoning"
+    title = f"{first.asset} on {first.start}, from news alone"
+    title = f"{title} (FS-ReasoningAgent's Figure 1)" if in_paper else names.titled(title, study)
     return Table.plain(
         "fsra_figure_1" if in_paper else f"{study.name}_case",
         title,

@@ -10,58 +10,25 @@ import io
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from html import escape
-from itertools import groupby
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fsra import paths
+from fsra.errors import unknown
 from fsra.files import write_text
+from fsra.report import html, latex
+from fsra.report.grid import Cell, Grid
+from fsra.report.latex import tex
 from fsra.run.metrics import NoNumber
-from fsra.run.trace import NO_MATHS
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TEX = {
-    **{char: f"\\{char}" for char in "&%$#_{}"},
-    **{char: f"{{{char}}}" for char in "[]*"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': "''",
-    "±": r"$\pm$",
-    "−": "-",
-    "×": r"$\times$",
-}
-_MARKS = {"best": ("<b>{}</b>", r"\textbf{{{}}}"), "second": ("<u>{}</u>", r"\underline{{{}}}")}
-_NUMERIC = re.compile(r"[-+~]?\d[\d.,%/± ]*([(\[].*[)\]])?|")
+__all__ = ["Cell", "NoNumber", "Table", "as_text", "tex"]
+
+_QUALIFIED = re.compile(r"([-+]?\d[\d.,%]*) (\(.*\)|\[.*\]|± .*)")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-
-
-@dataclass(frozen=True)
-class Cell:
-    text: str = ""
-    mark: str = ""  # "best" or "second"
-    note: str = ""  # the letter of a note
-
-
-def _tex_char(char: str) -> str:
-    if char in _TEX:
-        return _TEX[char]
-    if char.isascii():
-        return char if char.isprintable() else ""
-    # pdfLaTeX stops at most other characters, so those are written as their code points.
-    return char if "À" <= char <= "ÿ" and char not in "ðÐþÞ" else f"U+{ord(char):04X}"
-
-
-def tex(text: str) -> str:
-    # Two hyphens, as in a flag, would be set as a dash.
-    return re.sub(r"-(?=-)", "-{}", "".join(map(_tex_char, " ".join(text.split()))))
 
 
 def as_text(value: Any, decimals: int | None = 2) -> str:
@@ -90,6 +57,9 @@ class Table:
         columns: The group and the heading of each column that is shown.
         rows: The cells that are shown. A string is the heading of a section.
         notes: Sentences to go under it.
+        joined: The numbers of columns that join each row's name, to save width.
+        unshown: Those of columns that only the plain text shows.
+        unprinted: Those of columns that LaTeX leaves out to fit a page, until `only` chooses.
     """
 
     name: str
@@ -98,6 +68,9 @@ class Table:
     columns: Sequence[tuple[str, str]]
     rows: Sequence[Sequence[Cell] | str]
     notes: Sequence[str] = field(default=())
+    joined: Sequence[int] = ()
+    unshown: Sequence[int] = ()
+    unprinted: Sequence[int] = ()
 
     @classmethod
     def plain(
@@ -118,27 +91,63 @@ class Table:
 
     @property
     def frame(self) -> pd.DataFrame:
+        """The records as a DataFrame."""
         import pandas as pd
 
         return pd.DataFrame(list(self.records))
 
-    def _groups(self) -> list[tuple[str, int]]:
-        groups = [(name, len(list(own))) for name, own in groupby(g for g, _ in self.columns)]
-        return groups if any(name for name, _ in groups) else []
+    def only(self, *names: str) -> Table:
+        """Choose the columns to show, as in `table.only("Printed", "Ours, as released")`.
 
-    def _columns(self) -> list[list[str]]:
-        rows = [row for row in self.rows if not isinstance(row, str)]
-        return [[row[i].text for row in rows] for i in range(len(self.columns))]
+        Args:
+            *names: Headings, or the names of groups of columns. Given both, a column must match
+                both. The first column and those outside any group are always kept.
 
-    def _numeric(self) -> list[bool]:
-        return [
-            all(isinstance(text, NoNumber) or _NUMERIC.fullmatch(text) for text in texts)
-            for texts in self._columns()
-        ]
+        Returns:
+            The narrower table. Its records, and so its CSV file, are unchanged.
+        """
+        groups = {group for group, _ in self.columns if group}
+        headings = {heading for _, heading in self.columns}
+        for name in names:
+            if name not in groups | headings:
+                raise unknown("column", name, sorted(groups | headings))
+        wanted_groups = groups.intersection(names) or groups
+        wanted_headings = headings.intersection(names) or headings
+
+        def is_kept(number: int, group: str, heading: str) -> bool:
+            if number == 0 or (groups and not group):
+                return True
+            return heading in wanted_headings and (not group or group in wanted_groups)
+
+        kept = [number for number, column in enumerate(self.columns) if is_kept(number, *column)]
+        return replace(
+            self,
+            columns=[self.columns[number] for number in kept],
+            rows=[row if isinstance(row, str) else [row[n] for n in kept] for row in self.rows],
+            joined=[kept.index(number) for number in self.joined if number in kept],
+            unshown=[kept.index(number) for number in self.unshown if number in kept],
+            unprinted=(),
+        )
+
+    def _grid(self, for_print: bool) -> Grid:
+        """A screen is short of width and a page of height, so only a screen gets second lines."""
+        left_out = {*self.joined, *self.unshown, *(self.unprinted if for_print else ())}
+        kept = [number for number in range(len(self.columns)) if number not in left_out]
+
+        def laid_out(row: Sequence[Cell]) -> list[Cell]:
+            name, *rest = (row[number] for number in kept)
+            more = ", ".join(row[number].text for number in self.joined if row[number].text)
+            if for_print:
+                return [replace(name, text=f"{name.text}, {more}") if more else name, *rest]
+            return [replace(name, beneath=more), *map(_in_two_lines, rest)]
+
+        rows = [row if isinstance(row, str) else laid_out(row) for row in self.rows]
+        return Grid([self.columns[number] for number in kept], rows)
 
     def to_csv(self, decimals: int | None = 4) -> str:
-        """With None, numbers are not rounded."""
-        out, keys = io.StringIO(), _keys(self.records)
+        """The records as CSV text, rounded to so many decimals. With None they are not rounded."""
+        out = io.StringIO()
+        keys = _keys(self.records)
         writer = csv.writer(out, lineterminator="\n")
         writer.writerow(map(_csv_cell, keys))
         writer.writerows(
@@ -147,84 +156,20 @@ class Table:
         return out.getvalue()
 
     def to_html(self) -> str:
-        styles = [
-            "text-align:right;white-space:nowrap" if n else "text-align:left"
-            for n in self._numeric()
-        ]
-
-        def line(tag: str, texts: Iterable[str]) -> str:
-            own = styles if tag == "td" else [style.partition(";")[0] for style in styles]
-            cells = zip(own, texts, strict=True)
-            return "<tr>" + "".join(f'<{tag} style="{s}">{t}</{tag}>' for s, t in cells) + "</tr>"
-
-        def show(cell: Cell) -> str:
-            text = (
-                _MARKS[cell.mark][0].format(escape(cell.text)) if cell.mark else escape(cell.text)
-            )
-            return text + (f"<sup>{cell.note}</sup>" if cell.note else "")
-
-        groups = "".join(
-            f'<th colspan="{width}" style="text-align:center;'
-            f'{"border-bottom:1px solid #888" if name else ""}">{escape(name)}</th>'
-            for name, width in self._groups()
-        )
-        head = (f"<tr>{groups}</tr>" if groups else "") + line(
-            "th", (escape(h) for _, h in self.columns)
-        )
-        body = "\n".join(
-            f'<tr><th colspan="{len(styles)}" style="text-align:left">{escape(row)}</th></tr>'
-            if isinstance(row, str)
-            else line("td", map(show, row))
-            for row in self.rows
-        )
-        notes = "<br>".join(map(escape, self.notes))
-        return (
-            f"<div {NO_MATHS}><p><b>{escape(self.caption)}</b></p>\n"
-            f'<table style="table-layout:auto;margin-left:0"><thead>{head}</thead>\n'
-            f"<tbody>{body}</tbody></table>\n"
-            f'<p style="font-size:.85em;opacity:.8">{notes}</p></div>'
+        """The table as it shows in Jupyter."""
+        return html.block(
+            self._grid(for_print=False), paths.slug(self.name), self.caption, self.notes
         )
 
     def to_latex(self) -> str:
-        """A `table` environment. It needs the booktabs and graphicx packages."""
-
-        def show(cell: Cell) -> str:
-            text = re.sub(r"^-(?=\d)", "$-$", tex(cell.text))
-            text = _MARKS[cell.mark][1].format(text) if cell.mark else text
-            return text + (rf"\textsuperscript{{{cell.note}}}" if cell.note else "")
-
-        widths = [max(map(len, texts), default=0) for texts in self._columns()]
-        layout = (
-            "r" if n else "p{7cm}" if w > 45 else "l"
-            for n, w in zip(self._numeric(), widths, strict=True)
-        )
-        lines, rules, first = [], "", 1
-        for name, width in self._groups():
-            rules += rf"\cmidrule(lr){{{first}-{first + width - 1}}}" if name else ""
-            first += width
-        if rules:
-            spans = (rf"\multicolumn{{{w}}}{{c}}{{{tex(name)}}}" for name, w in self._groups())
-            lines.append(" & ".join(spans) + rf" \\ {rules}")
-        lines.append(" & ".join(tex(heading) for _, heading in self.columns) + r" \\")
-        for number, row in enumerate(self.rows):
-            lines += [r"\midrule"] if isinstance(row, str) or number == 0 else []
-            section = rf"\multicolumn{{{len(widths)}}}{{l}}{{\textit{{{tex(str(row))}}}}}"
-            lines.append((section if isinstance(row, str) else " & ".join(map(show, row))) + r" \\")
-        notes = "".join(f"{tex(note)}\\par\n" for note in self.notes)
-        return "\n".join(
-            [
-                r"\begin{table}[htbp]\centering",
-                rf"\caption{{{tex(self.caption)}}}",
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                rf"\begin{{tabular}}{{{''.join(layout)}}}\toprule",
-                *lines,
-                r"\bottomrule\end{tabular}}",
-                rf"\par\smallskip{{\scriptsize\raggedright {notes}}}",
-                "\\end{table}\n",
-            ]
+        """A float labelled `tab:NAME`. It needs the booktabs and graphicx packages."""
+        return latex.environment(
+            self._grid(for_print=True), paths.slug(self.name), self.caption, self.notes
         )
 
     def save(self, folder: Path) -> None:
+        """Write NAME.csv and NAME.tex to a folder."""
+        folder = Path(folder)
         write_text(folder / f"{paths.slug(self.name)}.csv", self.to_csv())
         write_text(folder / f"{paths.slug(self.name)}.tex", self.to_latex())
 
@@ -235,17 +180,23 @@ class Table:
         printer.text(self.caption)  # a notebook shows the HTML, and need not store the table twice
 
     def __repr__(self) -> str:
+        grid = Grid(self.columns, self.rows)
         head = [heading for _, heading in self.columns]
-        widths = [
-            max(map(len, [h, *texts])) for h, texts in zip(head, self._columns(), strict=True)
-        ]
+        widths = [max(map(len, [h, *texts])) for h, texts in zip(head, grid.texts, strict=True)]
+        numeric = grid.numeric
 
         def line(texts: Iterable[str]) -> str:
-            cells = zip(texts, widths, self._numeric(), strict=True)
+            cells = zip(texts, widths, numeric, strict=True)
             return "  ".join(t.rjust(w) if n else t.ljust(w) for t, w, n in cells).rstrip()
 
         body = [row if isinstance(row, str) else line(c.text for c in row) for row in self.rows]
         return "\n".join([self.caption, line(head), *body, *self.notes])
+
+
+def _in_two_lines(cell: Cell) -> Cell:
+    """A number with its spread or its interval beneath it, where that takes no width."""
+    found = _QUALIFIED.fullmatch(cell.text)
+    return replace(cell, text=found[1], beneath=found[2]) if found else cell
 
 
 def _keys(records: Iterable[Mapping[str, Any]]) -> list[str]:

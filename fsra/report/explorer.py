@@ -1,0 +1,188 @@
+"""Every day of a run, each opening onto every role's reasoning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fsra import paths
+from fsra.errors import InputError, NotRecorded
+from fsra.files import digest, write_text
+from fsra.report import names
+from fsra.report.page import page
+from fsra.run import Missing, Run
+from fsra.run.trace import NO_MATHS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LINE = "display:flex;flex-wrap:wrap;gap:.1em 1.2em;padding:.25em 0"
+_COLUMNS = "display:flex;flex-wrap:wrap;gap:1em;padding:.3em 0 .8em 1em"
+_CARD = "border-left:3px solid #8886;padding-left:.7em;margin:.5em 0;overflow-wrap:anywhere"
+# Hides the days that lack the words. A notebook that is not trusted drops it, and `search=` works.
+_FILTER = (
+    "for (const day of this.parentNode.querySelectorAll('details')) "
+    "day.hidden = !day.textContent.toLowerCase().includes(this.value.toLowerCase())"
+)
+
+
+@cache
+def _markdown() -> Any:
+    """Escapes all HTML, and shows links and images as their text, so that nothing is loaded."""
+    import mistune
+
+    class Inert(mistune.HTMLRenderer):
+        def link(self, text: str, url: str, title: str | None = None) -> str:
+            return f"{text} ({escape(url)})"
+
+        image = link
+
+        def heading(self, text: str, level: int, **attributes: Any) -> str:
+            return f"<p><b>{text}</b></p>"
+
+    return mistune.create_markdown(renderer=Inert(escape=True), hard_wrap=True, plugins=["table"])
+
+
+@dataclass(frozen=True, repr=False)
+class Explorer:
+    """What `explore` gives. It shows itself in Jupyter, and saves itself as one page.
+
+    Args:
+        runs: Runs on the same days.
+        search: Words that a day's reasoning must hold for it to be shown.
+        show_prices: Whether prices are shown as they are, and not as an index from 100.
+    """
+
+    runs: Sequence[Run]
+    search: str = ""
+    show_prices: bool = False
+
+    @property
+    def days(self) -> list[int]:
+        """The position in the window of each day that is shown."""
+        words = self.search.lower()
+        return [
+            n
+            for n in range(len(self.runs[0].decisions))
+            if not words or any(words in reply.lower() for reply in self._replies(n))
+        ]
+
+    def _replies(self, n: int) -> list[str]:
+        return [call.reply.text for run in self.runs for call in run.decisions[n].calls.values()]
+
+    def _market(self, n: int) -> dict[str, float]:
+        prices = self.runs[0].prices
+        price = prices[n] if self.show_prices else 100 * prices[n] / prices[0]
+        return {"price": price, "next_move": 100 * (prices[n + 1] / prices[n] - 1)}
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A row a day: price, next move in percent, position, action and each role's reply.
+
+        With several runs, the index has the run's name as a second level.
+        """
+        import pandas as pd
+
+        rows = [
+            {
+                "day": pd.Timestamp(run.entries[n].day),
+                "run": names.run_name(run.labels),
+                **self._market(n),
+                "position": run.entries[n].exposure,
+                "action": run.decisions[n].action,
+                **{role: call.reply.text for role, call in run.decisions[n].calls.items()},
+            }
+            for n in self.days
+            for run in self.runs
+        ]
+        frame = pd.DataFrame(rows or {"day": [], "run": []}).set_index(["day", "run"])
+        return frame.droplevel("run") if len(self.runs) == 1 else frame
+
+    def _summary(self, n: int) -> str:
+        market = self._market(n)
+        fields = [
+            f"<b>{self.runs[0].entries[n].day}</b>",
+            f"price {market['price']:,.6g}" if self.show_prices else f"index {market['price']:.1f}",
+            f"next move {market['next_move']:+z.1f}%",
+        ]
+        for number, run in enumerate(self.runs, start=1):
+            action = run.decisions[n].action
+            did = "unreadable" if action is None else f"action {action:+z.2f}"
+            who = f"({number}) " if len(self.runs) > 1 else ""
+            fields.append(f"{who}{did}, position {run.entries[n].exposure:z.0%}")
+        spans = "".join(f'<span style="min-width:6em">{field}</span>' for field in fields)
+        return f'<summary style="cursor:pointer;{_LINE}">{spans}</summary>'
+
+    def _day(self, n: int) -> str:
+        columns = "".join(
+            f'<div style="flex:1 1 18em;min-width:0">{_reasoning(run, n)}</div>'
+            for run in self.runs
+        )
+        return (
+            f'<details style="border-top:1px solid #8884">{self._summary(n)}'
+            f'<div style="{_COLUMNS}">{columns}</div></details>'
+        )
+
+    def _title(self) -> str:
+        return f"Every day of {names.window_name(self.runs[0])}"
+
+    def _repr_html_(self) -> str:
+        key = names.run_name(self.runs[0].labels)
+        if len(self.runs) > 1:
+            key = "; ".join(f"({n}) {names.run_name(r.labels)}" for n, r in enumerate(self.runs, 1))
+        days = "".join(map(self._day, self.days)) or f"No day mentions {escape(self.search)}."
+        return (
+            f'<div {NO_MATHS} data-explorer=""><p><b>{escape(self._title())}</b><br>{escape(key)}. '
+            "Click a day to read its reasoning.</p>"
+            '<input type="search" placeholder="Search the reasoning" aria-label="Search" '
+            f'style="margin:.4em 0;width:16em;max-width:100%" oninput="{_FILTER}">'
+            f'<div style="max-height:36em;overflow-y:auto;font-size:13px">{days}</div></div>'
+        )
+
+    def __repr__(self) -> str:
+        replies = [self._replies(n) for n in self.days]
+        return f"{self._title()}: {len(replies)} days, checksum {digest(replies)[:12]}"
+
+    def save(self, folder: Path) -> None:
+        """Write one page that needs nothing else."""
+        labels = self.runs[0].labels
+        name = paths.slug("explore", labels.asset, labels.regime, labels.strategy)
+        write_text(Path(folder) / f"{name}.html", page(self._title(), self._repr_html_()))
+
+
+def _reasoning(run: Run, n: int) -> str:
+    cards = [
+        f'<div style="{_CARD}"><b>{escape(role)}</b>{_markdown()(call.reply.text)}</div>'
+        for role, call in run.decisions[n].calls.items()
+    ]
+    return f"<i>{escape(names.run_name(run.labels))}</i>{''.join(cards) or '<p>No model.</p>'}"
+
+
+def explore(
+    runs: Run | Missing | Iterable[Run | Missing], search: str = "", show_inputs: bool | None = None
+) -> Explorer:
+    """Look through every day of a run: its price, position, action, next move and reasoning.
+
+    Args:
+        runs: One run, or several on the same days to show side by side, such as two models'.
+            Those that are not recorded are left out.
+        search: Show only the days on which some role's reply holds these words.
+        show_inputs: Whether to show third-party prices. The default shows an index from 100.
+
+    Returns:
+        A view for Jupyter. Its `frame` is the same as a DataFrame of day by role.
+    """
+    items = [runs] if isinstance(runs, Run | Missing) else list(runs)
+    found = [item for item in items if isinstance(item, Run)]
+    if not found:
+        raise NotRecorded(str(items[0]) if items else "There is no run to explore. Give one.")
+    if len({(run.labels.asset, run.labels.start, run.labels.end) for run in found}) > 1:
+        raise InputError(
+            "These runs are on different assets or days. Pick one window, as in "
+            'results.select(asset="BTC", regime="bull").'
+        )
+    return Explorer(found, search, found[0].synthetic if show_inputs is None else show_inputs)
