@@ -1,16 +1,21 @@
 """The papers' agents: as their text describes them, and as their released code wires them."""
 
 import math
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from fsra.agents.agent_file import read_agent
 from fsra.agents.graph import Agent, Role
 from fsra.agents.memory.agent import MemoryAgent
 from fsra.agents.memory.layers import Rules
 from fsra.agents.memory.portfolio import MemoryPortfolioAgent
 from fsra.agents.portfolio import PortfolioAgent
 from fsra.errors import unknown
-from fsra.protocol import Protocol, Spec, get_protocol
+from fsra.files import is_settings_file
+from fsra.protocol import FULL, Protocol, Spec, get_protocol
 
 _FACT = Role("fact", "fs_fact", ("news",))
 _SUBJECTIVITY = Role("subjectivity", "fs_subjectivity", ("news",))
@@ -120,50 +125,65 @@ def for_currency(agent: Agent, currency: str) -> Agent:
     return agent
 
 
-def variants(name: str) -> list[str]:
+def variants(name: str | Agent) -> list[Any]:
     """List an agent with its ablations, ready for `Lab.run`.
 
     Args:
-        name: An agent's name, such as "fs_reasoning".
+        name: One of the kit's agents by name, an agent's .toml file, or an `Agent`.
 
     Returns:
-        That name, then one like "fs_reasoning:no_reflection" for each ablation in the papers.
+        For the kit's, that name and one like "fs_reasoning:no_reflection" for each ablation in the
+        papers. For your own, the agent and then the agent without each of its roles in turn.
     """
+    if isinstance(name, Agent):
+        return [name, *map(name.without, _advisers(name))]
+    if is_settings_file(name):
+        return [name, *(f"{name}:no_{role}" for role in _advisers(read_agent(Path(name))))]
     known = MEMORY_VARIANTS if name in _REMEMBERING else VARIANTS.get(name, {})
     return [name, *(f"{name}:{variant}" for variant in known)]
+
+
+def _advisers(agent: Agent) -> list[str]:
+    return list(dict.fromkeys(role.speaker for role in agent.roles[:-1]))
+
+
+def agent_file_of(spec: str) -> Spec | None:
+    """The path and the variant in a name such as "debate.toml:no_bear"."""
+    found = re.fullmatch(r"(.+\.toml)(?::([\w+]*))?", spec, re.IGNORECASE)
+    return Spec(found[1], found[2] or "") if found else None
 
 
 def load_agent(
     name: str, protocol: str | Protocol = "described", prompts: str | Path | None = None
 ) -> Agent | MemoryAgent | PortfolioAgent:
-    """Load one of the kit's agents.
+    """Load one of the kit's agents, or your own from its file.
 
     Args:
         name: "fs_reasoning", "cryptotrade", "single_llm", "news_only", "news_split",
             "investorbench" or "recall_probe"; for a basket, "fs_portfolio" or
-            "investorbench_portfolio". An ablation is like "fs_reasoning:no_reflection".
+            "investorbench_portfolio"; or the path of a .toml file. Any role or input can be
+            ablated, as in "fs_reasoning:no_reflection" or "debate.toml:no_bear+no_news".
         protocol: "described" wires it as the paper's text does, and "released" as its code does.
         prompts: A folder of templates to use in place of the kit's.
 
     Returns:
         The agent, which has no model yet.
     """
+    if own := agent_file_of(str(name)):
+        return _ablated(replace(read_agent(Path(own.name)), prompts=prompts), own.variant)
     name, variant = Spec.parse(name)
-    if name not in (names := (*AGENT_NAMES, *PORTFOLIO_AGENT_NAMES)):
-        raise unknown("agent", name, names)
-    variant = variant or "full"
-    known = [Spec.parse(spec).variant or "full" for spec in variants(name)]
-    if variant not in known:
-        raise unknown(f"variant of {name}:", variant, known)
-    if name == RECALL_PROBE.name:
-        return replace(RECALL_PROBE, prompts=prompts)
+    variant = variant or FULL
     if name in AGENTS:
         return load_graph(name, variant, protocol, prompts)
+    if name == RECALL_PROBE.name:
+        return _ablated(replace(RECALL_PROBE, prompts=prompts), variant)
     if name == FS_PORTFOLIO.name:
-        manager = replace(FS_PORTFOLIO, prompts=prompts)
-        if variant == "full":
-            return manager
-        return manager.without(*VARIANTS[name][variant], variant=variant)
+        advisers = _ablated(FS_PORTFOLIO.advisers, variant, VARIANTS[name])
+        return replace(FS_PORTFOLIO, advisers=advisers, variant=variant, prompts=prompts)
+    if name not in _REMEMBERING:
+        raise unknown("agent", name, (*AGENT_NAMES, *PORTFOLIO_AGENT_NAMES))
+    if variant not in (FULL, *MEMORY_VARIANTS):
+        raise unknown(f"variant of {name}:", variant, (FULL, *MEMORY_VARIANTS))
     agent = RELEASED_MEMORY_AGENT if get_protocol(protocol).released_agents else MEMORY_AGENT
     if name == MemoryPortfolioAgent.name:
         agent = MemoryPortfolioAgent(name, agent.rules, released_inputs=agent.released_inputs)
@@ -174,5 +194,18 @@ def load_graph(
     name: str, variant: str, protocol: str | Protocol, prompts: str | Path | None = None
 ) -> Agent:
     wirings = AGENTS | RELEASED if get_protocol(protocol).released_agents else AGENTS
-    agent = replace(wirings[name], prompts=prompts)
-    return agent if variant == "full" else agent.without(*VARIANTS[name][variant], variant=variant)
+    return _ablated(replace(wirings[name], prompts=prompts), variant, VARIANTS.get(name))
+
+
+def _ablated(
+    agent: Agent, variant: str, papers: Mapping[str, Sequence[str]] | None = None
+) -> Agent:
+    """A variant is one of the papers', or "no_" and a role or input. Several are joined by "+"."""
+    if variant in ("", FULL):
+        return agent
+    known = {**{f"no_{name}": [name] for name in agent.removable}, **(papers or {})}
+    for part in variant.split("+"):
+        if part not in known:
+            raise unknown(f"variant of {agent.name}:", part, [FULL, *known])
+    removed = [name for part in variant.split("+") for name in known[part]]
+    return agent.without(*removed, variant=variant)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from fsra.agents import templates
 from fsra.errors import InputError, unknown
@@ -25,17 +26,43 @@ class Role:
         inputs: What fills its slots: earlier roles, or "prices", "chain", "indicators", "news",
             "portfolio" and "history".
         removed: Slots whose paragraphs are dropped from the template.
+        text: The template itself, in place of a file.
+        gathers: Slots that each take several roles' reports, as in `{"debate": ["bull", "bear"]}`.
+        speaker: The name that the rounds of one role share, by which all are ablated.
     """
 
     name: str
     template: str
     inputs: tuple[str, ...]
     removed: tuple[str, ...] = ()
+    text: str = ""
+    gathers: Any = ()
+    speaker: str = ""
 
     def __post_init__(self) -> None:
         for name in ("inputs", "removed"):  # a list or a lone name is as good as a tuple
             given = getattr(self, name)
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+        gathers = tuple((slot, tuple(roles)) for slot, roles in dict(self.gathers).items())
+        gathered = (name for _, roles in gathers for name in roles)
+        object.__setattr__(self, "gathers", gathers)
+        object.__setattr__(self, "inputs", tuple(dict.fromkeys((*self.inputs, *gathered))))
+        object.__setattr__(self, "speaker", self.speaker or self.name)
+
+    def _slots(self, text: str) -> list[str]:
+        """Those that its inputs fill in a template."""
+        gathered = {name for _, roles in self.gathers for name in roles} - templates.slots(text)
+        return [*(name for name in self.inputs if name not in gathered), *dict(self.gathers)]
+
+    def _without(self, names: Collection[str]) -> Role:
+        gathers = {slot: [n for n in roles if n not in names] for slot, roles in self.gathers}
+        emptied = [slot for slot, roles in gathers.items() if not roles]
+        return replace(
+            self,
+            inputs=tuple(name for name in self.inputs if name not in names),
+            removed=(*self.removed, *(name for name in self.inputs if name in names), *emptied),
+            gathers={slot: roles for slot, roles in gathers.items() if roles},
+        )
 
 
 @dataclass(frozen=True)
@@ -94,9 +121,9 @@ class Agent:
         """Each role's template, checked against its inputs."""
         texts = {}
         for role in self.roles:
-            text = templates.drop(self.template(role.template), role.removed)
+            text = templates.drop(role.text or self.template(role.template), role.removed)
             answer = ("answer",) if role is self.trader else ()
-            templates.check_slots(role.template, text, (*role.inputs, *answer))
+            templates.check_slots(role.template, text, (*role._slots(text), *answer))
             texts[role.name] = text
         return texts
 
@@ -114,6 +141,12 @@ class Agent:
         reaching = self.upstream(self.trader.name)
         return tuple(role for role in self.roles if role.name in reaching or role is self.trader)
 
+    @property
+    def removable(self) -> list[str]:
+        """The names that `without` takes."""
+        names = {name for role in self.roles for name in (role.name, role.speaker, *role.inputs)}
+        return sorted(names - {self.trader.name})
+
     def without(self, *names: str, variant: str | None = None) -> Agent:
         """An ablation. Each prompt that read what is removed loses that paragraph and no more.
 
@@ -124,20 +157,11 @@ class Agent:
         Returns:
             A new agent.
         """
-        present = {name for role in self.roles for name in (role.name, *role.inputs)}
-        removable = sorted(present - {self.trader.name})
         for name in names:
-            if name not in removable:
-                raise unknown(f"role or input of {self.name}:", name, removable)
-        roles = tuple(
-            replace(
-                role,
-                inputs=tuple(name for name in role.inputs if name not in names),
-                removed=(*role.removed, *(name for name in role.inputs if name in names)),
-            )
-            for role in self.roles
-            if role.name not in names
-        )
+            if name not in self.removable:
+                raise unknown(f"role or input of {self.name}:", name, self.removable)
+        gone = {*names, *(role.name for role in self.roles if role.speaker in names)}
+        roles = tuple(role._without(gone) for role in self.roles if role.name not in gone)
         earlier = [] if self.variant == "full" else [self.variant]
         label = variant or "+".join([*earlier, *(f"no_{name}" for name in names)])
         return replace(self, roles=roles, variant=label)

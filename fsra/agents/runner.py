@@ -82,7 +82,17 @@ class Trader:
 
     @property
     def role_names(self) -> set[str]:
-        return {role.name for role in self.agent.roles}
+        return {name for role in self.agent.roles for name in (role.name, role.speaker)}
+
+    @cached_property
+    def _speakers(self) -> dict[str, str]:
+        return {role.name: role.speaker for role in self.agent.roles}
+
+    def model_of(self, role: str) -> Model:
+        """The model that plays a role, or all the rounds of it."""
+        return self.model.for_role(
+            role if role in self.model.roles else self._speakers.get(role, role)
+        )
 
     @property
     def reads_news(self) -> bool:
@@ -94,7 +104,7 @@ class Trader:
 
     @cached_property
     def form(self) -> str:
-        return self.model.for_role(self.agent.trader.name).form
+        return self.model_of(self.agent.trader.name).form
 
     @cached_property
     def instruction(self) -> str:
@@ -109,7 +119,7 @@ class Trader:
         """Each active role's template, with the length that its model is asked to keep to."""
         agent, texts = self.agent, {}
         for role in agent.active:
-            model, decides = self.model.for_role(role.name), role is agent.trader
+            model, decides = self.model_of(role.name), role is agent.trader
             length = "" if agent.probe else forms.length(model, decides, agent.prompts)
             texts[role.name] = agent.texts[role.name] + length
         return texts
@@ -117,13 +127,17 @@ class Trader:
     @cached_property
     def prompt_digests(self) -> dict[str, str]:
         texts = {**self.texts, "answer": self.instruction}
-        return {name: digest(text) for name, text in texts.items()}
+        gathers = {role.name: role.gathers for role in self.agent.active if role.gathers}
+        return {
+            name: digest([text, gathers[name]] if name in gathers else text)
+            for name, text in texts.items()
+        }
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Everything but the data that decides this trader's requests."""
         agent = self.agent
-        models = {role.name: self.model.for_role(role.name) for role in agent.active}
+        models = {role.name: self.model_of(role.name) for role in agent.active}
         return {
             "prompts": self.prompt_digests,
             "form": self.form,
@@ -147,7 +161,7 @@ class Trader:
         }
 
     def max_tokens(self, role: str) -> int:
-        model = self.model.for_role(role)
+        model = self.model_of(role)
         return model.decision_tokens if role == self.agent.trader.name else model.report_tokens
 
 
@@ -226,7 +240,7 @@ class Day:
 
     def _ask(self, role: Role) -> None:
         trader, agent, view = self._trader, self._trader.agent, self._view
-        model = trader.model.for_role(role.name)
+        model = trader.model_of(role.name)
         values = inputs.context(view, model.follows, agent.asset_called)
         values["answer"] = trader.instruction
         dropped = (0, 0)
@@ -239,6 +253,11 @@ class Day:
                 values[name] = self._calls[name].report
             else:
                 values[name] = inputs.WRITERS[name](view, agent, model)
+        for slot, speakers in role.gathers:
+            reports = (
+                f"{name.replace('_', ' ').capitalize()}: {values[name]}" for name in speakers
+            )
+            values[slot] = "\n".join(reports)
         template = trader.texts[role.name]
         request = Request(
             model,

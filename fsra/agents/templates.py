@@ -18,12 +18,17 @@ def check_folder(folder: str | Path | None) -> None:
         raise InputError(f"The prompt folder {folder} does not exist. Check the path.")
 
 
+def tidied(text: str) -> str:
+    """Without the spaces that editors add or remove, which must not change a prompt."""
+    return "\n".join(line.rstrip() for line in text.strip().split("\n"))
+
+
 def read(name: str, folder: str | Path | None = None) -> str:
     """A template from the user's folder if it is there, or else the kit's own."""
     check_folder(folder)
     for home in filter(None, (folder, BUILT_IN)):
         if (path := Path(home) / f"{name}.txt").is_file():
-            return "\n".join(line.rstrip() for line in read_text(path).strip().split("\n"))
+            return tidied(read_text(path))
     raise InputError(f"There is no template {name}.txt in {folder or BUILT_IN}. Create that file.")
 
 
@@ -35,6 +40,10 @@ def _parts(template: str) -> tuple[str, ...]:
 
 def slots(template: str) -> set[str]:
     return set(_parts(template)[1::2])
+
+
+def slots_in_order(template: str) -> list[str]:
+    return list(dict.fromkeys(_parts(template)[1::2]))
 
 
 def check_slots(name: str, template: str, inputs: Collection[str]) -> None:

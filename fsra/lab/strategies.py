@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fsra.agents.catalog import AGENT_NAMES, PORTFOLIO_AGENT_NAMES, load_agent
+from fsra.agents.catalog import AGENT_NAMES, PORTFOLIO_AGENT_NAMES, agent_file_of, load_agent
 from fsra.agents.graph import Agent
 from fsra.agents.memory.agent import MemoryAgent
 from fsra.agents.memory.portfolio import MemoryPortfolioAgent
@@ -39,7 +39,7 @@ _IN_FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>\w*))?")
 
 
 def resolve(strategy: StrategyLike, spelled: str = "") -> Planner:
-    """What makes the jobs of a name, "name:variant", "file.py:name", an object or a function.
+    """What makes the jobs of a name, "name:variant", "file.py:name", "agent.toml" or an object.
 
     `spelled` is how a command names a strategy that came from a file.
     """
@@ -48,6 +48,8 @@ def resolve(strategy: StrategyLike, spelled: str = "") -> Planner:
             return resolve(Sleeves(strategy.removeprefix(_SLEEVES)))
         case str() if _IN_FILE.fullmatch(strategy):
             return resolve(from_file(strategy), strategy)
+        case str() if agent_file_of(strategy):
+            return _named_agent(strategy)
         case str():
             name = Spec.parse(strategy).name
             if name not in CATALOGUE:
