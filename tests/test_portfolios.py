@@ -211,3 +211,38 @@ def test_a_function_of_one_asset_runs_as_sleeves_on_request():
 def test_a_portfolios_strategy_refuses_one_asset(sample, strategy):
     with pytest.raises(InputError, match="SYN is one asset"):
         fsra.backtest(sample, strategy)
+
+
+STUDY = """
+[assets.A]
+prices = "a.csv"
+windows.test = [2024-03-01, 2024-03-03]
+[assets.B]
+prices = "b.csv"
+windows.test = [2024-03-01, 2024-03-03]
+[baskets.both]
+assets = ["A", "B"]
+costs = { fee = 0 }
+windows.test = [2024-03-01, 2024-03-03]
+"""
+
+
+def test_a_study_names_baskets_with_their_windows_and_costs(file):
+    for name, last in (("a.csv", 20), ("b.csv", 5)):
+        file(f"date,open\n2024-03-01,10\n2024-03-02,10\n2024-03-03,{last}\n", name)
+    lab = fsra.Lab(file(STUDY, "study.toml"))
+    assert lab.run("buy_and_hold").assets == ["A", "B"]
+    assert lab.run("buy_and_hold", "both").one().metrics["total_return"] == 25
+    with pytest.raises(InputError, match=r"baskets\.both: Unknown asset 'C'"):
+        fsra.load_study(file(STUDY.replace('"B"]', '"C"]'), "study.toml"))
+
+
+@pytest.mark.paper_data
+def test_the_recordings_of_single_assets_give_portfolios_at_no_cost():
+    lab = fsra.Lab("fsra")
+    bull, bear = lab.run("fs_reasoning", "coins").runs
+    own = lab.run("fs_reasoning", "BTC", "bear").one()
+    first = own.position_of(bear.entries[0].day)
+    assert bear.decisions[0].calls["BTC trade"].reply == own.decisions[first].calls["trade"].reply
+    assert "longer window" in bear.note
+    assert "longer window" not in bull.note

@@ -63,7 +63,7 @@ class Setting:
         protocol = get_protocol(protocol)
         window = market.window(*study.window(symbol, regime))
         validation = study.asset(symbol).windows.get(VALIDATION)
-        costs = study.costs or protocol.costs
+        costs = study.costs_of(symbol) or protocol.costs
         return cls(market, window, protocol, costs, validation, study, regime)
 
     @classmethod

@@ -19,7 +19,7 @@ from fsra.simulator import simulate
 from fsra.study import VALIDATION
 
 _NOTE = "Equal sleeves: each asset has its own account, which starts half in cash."
-_BORROWED = " {} trades as it did in its own window, which is longer."
+_BORROWED = " Decisions on {} are those made in a longer window."
 
 
 @dataclass(frozen=True)

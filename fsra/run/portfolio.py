@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 from fsra.market import Decision
 from fsra.market.basket import Basket, Floats
 from fsra.run.run import Entry, Run
+from fsra.run.track import Track
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,6 +63,14 @@ class PortfolioRun(Run):
 
         days = pd.DatetimeIndex([entry.day for entry in self.entries[:-1]], name="day")
         return pd.DataFrame(self.shares, index=days, columns=list(self.basket.markets))
+
+    @cached_property
+    def track(self) -> Track:
+        """Its days and net worth, with each asset's prices and weights."""
+        assets = list(self.basket.markets)
+        return replace(
+            super().track, prices=self.asset_prices, positions=self.shares, assets=assets
+        )
 
     def days_changed(self, other: Run) -> int:
         """On how many days this run's weights are not the other's, to the nearest percent."""

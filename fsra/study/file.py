@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,18 @@ from fsra.errors import InputError, unknown
 from fsra.files import check_keys, is_settings_file, keys_of, read_settings
 from fsra.market import PERIODS_PER_YEAR, TIMINGS, Window, as_day
 from fsra.protocol import Costs
-from fsra.study.study import PINNED, VALIDATION, Asset, Case, Departure, Study
+from fsra.study.study import PINNED, VALIDATION, Asset, Case, Departure, Portfolio, Study
 
 # A file's keys are the fields of these classes. Those that are overridden are read further below.
 _KEYS = keys_of(Study, "argument") | {
     "assets": dict,
     "costs": dict,
     "cases": dict,
+    "baskets": dict,
     "departures": list,
 }
 _ASSET_KEYS = keys_of(Asset, "symbol", "hints") | keys_of(Hints) | {"windows": dict}
+_BASKET_KEYS = keys_of(Portfolio) | {"windows": dict, "costs": dict}
 _CASE_KEYS = keys_of(Case) | {"window": list, "day": date | datetime}
 
 
@@ -54,8 +57,11 @@ def load_study(study: str | Path | Study) -> Study:
     if any(days < 2 for days in settings.get("rule_windows", ())):
         raise InputError(f"{path}: rule_windows must be whole numbers of days, such as [5, 10].")
     if "costs" in settings:
-        check_keys(settings["costs"], keys_of(Costs), f"{path}, costs")
-        settings["costs"] = Costs(**settings["costs"])
+        settings["costs"] = _costs(settings["costs"], f"{path}, costs")
+    settings["baskets"] = {
+        name: _basket(name, table, assets, f"{path}, baskets.{name}")
+        for name, table in settings.get("baskets", {}).items()
+    }
     settings["departures"] = [
         _departure(table, f"{path}, departures") for table in settings.get("departures", ())
     ]
@@ -70,6 +76,23 @@ def load_study(study: str | Path | Study) -> Study:
     return Study(**settings, assets=assets, argument=str(study))
 
 
+def _costs(table: Any, where: str) -> Costs:
+    check_keys(table, keys_of(Costs), where)
+    return Costs(**table)
+
+
+def _basket(name: str, table: Any, assets: Mapping[str, Asset], where: str) -> Portfolio:
+    check_keys(table, _BASKET_KEYS, where, "assets", "windows")
+    if name in assets:
+        raise InputError(f"{where}: an asset has that name too. Give the basket another.")
+    if strangers := set(table["assets"]) - assets.keys():
+        raise InputError(f"{where}: {unknown('asset', min(strangers), assets)}")
+    if not table["assets"]:
+        raise InputError(f"{where} has no assets. List their symbols.")
+    costs = _costs(table["costs"], f"{where}.costs") if "costs" in table else None
+    return Portfolio(**{**table, "windows": _windows(table["windows"], where), "costs": costs})
+
+
 def _departure(table: Any, where: str) -> Departure:
     check_keys(table, keys_of(Departure), where, "asset", "strategy", "reason")
     return Departure(**table)
@@ -82,7 +105,7 @@ def _case(table: Any, where: str) -> Case:
 
 def _asset(symbol: str, table: Any, where: str) -> Asset:
     check_keys(table, _ASSET_KEYS, where, "prices", "windows")
-    windows = {n: _window(days, f"{where}.windows.{n}") for n, days in table["windows"].items()}
+    windows = _windows(table["windows"], where)
     try:
         hints = Hints(**{key: table.pop(key) for key in keys_of(Hints) if key in table})
     except InputError as error:
@@ -91,6 +114,11 @@ def _asset(symbol: str, table: Any, where: str) -> Asset:
     for key, choices in (("kind", PERIODS_PER_YEAR), ("timing", TIMINGS)):
         if getattr(asset, key) not in choices:
             raise InputError(f"{where}: {unknown(key, getattr(asset, key), choices)}")
+    return asset
+
+
+def _windows(tables: Mapping[str, Any], where: str) -> dict[str, Window]:
+    windows = {name: _window(days, f"{where}.windows.{name}") for name, days in tables.items()}
     if not windows.keys() - {VALIDATION}:
         raise InputError(
             f"{where}.windows has no test window. Add one: windows.test = [2024-01-24, 2024-03-13]"
@@ -101,7 +129,7 @@ def _asset(symbol: str, table: Any, where: str) -> Asset:
                 f"{where}: validation ends after the window {name} starts, so parameters would be "
                 "chosen on its future. End validation earlier."
             )
-    return asset
+    return windows
 
 
 def _window(days: Any, where: str) -> Window:

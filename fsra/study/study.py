@@ -17,6 +17,7 @@ from fsra.data.market import read_market
 from fsra.data.news import DailyFiles
 from fsra.errors import DataWarning, unknown
 from fsra.market import Market, Window, as_day
+from fsra.market.basket import Basket
 from fsra.protocol import Costs
 
 PINNED = "github:"  # a file at a pinned commit, as owner/repository/commit/path
@@ -42,6 +43,17 @@ class Asset:
     note: str = ""  # shown under its tables
     hints: Hints = field(default_factory=Hints)
     currency: str = "USD"
+
+
+@dataclass(frozen=True)
+class Portfolio:
+    """A basket of a study's assets. Its name goes wherever an asset's symbol does."""
+
+    assets: Sequence[str]
+    windows: Mapping[str, Window]
+    name: str = ""
+    note: str = ""
+    costs: Costs | None = None  # in place of the study's
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,7 @@ class Study:
         departures: How printed rows differ from the released code's defaults.
         cases: Short windows that figures look at closely, by name.
         argument: How the user named the study, for the commands that messages show.
+        baskets: Portfolios of its assets, by name.
     """
 
     name: str
@@ -95,13 +108,22 @@ class Study:
     departures: Sequence[Departure] = field(default=(), repr=False)
     cases: Mapping[str, Case] = field(default_factory=dict, repr=False)
     argument: str = field(default="", repr=False)
+    baskets: Mapping[str, Portfolio] = field(default_factory=dict, repr=False)
     _markets: dict[str, Market] = field(default_factory=dict, repr=False, init=False)
 
     def asset(self, symbol: str) -> Asset:
         """The files, options and windows of the asset `symbol`."""
+        if symbol in self.baskets:  # it has no files of its own
+            basket = self.baskets[symbol]
+            return Asset(symbol, "", basket.windows, basket.name, note=basket.note)
         if symbol not in self.assets:
-            raise unknown(f"asset of the study {self.name}:", symbol, self.assets)
+            raise unknown(f"asset of the study {self.name}:", symbol, [*self.assets, *self.baskets])
         return self.assets[symbol]
+
+    def costs_of(self, symbol: str) -> Costs | None:
+        """What a trade of an asset or a basket costs, unless that is left to the protocol."""
+        own = self.baskets[symbol].costs if symbol in self.baskets else None
+        return own or self.costs
 
     def regimes(self, symbol: str) -> list[str]:
         """The names of an asset's test windows."""
@@ -165,6 +187,9 @@ class Study:
 
     def market(self, symbol: str) -> Market:
         """An asset's data. Pinned news is downloaded a day at a time, as it is needed."""
+        if symbol in self.baskets and symbol not in self._markets:
+            markets = {member: self.market(member) for member in self.baskets[symbol].assets}
+            self._markets[symbol] = Basket(markets, symbol)
         if symbol not in self._markets:
             asset = self.asset(symbol)
             daily = self._daily_news(asset)
@@ -200,7 +225,10 @@ class Study:
         """Fetch the prices and statistics, and just the news that the study's windows show."""
         for symbol, asset in self.assets.items():
             cases = [case.window for case in self.cases.values() if case.asset == symbol]
-            fetch_news(self.market(symbol), [*asset.windows.values(), *cases])
+            baskets = [own for own in self.baskets.values() if symbol in own.assets]
+            shared = [window for own in baskets for window in own.windows.values()]
+            market = self.market(symbol)
+            fetch_news(market, [*asset.windows.values(), *cases, *shared])
             if asset.history:
                 self.file(asset.history)
 
