@@ -9,13 +9,14 @@ dependencies:
   - diskcache>=5.6.3,<6
   - jupyterlab>=4.4,<5
   - matplotlib-base>=3.10,<4
-  - numpy>=2.2,<3
-  - openai>=2.15,<3
+  - numpy>=2.1.3,<3
+  - openai>=2.15,<4
   - openpyxl>=3.1,<4
-  - pandas>=3.0,<4
+  - pandas>=2.2.3,<4
   - papermill>=2.7,<3
   - pooch>=1.8.2,<2
   - pydantic>=2.9,<3
+  - requests>=2.32,<3
   - scipy>=1.13,<2
   - tenacity>=8.5,<10
   - tqdm>=4.67,<5
@@ -28,4 +29,5 @@ dependencies:
   - pip
   - pip:
       - arch>=9,<10
+      - python_dotenv>=1.0.1,<2
       - --editable .

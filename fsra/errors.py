@@ -18,6 +18,10 @@ class DataUnavailable(FsraError):
     """A pinned third-party file could not be fetched intact."""
 
 
+class RateLimited(DataUnavailable):
+    """The data's host refuses more requests for now."""
+
+
 class CacheError(FsraError):
     """The working cache or a recording cannot be read or written."""
 

@@ -2,7 +2,8 @@
 
 import os
 import re
-from pathlib import Path
+import sys
+from pathlib import Path, PureWindowsPath
 
 _PACKAGE = Path(__file__).resolve().parent
 INSTALLED = (_PACKAGE / "bundle").is_dir()
@@ -23,8 +24,23 @@ def _chosen(variable: str, default: Path) -> Path:
     return Path(os.environ.get(variable) or default).expanduser()
 
 
+def past_windows_limit(path: PureWindowsPath) -> str:
+    """An absolute path in the form that Windows lets run past 260 characters."""
+    text = str(path)
+    if text.startswith("\\\\?\\"):
+        return text
+    return rf"\\?\UNC{text[1:]}" if text.startswith("\\\\") else rf"\\?\{text}"
+
+
 def downloads() -> Path:
-    return _chosen("FSRA_DOWNLOADS", _workspace() / "data" / "downloads")
+    folder = _chosen("FSRA_DOWNLOADS", _workspace() / "data" / "downloads")
+    if sys.platform == "win32":  # a pinned file's own path has up to 136 characters
+        return Path(past_windows_limit(PureWindowsPath(folder.resolve())))
+    return folder
+
+
+def env_file() -> Path:
+    return _chosen("FSRA_ENV_FILE", _workspace() / ".env")
 
 
 def working_cache() -> Path:

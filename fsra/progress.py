@@ -3,6 +3,8 @@
 import sys
 from typing import Any
 
+FINISHING = "Waiting for calls in flight, to cache them. Ctrl-C again drops them."
+
 
 def bar(description: str, total: int, unit: str) -> Any:
     from tqdm import tqdm

@@ -8,6 +8,7 @@ from hypothesis import settings
 import fsra
 from fsra.data import download
 from fsra.errors import DataUnavailable
+from fsra.llm.providers import PROVIDERS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -18,8 +19,9 @@ def isolated(tmp_path, monkeypatch):
     """No test sees the user's cache, figures or keys."""
     monkeypatch.setenv("FSRA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("FSRA_FIGURES", str(tmp_path / "figures"))
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    monkeypatch.setenv("FSRA_ENV_FILE", str(tmp_path / ".env"))
+    for name in ("OPENAI_BASE_URL", *(provider.key_variable for provider in PROVIDERS.values())):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(download, "FIRST_PAUSE", 0.001)
     monkeypatch.setattr("fsra.llm.endpoint.FIRST_PAUSE", 0.001)
 
@@ -45,6 +47,16 @@ def live(server):
     return lambda models="fake", study="sample", **options: fsra.Lab(
         study, models, base_url=server.url, **options
     )
+
+
+@pytest.fixture
+def ask(live):
+    """Runs one day of an agent, with changes to the model's profile."""
+
+    def ask(strategy="news_only", **settings):
+        return live(settings=settings).run(strategy, regimes="reasoning").one()
+
+    return ask
 
 
 @pytest.fixture

@@ -49,6 +49,10 @@ def error(status, message="No.", headers=None, **fields):
 DROP = object()
 
 
+class Drip(bytes):
+    """A whole HTTP response, which is sent a byte at a time."""
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -91,6 +95,10 @@ class Handler(BaseHTTPRequestHandler):
             server.active -= 1
         if answer is DROP:
             self.close_connection = True
+        elif isinstance(answer, Drip):
+            for byte in answer:
+                self.wfile.write(bytes([byte]))
+                time.sleep(0.002)
         else:
             self.send(*(answer if isinstance(answer, tuple) else (200, answer)))
 

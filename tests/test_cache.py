@@ -1,5 +1,7 @@
 import json
+import os
 import pickle
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -8,13 +10,16 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from fake_server import completion
 from helpers import FIXTURES, FSRA
 
 import fsra
 from fsra.cli import main
 from fsra.errors import CacheError, NotRecorded
-from fsra.llm import records
+from fsra.llm import records, rescue
 from fsra.llm.store import Store
+
+REPLY = {"kind": "reply", "model": "m", "finish_reason": "stop", "usage": {}, "provenance": {}}
 
 
 def replay(**options):
@@ -109,6 +114,7 @@ def test_a_pickled_row_is_refused_unread(recorded, tmp_path, capsys):
     assert not (tmp_path / "sprung").exists()
 
 
+@pytest.mark.filterwarnings("ignore:No reply of fake")
 def test_a_corrupt_cache_is_explained_and_can_be_salvaged(live, server, tmp_path):
     live().run("fs_reasoning")
     sql("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -128,6 +134,55 @@ def test_a_corrupt_cache_is_explained_and_can_be_salvaged(live, server, tmp_path
     assert 0 < len(server.requests) < 12  # only the replies on the lost page
 
 
+@pytest.mark.parametrize("length", [10, 9000], ids=["short", "longer than a page"])
+@pytest.mark.parametrize("kept", [0.3, 0.75, 0.99])
+def test_a_database_that_is_cut_short_gives_up_every_whole_reply(tmp_path, length, kept):
+    store, made = Store(), {}
+    for n in range(40 if length > 4096 else 400):
+        text = f"Start {n}. {'x' * length} End {n}."
+        made[str(n)] = store.add({**REPLY, "key": str(n), "text": text})
+    sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    data = (store.folder / "cache.db").read_bytes()
+    data = data[: int(kept * len(data)) // 4096 * 4096]
+    (tmp_path / "cut").mkdir()
+    (tmp_path / "cut/cache.db").write_bytes(data)
+    saved = tmp_path / "saved.jsonl"
+    assert main(["cache", "export", str(saved), "--cache", str(tmp_path / "cut")]) == 1
+    ends = {n for n in made if f"Start {n}.".encode() in data and f"End {n}.".encode() in data}
+    assert len(ends) > 3
+    assert records.load(saved) == {n: made[n] for n in ends}
+
+
+def unprivileged(*words):
+    """Run fsra where file permissions hold, which they do not for root."""
+    limits = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+    start = [*limits, *FSRA] if os.geteuid() == 0 else FSRA
+    return subprocess.run([*start, *map(str, words)], capture_output=True, text=True, check=False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs read-only folders")
+@pytest.mark.parametrize("in_the_log", [False, True])
+def test_a_read_only_cache_replays_and_exports(live, server, tmp_path, in_the_log):
+    lab = live()
+    actions = lab.run("cryptotrade", regimes="bull").one().actions
+    if not in_the_log:
+        sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    frozen = tmp_path / "frozen"
+    frozen.mkdir()
+    for name in ["cache.db", "cache.db-wal"] if in_the_log else ["cache.db"]:
+        Path(shutil.copy(lab.client.store.folder / name, frozen)).chmod(0o444)
+    frozen.chmod(0o555)
+    words = ["run", "cryptotrade", "--model", "fake", "--cache", frozen, "--json"]
+    replayed = unprivileged(*words, "--regime", "bull")
+    assert replayed.returncode == 0, replayed.stderr
+    assert json.dumps(actions) in json.dumps(json.loads(replayed.stdout))
+    exported = unprivileged("cache", "export", tmp_path / "all.jsonl", "--cache", frozen)
+    assert (exported.returncode, len(records.load(tmp_path / "all.jsonl"))) == (0, 33)
+    refused = unprivileged(*words, "--regime", "bear", "--base-url", server.url)
+    assert (refused.returncode, "read-only" in refused.stderr) == (1, True)
+    assert len(server.requests) == 32
+
+
 def test_a_file_that_is_no_database_is_left_as_it_is(live, tmp_path):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/cache.db").write_text("Not a database. " * 100)
@@ -137,7 +192,7 @@ def test_a_file_that_is_no_database_is_left_as_it_is(live, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
-def test_a_full_disk_is_explained_and_loses_no_earlier_reply(live, server):
+def test_a_full_disk_is_explained_and_loses_no_reply(live, server):
     words = [
         "run",
         "fs_reasoning",
@@ -155,7 +210,32 @@ def test_a_full_disk_is_explained_and_loses_no_earlier_reply(live, server):
     bought = len(server.requests)
     assert bought > 5
     live().run("fs_reasoning")
-    assert len(server.requests) - len(set(server.prompts)) <= 2
+    assert len(server.prompts) == len(set(server.prompts))
+    assert not list((Store().folder / "rescued").iterdir())
+
+
+@pytest.mark.parametrize("room_elsewhere", [True, False])
+def test_a_reply_that_the_cache_s_disk_cannot_take_is_kept_elsewhere(
+    ask, server, tmp_path, monkeypatch, capsys, room_elsewhere
+):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    def fill_the_disk(body, _):
+        monkeypatch.setattr("diskcache.Cache.add", full)
+        (Store().folder / "rescued").touch()  # so that nothing can be written below it
+        return completion(body, "Paid for.")
+
+    if room_elsewhere:
+        (tmp_path / "temp").mkdir()
+    monkeypatch.setattr(rescue.tempfile, "tempdir", str(tmp_path / "temp"))
+    server.respond = fill_the_disk
+    with pytest.warns(UserWarning, match="fsra cache import"), pytest.raises(CacheError):
+        ask()
+    saved = [path.read_text() for path in tmp_path.glob("temp/*/*.jsonl")]
+    (line,) = saved or re.findall(r'{"check".*', capsys.readouterr().err)
+    assert bool(saved) == room_elsewhere
+    assert records.decode(line)["text"] == "Paid for."
 
 
 def test_damaged_recordings_are_an_error_and_not_a_miss(tmp_path, monkeypatch):

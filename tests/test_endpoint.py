@@ -17,14 +17,6 @@ from fsra.llm.request import Request
 KEY = "sk-test-0123456789abcdef"
 
 
-@pytest.fixture
-def ask(live):
-    def ask(strategy="news_only", **settings):
-        return live(settings=settings).run(strategy, regimes="reasoning").one()
-
-    return ask
-
-
 def cached():
     return [record for _, record in fsra.Client().store.scan()]
 
@@ -95,7 +87,9 @@ def test_rejected_parameters_are_learnt_from_the_error(live, server):
         return None
 
     server.respond = picky
-    run = live(settings={"form": "json"}, concurrency=1).run("news_only", regimes="bull").one()
+    with pytest.warns(UserWarning, match="does not take (temperature|seed)") as warned:
+        run = live(settings={"form": "json"}, concurrency=1).run("news_only", regimes="bull").one()
+    assert len(warned) == 2
     assert len(server.requests) == 8 + 4
     sent = {"max_completion_tokens": 1024, "response_format": "json_object"}
     assert run.calls[0].reply.provenance["sent"] == sent
@@ -114,7 +108,7 @@ def test_a_model_that_thinks_too_long_gets_more_room(ask, server, spent):
     server.respond = lambda body, _: (
         completion(body, **spent) if body["max_tokens"] < 4000 else None
     )
-    with pytest.warns(UserWarning, match="raise report_tokens"):
+    with pytest.warns(UserWarning, match="raise --max-tokens"):
         run = ask()
     assert run.actions != [None]
     assert run.calls[0].reply.provenance["sent"]["max_tokens"] == 4096
@@ -194,9 +188,15 @@ def test_preflight_names_what_is_wrong(server):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         assert "server is running" in problem(f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
-    server.get = lambda path: error(401)
-    assert "API key is missing" in problem(server.url)
     assert server.requests == []
+
+
+def test_a_key_that_cannot_list_models_is_judged_by_the_first_call(ask, server):
+    server.get = lambda path: error(401)
+    assert ask().actions != [None]
+    server.respond = lambda *_: error(401)
+    with pytest.raises(ModelError, match="API key is missing"):
+        ask("single_llm")
 
 
 def test_a_server_that_is_still_loading_is_checked_once_it_is_up(server):
@@ -216,6 +216,7 @@ def test_an_unusable_url_is_refused_without_repeating_it(url):
     assert "secret" not in str(caught.value)
 
 
+@pytest.mark.filterwarnings("ignore:The key in OPENAI_API_KEY")
 def test_the_key_goes_to_the_server_and_nowhere_else(
     ask, server, tmp_path, monkeypatch, capfd, caplog
 ):

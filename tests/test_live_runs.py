@@ -3,14 +3,16 @@
 import _thread
 import json
 import random
+import signal
 import subprocess
+import sys
 import threading
 import time
 from collections import Counter
 
 import pytest
 from fake_server import DROP, completion, error
-from helpers import FSRA, command
+from helpers import FSRA, ROOT, command
 
 import fsra
 from fsra.errors import BudgetExceeded, InputError
@@ -101,16 +103,25 @@ def test_a_killed_run_buys_again_only_what_was_in_flight(live, server, tmp_path)
     assert lab.client.calls == distinct - len(kept)
 
 
-def test_two_processes_share_a_cache_and_agree(server):
-    # The server never repeats itself, so the runs agree only if the first write wins in both.
-    server.latency = 0.02
-    server.respond = lambda body, n: completion(body, f"Reply {n}.\nAction: {n % 9 / 10}")
+def test_two_processes_share_the_work_and_agree(server):
+    # The server never repeats itself, so the runs agree only if each has the other's replies.
+    both_at_work = threading.Event()
+
+    def respond(body, n):
+        if n > 8:  # more than one process has in flight
+            both_at_work.set()
+        if not both_at_work.wait(60):
+            return error(400, "The second process only waited.")
+        return completion(body, f"Reply {n}.\nAction: {n % 9 / 10}")
+
+    server.respond = respond
     processes = [
         subprocess.Popen([*FSRA, *words(server)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         for _ in range(2)
     ]
     first, second = (json.loads(process.communicate()[0]) for process in processes)
     assert first == second
+    assert len(server.prompts) == len(set(server.prompts))
     assert command("cache", "verify").returncode == 0
 
 
@@ -130,6 +141,37 @@ def test_an_interrupt_stops_new_calls_and_keeps_those_in_flight(live, server):
         if worker.name.startswith("fsra"):
             worker.join()
     assert len(server.requests) == len(list(fsra.Client().store.scan())) == 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
+@pytest.mark.parametrize("command", [["run", "fs_reasoning"], ["reproduce", "05"]], ids=str)
+@pytest.mark.parametrize("presses", [1, 2])
+def test_ctrl_c_waits_for_calls_in_flight_and_a_second_drops_them(server, command, presses):
+    in_flight, release = threading.Barrier(5), threading.Event()
+
+    def hold(*_):
+        in_flight.wait(120)
+        release.wait(120)
+
+    server.respond = hold
+    flags = ["--study", "sample", "--model", "fake", "--base-url", server.url, "--concurrency", "4"]
+    with subprocess.Popen([*FSRA, *command, *flags], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            in_flight.wait(120)
+            process.send_signal(signal.SIGINT)
+            assert any("Ctrl-C again" in line for line in process.stderr)
+            if presses == 2:
+                process.send_signal(signal.SIGINT)
+            else:
+                time.sleep(6 if "reproduce" in command else 0)  # Jupyter gives a kernel 5 seconds
+                release.set()
+            assert process.wait(60) == 130
+            assert "Traceback" not in process.stderr.read()
+        finally:
+            release.set()
+            process.kill()
+    assert len(server.requests) == 4
+    assert len(list(fsra.Client().store.scan())) == (4 if presses == 1 else 0)
 
 
 def billed(server):
@@ -194,6 +236,9 @@ def test_progress_and_manifest(live, capsys):
     manifest = json.loads(path.read_text())
     assert manifest["data"].keys() == {"prices", "statistics", "news", "filings"}
     assert manifest["versions"].keys() >= {"python", "fsra", "openai"}
+    if (ROOT / ".git").exists():
+        head = subprocess.check_output(["git", "-C", ROOT, "rev-parse", "HEAD"], text=True).strip()
+        assert manifest["versions"]["commit"] in (head, f"{head}-modified")
     assert manifest["settings"]["prompts"].keys() > manifest["usage"].keys()
     analyst = manifest["usage"]["news_analyst"]
     assert (analyst["bought_now"], analyst["output_tokens"]) == (8, 160)

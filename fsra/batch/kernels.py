@@ -1,19 +1,27 @@
-"""Execute notebooks through papermill, one after another or side by side."""
+"""Execute notebooks through papermill, one after another or side by side.
 
+Each notebook has a kernel, and a thread here that watches it. A kernel ends by itself when this
+process dies, so a killed batch leaves nothing running.
+"""
+
+import asyncio
 import logging
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from fsra import errors
+from fsra import errors, progress
 from fsra.errors import FsraError
 
 _LONGEST_SOCKET_PATH = 100
+_LONGEST_SHUTDOWN = 86_400.0  # seconds; by default, a kernel with calls in flight is killed after 5
 
 
 class Task(NamedTuple):
@@ -22,51 +30,121 @@ class Task(NamedTuple):
     parameters: dict[str, Any]
 
 
-@contextmanager
-def _connection() -> Iterator[Any]:
-    """Socket files where there are any, since kernels that start together can pick one port."""
-    from traitlets.config import Config
+class _Interrupted(Exception):
+    """Keeps a notebook from starting its next cell."""
 
+
+@contextmanager
+def _connection() -> Iterator[dict[str, str]]:
+    """Socket files where there are any, since kernels that start together can pick one port."""
     with TemporaryDirectory(prefix="fsra-") as folder:
         usable = os.name == "posix" and len(os.fsencode(folder)) < _LONGEST_SOCKET_PATH - 4
-        yield Config(KernelManager=Config(transport="ipc", ip=f"{folder}/k") if usable else {})
+        yield {"transport": "ipc", "ip": f"{folder}/k"} if usable else {}
+
+
+def _literal(path: Path) -> str:
+    """papermill takes a path for a template."""
+    return str(path).replace("{", "{{").replace("}", "}}")
+
+
+class _Kernels:
+    """The kernels of one batch."""
+
+    def __init__(self) -> None:
+        self._managers: list[Any] = []
+        self._interrupted = threading.Event()
+
+    def _manager_class(self, connection: dict[str, str]) -> type:
+        from jupyter_client.kernelspec import KernelSpec
+        from jupyter_client.manager import AsyncKernelManager
+
+        managers = self._managers
+        # The kernel that is named python3 may be another Python, which lacks the kit.
+        launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        this_python = KernelSpec(argv=launch, language="python")
+
+        class Manager(AsyncKernelManager):
+            kernel_spec = this_python
+
+            def __init__(self, **settings: Any) -> None:
+                super().__init__(**settings, **connection)
+                managers.append(self)
+
+        return Manager
+
+    def _go_on(self, **_: Any) -> None:
+        if self._interrupted.is_set():
+            raise _Interrupted
+
+    def execute(self, task: Task) -> None:
+        import papermill
+
+        name = task.notebook.stem
+        logging.getLogger("papermill").setLevel(logging.ERROR)
+        print(f"Running {name}\n", end="", file=sys.stderr, flush=True)  # one write, for threads
+        try:
+            with _connection() as connection:
+                papermill.execute_notebook(
+                    _literal(task.notebook),
+                    _literal(task.copy),
+                    task.parameters,
+                    kernel_name="python3",
+                    progress_bar=False,
+                    request_save_on_cell_execute=False,
+                    log_output=True,
+                    stderr_file=sys.stderr,
+                    extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+                    kernel_manager_class=self._manager_class(connection),
+                    on_cell_start=self._go_on,
+                )
+        except papermill.PapermillExecutionError as error:
+            if hasattr(errors, error.ename):
+                raise FsraError(f"{name}: {error.evalue}") from None
+            raise FsraError(
+                f"{name} failed with {error.ename}: {error.evalue}. See {task.copy}."
+            ) from None
+
+    def stop(self, at_once: bool) -> None:
+        """Interrupt each kernel's cell, or kill the kernel."""
+        self._interrupted.set()
+        for manager in list(self._managers):
+            manager.shutdown_wait_time = _LONGEST_SHUTDOWN
+            if process := manager.provisioner:
+                with suppress(ProcessLookupError):
+                    asyncio.run(process.kill() if at_once else process.send_signal(signal.SIGINT))
 
 
 def run(task: Task) -> None:
-    import papermill
-
-    name = task.notebook.stem
-    logging.getLogger("papermill").setLevel(logging.ERROR)
-    print(f"Running {name}", file=sys.stderr, flush=True)
-    try:
-        with _connection() as config:
-            papermill.execute_notebook(
-                *task,
-                kernel_name="python3",
-                progress_bar=False,
-                request_save_on_cell_execute=False,
-                log_output=True,
-                stderr_file=sys.stderr,
-                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
-                config=config,
-            )
-    except papermill.PapermillExecutionError as error:
-        if hasattr(errors, error.ename):
-            raise FsraError(f"{name}: {error.evalue}") from None
-        raise FsraError(
-            f"{name} failed with {error.ename}: {error.evalue}. See {task.copy}."
-        ) from None
+    run_together([task], 1)
 
 
 def run_together(tasks: Sequence[Task], workers: int) -> None:
     """Nothing is queued ahead, so that no task starts after a failure or an interrupt."""
-    with ProcessPoolExecutor(workers) as pool:
-        running: set[Future[None]] = set()
-        for task in tasks:
-            if len(running) == workers:
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                for future in done:
-                    future.result()
-            running.add(pool.submit(run, task))
-        for future in running:
-            future.result()
+    import papermill  # noqa: F401  (threads that import it together can deadlock)
+
+    kernels = _Kernels()
+    running: set[Future[None]] = set()
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            for task in tasks:
+                if len(running) == workers:
+                    done, running = wait(running, return_when=FIRST_COMPLETED)
+                    if any(future.exception() for future in done):
+                        running |= done
+                        break
+                running.add(pool.submit(kernels.execute, task))
+            wait(running)
+        except KeyboardInterrupt:
+            _wind_down(kernels, running)
+            raise
+    for future in running:
+        future.result()
+
+
+def _wind_down(kernels: _Kernels, running: set[Future[None]]) -> None:
+    try:
+        kernels.stop(at_once=False)
+        print(f"\n{progress.FINISHING}", file=sys.stderr, flush=True)
+        wait(running)
+    except KeyboardInterrupt:
+        kernels.stop(at_once=True)

@@ -8,7 +8,7 @@ from fsra.batch import notebooks
 from fsra.errors import InputError
 
 _MARKER = "fsra keeps its cache, downloads and figures in the folder that holds this file.\n"
-_IGNORED = "cache/work/\ndata/downloads/\nfigures/runs/\n.ipynb_checkpoints/\n"
+_IGNORED = ".env\ncache/work/\ndata/downloads/\nfigures/runs/\n.ipynb_checkpoints/\n"
 
 
 def _contents() -> dict[Path, bytes]:
@@ -24,7 +24,8 @@ def _contents() -> dict[Path, bytes]:
 
 def init_workspace(folder: str | Path = ".") -> tuple[list[Path], list[Path]]:
     """The files that were created, and those that were there already and are left alone."""
-    created, kept = list[Path](), list[Path]()
+    created: list[Path] = []
+    kept: list[Path] = []
     for name, content in _contents().items():
         path = Path(folder) / name
         try:

@@ -2,12 +2,18 @@
 
 import argparse
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib.metadata import version
 
+from fsra import progress
 from fsra.cli import backtest, cache, data, init, probe, reproduce, run
 from fsra.errors import FsraError
+from fsra.llm.client import calls_in_flight
+
+INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -15,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="fsra",
         description="Reproduce and extend studies of LLM trading agents. It places no orders.",
     )
+    parser.add_argument("--version", action="version", version=f"fsra {version('fsra')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (reproduce, backtest, run, probe, init, data, cache):
         module.register(commands)
@@ -29,9 +36,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"fsra: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(
-            "\nfsra: interrupted. Calls in flight will finish and be cached; Ctrl-C again drops "
-            "them. Run the same command to resume.",
-            file=sys.stderr,
-        )
-        return 130
+        _finish_calls()
+        print("\nfsra: interrupted. Run the same command to resume.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _finish_calls() -> None:
+    try:
+        if threads := calls_in_flight():
+            print(f"\n{progress.FINISHING}", file=sys.stderr, flush=True)
+        for thread in threads:
+            thread.join()
+    except KeyboardInterrupt:
+        os._exit(INTERRUPTED)  # an orderly exit would wait for them again

@@ -47,7 +47,8 @@ def _report(outcome: Outcome, summary: str) -> bool:
 
 
 def info(args: Namespace) -> bool:
-    store, outcome = Store(args.cache), Outcome()
+    store = Store(args.cache)
+    outcome = Outcome()
     places = {
         f"Recordings in {store.recordings}": list(store.recorded.values()),
         f"Working cache in {store.folder}": [record for _, record in outcome.sound(store.scan())],

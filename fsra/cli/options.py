@@ -4,7 +4,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from fsra.errors import InputError
 from fsra.lab.options import OPTIONS, Option, placed
+from fsra.llm import names
+from fsra.llm.store import Store
 
 
 def note(text: object) -> None:
@@ -26,8 +29,8 @@ def _how_read(option: Option) -> dict[str, Any]:
     if option.kind is list:
         return {"action": "append", "metavar": option.metavar}
     if option.keys:
-        names = tuple(option.metavar.split())
-        return {"type": option.kind, "nargs": len(option.keys), "metavar": names}
+        shown = tuple(option.metavar.split())
+        return {"type": option.kind, "nargs": len(option.keys), "metavar": shown}
     return {
         "type": option.kind,
         "choices": option.choices or None,
@@ -50,9 +53,10 @@ def _values(args: Namespace, place: str) -> dict[str, Any]:
         value = getattr(args, option.flag.lstrip("-").replace("-", "_"), None)
         if value is None or value is False:
             continue
-        values |= (
-            dict(zip(option.keys, value, strict=True)) if option.keys else {option.name: value}
-        )
+        if option.keys:
+            values.update(zip(option.keys, value, strict=True))
+        else:
+            values[option.name] = value
     return values
 
 
@@ -63,7 +67,19 @@ def lab_options(args: Namespace) -> dict[str, Any]:
 
 def lab_parameters(args: Namespace) -> dict[str, Any]:
     """What the flags set among a notebook's other parameters."""
+    _refuse_slips(args)
     return _values(args, "parameter")
+
+
+def _refuse_slips(args: Namespace) -> None:
+    """A replay of a mistyped model would end well, with nothing recorded in it."""
+    flags = vars(args)
+    if any(flags.get(name) for name in ("live", "base_url", "max_cost", "dry_run", "provider")):
+        return  # it may be a real name, which the server will know
+    for name in flags.get("model") or ():
+        meant = names.meant(name)
+        if meant and not Store(flags.get("cache")).holds(name):
+            raise InputError(f"No profile or reply has the name {name!r}. Did you mean {meant!r}?")
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from fsra.errors import InputError
 from fsra.files import check_keys
-from fsra.llm.profile import CONVENTIONS, FORMS, REFERENCE_MODEL, Model, load_model
+from fsra.llm.profile import CONVENTIONS, FORMS, REFERENCE_MODEL, SERVICE_TIERS, Model, load_model
+from fsra.llm.providers import PROVIDERS
 from fsra.protocol import PROTOCOLS
 
 
@@ -34,6 +35,7 @@ class Option:
 
 
 _of_results = partial(Option, changes_results=True)
+_of_service = partial(Option, place="profile")
 
 OPTIONS = (
     _of_results("protocol", str, "default: described", choices=(*PROTOCOLS,), place="parameter"),
@@ -46,6 +48,10 @@ OPTIONS = (
         spelled="--model",
     ),
     Option("live", bool, "call the model for replies that are not cached"),
+    _of_service(
+        "provider", str, f"where the model is: {', '.join(PROVIDERS)}", "NAME", (*PROVIDERS,)
+    ),
+    _of_service("api_key_env", str, "the name of the variable that holds the API key", "NAME"),
     Option(
         "base_url",
         str,
@@ -53,7 +59,7 @@ OPTIONS = (
         "U",
         place="parameter",
     ),
-    Option("max_cost", float, "a hard cap on what this command spends", "USD", place="parameter"),
+    Option("max_cost", float, "a cap on what this command spends", "USD", place="parameter"),
     Option(
         "dry_run", bool, "count the uncached calls, tokens and cost; send nothing", place="command"
     ),
@@ -74,7 +80,14 @@ OPTIONS = (
         "context", int, "the model's context size, to fit the news to", "TOKENS", place="profile"
     ),
     _of_results("temperature", float, "default: 0", "T", place="profile"),
-    Option("timeout", float, "for one call (default: 600)", "SECONDS", place="profile"),
+    _of_results("reasoning_effort", str, "such as none, low or high", "LEVEL", place="profile"),
+    _of_results("max_tokens", int, "the limit on each reply, with thinking", "N", place="profile"),
+    _of_service("timeout", float, "for one whole call (default: 600)", "SECONDS"),
+    _of_service(
+        "service_tier", str, "flex is half the price at OpenAI and Azure", choices=SERVICE_TIERS
+    ),
+    _of_service("requests_per_minute", int, "pace the calls to this limit", "N"),
+    _of_service("tokens_per_minute", int, "the same, for prompts plus reply limits", "N"),
     Option(
         "price",
         float,
@@ -114,6 +127,8 @@ def changes_results(name: str) -> bool:
 
 
 def _profile_value(model: Model, key: str) -> Any:
+    if key == "max_tokens":
+        return model.report_tokens if model.report_tokens == model.decision_tokens else None
     return getattr(model, key, model.sampling.get(key))
 
 
@@ -125,14 +140,13 @@ def model_flags(model: Model) -> list[str] | None:
     except InputError:  # its file has gone
         return None
     flags = ["--model", name]
-    changes: dict[str, Any] = {}
     for option in placed("profile"):
         values = {key: _profile_value(model, key) for key in option.keys or (option.name,)}
         differs = any(value != _profile_value(plain, key) for key, value in values.items())
         if differs and None not in values.values():
             flags += [option.flag, *map(str, values.values())]
-            changes |= values
+            plain = load_model(plain, **values)  # one change may bring others
     if model.base_url and model.base_url != plain.base_url:
         flags += ["--base-url", model.base_url]
-        changes["base_url"] = model.base_url
-    return flags if load_model(plain, **changes) == model else None
+        plain = load_model(plain, base_url=model.base_url)
+    return flags if plain == model else None

@@ -5,17 +5,20 @@ from __future__ import annotations
 import heapq
 import queue
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsra import progress
-from fsra.errors import InputError
+from fsra.errors import InputError, warn
 from fsra.files import digest
+from fsra.llm.claims import Claims, claims_in
 from fsra.llm.estimate import Planned, plan
+from fsra.llm.names import same_model
 from fsra.llm.profile import Model, check_url
 from fsra.llm.records import Record
 from fsra.llm.request import CHARS_PER_TOKEN, PROMPT_FILTERED, Reply, Request
@@ -26,10 +29,27 @@ if TYPE_CHECKING:
     from fsra.llm.endpoint import Endpoint
 
 Callback = Callable[[Reply | None], None]
+_THREAD_NAME = "fsra-call"
+_LOOK_AGAIN = 0.05  # seconds between looks at a request that another process is buying
 
 
 class Client:
-    """Replays by default. A `base_url`, a `max_cost` or `live=True` lets it call the model."""
+    """Answers model calls from the cache. It sends nothing unless it is live.
+
+    Args:
+        base_url: An OpenAI-compatible endpoint, in place of each model's own. Giving one makes
+            the client live.
+        live: Whether to call the model for replies that are not cached.
+        max_cost: A cap on spending, in USD. Giving one makes the client live.
+        concurrency: The number of calls in flight, from 1 to 1024.
+        cache: The folder of the working cache. The default is cache/work.
+        progress: Whether to show a line of progress while it buys replies.
+
+    Attributes:
+        calls: The number of replies bought so far.
+        hits: The number of requests answered without a call of their own.
+        budget: Its `spent` is the cost so far, in USD.
+    """
 
     def __init__(
         self,
@@ -46,10 +66,14 @@ class Client:
         if not 1 <= concurrency <= 1024:
             raise InputError(f"The concurrency is {concurrency}. Give 1 to 1024 calls at a time.")
         self.live = (base_url is not None or max_cost is not None) if live is None else live
-        self.base_url, self.concurrency, self.progress = base_url, concurrency, progress
-        self.budget, self.store = Budget(max_cost), Store(cache)
-        self.calls = 0  # replies bought
-        self.hits = 0  # requests answered without a call of their own
+        self.base_url = base_url
+        self.concurrency = concurrency
+        self.progress = progress
+        self.budget = Budget(max_cost)
+        self.store = Store(cache)
+        self.calls = 0
+        self.hits = 0
+        self.waits_when_interrupted = False  # or calls in flight finish in the background
         self._endpoints: list[tuple[Model, Endpoint]] = []
 
     def replaying(self) -> Client:
@@ -65,11 +89,22 @@ class Client:
                 return endpoint
         from fsra.llm.endpoint import Endpoint
 
-        endpoint = Endpoint(model, base_url or self.base_url, self.budget)
+        endpoint = Endpoint(model, base_url or self.base_url, self.budget, self.store.folder)
         self.store.prepare()
         endpoint.preflight()
         self._endpoints.append((model, endpoint))
         return endpoint
+
+
+def calls_in_flight() -> list[threading.Thread]:
+    """The threads of calls that an interrupted run has left to finish."""
+    return [thread for thread in threading.enumerate() if thread.name.startswith(_THREAD_NAME)]
+
+
+class _Answered(NamedTuple):
+    key: str
+    reply: Reply
+    bought: bool  # or another process did
 
 
 def _reply(record: Record) -> Reply:
@@ -92,6 +127,9 @@ class Batch:
         self._ready: deque[tuple[Callback, Reply | None]] = deque()
         self._waiting: dict[str, list[Callback]] = {}
         self._queue: list[tuple[float, int, Request]] = []
+        self._claimed_by_others: list[tuple[float, int, Request]] = []
+        self._origins: set[tuple[str, str]] = set()
+        self._counting = threading.Lock()
         self._asked = 0
         self._stop = threading.Event()
         self._bar: Any = None
@@ -104,6 +142,7 @@ class Batch:
         if reply is None and key not in self._waiting:
             if record := self.client.store.get(key):
                 reply = self._known[key] = _reply(record)
+                self._check_origin(request.model, reply)
             elif self.dry_run:
                 self._ready.append((then, self._measure(request)))
                 return
@@ -114,12 +153,26 @@ class Batch:
             else:
                 self._ready.append((then, None))
                 return
-        self.client.hits += not self.dry_run
+        if not self.dry_run:
+            self.client.hits += 1
         self._to_buy -= 1
         if reply is None:
             self._waiting[key].append(then)
         else:
             self._ready.append((then, reply))
+
+    def _check_origin(self, model: Model, reply: Reply) -> None:
+        """`served_as` is no part of a key, so a change to it alone finds the old replies."""
+        wanted = model.served_as or model.name
+        origin = reply.provenance.get("asked_as") or reply.provenance.get("served_as") or wanted
+        if (wanted, origin) in self._origins:
+            return
+        self._origins.add((wanted, origin))
+        if not same_model(wanted, origin):
+            warn(
+                f"Cached replies of {model.name} came from {origin!r}, and its profile now asks "
+                f"for {wanted!r}. If that is another model, give it a name or revision of its own."
+            )
 
     def _measure(self, request: Request) -> Reply:
         """Filler as long as a reply, to size the prompts that would hold it. It is never kept."""
@@ -134,17 +187,17 @@ class Batch:
         self._deliver()
         if not self._queue:
             return
-        pool = ThreadPoolExecutor(self.client.concurrency, thread_name_prefix="fsra")
-        interrupted = False
+        pool = ThreadPoolExecutor(self.client.concurrency, thread_name_prefix=_THREAD_NAME)
+        wait = True
         try:
             self._buy_all(pool)
         except KeyboardInterrupt:
-            interrupted = True
+            wait = self.client.waits_when_interrupted
             raise
         finally:
             # Calls in flight are paid for. They are cached, in the background if need be.
             self._stop.set()
-            pool.shutdown(wait=not interrupted, cancel_futures=True)
+            pool.shutdown(wait=wait, cancel_futures=True)
             if self._bar is not None:
                 self._bar.close()
 
@@ -154,40 +207,70 @@ class Batch:
             then(reply)
 
     def _buy_all(self, pool: ThreadPoolExecutor) -> None:
-        finished: queue.SimpleQueue[Future[tuple[str, Reply, bool]]] = queue.SimpleQueue()
+        finished: queue.SimpleQueue[Future[_Answered]] = queue.SimpleQueue()
         in_flight = 0
-        while self._queue or in_flight:
+        looked_at = time.monotonic()
+        while self._queue or in_flight or self._claimed_by_others:
+            if time.monotonic() - looked_at >= _LOOK_AGAIN:
+                looked_at = time.monotonic()
+                while self._claimed_by_others:
+                    heapq.heappush(self._queue, self._claimed_by_others.pop())
             while self._queue and in_flight < self.client.concurrency:
-                request = heapq.heappop(self._queue)[-1]
-                endpoint = self.client.endpoint(request.model)
-                pool.submit(self._buy, endpoint, request).add_done_callback(finished.put)
-                in_flight += 1
+                if future := self._start_next(pool):
+                    future.add_done_callback(finished.put)
+                    in_flight += 1
             self._show()
             try:
-                key, reply, bought = finished.get(timeout=1).result()
+                future = finished.get(timeout=_LOOK_AGAIN if self._claimed_by_others else 1)
             except queue.Empty:
                 continue
             in_flight -= 1
-            if bought:
-                self.bought.add(key)
-                self.client.calls += 1
-            else:
-                self._to_buy -= 1
-                self.client.hits += 1
-            self._known[key] = reply
-            self._ready.extend((then, reply) for then in self._waiting.pop(key))
-            self._deliver()
+            self._receive(future.result())
         self._show()
 
-    def _buy(self, endpoint: Endpoint, request: Request) -> tuple[str, Reply, bool]:
+    @cached_property
+    def _claims(self) -> Claims:
+        return claims_in(self.client.store.folder)
+
+    def _start_next(self, pool: ThreadPoolExecutor) -> Future[_Answered] | None:
+        """Start the most urgent call, or set it aside if another process is making it."""
+        entry = heapq.heappop(self._queue)
+        request = entry[-1]
+        endpoint = self.client.endpoint(request.model)
+        claims = self._claims
+        if not claims.take(request.key):
+            self._claimed_by_others.append(entry)
+            return None
+        try:
+            future = pool.submit(self._buy, endpoint, request)
+        except BaseException:  # an interrupt must not leave a claim that nobody will release
+            claims.release(request.key)
+            raise
+        future.add_done_callback(lambda _: claims.release(request.key))
+        return future
+
+    def _receive(self, answered: _Answered) -> None:
+        key, reply, bought = answered
+        if bought:
+            self.bought.add(key)
+        else:
+            self._to_buy -= 1
+            self.client.hits += 1
+        self._known[key] = reply
+        self._ready.extend((then, reply) for then in self._waiting.pop(key))
+        self._deliver()
+
+    def _buy(self, endpoint: Endpoint, request: Request) -> _Answered:
         store, key = self.client.store, request.key
         if record := store.working(key):  # another process bought it while it was queued
-            return key, _reply(record), False
+            return _Answered(key, _reply(record), bought=False)
         reply = endpoint.complete(request, self._stop)
+        with self._counting:
+            self.client.calls += 1
         if reply.finish_reason != PROMPT_FILTERED:  # that is an error from the service, not a reply
-            record = {"kind": "reply", "key": key, "model": request.model.name, **asdict(reply)}
-            reply = _reply(store.add(record))
-        return key, reply, True
+            record = {"kind": "reply", "key": key, "model": request.model.name, **vars(reply)}
+            reply = _reply(store.add_paid(record))
+        return _Answered(key, reply, bought=True)
 
     def _show(self) -> None:
         if not self.client.progress:

@@ -54,11 +54,8 @@ def export(store: Store, target: Path, complete_only: bool = False) -> Outcome:
     used = {key for _, record in working for key in records.needs(record)}
     files: dict[Path, dict[str, Record]] = {}
     for place, record in working:
-        if (
-            complete_only
-            and record["kind"] in ("reply", "similarity")
-            and record["key"] not in used
-        ):
+        unused = record["kind"] in ("reply", "similarity") and record["key"] not in used
+        if complete_only and unused:
             continue
         one_file = target.suffix.lower() == ".jsonl"
         file = target if one_file else target / f"{paths.slug(record['model'])}.jsonl"
@@ -89,7 +86,8 @@ def verify(store: Store, *sources: Path) -> Outcome:
 
     `sources` are files or folders to check beside the working cache and the recordings.
     """
-    outcome, seen = Outcome(), dict[str, Record]()
+    outcome = Outcome()
+    seen: dict[str, Record] = {}
     shipped = [store.recordings] if store.recordings.exists() else []
     for scanned in (*map(records.scan, (*shipped, *sources)), store.scan()):
         for place, record in outcome.sound(scanned):

@@ -1,18 +1,102 @@
-"""Read a server's error: wait and retry, change the request, or stop and say why."""
+"""Read a server's error. All that the kit knows about errors is in the table `RULES`."""
 
 import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Any
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, NamedTuple
 
-_BILLING = re.compile(
-    r"insufficient[_ ](quota|credits|balance)|credit_balance|(spend|usage)_limit_exceeded"
-    r"|billing_(hard_limit|not_active)"
+ATTEMPTS = 10
+
+
+class Then(Enum):
+    """What is done once a fault's attempts are used up."""
+
+    STOP = auto()
+    SKIP_PROMPT = auto()  # it was filtered: the run goes on without this reply
+    MORE_ROOM = auto()
+    DROP_PARAMETER = auto()  # the one that the error names, if it can be spared
+    CHECK_MODEL = auto()
+    CHECK_ADDRESS = auto()
+
+
+class Rule(NamedTuple):
+    """A class of fault. It matches if both the status and the words do; empty ones always do."""
+
+    statuses: tuple[int | None, ...]
+    words: str
+    cure: str = ""  # {key} is the API key's variable, and {quota} the quota that is spent
+    then: Then = Then.STOP
+    attempts: int = 1
+
+
+_ANY = ()
+_NO_CREDIT = (
+    r"insufficient[_ ](quota|credits|balance)|credit.balance|(spend|usage)_limit_exceeded"
+    r"|billing_(hard_limit|not_active)|budget.{0,20}exceeded|exceeded.{0,20}budget"
+    r"|key limit exceeded|spending limit"
 )
-_FILTERED = re.compile(r"content_filter|content_policy|moderation|flagged")
-_OVERFLOW = re.compile(r"context[_ ](length|size|window)|maximum context|prompt is too long")
+_FILTERED = r"content_filter|content_policy|content exists risk|prohibited_content|data_inspection"
+_OVERFLOW = r"context[_ ](length|size|window)|maximum context|prompt is too long"
+_BAD_KEY = r"invalid_api_key|api_key_invalid|api key (not valid|expired)|(incorrect|valid) api key"
+_OUT_OF_ROOM = r"could not finish the message|json_validate_failed"
+_LIMIT_TOO_HIGH = r"max_\w*tokens.*(too large|valid range|less than or equal|maximum allowed)"
+
+_BILLING = "The account is out of credit or over its limit. Add credit, then run again."
+_KEY = "The API key {key_state}. Set {key} to a key that may use this model."
+_CONTEXT = (
+    "The prompt does not fit the model's context. Give the server a larger one, or state its size "
+    "with --context so that the news is fitted to it."
+)
+_RATE = (
+    "The rate limit outlasted every retry. Lower --concurrency, or set --requests-per-minute or "
+    "--tokens-per-minute, then run again to resume."
+)
+_PLAN = (
+    "One call is larger than your plan's limit on tokens a minute. Raise the plan, or lower "
+    "--max-tokens or the profile's news_chars."
+)
+_DAILY = "The daily quota is spent{quota}. Raise the plan, or run again tomorrow to resume."
+_RESPONSES = (
+    "This model works only through the Responses API, and fsra uses Chat Completions. Choose "
+    "another model."
+)
+_ADDRESS = "Check that the base URL is that of an OpenAI-compatible API; most end in /v1."
+_DOWN = "Check the base URL and that the server is running, then run again to resume."
+_BUSY = "The service is short of capacity. Run again later to resume."
+_PROFILE = "Correct the model profile, then run again."
+
+# The first rule that matches decides.
+RULES = (
+    Rule((402,), "in_flight_budget_exhausted", _RATE, attempts=ATTEMPTS),  # OpenRouter
+    Rule((402,), "", _BILLING),
+    Rule(_ANY, _NO_CREDIT, _BILLING),
+    Rule((429,), r"per[_-]?day", _DAILY),  # Gemini, OpenRouter
+    Rule((413,), "tokens per min", _PLAN),  # Groq
+    Rule((429,), "request too large", _PLAN),  # OpenAI
+    Rule((400,), "invalid_prompt", then=Then.SKIP_PROMPT, attempts=3),  # often a false alarm
+    Rule(_ANY, _FILTERED, then=Then.SKIP_PROMPT),
+    Rule((400, 403), "moderation|flagged", then=Then.SKIP_PROMPT),
+    Rule((401, 403), "", _KEY),
+    Rule(_ANY, _BAD_KEY, _KEY),  # Gemini and xAI answer 400
+    Rule((400,), _OUT_OF_ROOM, then=Then.MORE_ROOM),  # OpenAI, Azure, Groq
+    Rule((413,), "", _CONTEXT),
+    Rule(_ANY, _OVERFLOW, _CONTEXT),
+    Rule((400, 422), _LIMIT_TOO_HIGH, "Lower --max-tokens or --reasoning-effort."),
+    Rule((400, 404), "v1/responses|responses api", _RESPONSES),
+    Rule((404,), "model", then=Then.CHECK_MODEL),
+    Rule((404, 405), "", _ADDRESS, Then.CHECK_ADDRESS),
+    Rule((400, 422), "", _PROFILE, Then.DROP_PARAMETER),
+    Rule((200,), "broken off", _BUSY, attempts=ATTEMPTS),  # DeepSeek
+    Rule((200,), "", _ADDRESS, Then.CHECK_ADDRESS, attempts=4),  # seldom a passing fault
+    Rule((498,), "", _BUSY, attempts=ATTEMPTS),  # Groq's flex tier
+    Rule((429,), "", _RATE, attempts=ATTEMPTS),
+    Rule((None, 408, 409, *range(500, 600)), "", _DOWN, attempts=ATTEMPTS),
+    Rule(_ANY, "", _PROFILE),
+)
 
 
 @dataclass(eq=False)
@@ -21,48 +105,28 @@ class Fault(Exception):
 
     status: int | None
     message: str
-    codes: str = ""  # the error's type and code
+    codes: str = ""  # the error's type, code and reason
     param: str = ""
     retry_after: float | None = None
+    quota: str = ""
 
     def __str__(self) -> str:
-        return f"HTTP {self.status}: {self.message}" if self.status else self.message
+        return f"HTTP {self.status}: {self.message[:400]}" if self.status else self.message
 
-    def _says(self, pattern: re.Pattern[str]) -> bool:
-        return bool(pattern.search(f"{self.codes} {self.message}".lower()))
-
-    @property
-    def billing(self) -> bool:
-        return self.status == 402 or self._says(_BILLING)
-
-    @property
-    def filtered(self) -> bool:
-        return self.status in (400, 403) and self._says(_FILTERED)
-
-    @property
-    def denied(self) -> bool:
-        return self.status in (401, 403) or "invalid_api_key" in self.codes
-
-    @property
-    def overflow(self) -> bool:
-        return self.status == 413 or self._says(_OVERFLOW)
-
-    @property
-    def fatal(self) -> bool:
-        return self.billing or self.denied or self.overflow
+    @cached_property
+    def rule(self) -> Rule:
+        said = f"{self.codes} {self.quota} {self.message}".lower()
+        suited = (rule for rule in RULES if not rule.statuses or self.status in rule.statuses)
+        return next(rule for rule in suited if re.search(rule.words, said))
 
     @property
     def maybe_billed(self) -> bool:
         """Whether the model may have run all the same."""
-        return self.status in (None, 200, 408, 504)
-
-    @property
-    def transient(self) -> bool:
-        return self.status in (None, 200, 408, 409, 429) or (self.status or 0) >= 500
+        return self.status in (None, 200, 408, 504, 524) or self.rule.then is Then.MORE_ROOM
 
     def rejected(self, sent: Mapping[str, Any]) -> str | None:
         """The parameter among those sent that this error complains of."""
-        if self.status not in (400, 422):
+        if self.rule.then is not Then.DROP_PARAMETER:
             return None
         if (named := self.param.split(".")[0]) in sent:
             return named
@@ -73,6 +137,8 @@ class Fault(Exception):
 
 def from_body(status: int, body: Any, headers: Mapping[str, str]) -> Fault:
     """The fault in an error body, which servers shape in several ways and may send with a 200."""
+    if isinstance(body, list) and body:  # Gemini
+        body = body[0]
     error = body.get("error", body) if isinstance(body, dict) else body
     if not isinstance(error, dict):
         error = {"message": "an HTML page" if _is_html(error) else str(error)}
@@ -80,17 +146,36 @@ def from_body(status: int, body: Any, headers: Mapping[str, str]) -> Fault:
         status = int(error["code"])
     elif status == 200 and error.get("type") == "invalid_request_error":
         status = 400
+    message = str(error.get("message") or error.get("detail") or error)
+    causes = _nested(error.get("metadata"), "raw")  # OpenRouter passes on its provider's error
+    codes = [error.get("type"), error.get("code"), *_nested(error, "reason")]
+    retry_after = _retry_after(headers)
     return Fault(
-        status,
-        str(error.get("message") or error.get("detail") or error),
-        f"{error.get('type') or ''} {error.get('code') or ''}",
-        str(error.get("param") or ""),
-        _retry_after(headers),
+        status=status,
+        message=": ".join([message, *causes]),
+        codes=" ".join(str(code) for code in codes if code),
+        param=str(error.get("param") or ""),
+        retry_after=_retry_delay(error) if retry_after is None else retry_after,
+        quota=", ".join(dict.fromkeys(_nested(error, "quotaId"))),
     )
+
+
+def _nested(value: Any, name: str) -> list[str]:
+    """Every value of this name, at any depth of an error's details."""
+    if isinstance(value, list):
+        return [found for part in value for found in _nested(part, name)]
+    if not isinstance(value, dict):
+        return []
+    return [str(value[name])] if value.get(name) else _nested(list(value.values()), name)
 
 
 def _is_html(body: Any) -> bool:
     return isinstance(body, str) and body.lstrip().startswith("<")
+
+
+def _retry_delay(error: Mapping[str, Any]) -> float | None:
+    found = re.match(r"\d+(\.\d+)?(?=s)", "".join(_nested(error, "retryDelay")))
+    return float(found[0]) if found else None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

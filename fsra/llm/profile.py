@@ -12,32 +12,65 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from fsra import paths
-from fsra.errors import InputError, unknown
+from fsra.errors import InputError, unknown, warn
 from fsra.files import check_keys, is_settings_file, keys_of, read_settings
+from fsra.llm import names
+from fsra.llm.credentials import check_variable_name
+from fsra.llm.defaults import DefaultNumber, DefaultText, is_default
+from fsra.llm.providers import OPENAI_KEY, PROVIDERS
 
 REFERENCE_MODEL = "smollm2-360m"
 FORMS = ("text", "json", "outlook")
 # How replies are read, and how numbers and names are written in prompts. See docs/models.md.
 CONVENTIONS = (1, 2)
 NEWEST_CONVENTIONS = CONVENTIONS[-1]
-
-
-class _Unlabelled(str):
-    """A label that nobody chose, and that follows the name when a profile is changed."""
+SERVICE_TIERS = ("flex",)
+FLEX_TIMEOUT = 900
+CACHE_WRITE_MARKUP = 1.25  # times the input price, where a profile gives no price for a write
+_DEFAULT_KEY = DefaultText(OPENAI_KEY)
+_DEFAULT_TIMEOUT = DefaultNumber(600)
+_DEFAULT_SAMPLING = {"temperature": DefaultNumber(0), "seed": DefaultNumber(6216)}
 
 
 @dataclass(frozen=True)
 class Model:
-    """Only `name` is needed. Prices are USD per million tokens; None is unknown, not free."""
+    """A model's profile. Only `name` is needed; `load_model` reads one from a name or a file.
+
+    Args:
+        name: With `revision` and `quantisation`, its identity in the cache.
+        served_as: Its name on the server, where that differs.
+        provider: A service such as "gemini" or "ollama", which gives the address and the key.
+        base_url: An OpenAI-compatible endpoint, in place of the provider's.
+        api_key_env: The name of the variable that holds the key. "" sends none.
+        timeout: Seconds for one whole call.
+        service_tier: "flex" is slower, and half the price at OpenAI and Azure.
+        requests_per_minute: With `tokens_per_minute`, the limits that calls are paced to.
+        cutoff: The end of its training data: a day, a month or a year, as in "2024-06".
+        retires_on: The last day that it is served.
+        input_price: USD per million tokens, as are `output_price`, `cached_input_price` and
+            `cache_write_price`, on the day `priced_on`. None is unknown, and is not free.
+        context: The tokens that it can hold, to fit the news to.
+        form: How the trader answers: "text", "json" or "outlook".
+        report_tokens: The limit on an adviser's reply. `decision_tokens` is the trader's.
+        report_words: The length that an adviser is asked for. `decision_words` is the trader's.
+        news_chars: Characters for a day's news. `article_chars` is for one article, and
+            `history_chars` for the earlier reports in a reflection.
+        sampling: Parameters that are sent as they are, such as the temperature.
+        roles: Other models for named roles.
+        embedder: A model at an embeddings endpoint. The default runs in this process.
+        conventions: How prompts are written and replies are read. The default is the newest,
+            unless a run was recorded under older ones.
+        label: Its name in tables, which is no part of any key. `note` is a line under them.
+        profile: How the user named it, for the commands that the kit shows.
+    """
 
     name: str
     revision: str = ""
     quantisation: str = ""
-    served_as: str = ""  # the name on the server, where that differs
+    served_as: str = ""
     base_url: str | None = None
-    api_key_env: str = "OPENAI_API_KEY"
-    timeout: float = 600.0
+    api_key_env: str = _DEFAULT_KEY
+    timeout: float = _DEFAULT_TIMEOUT
     cutoff: str | None = None
     retires_on: date | None = None
     input_price: float | None = None
@@ -51,21 +84,31 @@ class Model:
     news_chars: int = 25_000
     article_chars: int = 5_000
     history_chars: int = 12_000
-    sampling: Mapping[str, Any] = field(default_factory=lambda: {"temperature": 0, "seed": 6216})
-    roles: Mapping[str, Model] = field(default_factory=dict)  # other models for named roles
+    sampling: Mapping[str, Any] = field(default_factory=_DEFAULT_SAMPLING.copy)
+    roles: Mapping[str, Model] = field(default_factory=dict)
     note: str = ""
-    embedder: str = ""  # a model at an embeddings endpoint; the default runs in this process
-    profile: str = field(default="", compare=False)  # how the user named it, for commands
-    conventions: int | None = None  # the newest, unless a run was recorded under older ones
-    report_words: int | None = None  # the length that each report is asked to keep to
-    decision_words: int | None = None  # the same for the trader's answer
-    label: str = field(default="", compare=False)  # its name in tables; no part of any key
+    embedder: str = ""
+    profile: str = field(default="", compare=False)
+    conventions: int | None = None
+    report_words: int | None = None
+    decision_words: int | None = None
+    label: str = field(default="", compare=False)
+    provider: str = ""
+    service_tier: str = ""
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    cache_write_price: float | None = None
 
     def __post_init__(self) -> None:
         if not self.name.strip():
             raise InputError("A model's name is empty. Give the name that its server knows.")
-        if not self.label or isinstance(self.label, _Unlabelled):
-            object.__setattr__(self, "label", _Unlabelled(self.team))
+        if not self.label or is_default(self.label):  # it follows the name when that is changed
+            object.__setattr__(self, "label", DefaultText(self.team))
+        check_variable_name(self.api_key_env)
+        if self.provider not in ("", *PROVIDERS):
+            raise unknown("provider", self.provider, PROVIDERS)
+        if self.service_tier not in ("", *SERVICE_TIERS):
+            raise unknown("service tier", self.service_tier, SERVICE_TIERS)
         if self.form not in FORMS:
             raise unknown("decision form", self.form, FORMS)
         if self.conventions not in (None, *CONVENTIONS):
@@ -97,6 +140,18 @@ class Model:
         return {"name": self.name, "revision": self.revision, "quantisation": self.quantisation}
 
     @property
+    def address(self) -> str | None:
+        """The endpoint that this profile names, itself or through its provider."""
+        return self.base_url or (PROVIDERS[self.provider].url if self.provider else None)
+
+    @property
+    def patience(self) -> float:
+        """The seconds that a call may take. The flex tier needs more than the default."""
+        if self.service_tier == "flex" and is_default(self.timeout):
+            return FLEX_TIMEOUT
+        return self.timeout
+
+    @property
     def team(self) -> str:
         """Its name, with that of any other model that plays a role."""
         return " + ".join(dict.fromkeys([self.name, *(m.name for m in self.roles.values())]))
@@ -114,20 +169,43 @@ class Model:
         """The model that plays a role. A whole team follows this profile's conventions."""
         return self._members.get(role, self)
 
-    def cost(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
+    def cost(
+        self, input_tokens: int, output_tokens: int, cached_tokens: int = 0, written_tokens: int = 0
+    ) -> float | None:
+        """The cost of a call in USD, or None if a price is unknown.
+
+        Args:
+            input_tokens: All of the prompt.
+            output_tokens: All of the reply, with its thinking.
+            cached_tokens: The part of the prompt that the service read from its cache.
+            written_tokens: The part that it wrote to its cache.
+        """
         if self.input_price is None or self.output_price is None:
             return None
-        cached = self.input_price if self.cached_input_price is None else self.cached_input_price
-        fresh = (input_tokens - cached_tokens) * self.input_price
-        return (fresh + cached_tokens * cached + output_tokens * self.output_price) / 1e6
+        read = self.input_price if self.cached_input_price is None else self.cached_input_price
+        write = max(
+            self.input_price, self.cache_write_price or CACHE_WRITE_MARKUP * self.input_price
+        )
+        plain = (input_tokens - cached_tokens - written_tokens) * self.input_price
+        prompt = plain + cached_tokens * read + written_tokens * write
+        return (prompt + output_tokens * self.output_price) / 1e6
 
 
 _KEYS = keys_of(Model, "profile") | {"roles": dict}
-# A change to one of these reaches the models of all roles. The other keys describe one model.
+_SAMPLED = {"temperature": float, "reasoning_effort": str}
+# A change to one of these reaches the models of all roles.
 _SHARED = {
-    *("temperature", "sampling", "context", "form", "timeout"),
-    *("report_tokens", "decision_tokens", "report_words", "decision_words"),
+    *("temperature", "reasoning_effort", "sampling", "context", "form", "timeout"),
+    *("max_tokens", "report_tokens", "decision_tokens", "report_words", "decision_words"),
     *("news_chars", "article_chars", "history_chars"),
+}
+# These reach the ones with no address of their own. The other keys describe one model.
+_OF_SERVICE = {
+    "provider",
+    "api_key_env",
+    "service_tier",
+    "requests_per_minute",
+    "tokens_per_minute",
 }
 
 
@@ -143,34 +221,61 @@ def check_url(url: str) -> None:
     if parts.username or parts.password or parts.query:
         raise InputError(
             "The base URL holds a login or a query. Leave those out, and put the key in the "
-            "environment variable OPENAI_API_KEY."
+            "environment variable that --api-key-env names."
         )
 
 
 def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> Model:
-    """A shipped profile by name, a profile file by path, or any other name with defaults.
+    """A model's profile, with any changes.
 
-    `changes` overrides keys of the profile; `temperature` is short for that key of `sampling`.
+    Args:
+        model: A shipped profile's name, the name that tables print for it, a .toml file or a
+            `Model`. Any other name gives a profile with the defaults.
+        **changes: Keys of the profile; see `Model`. `temperature` and `reasoning_effort` set those
+            keys of `sampling`. `max_tokens` sets `report_tokens` and `decision_tokens`.
+
+    Returns:
+        The profile. Nothing is sent to the model.
     """
     given = {key: value for key, value in changes.items() if value is not None}
-    check_keys(given, {**_KEYS, "temperature": float}, "Model settings")
+    check_keys(given, {**_KEYS, **_SAMPLED, "max_tokens": int}, "Model settings")
     if not isinstance(model, Model):
-        shipped = {path.stem: path for path in (paths.DATA / "models").glob("*.toml")}
-        if is_settings_file(model):
-            model = _read(Path(model), str(model))
-        elif model in shipped:
-            model = _read(shipped[str(model)], str(model))
-        else:
-            model = Model(str(model), profile=str(model))
-    shared = {key: value for key, value in changes.items() if key in _SHARED}
+        model = _named(str(model))
     members = changes.get("roles", model.roles)
-    changes["roles"] = {role: load_model(other, **shared) for role, other in members.items()}
-    if "temperature" in changes:
-        sampling = changes.get("sampling", model.sampling)
-        changes["sampling"] = {**sampling, "temperature": changes.pop("temperature")}
-    if "input_price" in changes:
-        changes.setdefault("cached_input_price", None)
-    return replace(model, **changes)
+    changes["roles"] = {role: _member(other, changes) for role, other in members.items()}
+    return replace(model, **_spelt_out(model, changes))
+
+
+def _named(name: str) -> Model:
+    if is_settings_file(name):
+        return _read(Path(name), name)
+    if path := names.shipped().get(name):
+        return _read(path, path.stem)
+    if meant := names.meant(name):
+        warn(f"No profile is named {name!r}, so it gets the defaults. Did you mean {meant!r}?")
+    return Model(name, profile=name)
+
+
+def _member(named: str | Path | Model, changes: Mapping[str, Any]) -> Model:
+    member = load_model(named)
+    reaching = _SHARED if member.base_url or member.provider else _SHARED | _OF_SERVICE
+    return load_model(member, **{key: changes[key] for key in reaching & changes.keys()})
+
+
+def _spelt_out(model: Model, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The changes as fields of `Model`, with what each of them outdates."""
+    fields = dict(changes)
+    for key in _SAMPLED:
+        if key in fields:
+            fields["sampling"] = {**fields.get("sampling", model.sampling), key: fields.pop(key)}
+    if (limit := fields.pop("max_tokens", None)) is not None:
+        fields = {"report_tokens": limit, "decision_tokens": limit, **fields}
+    if "input_price" in fields:
+        fields = {"cached_input_price": None, "cache_write_price": None, **fields}
+    provider = PROVIDERS.get(fields.get("provider", ""))
+    if provider and provider.url and provider.name != model.provider:
+        fields = {"base_url": None, "api_key_env": _DEFAULT_KEY, **fields}
+    return fields
 
 
 def labelled_apart(models: Sequence[Model]) -> list[Model]:

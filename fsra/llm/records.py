@@ -42,7 +42,8 @@ def decode(line: str) -> Record:
     if record["format"] != FORMAT:
         raise ValueError(f"it has format {record['format']!r}, which needs a newer fsra")
     # In a line as we wrote it, the text after the checksum is already the canonical JSON.
-    check, rest = record.pop("check", None), "{" + line.partition(",")[2]
+    check = record.pop("check", None)
+    rest = "{" + line.partition(",")[2]
     if check != sha256(rest.encode()).hexdigest()[:16] and check != digest(record)[:16]:
         raise ValueError("its checksum does not match its content")
     if str(record.get("kind")) not in _FIELDS:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from fsra.files import digest
 from fsra.llm.profile import NEWEST_CONVENTIONS, Model
+from fsra.llm.providers import price_share
 from fsra.llm.thinking import without_thinking
 
 CHARS_PER_TOKEN = 4
@@ -45,14 +46,37 @@ class Request:
         return [{"role": "user", "content": self.prompt}]
 
 
+class Usage(TypedDict, total=False):
+    """What a reply was billed for, as it is stored. It is empty if the server did not say."""
+
+    prompt_tokens: int
+    completion_tokens: int  # with all thinking, whether or not the server counted it here
+    cached_tokens: int  # of the prompt
+    cache_write_tokens: int  # of the prompt
+    reasoning_tokens: int  # of the completion
+    cost: float  # USD, if the server stated it
+
+
+class Provenance(TypedDict, total=False):
+    """How a reply was made, as it is stored."""
+
+    server: str  # a provider's name, or "other"
+    served_as: str  # the model that the server named
+    asked_as: str  # the name that was sent, if it is another
+    fingerprint: str
+    sent: dict[str, Any]  # the parameters that the server accepted
+    service_tier: str
+    date: str
+
+
 @dataclass(frozen=True)
 class Reply:
     """A model's own words. `provenance` says what was really sent, and to which kind of server."""
 
     text: str
     finish_reason: str
-    usage: Mapping[str, int] = field(default_factory=dict)
-    provenance: Mapping[str, Any] = field(default_factory=dict)
+    usage: Usage = field(default_factory=lambda: Usage())
+    provenance: Provenance = field(default_factory=lambda: Provenance())
 
     @property
     def withheld(self) -> bool:
@@ -67,9 +91,19 @@ class Reply:
         return "" if self.withheld else without_thinking(self.text, conventions)
 
     def cost(self, model: Model) -> float | None:
-        if not self.usage:
+        """In USD: what the server stated, or else `listed_cost`. None is unknown."""
+        return self.usage.get("cost", self.listed_cost(model))
+
+    def listed_cost(self, model: Model) -> float | None:
+        """In USD at the profile's prices, less the discount of the tier that served it."""
+        usage, origin = self.usage, self.provenance
+        if "prompt_tokens" not in usage:
             return None
-        usage = self.usage
-        return model.cost(
-            usage["prompt_tokens"], usage["completion_tokens"], usage.get("cached_tokens", 0)
+        cost = model.cost(
+            usage["prompt_tokens"],
+            usage["completion_tokens"],
+            usage.get("cached_tokens", 0),
+            usage.get("cache_write_tokens", 0),
         )
+        share = price_share(origin.get("server", ""), origin.get("service_tier", ""))
+        return None if cost is None else cost * share

@@ -1,115 +1,101 @@
-"""One OpenAI-compatible server: single attempts, and the check before the first of them."""
+"""One OpenAI-compatible server: where it is, what it serves, and what its faults mean."""
 
-import json
-import os
-import re
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import date
 from typing import Any
-from urllib.parse import urlsplit
 
-import openai
-
-from fsra.errors import ModelError, unknown
-from fsra.llm.faults import Fault, from_body
+from fsra.errors import ModelError, unknown, warn
+from fsra.llm.credentials import Credential, variable
+from fsra.llm.faults import Fault, Then
+from fsra.llm.names import listed_name, same_model
 from fsra.llm.profile import Model, check_url
+from fsra.llm.providers import PROVIDERS, provider_at
+from fsra.llm.transport import Transport
 
-OPENAI = "https://api.openai.com/v1"
-_HOSTS = {"openai.com": "openai", "azure.com": "azure", "openrouter.ai": "openrouter"}
-_OWNERS = {"llamacpp": "llama.cpp", "vllm": "vllm", "library": "ollama"}
+OPENAI = PROVIDERS["openai"].url
+_LISTING_SECONDS = 20
+_OWNERS = {provider.owner: provider for provider in PROVIDERS.values() if provider.owner}
+
+
+def address(model: Model, base_url: str | None) -> str:
+    """Where a model's calls go. `base_url` overrides its profile."""
+    url = base_url or model.address
+    if not url and model.provider:
+        raise ModelError(
+            f"The provider {model.provider} has no common address. Give yours with --base-url, "
+            "such as https://RESOURCE.openai.azure.com/openai/v1."
+        )
+    url = url or variable("OPENAI_BASE_URL") or OPENAI
+    check_url(url)
+    return url.rstrip("/")
 
 
 class Server:
     def __init__(self, model: Model, base_url: str | None) -> None:
-        url = base_url or model.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI
-        check_url(url)
-        self.model, self.url = model, url.rstrip("/")
+        self.model = model
+        self.url = address(model, base_url)
         self.name = model.served_as or model.name
         self.served: list[str] = []
-        host = urlsplit(url).hostname or ""
-        self.kind = next(
-            (kind for end, kind in _HOSTS.items() if host.endswith(f".{end}") or host == end),
-            "other",
-        )
-        self._key = os.environ.get(model.api_key_env, "").strip()
-        if not self._key and self.kind != "other":
-            raise ModelError(f"{host} needs an API key. Set {model.api_key_env} to yours.")
-        if not re.fullmatch(r"[!-~]*", self._key):
-            raise ModelError(
-                f"{model.api_key_env} holds a space or a character that no API key has. "
-                "Copy the key again."
-            )
-        # The client's own retries would multiply ours unseen.
-        self._client = openai.OpenAI(
-            base_url=self.url,
-            api_key=self._key or "none",
-            max_retries=0,
-            timeout=openai.Timeout(model.timeout, connect=min(10, model.timeout)),
-        )
+        self._provider = PROVIDERS.get(model.provider) or provider_at(self.url)
+        self._credential = Credential(model.api_key_env, model.provider, self.url)
+        self._transport = Transport(self.url, self._credential)
 
-    def _scrubbed(self, text: str) -> str:
-        # Shorter keys are placeholders for local servers, such as "ollama", and may be real words.
-        return text.replace(self._key, "[API key]") if len(self._key) >= 8 else text
+    @property
+    def kind(self) -> str:
+        return self._provider.name
 
-    def _exchange(self, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        try:
-            if body is None:
-                response = self._client.get(
-                    path, cast_to=openai.APIResponse[str], options={"timeout": 20}
-                )
-            else:
-                response = self._client.post(path, cast_to=openai.APIResponse[str], body=body)
-            raw = response.http_response
-        except openai.APIStatusError as error:
-            raw = error.response
-        except openai.APITimeoutError:
-            raise Fault(None, f"no answer within {self.model.timeout:g} s") from None
-        except openai.APIConnectionError as error:
-            raise Fault(None, self._scrubbed(f"connection failed ({error.__cause__})")) from None
-        text = self._scrubbed(raw.text)
-        try:
-            content = json.loads(text)
-        except ValueError:
-            content = text
-        if raw.status_code != 200 or not isinstance(content, dict) or content.get("error"):
-            fault = from_body(raw.status_code, content, raw.headers)
-            raise replace(fault, message=fault.message[:400])
-        return content
+    def _post(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
+        return self._transport.exchange(path, {"model": self.name, **body}, self.model.patience)
 
     def chat(self, body: Mapping[str, Any]) -> dict[str, Any]:
-        return self._exchange("/chat/completions", {"model": self.name, **body})
+        return self._post("/chat/completions", body)
 
     def embeddings(self, texts: Sequence[str]) -> dict[str, Any]:
-        body = {"model": self.name, "input": list(texts), "encoding_format": "float"}
-        return self._exchange("/embeddings", body)
+        return self._post("/embeddings", {"input": list(texts), "encoding_format": "float"})
 
     def _models(self, prefix: str = "") -> list[dict[str, Any]]:
-        listing = self._exchange(f"{prefix}/models").get("data")
+        listing = self._transport.exchange(f"{prefix}/models", None, _LISTING_SECONDS).get("data")
         return [m for m in listing if isinstance(m, dict)] if isinstance(listing, list) else []
 
     def preflight(self) -> None:
-        """Name a wrong URL, key or model before anything is bought. Not all servers list models."""
+        """Name a wrong URL or model before anything is bought. Not all servers list models."""
         try:
             models = self._models()
         except Fault as fault:
-            if fault.status in (None, 429, 503):  # a busy or loading server is asked again
+            if fault.status in (None, 429, 503) and fault.rule.attempts > 1:  # busy or loading
                 raise
-            if fault.status == 401:
-                raise self.explain(fault) from None
             if fault.status in (200, 404, 405) and self._answers_under_v1():
                 raise self._missing_v1() from None
-            return
-        self.served = [str(model.get("id")) for model in models]
-        owners = (_OWNERS.get(str(model.get("owned_by"))) for model in models)
-        self.kind = next(filter(None, owners), self.kind)
-        listed = {self.name, f"{self.name}:latest"} & set(self.served)
-        if self.served and not listed and self.kind != "azure":  # Azure lists no deployments
+            models = []  # a key may be good for chat and not for this list
+        by_name = {listed_name(model.get("id")): model for model in models}
+        self.served = list(by_name)
+        if not self._provider.domain:
+            owners = (_OWNERS.get(str(model.get("owned_by"))) for model in models)
+            self._provider = next(filter(None, owners), self._provider)
+        own = by_name.get(listed_name(self.name)) or by_name.get(f"{self.name}:latest")
+        if self.served and not own and self.kind != "azure":  # Azure lists no deployments
             # llama.cpp answers to any name, which would file its replies under the wrong model.
             if self.model.revision:
                 raise self._wrong_model()
-            warnings.warn(f"{self._wrong_model()} Trying it all the same.", stacklevel=1)
+            warn(f"{self._wrong_model()} Trying it all the same.")
+        elif last_day := (own or {}).get("shutdown_date") or self.model.retires_on:
+            warn(
+                f"{self.name} has the shutdown date {last_day}. After it, cached replies still "
+                "replay, but no run can be finished or repeated."
+            )
+
+    def check_answered_by(self, name: str) -> None:
+        """llama.cpp and LM Studio answer to any name, with whichever model they have loaded."""
+        if name not in self.served or same_model(name, self.name) or self.kind == "azure":
+            return
+        problem = f"{self.url} was asked for {self.name!r}, and {name!r} answered."
+        if self._provider.domain:  # a hosted service refuses unknown names, so this is an alias
+            warn(f"{problem} Its replies are filed under {self.model.name!r}.")
+            return
+        raise ModelError(
+            f"{problem} Nothing was cached. Load the right model or, if this is the one, set "
+            f'served_as = "{name}" in its profile or pass that name as --model.'
+        )
 
     def _answers_under_v1(self) -> bool:
         try:
@@ -121,33 +107,23 @@ class Server:
         return ModelError(f"The base URL {self.url} lacks /v1. Use {self.url}/v1.")
 
     def _wrong_model(self, detail: str = "") -> ModelError:
-        retired = self.model.retires_on and self.model.retires_on <= date.today()
-        advice = unknown("model", self.name, self.served[:30]) if self.served else "Check its name."
-        if retired:
+        advice = "Check its name, and that this account may use it."
+        if self.model.retires_on and self.model.retires_on <= date.today():
             advice = f"It was retired on {self.model.retires_on}. Choose another with --model."
+        elif self.served and self.name not in self.served:
+            nearest_first = sorted(self.served, key=lambda name: name[:4] != self.name[:4])
+            advice = str(unknown("model", self.name, nearest_first[:30]))
         return ModelError(f"{self.url} does not serve {self.name!r}{detail}. {advice}")
 
     def explain(self, fault: Fault) -> ModelError:
         """The error for a fault that another attempt will not cure."""
-        if fault.billing:
-            cure = "The account is out of credit or over its limit. Add credit, then run again."
-        elif fault.denied:
-            variable = self.model.api_key_env or "api_key_env in the model profile"
-            state = "was not accepted" if self._key else "is missing"
-            cure = f"The API key {state}. Set {variable} to a key that may use {self.name}."
-        elif fault.overflow:
-            cure = (
-                "The prompt does not fit the model's context. Give the server a larger one, or "
-                "state its size with --context so that the news is fitted to it."
-            )
-        elif fault.status == 404 and "model" in f"{fault.codes} {fault.message}".lower():
+        if fault.rule.then is Then.CHECK_MODEL:
             return self._wrong_model(f" ({fault})")
-        elif fault.status in (200, 404, 405) and self._answers_under_v1():
+        if fault.rule.then is Then.CHECK_ADDRESS and self._answers_under_v1():
             return self._missing_v1()
-        elif fault.status in (200, 404, 405):
-            cure = "Check that the base URL is that of an OpenAI-compatible API; most end in /v1."
-        elif fault.transient:
-            cure = "Check the base URL and that the server is running, then run again to resume."
-        else:
-            cure = "Correct the model profile, then run again."
-        return ModelError(f"{self.name} at {self.url} failed with {fault}. {cure}")
+        cure = fault.rule.cure.format(
+            key=self._credential.name or "a variable, named with --api-key-env,",
+            key_state="was not accepted" if self._credential.key else "is missing",
+            quota=f" ({fault.quota})" if fault.quota else "",
+        )
+        return ModelError(f"{self.name} at {self.url} failed with {fault}. {cure}".strip())

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,7 @@ from fsra import paths
 from fsra.errors import ModelError
 from fsra.files import digest
 from fsra.llm.client import Batch
+from fsra.llm.defaults import DefaultText, is_default
 from fsra.llm.estimate import Planned
 from fsra.llm.profile import Model, load_model
 from fsra.llm.request import CHARS_PER_TOKEN
@@ -20,7 +22,21 @@ AT_ONCE = 32
 
 
 def embedder_of(model: Model) -> Model:
-    return load_model(model.embedder or LOCAL)
+    """A model's embedder. One that is only a name is at the model's server, and at its price."""
+    embedder = load_model(model.embedder or LOCAL)
+    if embedder.name == LOCAL or embedder.base_url or embedder.provider:
+        return embedder
+    priced = model if embedder.input_price is None else embedder
+    keyed = model if is_default(embedder.api_key_env) else embedder
+    return replace(
+        embedder,
+        base_url=model.base_url,
+        provider=DefaultText(model.provider),
+        api_key_env=keyed.api_key_env,
+        timeout=model.timeout if is_default(embedder.timeout) else embedder.timeout,
+        input_price=priced.input_price,
+        output_price=0.0,
+    )
 
 
 @cache
@@ -34,7 +50,10 @@ def local_model() -> Any:
             "A live run of the memory agent needs embeddings. Run `pip install fastembed`, or "
             "name a model at an OpenAI-compatible endpoint with --embedder."
         ) from None
-    TextEmbedding.add_custom_model(LOCAL, PoolingType.MEAN, True, ModelSource(hf=LOCAL), dim=384)
+    # A first try that failed to download it has registered it, and fastembed refuses a second.
+    if all(known["model"] != LOCAL for known in TextEmbedding.list_supported_models()):
+        source = ModelSource(hf=LOCAL)
+        TextEmbedding.add_custom_model(LOCAL, PoolingType.MEAN, True, source, dim=384)
     try:
         with warnings.catch_warnings(action="ignore"):
             return TextEmbedding(LOCAL, cache_dir=str(paths.downloads() / "embeddings"), threads=1)
@@ -57,7 +76,8 @@ class Similarities:
         """The similarity of `text` to each of the others, or None if a replay lacks it."""
         if not others:
             return []
-        texts, client = [t[:LONGEST] for t in (text, *others)], self._batch.client
+        texts = [each[:LONGEST] for each in (text, *others)]
+        client = self._batch.client
         key = digest(["similarity", self._embedder.identity, texts])
         record = client.store.get(key)
         if record is None and self._batch.dry_run:
@@ -68,7 +88,7 @@ class Similarities:
             # Adding zero turns -0.0 into 0.0.
             values = [round(math.fsum(map(float.__mul__, first, v)), 4) + 0.0 for v in rest]
             head = {"kind": "similarity", "key": key, "model": self._embedder.name}
-            record = client.store.add({**head, "values": values})
+            record = client.store.add_paid({**head, "values": values})
         if record is None:
             return None
         self.used.add(key)
@@ -86,13 +106,16 @@ class Similarities:
 
     def _embedded(self, texts: Sequence[str]) -> list[list[float]]:
         """Vectors of length one."""
-        embedder, fresh = self._embedder, self._fresh(texts)
+        embedder = self._embedder
+        # --base-url moves an embedder that is at its model's server, and no other.
+        own_address = None if is_default(embedder.provider) else embedder.address
+        fresh = self._fresh(texts)
         for start in range(0, len(fresh), AT_ONCE):
             some = fresh[start : start + AT_ONCE]
             if embedder.name == LOCAL:
                 vectors = [vector.tolist() for vector in local_model().embed(some)]
             else:
-                vectors = self._batch.client.endpoint(embedder, embedder.base_url).embed(some)
+                vectors = self._batch.client.endpoint(embedder, own_address).embed(some)
             for text, vector in zip(some, vectors, strict=True):
                 length = math.hypot(*vector)
                 self._vectors[text] = [x / length for x in vector]

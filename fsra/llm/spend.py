@@ -1,7 +1,7 @@
 """What a session has spent, and the cap on it."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -22,7 +22,8 @@ class Budget:
     def __init__(self, cap: float | None = None, spent: float = 0.0, unpriced: int = 0) -> None:
         if cap is not None and not cap >= 0:
             raise InputError(f"The spending cap is {cap}. Give zero or more US dollars.")
-        self.cap, self.spent = cap, spent
+        self.cap = cap
+        self.spent = spent
         self.unpriced = unpriced  # attempts whose cost is unknown
         self._held: list[float] = []
         self._changed = threading.Condition()
@@ -36,10 +37,14 @@ class Budget:
             )
 
     @contextmanager
-    def reserve(self, worst: float | None) -> Iterator[Charge]:
-        held = worst or 0.0
+    def reserve(self, worst: float | Callable[[], float | None] | None) -> Iterator[Charge]:
+        """Wait until `worst` fits under the cap. A function is asked again after each wait."""
         with self._changed:
-            while self.cap is not None and held and self.spent + sum(self._held) + held > self.cap:
+            while True:
+                charge = Charge(worst() if callable(worst) else worst)
+                held = charge.amount or 0.0
+                if self.cap is None or not held or self.spent + sum(self._held) + held <= self.cap:
+                    break
                 if not self._held:
                     raise BudgetExceeded(
                         f"Stopped at ${self.spent:.4f}: the next call could cost up to ${held:.4f} "
@@ -48,14 +53,15 @@ class Budget:
                     )
                 self._changed.wait()
             self._held.append(held)
-        charge = Charge(worst)
         try:
             yield charge
         finally:
             with self._changed:
                 self._held.remove(held)
-                self.spent += charge.amount or 0.0
-                self.unpriced += charge.amount is None
+                if charge.amount is None:
+                    self.unpriced += 1
+                else:
+                    self.spent += charge.amount
                 self._changed.notify_all()
 
     def __str__(self) -> str:

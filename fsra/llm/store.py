@@ -4,19 +4,19 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import diskcache
-from diskcache.core import MODE_RAW
 
 from fsra import paths
 from fsra.errors import CacheError
-from fsra.llm import records
+from fsra.llm import records, salvage
 from fsra.llm.records import Record
+from fsra.llm.rescue import Rescue
 
 _FAILURES = (diskcache.Timeout, OSError, sqlite3.Error)
-_UNWRITABLE = ("FULL", "IOERR", "READONLY", "CANTOPEN")
 _SALVAGE = (
     "Nothing was changed. Save what is readable with `fsra cache export saved.jsonl`, move the "
     "folder away, then run `fsra cache import saved.jsonl`."
@@ -30,9 +30,7 @@ class _TextDisk(diskcache.Disk):
         return key if raw and isinstance(key, str) else "(a key that is not text)"
 
     def fetch(self, mode: int, filename: str | None, value: Any, read: bool) -> str:
-        if mode != MODE_RAW or not isinstance(value, str):
-            raise ValueError("it is pickled or otherwise not text, and was refused unread")
-        return value
+        return salvage.text_of(mode, value)
 
 
 class Store:
@@ -43,6 +41,9 @@ class Store:
         self.recordings = recordings or paths.recordings()
         self._recorded: dict[str, Record] | None = None
         self._cache: diskcache.Cache | None = None
+        self._rescue = Rescue(self.folder)
+        self._rescued: dict[str, Record] | None = None
+        self._read_only: dict[str, Record] | None = None  # all entries, if none can be added
         self._lock = threading.RLock()
 
     def _explain(self, error: Exception) -> CacheError:
@@ -51,11 +52,11 @@ class Store:
                 f"The cache in {self.folder} stayed locked for a minute. Stop the process that "
                 "holds it, or choose another folder with --cache."
             )
-        name = getattr(error, "sqlite_errorname", "")
-        if isinstance(error, OSError) or any(cause in name for cause in _UNWRITABLE):
+        if salvage.is_unwritable(error):
             return CacheError(
                 f"Cannot write to the cache in {self.folder}: {error}. The disk may be full or "
-                "read-only. Earlier replies are safe: free some space and run again."
+                "read-only. No reply is lost: free some space, or choose another folder with "
+                "--cache, and run again."
             )
         return CacheError(f"The cache in {self.folder} is corrupt: {error}. {_SALVAGE}")
 
@@ -90,12 +91,33 @@ class Store:
         return self._recorded
 
     def prepare(self) -> None:
-        """Fail now, before anything is bought, if the cache cannot be opened."""
+        """Fail now, before anything is bought, if the cache cannot be written."""
         with self._explained():
             self._open()
+            for record in records.load(self._rescue.folder).values():
+                self._open().add(record["key"], records.encode(record))
+                self._rescue.forget(record)
+        self._rescue.set_space_aside()
+
+    def _snapshot(self) -> dict[str, Record]:
+        entries = {}
+        for _, found in salvage.scan(self.folder / "cache.db"):
+            if isinstance(found, ValueError):
+                raise sqlite3.DatabaseError(found)
+            entries[found["key"]] = found
+        return entries
 
     def _read(self, key: str) -> Record | None:
-        line = self._open().get(key)
+        if self._cache is None and self._read_only is not None:
+            return self._read_only.get(key)
+        try:
+            cache = self._open()
+        except _FAILURES as error:  # diskcache writes its settings whenever it opens
+            if not salvage.is_unwritable(error):
+                raise
+            self._read_only = self._snapshot()
+            return self._read_only.get(key)
+        line = cache.get(key)
         if line is None:
             return None
         record = records.decode(line)
@@ -116,7 +138,9 @@ class Store:
             ) from None
 
     def get(self, key: str) -> Record | None:
-        return self.recorded.get(key) or self.working(key)
+        if self._rescued is None:
+            self._rescued = records.load(self._rescue.folder)
+        return self.recorded.get(key) or self.working(key) or self._rescued.get(key)
 
     def add(self, record: Record) -> Record:
         """Keep `record` unless its key is taken, and return whichever is kept."""
@@ -125,29 +149,30 @@ class Store:
                 return record
         return self.working(record["key"]) or record
 
+    def add_paid(self, record: Record) -> Record:
+        """Like `add`. If that fails, the record is saved some other way before the error rises."""
+        try:
+            return self.add(record)
+        except CacheError:
+            with self._lock:
+                self._rescue.keep(record)
+                self._rescued = None
+            raise
+
+    def holds(self, model: str) -> bool:
+        """Whether anything is recorded or cached for a model of this name."""
+        working = (found for _, found in self.scan() if not isinstance(found, ValueError))
+        return any(record["model"] == model for record in chain(self.recorded.values(), working))
+
     def replace(self, record: Record) -> None:
         """For listings of runs, which are derived. Replies are never replaced."""
         with self._lock, self._explained():
             self._open().set(record["key"], records.encode(record))
 
-    def scan(self) -> Iterator[tuple[str, Record | ValueError]]:
+    def scan(self) -> salvage.Scanned:
         """Each working entry's place, with its record or with what is wrong with it."""
-        if not self.exists:
-            return
-        # Row by row and past diskcache, so that one bad page does not hide the others.
-        address = f"{(self.folder / 'cache.db').resolve().as_uri()}?mode=ro"
-        with self._explained():
-            database = sqlite3.connect(address, uri=True)
-        try:
+        if self.exists:
             with self._explained():
-                (last,) = database.execute("SELECT MAX(rowid) FROM Cache").fetchone()
-            for row in range(1, (last or 0) + 1):
-                place = f"{self.folder}, entry {row}"
-                try:
-                    query = "SELECT mode, value FROM Cache WHERE rowid = ?"
-                    for mode, value in database.execute(query, (row,)):
-                        yield place, records.decode(_TextDisk("").fetch(mode, None, value, False))
-                except (ValueError, sqlite3.Error) as error:
-                    yield place, ValueError(str(error))
-        finally:
-            database.close()
+                yield from salvage.scan(self.folder / "cache.db")
+        if self._rescue.folder.is_dir():
+            yield from records.scan(self._rescue.folder)

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import TypedDict
 from uuid import uuid4
 
 from fsra.files import read_text, write_text
@@ -9,26 +10,39 @@ from fsra.llm.client import Client
 from fsra.llm.estimate import Planned
 
 
+class _Share(TypedDict):
+    """What one lab has added."""
+
+    spent: float
+    unpriced: int
+    calls: int
+    planned: list[Planned]
+
+
 class Tally:
     """The sum of the files in a folder. Each lab writes only its own, so labs may run at once."""
 
     def __init__(self, folder: str | Path) -> None:
-        parts = [json.loads(read_text(path)) for path in sorted(Path(folder).glob("*.json"))]
+        files = sorted(Path(folder).glob("*.json"))
+        parts: list[_Share] = [json.loads(read_text(path)) for path in files]
         self.spent: float = sum((part["spent"] for part in parts), 0.0)
         self.unpriced: int = sum(part["unpriced"] for part in parts)
         self.calls: int = sum(part["calls"] for part in parts)
         self.planned = [Planned(*call) for part in parts for call in part["planned"]]
-        self._path, self._earlier = Path(folder) / f"{uuid4().hex}.json", len(self.planned)
+        self._path = Path(folder) / f"{uuid4().hex}.json"
+        self._earlier = len(self.planned)
 
     def restore(self, client: Client) -> None:
-        client.budget.spent, client.budget.unpriced = self.spent, self.unpriced
+        client.budget.spent = self.spent
+        client.budget.unpriced = self.unpriced
         client.calls = self.calls
+        client.waits_when_interrupted = True  # so that the tally has the calls in flight
 
     def save(self, client: Client) -> None:
-        added = {
-            "spent": client.budget.spent - self.spent,
-            "unpriced": client.budget.unpriced - self.unpriced,
-            "calls": client.calls - self.calls,
-            "planned": self.planned[self._earlier :],
-        }
+        added = _Share(
+            spent=client.budget.spent - self.spent,
+            unpriced=client.budget.unpriced - self.unpriced,
+            calls=client.calls - self.calls,
+            planned=self.planned[self._earlier :],
+        )
         write_text(self._path, json.dumps(added))

@@ -6,22 +6,47 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from fsra import paths
 from fsra.agents.runner import Call
+from fsra.errors import InputError, warn
 from fsra.files import digest, write_text
 from fsra.market import Market, Window
+from fsra.run import checkout
 from fsra.run.identity import Labels
 from fsra.run.run import Run
 
 FORMAT = 1
 
 
+class Sent(TypedDict):
+    server: str | None
+    settings: dict[str, Any] | None
+
+
+class RoleUsage(TypedDict):
+    """What one role's calls took, over a whole run."""
+
+    calls: int
+    bought_now: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None  # USD when they were made, or None if unknown
+    cut: int
+    withheld: int
+    dropped_articles: int
+    dropped_chars: int
+    sent: list[Sent]
+
+
 @cache
 def versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("fsra", "numpy", "openai", "pandas")}
-    return {"python": platform.python_version(), **packages}
+    found = {"python": platform.python_version(), **packages}
+    if commit := checkout.commit():
+        found["commit"] = commit
+    return found
 
 
 def data_digests(market: Market, windows: Sequence[Window], with_text: bool) -> dict[str, str]:
@@ -38,20 +63,20 @@ def data_digests(market: Market, windows: Sequence[Window], with_text: bool) -> 
     }
 
 
-def usage_by_role(calls: Sequence[Call], bought: Collection[str]) -> dict[str, dict[str, Any]]:
-    """`cost` is what the role's replies cost when they were made, at the profile's prices."""
+def usage_by_role(calls: Sequence[Call], bought: Collection[str]) -> dict[str, RoleUsage]:
     roles: dict[str, list[Call]] = {}
     for call in calls:
         roles.setdefault(call.role, []).append(call)
     return {role: _usage(own, bought) for role, own in roles.items()}
 
 
-def _usage(calls: Sequence[Call], bought: Collection[str]) -> dict[str, Any]:
+def _usage(calls: Sequence[Call], bought: Collection[str]) -> RoleUsage:
     replies = [call.reply for call in calls]
     costs = [call.reply.cost(call.request.model) for call in calls]
-    sent: list[Any] = []
+    sent: list[Sent] = []
     for reply in replies:
-        if (how := [reply.provenance.get("server"), reply.provenance.get("sent")]) not in sent:
+        how = Sent(server=reply.provenance.get("server"), settings=reply.provenance.get("sent"))
+        if how not in sent:
             sent.append(how)
     return {
         "calls": len(calls),
@@ -63,7 +88,7 @@ def _usage(calls: Sequence[Call], bought: Collection[str]) -> dict[str, Any]:
         "withheld": sum(not reply.answer for reply in replies),
         "dropped_articles": sum(call.dropped_articles for call in calls),
         "dropped_chars": sum(call.dropped_chars for call in calls),
-        "sent": [{"server": server, "settings": settings} for server, settings in sent],
+        "sent": sent,
     }
 
 
@@ -79,9 +104,13 @@ def describe(labels: Labels, settings: Mapping[str, Any], **parts: Any) -> dict[
 
 def save(run: Run, folder: Path) -> Path:
     """Write a run's manifest with its actions, under a name that only the same run shares."""
-    labels, manifest = run.labels, run.manifest
+    labels = run.labels
+    manifest = run.manifest
     unique = digest([manifest["labels"], manifest["settings"], manifest["data"]])[:8]
     stem = paths.slug(labels.asset, labels.regime, labels.strategy, labels.variant, labels.model)
     path = folder / f"{stem}_{unique}.json"
-    write_text(path, json.dumps({**manifest, "actions": run.actions}, indent=1) + "\n")
+    try:
+        write_text(path, json.dumps({**manifest, "actions": run.actions}, indent=1) + "\n")
+    except InputError:  # a replay from a read-only cache must still give its result
+        warn(f"Manifests were not saved, because {folder} is full or read-only. Give --out.")
     return path

@@ -1,0 +1,85 @@
+"""One HTTP exchange with a server, bounded in time, with the API key taken out of the answer."""
+
+import json
+import queue
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import openai
+
+from fsra.llm.credentials import Credential
+from fsra.llm.faults import Fault, from_body
+
+_LONGEST_CONNECT = 10
+
+
+class _Answer(NamedTuple):
+    status: int
+    text: str
+    headers: Mapping[str, str]
+
+
+class Transport:
+    def __init__(self, url: str, credential: Credential) -> None:
+        self._credential = credential
+        # The client's own retries would multiply ours unseen.
+        self._client = openai.OpenAI(base_url=url, api_key=credential.key or "none", max_retries=0)
+
+    def exchange(self, path: str, body: Mapping[str, Any] | None, seconds: float) -> dict[str, Any]:
+        """The JSON object that answers a POST of `body`, or a GET. Anything else is a `Fault`."""
+        answer = self._within(seconds, path, body)
+        text = self._credential.scrubbed(answer.text)
+        try:
+            content = json.loads(text)
+        except ValueError:
+            content = text
+        if answer.status != 200 or not isinstance(content, dict) or content.get("error"):
+            raise from_body(answer.status, content, answer.headers)
+        return content
+
+    def _within(self, seconds: float, path: str, body: Mapping[str, Any] | None) -> _Answer:
+        """The client's timeout starts again at each byte, so the wait is on a thread instead."""
+        outcomes: queue.SimpleQueue[_Answer | Exception] = queue.SimpleQueue()
+        deadline = time.monotonic() + seconds
+
+        def work() -> None:
+            try:
+                outcomes.put(self._send(path, body, seconds, deadline))
+            except Exception as error:  # reading a body raises the HTTP library's own errors
+                outcomes.put(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            outcome = outcomes.get(timeout=seconds)
+        except queue.Empty:
+            outcome = TimeoutError()
+        if isinstance(outcome, _Answer):
+            return outcome
+        if time.monotonic() >= deadline or isinstance(outcome, TimeoutError):
+            raise Fault(None, f"no whole answer within {seconds:g} s")
+        cause = self._credential.scrubbed(str(outcome.__cause__ or outcome))
+        raise Fault(None, f"connection failed ({cause})")
+
+    def _send(
+        self, path: str, body: Mapping[str, Any] | None, seconds: float, deadline: float
+    ) -> _Answer:
+        timeout = openai.Timeout(seconds, connect=min(_LONGEST_CONNECT, seconds))
+        how: dict[str, Any] = {"cast_to": object, "options": {"timeout": timeout}, "stream": True}
+        try:
+            if body is None:
+                response = self._client.get(path, **how).response
+            else:
+                response = self._client.post(path, body=body, **how).response
+        except openai.APIStatusError as error:
+            return _Answer(error.status_code, error.response.text, error.response.headers)
+        try:
+            parts = []
+            for part in response.iter_text():
+                if time.monotonic() > deadline:  # hanging up tells the server to stop
+                    raise TimeoutError
+                parts.append(part)
+            return _Answer(response.status_code, "".join(parts), response.headers)
+        finally:
+            response.close()
