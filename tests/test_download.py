@@ -1,4 +1,5 @@
 import hashlib
+from pathlib import PureWindowsPath
 
 import pytest
 
@@ -70,6 +71,27 @@ def test_a_folder_is_a_mirror_and_is_checked_too(mirror, monkeypatch, tmp_path):
         download.fetch(NAME)
     (tmp_path / NAME).write_bytes(CONTENT)
     assert download.fetch(NAME).read_bytes() == CONTENT
+
+
+def test_after_a_rate_limit_the_sample_is_not_run_instead(server, monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("FSRA_DOWNLOADS", str(tmp_path / "downloads"))
+    monkeypatch.setenv("FSRA_DATA_MIRROR", server.root)
+    server.get = lambda path: (429, b"")
+    assert main(["reproduce", "03"]) == 1
+    assert "rate limit" in capsys.readouterr().err
+    assert not paths.figures().exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "long"),
+    [
+        (r"C:\Users\me", r"\\?\C:\Users\me"),
+        (r"\\host\share\me", r"\\?\UNC\host\share\me"),
+        (r"\\?\C:\me", r"\\?\C:\me"),
+    ],
+)
+def test_windows_paths_may_be_long(path, long):
+    assert paths.past_windows_limit(PureWindowsPath(path)) == long
 
 
 @pytest.mark.paper_data

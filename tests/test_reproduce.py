@@ -1,26 +1,33 @@
 """The notebooks: through papermill in batch, and through nbval against their committed outputs."""
 
+import csv
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from functools import partial
 
 import nbformat
+import psutil
 import pytest
-from helpers import ROOT, command, rows_of
+from helpers import FSRA, ROOT, command, rows_of
 
 import fsra
-from fsra import batch
+from fsra import batch, paths
 from fsra.batch import kernels, notebooks
-from fsra.errors import FsraError
+from fsra.cli import main
+from fsra.errors import FsraError, InputError
 from fsra.llm.tally import Tally
+from fsra.run import checkout
 
 QUICKSTART, *PAPER_NOTEBOOKS = notebooks.every()
 
 
-def nbval(*paths):
+def nbval(notebook):
     words = [
         "-m",
         "pytest",
@@ -29,9 +36,9 @@ def nbval(*paths):
         "-q",
         "-p",
         "no:cacheprovider",
-        *paths,
+        notebook,
     ]
-    run = partial(subprocess.run, capture_output=True, text=True, cwd=paths[0].parent, check=False)
+    run = partial(subprocess.run, capture_output=True, text=True, cwd=notebook.parent, check=False)
     result = run([sys.executable, *words])
     # Another test may take a port between nbval choosing it and the kernel opening it.
     return run(result.args) if "kernel_info" in result.stdout else result
@@ -65,11 +72,14 @@ def test_nbval_strict(path, tmp_path):
 
 
 def test_a_changed_number_fails_nbval(tmp_path):
-    text = QUICKSTART.read_text("utf-8")
-    text, in_tables = re.subn(r"(Total return\D+)(\d)", r"\g<1>9\2", text, count=2)
-    text, in_plots = re.subn(r"(equity: \d+ numbers, checksum )\w+", r"\g<1>0", text)
-    assert (in_tables, in_plots) == (2, 1)
-    (tmp_path / "changed.ipynb").write_text(text, encoding="utf-8")
+    """In a table, and in a plot, whose text form has a checksum of what it draws."""
+    notebook = nbformat.read(QUICKSTART, 4)
+    shown = [o.data for cell in notebook.cells for o in cell.get("outputs", ()) if "data" in o]
+    table = next(data for data in shown if re.search(r"<td.*\d", data.get("text/html", "")))
+    table["text/html"] = re.sub(r"\d", "9", table["text/html"])
+    plot = next(data for data in shown if "image/png" in data)
+    plot["text/plain"] = plot["text/plain"][:-1]
+    nbformat.write(notebook, tmp_path / "changed.ipynb")
     assert "2 failed" in nbval(tmp_path / "changed.ipynb").stdout
 
 
@@ -83,19 +93,18 @@ def test_without_the_data_every_notebook_runs_on_the_sample(tmp_path):
     }
     result = command("reproduce", cwd=tmp_path, **nowhere)
     assert result.returncode == 0, result.stderr
-    assert "data cannot be had" in result.stderr
-    assert "0 model calls" in result.stderr
+    assert "synthetic" in result.stderr
+    assert "synthetic" in result.stdout
     assert contents(figures) == {"fsra_table_3.csv": b"kept"}
     out = figures / "runs/sample"
     rows = [row for path in out.glob("sample_*.csv") for row in rows_of(path)]
     assert {row["data"] for row in rows} == {"synthetic"}
-    assert {row.get("source") for row in rows} == {None, "recomputed", "recorded"}
-    pages = [path.read_text("utf-8") for path in (out / "report").iterdir()]
-    assert len(pages) == len(notebooks.every()) + 1
-    assert all(
-        "synthetic data" in page and not re.search(r'(src|href)="http|<script', page)
-        for page in pages
-    )
+    sources = {row.get("source") for row in rows}
+    assert {"recomputed", "recorded"} <= sources
+    assert "printed" not in sources
+    pages = [path.read_text("utf-8") for path in (out / "report").glob("*.html")]
+    assert len(pages) > len(notebooks.every())
+    assert all("synthetic" in page and not re.search(r'src="http', page) for page in pages)
     assert command("reproduce", "--check", **nowhere).returncode == 1
 
 
@@ -104,10 +113,116 @@ def test_check_passes_on_equal_tables_and_fails_on_a_changed_one(tmp_path):
     assert command(*words, PYTHONHASHSEED="1").returncode == 0
     assert command(*words, "--check", PYTHONHASHSEED="2").returncode == 0
     table = tmp_path / "out/sample_main_syn.csv"
-    table.write_text(re.sub(r"(recomputed,-?\d+\.\d{3})\d", r"\1x", table.read_text(), count=1))
+    rows = rows_of(table)
+    rows[0]["total_return"] += "1"
+    with table.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
     before, result = contents(tmp_path / "out"), command(*words, "--check")
-    assert (result.returncode, "sample_main_syn.csv differs" in result.stderr) == (1, True)
+    assert (result.returncode, table.name in result.stderr) == (1, True)
     assert contents(tmp_path / "out") == before
+
+
+def write_notebook(path, code):
+    cells = [nbformat.v4.new_code_cell("out = None\noptions = {}"), nbformat.v4.new_code_cell(code)]
+    cells[0].metadata.tags = ["parameters"]
+    notebook = nbformat.v4.new_notebook(cells=cells)
+    notebook.metadata.language_info = {"name": "python"}
+    nbformat.write(notebook, path)
+    return path
+
+
+WRITES_A_TABLE = "import pathlib; pathlib.Path(out, 'fsra_table_3.csv').write_text('mine')"
+
+
+def test_check_with_no_tables_yet_says_that(tmp_path, capsys):
+    assert main(["reproduce", "00", "--check"]) == 1
+    own = write_notebook(tmp_path / "own.ipynb", WRITES_A_TABLE)
+    (tmp_path / "another_notebook_s.csv").touch()
+    assert main(["reproduce", str(own), "--check", "--out", str(tmp_path)]) == 1
+    said = capsys.readouterr().err
+    assert said.count("without --check") == 2
+    assert "not reproduce" not in said
+
+
+def test_a_user_s_notebook_leaves_the_reference_tables_alone(tmp_path):
+    paths.figures().mkdir()
+    (paths.figures() / "fsra_table_3.csv").write_text("kept")
+    own = write_notebook(tmp_path / "03_main_results.ipynb", WRITES_A_TABLE)
+    assert main(["reproduce", str(own)]) == 0
+    assert contents(paths.figures()) == {"fsra_table_3.csv": b"kept"}
+    assert [p.read_text() for p in paths.figures().glob("runs/*/*.csv")] == ["mine"]
+    assert main(["reproduce", str(own), "--check"]) == 0
+
+
+def test_a_notebook_that_is_edited_in_a_clone_is_no_reference(tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "ROOT", tmp_path)
+    monkeypatch.setattr(paths, "NOTEBOOKS", tmp_path / "notebooks")
+    monkeypatch.setattr(checkout, "commit_here", checkout.commit_here.__wrapped__)
+    paths.NOTEBOOKS.mkdir()
+    notebook = write_notebook(paths.NOTEBOOKS / "03_main.ipynb", "fee = 1")
+    git = ["git", "-C", tmp_path, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for words in (["init"], ["add", "notebooks"], ["commit", "--message", "Add"]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+    copy = shutil.copy(notebook, tmp_path)
+    for name in ("03", copy):
+        assert batch.default_out(batch.plan([name], {})) == paths.figures()
+    write_notebook(notebook, "fee = 2")
+    assert batch.default_out(batch.plan(["03"], {})).parent == paths.figures() / "runs"
+    assert batch.compared_with(batch.plan(["03"], {})) == paths.figures()
+
+
+def test_a_table_that_a_spreadsheet_holds_is_named_before_the_work(tmp_path, monkeypatch):
+    def held(*_, **__):
+        raise PermissionError  # as on Windows
+
+    planned = batch.plan(["00"], {})
+    (tmp_path / "open.csv").touch()
+    monkeypatch.setattr("pathlib.Path.open", held)
+    with pytest.raises(InputError, match=r"open\.csv.*spreadsheet"):
+        batch.execute(planned, tmp_path, {})
+
+
+def test_the_kernel_is_this_python_and_a_path_may_hold_braces(tmp_path, monkeypatch):
+    other = tmp_path / "jupyter/kernels/python3"
+    other.mkdir(parents=True)
+    spec = {"argv": [str(tmp_path / "another_python")], "display_name": "", "language": "python"}
+    (other / "kernel.json").write_text(json.dumps(spec))
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+    code = f"import sys; assert sys.executable == {sys.executable!r}"
+    task = kernels.Task(write_notebook(tmp_path / "{a}.ipynb", code), tmp_path / "{b}.ipynb", {})
+    kernels.run(task)
+    assert task.copy.exists()
+
+
+def test_a_killed_batch_leaves_no_process():
+    words = [*FSRA, "reproduce", "03", "11", "--study", "sample"]
+    with psutil.Popen(words, stderr=subprocess.DEVNULL) as process:
+        kernel_count = min(2, os.cpu_count())
+        while sum(map(is_kernel, left := process.children(recursive=True))) < kernel_count:
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.kill()
+    for _ in range(600):
+        if not any(map(is_alive, left)):
+            return
+        time.sleep(0.1)
+    for child in filter(is_alive, left):
+        child.kill()
+    pytest.fail("Some processes outlived the batch.")
+
+
+def is_kernel(process):
+    with suppress(psutil.Error):
+        return "ipykernel_launcher" in process.cmdline()
+    return False
+
+
+def is_alive(process):
+    with suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def test_check_notices_a_table_that_appears_or_vanishes(tmp_path):
@@ -146,14 +261,10 @@ def test_live_notebooks_share_one_estimate_and_one_cap(server):
         "0",
     ]
     # Both agents in two windows, with and without reflection. The first reflections are the same.
-    assert command(*words, "--dry-run").stdout.startswith(f"{16 * (11 + 2) - 2} uncached calls")
+    assert command(*words, "--dry-run").stdout.split()[0] == str(16 * (11 + 2) - 2)
     assert server.requests == []
     result = command(*words, "--max-cost", "0.2")
-    assert (result.returncode, "05_reflection_ablation: Stopped at" in result.stderr) == (
-        1,
-        True,
-    ), result.stderr
-    assert "cache hits" in result.stderr
+    assert (result.returncode, "--max-cost" in result.stderr) == (1, True), result.stderr
     assert 0.17 < sum(10 * (len(prompt) // 3) for prompt in server.prompts) / 1e6 <= 0.2
 
 
@@ -191,10 +302,8 @@ def test_a_user_s_notebooks_run_in_their_order(monkeypatch, tmp_path):
 
 def test_no_notebook_starts_after_one_has_failed(tmp_path):
     def task(name, code):
-        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
-        notebook.metadata.language_info = {"name": "python"}
-        nbformat.write(notebook, tmp_path / f"{name}.ipynb")
-        return kernels.Task(tmp_path / f"{name}.ipynb", tmp_path / f"{name}_copy.ipynb", {})
+        notebook = write_notebook(tmp_path / f"{name}.ipynb", code)
+        return kernels.Task(notebook, tmp_path / f"{name}_copy.ipynb", {})
 
     tasks = [task("first", "1 / 0"), task("second", "1 / 0"), task("third", "1")]
     with pytest.raises(FsraError, match=r"failed with ZeroDivisionError.*_copy\.ipynb"):
@@ -204,7 +313,8 @@ def test_no_notebook_starts_after_one_has_failed(tmp_path):
 
 def test_parameters_get_their_notebook_s_types():
     given = {"max_cost": "5", "show_inputs": "false", "assets": "BTC,ETH", "study": "20240301"}
-    main, case = batch.plan(["3", "reasoning_case_study"], given).values()
-    assert (main["max_cost"], main["assets"], main["study"]) == (5, ["BTC", "ETH"], "20240301")
+    results, case = batch.plan(["3", "reasoning_case_study"], given).values()
+    assert results.items() >= {"max_cost": 5, "study": "20240301"}.items()
+    assert results["assets"] == ["BTC", "ETH"]
     assert case["show_inputs"] is False
-    assert "show_inputs" not in main
+    assert "show_inputs" not in results

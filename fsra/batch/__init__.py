@@ -3,8 +3,10 @@
 from fsra.batch.planning import (
     MOST_WORKERS,
     Plan,
+    compared_with,
     default_out,
     differences,
+    edited,
     execute,
     plan,
     studies,
@@ -15,8 +17,10 @@ from fsra.batch.planning import (
 __all__ = [
     "MOST_WORKERS",
     "Plan",
+    "compared_with",
     "default_out",
     "differences",
+    "edited",
     "execute",
     "plan",
     "studies",

@@ -9,6 +9,7 @@ from typing import Any
 from fsra import paths
 from fsra.errors import InputError, unknown
 from fsra.files import read_text
+from fsra.run import checkout
 
 # The types of the parameters whose default does not show them all. The first reads a flag's text.
 TYPES: dict[str, tuple[type, ...]] = {
@@ -38,6 +39,21 @@ def every() -> list[Path]:
     return sorted(paths.NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))
 
 
+def _code(text: str) -> list[str]:
+    cells = json.loads(text)["cells"]
+    return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+
+
+def is_reference(notebook: Path) -> bool:
+    """Whether its code is that of the kit's notebook of this name: as committed, in a clone."""
+    shipped = paths.NOTEBOOKS / notebook.name
+    if checkout.commit_here():
+        original = checkout.git("show", f"HEAD:./notebooks/{notebook.name}")
+    else:
+        original = read_text(shipped) if shipped.is_file() else None
+    return original is not None and _code(original) == _code(read_text(notebook))
+
+
 def defaults(notebook: Path) -> dict[str, Any]:
     """The values in a notebook's `parameters` cell."""
     try:
@@ -60,10 +76,7 @@ def typed(name: str, value: Any, declared: Mapping[str, Any]) -> Any:
     """`value` as the type that the notebook expects. Text from the command line is converted."""
     if name not in declared:
         raise unknown("parameter", name, declared)
-    default = type(declared[name])
-    kinds = TYPES.get(name) or {float: (float, int), type(None): (str, default)}.get(
-        default, (default,)
-    )
+    kinds = TYPES.get(name) or _kinds_like(declared[name])
     if isinstance(value, str) and kinds[0] is not str:
         value = _from_text(value, kinds[0])
     elif isinstance(value, str) and list in kinds and value.startswith("["):
@@ -79,6 +92,12 @@ def typed(name: str, value: Any, declared: Mapping[str, Any]) -> Any:
             f"The parameter {name} must be {wanted.get(kinds[0], 'text')}, not {value!r}."
         )
     return value
+
+
+def _kinds_like(default: Any) -> tuple[type, ...]:
+    if default is None:
+        return str, type(None)
+    return (float, int) if isinstance(default, float) else (type(default),)
 
 
 def _from_text(text: str, kind: type) -> Any:

@@ -11,7 +11,7 @@ from fsra.batch import kernels, notebooks
 from fsra.errors import InputError
 from fsra.files import is_settings_file
 from fsra.lab import listed, options
-from fsra.llm.profile import check_url, load_model
+from fsra.llm.profile import REFERENCE_MODEL, check_url, load_model
 from fsra.protocol import get_protocol
 from fsra.study import Study
 from fsra.study.file import load_study
@@ -31,7 +31,7 @@ def plan(names: Sequence[str], given: Mapping[str, Any]) -> Plan:
     if url := values.get("base_url"):
         check_url(url)
     get_protocol(values.get("protocol", "described"))
-    for model in listed(values.get("models", [])):
+    for model in listed(values.get("models", REFERENCE_MODEL)):
         load_model(model, **options.profile_changes(values.get("options", {})))
     return {
         path: {name: values.get(name, value) for name, value in own.items()}
@@ -62,17 +62,27 @@ def execute(planned: Plan, out: Path, options: Mapping[str, Any]) -> list[Path]:
         raise InputError(
             f"Cannot write to {out}: {error.strerror}. Choose another --out."
         ) from None
+    _check_replaceable(out)
     tasks = []
     for path, values in planned.items():
         ours = {"out": str(out), "options": {**values.get("options", {}), **options}}
         parameters = {name: ours.get(name, value) for name, value in values.items()}
         tasks.append(kernels.Task(path, out / "notebooks" / path.name, parameters))
-    if (count := workers(planned)) > 1:
-        kernels.run_together(tasks[::-1], count)  # the slowest come late in the list
-    else:
-        for task in tasks:
-            kernels.run(task)
+    count = workers(planned)
+    kernels.run_together(tasks[::-1] if count > 1 else tasks, count)  # the slowest are listed last
     return [task.copy for task in tasks]
+
+
+def _check_replaceable(out: Path) -> None:
+    """On Windows, a table that is open in Excel cannot be replaced. Say so before the work."""
+    for table in out.glob("*.csv"):
+        try:
+            table.open("ab").close()
+        except PermissionError:
+            raise InputError(
+                f"Cannot replace {table}. Close it if it is open in a spreadsheet, or choose "
+                "another --out."
+            ) from None
 
 
 def tables(folder: Path) -> dict[str, list[str]]:
@@ -82,7 +92,8 @@ def tables(folder: Path) -> dict[str, list[str]]:
 
 def differences(fresh: Path, kept: Path, whole: bool) -> list[str]:
     """How the tables in `fresh` differ from those in `kept`. A `whole` run must make them all."""
-    new, old = tables(fresh), tables(kept)
+    new = tables(fresh)
+    old = tables(kept)
     found = [f"{name} is not in {kept}" for name in new if name not in old]
     found += [f"{name} was not regenerated" for name in old if whole and name not in new]
     for name, lines in new.items():
@@ -105,14 +116,28 @@ def _changes(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in changed.items() if options.changes_results(name)}
 
 
-def default_out(planned: Plan) -> Path:
-    """Only a run whose parameters change no result writes the reference figures."""
+def _folder_for(planned: Plan, own_notebooks: Sequence[Path]) -> Path:
     changes: dict[str, Any] = {}
     for path, values in planned.items():
         changes |= _changes(path, values)
-    words = []
+    words = ["own", *(path.stem for path in own_notebooks)] if own_notebooks else []
     for name, value in changes.items():
         if name not in ("study", "models", "protocol"):  # their values speak for themselves
             words.append(name)
         words += [Path(word).stem if is_settings_file(word) else word for word in listed(value)]
     return paths.figures() / "runs" / paths.slug(*map(str, words)) if words else paths.figures()
+
+
+def edited(planned: Plan) -> list[Path]:
+    """The notebooks that are a user's own, or the kit's with other code."""
+    return [path for path in planned if not notebooks.is_reference(path)]
+
+
+def default_out(planned: Plan) -> Path:
+    """Only the kit's notebooks, with parameters that change no result, write the reference."""
+    return _folder_for(planned, edited(planned))
+
+
+def compared_with(planned: Plan) -> Path:
+    """Where `--check` looks. An edit in place is checked against the reference, like any code."""
+    return _folder_for(planned, [p for p in edited(planned) if p not in notebooks.every()])

@@ -8,7 +8,7 @@ from typing import Any
 from fsra import batch, paths
 from fsra.batch.site import write_report
 from fsra.cli.options import add_command, add_model_flags, given, lab_options, lab_parameters, note
-from fsra.errors import DataUnavailable, FsraError, InputError
+from fsra.errors import DataUnavailable, FsraError, InputError, RateLimited
 from fsra.files import write_bytes
 from fsra.llm.estimate import Estimate
 from fsra.llm.spend import Budget
@@ -66,12 +66,9 @@ def _plan(args: Namespace) -> batch.Plan:
             study.download()
     except DataUnavailable as error:
         # A check, an estimate or a paid run would be of no use on other data.
-        if (
-            args.check
-            or args.dry_run
-            or args.live
-            or values.keys() & {"study", "base_url", "max_cost"}
-        ):
+        exact = args.check or args.dry_run or args.live
+        chosen = values.keys() & {"study", "base_url", "max_cost"}
+        if exact or chosen or isinstance(error, RateLimited):  # which passes with waiting
             raise
         note(f"The papers' data cannot be had. {error}")
         note("Running on the synthetic sample instead. The reference figures are left alone.")
@@ -93,19 +90,46 @@ def _execute(planned: batch.Plan, out: Path, dry_run: bool = False) -> Tally:
 
 def _check(planned: batch.Plan, args: Namespace) -> None:
     """Compare the reference run with the committed tables, and any other with its last output."""
-    kept = batch.default_out(planned)
+    kept = batch.compared_with(planned)
     if kept != paths.figures():
         kept = args.out or kept
+    earlier = batch.tables(kept)
+    if not earlier:
+        raise _nothing_to_compare(kept)
     with TemporaryDirectory(prefix="fsra-") as folder:
         fresh = Path(folder)
         _execute(planned, fresh)
-        found, count = batch.differences(fresh, kept, not args.notebooks), len(batch.tables(fresh))
+        made = batch.tables(fresh)
+        found = batch.differences(fresh, kept, whole=not args.notebooks)
         if args.out and args.out.resolve() != kept.resolve():
             for file in filter(Path.is_file, fresh.rglob("*")):
                 write_bytes(args.out / file.relative_to(fresh), file.read_bytes())
+    if made and made.keys().isdisjoint(earlier):
+        raise _nothing_to_compare(kept)
     if found:
         raise FsraError("\n".join([f"The tables in {kept} do not reproduce.", *found]))
-    print(f"All {count} table files equal those in {kept}.")
+    print(f"All {len(made)} table files equal those in {kept}.")
+
+
+def _nothing_to_compare(folder: Path) -> InputError:
+    return InputError(
+        f"{folder} has no tables of this run to compare with yet. Run the same command without "
+        "--check to write them."
+    )
+
+
+def _write(planned: batch.Plan, out: Path | None) -> None:
+    if out is None and (edited := batch.edited(planned)):
+        note(
+            f"The code of {', '.join(path.name for path in edited)} is not the kit's, so the "
+            f"reference tables are left alone. To replace them, give --out {paths.figures()}"
+        )
+    out = (out or batch.default_out(planned)).resolve()
+    synthetic = any(study.synthetic for study in batch.studies(planned))
+    label = " (synthetic data)" if synthetic and out != paths.figures().resolve() else ""
+    _execute(planned, out)
+    index = write_report(out, f"fsra report{label}")
+    print(f"Wrote tables and figures{label} to {out}. The report is {index}")
 
 
 def reproduce(args: Namespace) -> None:
@@ -116,9 +140,4 @@ def reproduce(args: Namespace) -> None:
     elif args.check:
         _check(planned, args)
     else:
-        out, studies = (args.out or batch.default_out(planned)).resolve(), batch.studies(planned)
-        synthetic = any(s.synthetic for s in studies) and out != paths.figures().resolve()
-        label = " (synthetic data)" if synthetic else ""
-        _execute(planned, out)
-        index = write_report(out, f"fsra report{label}")
-        print(f"Wrote tables and figures{label} to {out}. The report is {index}")
+        _write(planned, args.out)
