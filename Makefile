@@ -2,12 +2,13 @@ PYTHON ?= python3
 MODEL ?= smollm2-360m
 BIN := .venv/bin
 READY := .venv/ready
+LOWEST := .venv-lowest
 
 ifneq ($(wildcard ../shared/data),)
 export FSRA_DATA_MIRROR ?= $(abspath ../shared/data)
 endif
 
-.PHONY: reproduce test lab setup extras serve smoke notebooks benchmarks
+.PHONY: reproduce test lab setup extras serve smoke notebooks benchmarks lowest
 
 reproduce: $(READY)
 	$(BIN)/fsra reproduce $(ARGS)
@@ -20,6 +21,15 @@ test: $(if $(EXTRAS),extras,$(READY))
 	$(BIN)/mypy
 	$(BIN)/fsra data download || echo "The tests that need the papers' data will be skipped."
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(if $(EXTRAS),-m "not live") $(ARGS)
+
+# The unit tests and one replay, with each dependency at the lowest version that is admitted.
+# Then the model calls again, with the newest openai that is admitted.
+lowest: $(LOWEST)/ready
+	$(LOWEST)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal \
+		--ignore tests/test_reproduce.py $(ARGS)
+	$(LOWEST)/bin/fsra reproduce 03 --check
+	PYTHONPATH=$(abspath $(LOWEST))/newest $(LOWEST)/bin/pytest --quiet \
+		tests/test_endpoint.py tests/test_services.py
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks/00_quickstart.ipynb
@@ -40,11 +50,18 @@ smoke: $(READY)
 
 # Refresh the committed figures and the outputs of the committed notebooks.
 notebooks: $(READY)
-	$(BIN)/fsra reproduce
+	$(BIN)/fsra reproduce --out figures
 	$(BIN)/python scripts/refresh_notebooks.py
 
 benchmarks: $(READY)
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+$(LOWEST)/ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\([^,"]*\).*/\1==\2/p' pyproject.toml > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/lowest.txt --editable ".[test]"
+	$(LOWEST)/bin/pip install --quiet --no-warn-conflicts --target $(LOWEST)/newest "openai>=3,<4"
+	touch $@
 
 $(READY): requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fsra needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
