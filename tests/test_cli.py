@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from fake_server import completion
-from helpers import FIXTURES, ROOT
+from helpers import FIXTURES, ROOT, rows_of
 
 from fsra.cli import main
 
@@ -64,6 +64,46 @@ def test_repeats_give_their_spread(backtest, server):
     assert result["spread"]["total_return"] == pytest.approx(abs(a - b) / 2**0.5)
 
 
+def test_trials_reach_the_verdict(backtest):
+    words = [AGENT[0], "--strategy", "macd", "--start", "2025-04-01", "--verdict", "--trials", "2"]
+    (row,) = backtest(*words)["verdict"]["rows"]
+    assert row["adjusted_p"] == pytest.approx(min(1, 2 * row["timing_p"]))
+
+
+def test_a_study_ends_with_one_table_that_is_saved(tmp_path, capsys):
+    assert main(["run", "sma", "macd", "fs_reasoning", "--out", str(tmp_path)]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0] == "Summary (synthetic data)" and len(lines) < 10
+    rows = rows_of(tmp_path / "sample_summary.csv")
+    assert main(["run", "sma", "--json"]) == 0
+    totals = [run["total_return"] for run in json.loads(capsys.readouterr().out)]
+    assert [row["strategy"] for row in rows] == ["sma", "macd", "fs_reasoning"]
+    assert float(rows[0]["total_return"]) == pytest.approx(sum(totals) / 3, abs=1e-4)
+    assert "MACD" in (tmp_path / "sample_summary.tex").read_text()
+
+
+def test_against_takes_a_function_from_a_file(file, capsys):
+    mine = file("def steady(view):\n    return 0.1\n", "mine.py")
+    assert main(["run", "sma", "--against", str(mine), "--regime", "bull", "--json"]) == 0
+    sma, steady = json.loads(capsys.readouterr().out)
+    (row,) = sma["comparison"]
+    assert row["against"] == "steady"
+    assert row["lead"] == pytest.approx(sma["total_return"] - steady["total_return"])
+
+
+def test_against_takes_a_model(server, capsys):
+    server.respond = lambda body, _: completion(body, f"Action: {int(body['model'] == 'a')}")
+    words = ["run", "single_llm", "--regime", "bull", "--base-url", server.url, "--json"]
+    assert main([*words, "--model", "a", "--model", "b", "--against", "b"]) == 0
+    a, b = json.loads(capsys.readouterr().out)
+    assert a["summary"]["lead"] == pytest.approx(a["total_return"] - b["total_return"])
+
+
+def test_a_plan_buys_nothing(backtest, server):
+    found = backtest(*AGENT, "--model", "fake", "--base-url", server.url, "--edge", "0.002")
+    assert (found["calls"], found["plan"]["rows"][0]["calls"], server.requests) == (32, 32, [])
+
+
 @pytest.mark.parametrize(
     ("words", "problem"),
     [
@@ -79,6 +119,11 @@ def test_repeats_give_their_spread(backtest, server):
         (["backtest", YAHOO, "--strategy", "lstm"], "needs a validation window"),
         (["backtest", YAHOO, "--strategy", "fs_reasoning"], "is not recorded"),
         (["run", "sma", "--regime", "bul"], "Did you mean 'bull'"),
+        (["run", "sma", "--trials", "0"], "Give 1 or more"),
+        (["run", "sma", "--against", "sma"], "the only strategy"),
+        (["run", "sma", "--against", "macdd"], "Did you mean 'macd'"),
+        (["run", "sma", "--edge", "5"], "0.001 is 0.1%"),
+        (["run", "sma", "--volatility", "0.02"], "Give --edge"),
         (["reproduce", "42"], "Unknown notebook"),
         (["reproduce", "03", "-p", "protcol", "released"], "Did you mean 'protocol'"),
         (["reproduce", "03", "-p", "protocol", "release"], "Did you mean 'released'"),

@@ -165,7 +165,8 @@ def adjusted(table: Sequence[Contrast], trials: int | None = None) -> list[Contr
     tests = [(row.timing_p, row.over_repeats and row.over_repeats.p_value) for row in table]
     known = [p for both in tests for p in both if p is not None]
     unseen = max(0, (trials or 0) - len(table))
-    raised = iter(holm(known, len(known) + unseen * (2 if len(known) > len(table) else 1)))
+    tests_a_row = 2 if len(known) > len(table) else 1
+    raised = iter(holm(known, len(known) + unseen * tests_a_row))
     return [
         replace(
             row,

@@ -9,6 +9,9 @@ from fsra.evidence import uncertainty
 from fsra.evidence.judgement import FEWEST_DAYS
 from fsra.evidence.uncertainty import LEVEL
 
+# The stand-in test is cautious. In simulation, it had the power of this many times √N fewer days.
+_LOST = 1.8
+
 
 @dataclass(frozen=True)
 class Design:
@@ -60,12 +63,14 @@ class Design:
     def power(self) -> float:
         """The chance of finding the edge, from 0 to 1. A verdict needs 20 days."""
         normal = NormalDist()
-        z = self.edge * math.sqrt(self.days) / self.spread
-        found = normal.cdf(z - normal.inv_cdf(1 - LEVEL / self.trials))
-        return found if self.days >= FEWEST_DAYS else 0.0
+        if self.days < FEWEST_DAYS:
+            return 0.0
+        z = self.edge * math.sqrt(self.days - _LOST * math.sqrt(self.days)) / self.spread
+        return normal.cdf(z - normal.inv_cdf(1 - LEVEL / self.trials))
 
     @property
     def days_needed(self) -> int:
         """The days that find the edge four times in five."""
-        needed = uncertainty.days_needed(self.edge, self.spread, LEVEL / self.trials)
-        return max(needed or 0, FEWEST_DAYS)
+        ideal = uncertainty.days_needed(self.edge, self.spread, LEVEL / self.trials) or 0
+        root = (_LOST + math.sqrt(_LOST**2 + 4 * ideal)) / 2  # of N - _LOST x √N = ideal
+        return max(math.ceil(root**2), FEWEST_DAYS)

@@ -1,0 +1,178 @@
+"""Is A better than B? And the papers' claims, which ask the same."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import market_of
+from tracks import days_of, prices_of, repeats_of, track_of
+
+import fsra
+from fsra import audit, evidence
+from fsra.audit.claims import ruling
+from fsra.audit.gaps import Directions
+from fsra.audit.strength import by_strength
+from fsra.errors import InputError
+from fsra.evidence.exhibits.probe import Probe
+from fsra.evidence.preference import Preference, Weight
+from fsra.evidence.repeats import lead_test
+from fsra.report.printed import where
+
+
+def study_of(strength, name, count, seed=0):
+    """Three windows, one after the other."""
+    return [
+        track
+        for n in range(3)
+        for track in repeats_of(
+            prices_of(40, n), strength, name, count, 10 * seed + n, first=40 * n
+        )
+    ]
+
+
+def test_a_lead_is_the_difference_of_returns_in_each_window_and_pooled():
+    results = fsra.Lab().run(["sma", "macd"])
+    *windows, pooled = evidence.compare(results, "macd").table.records
+    totals = [run.metrics["total_return"] for run in results]
+    leads = np.subtract(totals[:3], totals[3:])
+    assert [row["lead"] for row in windows] == pytest.approx(leads)
+    assert pooled["exposure"] + pooled["timing"] + pooled["fees"] == pytest.approx(leads.mean())
+    (back,) = evidence.compare(
+        results.select(strategy="macd"), results.select(strategy="sma")
+    ).pooled
+    assert (back.lead, back.timing_p) == pytest.approx((-leads.mean(), pooled["timing_p"]))
+
+
+def test_better_timing_is_found_and_a_table_raises_the_bar():
+    skilled, coin = study_of(0.3, "A", 3), study_of(0, "B", 3, seed=1)
+    (found,) = evidence.compare(skilled, coin).pooled
+    assert (found.verdict, found.repeats, found.windows) == ("better timing", (3, 3), 3)
+    assert 0 < found.timing.low < found.timing.value < found.timing.high
+    assert evidence.compare(coin, skilled).pooled[0].verdict == "worse timing"
+    (tried,) = evidence.compare(skilled, coin, placebos=199, trials=10).pooled
+    assert tried.adjusted_timing_p >= 19 * tried.timing_p  # ten rows of two tests each
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_repeats_of_one_agent_are_seldom_told_apart(count):
+    sides = (
+        [study_of(0.2, name, count, 2 * n + k) for k, name in enumerate("AB")] for n in range(150)
+    )
+    found = [evidence.compare(a, b, placebos=159).pooled[0].verdict for a, b in sides]
+    assert sum("within chance" not in verdict for verdict in found) < 15
+
+
+def test_holding_less_in_a_fall_is_a_difference_of_exposure():
+    prices = prices_of(40, drift=-0.02)
+    rng = np.random.default_rng(0)
+    low, high = (
+        [track_of(prices, level + rng.normal(0, 0.03, 40), name, repeat=n) for n in range(6)]
+        for name, level in (("A", 0.1), ("B", 0.9))
+    )
+    assert evidence.compare(low, high).pooled[0].verdict == "differs in exposure"
+    once = evidence.compare(low[0], high[0])
+    assert once.pooled[0].verdict == "timing within chance"
+    assert "unmeasured" in once.sentences[0]
+
+
+def test_the_lead_s_p_value_and_interval_are_those_of_all_reassignments():
+    ours, theirs = np.array([5.0, 7, 3, 9, 6]), np.array([1.0, 4, 2, 3.5, 0])
+
+    def exact(shift):
+        every = [*(ours - shift), *theirs]
+        sums = np.array([sum(some) for some in itertools.combinations(every, 5)])
+        return 2 * min(np.mean(sums >= sum(every[:5])), np.mean(sums <= sum(every[:5])))
+
+    found = lead_test([(ours, theirs)], 19_999, np.random.default_rng(0))
+    assert found.p_value == pytest.approx(exact(0), abs=0.005)
+    assert exact(found.low - 0.3) <= 0.05 < exact(found.low + 0.3)
+    assert exact(found.high + 0.3) <= 0.05 < exact(found.high - 0.3)
+    assert lead_test([(ours[:3], theirs[:3])], 1999, np.random.default_rng(0)).high == np.inf
+
+
+def test_two_rules_of_one_name_are_told_apart_and_a_run_equals_itself():
+    market = market_of(prices_of(40))
+    a, b = (fsra.backtest(market, fsra.Rule("sma", {"window": n})) for n in (2, 9))
+    assert evidence.compare(a, b).table.records[0]["against"] == "SMA, window=9"
+    assert evidence.compare(a, a).pooled[0].verdict == "the same positions"
+    assert evidence.compare(evidence.Track(days_of(41), a.track.worth), b).pooled[0].split is None
+    with pytest.raises(InputError, match="no window in common"):
+        evidence.compare(a, fsra.backtest(market, "macd", "2024-03-05"))
+    with pytest.raises(InputError, match="Did you mean 'macd'"):
+        evidence.compare([a, fsra.backtest(market, "macd")], "macdd")
+
+
+def test_each_model_meets_its_own_and_what_is_not_recorded_is_said():
+    lab = fsra.Lab(models=["smollm2-360m", "nobody"])
+    results = lab.run(["fs_reasoning", "cryptotrade"])
+    rows = evidence.compare(results, "cryptotrade").table.records
+    assert [row["against"] for row in rows[-2:]] == [
+        "CryptoTrade (SmolLM2-360M-Instruct)",
+        "CryptoTrade (nobody)",
+    ]
+    assert [row.get("window") for row in rows[-2:]] == ["pooled", None]
+    verdicts = [row["verdict"] for row in evidence.summary(results).records]
+    assert verdicts.count("not recorded") == 2 == len(verdicts) - 2
+    assert all("(nobody) is not recorded" in repr(v.table) for v in evidence.verdicts(results))
+
+
+@pytest.mark.parametrize(
+    ("scope", "agrees", "pooled", "each", "verdict"),
+    [
+        ("on average", True, 1, [0, 0], "supported"),
+        ("on average", True, 0, [1, 0], "undecided"),
+        ("on average", False, 0, [-1, 0], "undecided"),
+        ("on average", False, 1, [1, 1], "undecided"),
+        ("on average", False, -1, [0, 0], "contradicted"),
+        ("always", True, 1, [1, 0], "undecided"),
+        ("always", True, 1, [1, 1], "supported"),
+        ("always", False, 1, [1, -1], "contradicted"),
+        ("sometimes", True, 0, [1, 0], "supported"),
+        ("sometimes", False, -1, [-1, 0], "undecided"),
+    ],
+)
+def test_a_claim_is_decided_only_beyond_chance(scope, agrees, pooled, each, verdict):
+    assert ruling(scope, (agrees, ""), Directions(pooled, each)).verdict == verdict
+
+
+def test_models_are_ranked_as_in_the_paper_or_by_size():
+    assert by_strength(["gpt-4", "gpt-4o-2024-08-06", "gpt-4o-mini"]) == (
+        ["gpt-4o-2024-08-06"],
+        ["gpt-4"],
+    )
+    assert by_strength(["SmolLM3-3B", "SmolLM2-360M-Instruct", "SmolLM2-1.7B", "other"]) == (
+        ["SmolLM3-3B"],
+        ["SmolLM2-360M-Instruct", "SmolLM2-1.7B"],
+    )
+
+
+def test_a_claim_about_strength_uses_several_models_unless_one_fails_the_probe():
+    lab = fsra.Lab()
+    runs = []
+    for real in lab.run("fs_reasoning").runs:
+        ahead = dict(zip(real.track.days, real.track.moves[:, 0] > 0, strict=False))
+        for model, sign in (("big-7B", 1), ("small-1B", -1)):
+            made = fsra.backtest(
+                real.market,
+                lambda view, sign=sign, ahead=ahead: sign if ahead[view.day] else -sign,
+                real.labels.start,
+                real.labels.end,
+            )
+            runs.append(
+                replace(real, entries=made.entries, labels=replace(real.labels, model=model))
+            )
+    results = {replace(lab.study, paper="fsra"): fsra.Results(runs)}
+
+    def claims(share_right):
+        small = Preference(
+            "small-1B", "outlook", 192, 0, share_right, 0, 0, Weight(0.7, 0.6, 0.8), None
+        )
+        big = replace(small, model="big-7B", share_right=1, revealed=Weight(0.3, 0.2, 0.4))
+        rows = audit.claims_table(results, Probe([small, big])).records
+        return where(rows, where="Finding 3")[0], where(rows, where="Introduction")[1]
+
+    assert [row["our_verdict"] for row in claims(0.9)] == ["supported", "contradicted"]
+    earning, favouring = claims(0.5)
+    assert earning["our_runs"] == "Undecided: it would rest on a model that fails the probe"
+    assert favouring["our_verdict"] == "undecided"

@@ -1,0 +1,232 @@
+"""The timing test for strategies that cannot be run again, and what a verdict says."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import ROOT, market_of, playing, rows_of
+from tracks import informed, prices_of, repeats_of, track_of
+
+import fsra
+from fsra import evidence, report
+from fsra.errors import DataWarning, InputError
+from fsra.evidence import error_rates, stand_in
+from fsra.evidence.synthetic import NO_SIGNAL
+
+
+def slow_z(w, r):
+    s = (np.array(w) - np.mean(w)) * (np.array(r) - np.mean(r))
+    return s.sum() / np.sqrt((s**2).sum())
+
+
+def test_a_stand_in_follows_the_steps_written_out_slowly():
+    rng = np.random.default_rng(0)
+    w, r = rng.random(40), rng.normal(0.01, 0.03, 40)
+    moves, residual_days = rng.integers(40, size=40), rng.integers(1, 40, size=40)
+    e = r - r.mean()
+
+    def causes(t, w, e):
+        return [1, w[t - 1], *(sum(e[max(0, t - span) : t]) for span in (1, 5, 20, 999))]
+
+    table = np.array([causes(t, w, e) for t in range(1, 40)])
+    weights = np.linalg.lstsq(table, w[1:])[0]
+    residuals, again = w[1:] - table @ weights, [w[0]]
+    for t in range(1, 40):
+        again.append(weights @ causes(t, again, e[moves]) + residuals[residual_days[t] - 1])
+    panel = stand_in.Panel(np.arange(40), w[:, None], r[:, None])
+    gains = stand_in.StandIn.fitted(panel).gains(moves[:, None], residual_days[:, None])
+    assert gains.sum() / np.sqrt((gains**2).sum()) == pytest.approx(slow_z(again, e[moves]))
+    assert stand_in.scores([panel], 1, rng).z == pytest.approx(slow_z(w, r) * (38 / 40) ** 0.5)
+
+
+def test_the_same_days_twice_are_no_new_evidence_and_other_days_are():
+    prices = prices_of(50)
+    positions = informed(prices, 0.2, 0)
+    one = track_of(prices, positions)
+    twin, later = track_of(2 * prices, positions), track_of(prices, positions, first=50)
+    overlapping = track_of(prices, positions, first=25)
+    alone = evidence.timing_test(one).p_value
+    assert 0.01 < alone == evidence.timing_test([one, twin]).p_value
+    assert evidence.timing_test([one, later]).p_value < alone / 2
+    assert evidence.timing_test([one, overlapping]).p_value < alone
+
+
+def test_a_quick_calibration():
+    table = evidence.calibration_table(60, 40, cases=error_rates.CASES[5:])
+    for row in table.records:
+        assert np.mean([row[market] for market in NO_SIGNAL]) <= 9, row
+    overall = np.mean([row[market] for row in table.records for market in NO_SIGNAL])
+    assert 2 < overall < 5
+
+
+@pytest.mark.parametrize(
+    ("name", "market", "least"),
+    [("long, then short", "planted turn", 50), ("fades a day", "planted reversal", 80)],
+)
+def test_planted_skill_is_found(name, market, least):
+    (case,) = (case for case in error_rates.CASES if case.name == name)
+    assert error_rates.rejections(case, market, 400, 60, fsra.Costs(), seed=1) > least
+
+
+def test_the_committed_calibration_meets_its_bounds_and_is_this_code_s():
+    rows = rows_of(ROOT / "docs/calibration.csv")
+    assert max(float(row[market]) for row in rows for market in NO_SIGNAL) <= 8
+    assert {(r["test"], r["family"], r["rule"]) for r in rows} == {
+        case[:3] for case in [*error_rates.CASES, *error_rates.WIDE]
+    }
+    (case,) = (case for case in error_rates.CASES if case.name == "long, then short")
+    (row,) = (row for row in rows if (row["rule"], row["days"]) == (case.name, "60"))
+    again = error_rates.rejections(case, "planted turn", 500, 60, fsra.Costs(), seed=0)
+    assert 50 < float(row["planted turn"]) == pytest.approx(again, abs=0.5)
+
+
+def remembering():
+    seen = []
+
+    def below_its_mean(view):
+        seen.append(view.price)
+        return 0.5 if view.price < np.mean(seen) else -0.5
+
+    return below_its_mean
+
+
+def test_a_function_that_keeps_state_is_seldom_called_skilled_on_noise():
+    runs = (fsra.backtest(market_of(prices_of(40, seed)), remembering()) for seed in range(150))
+    assert sum(evidence.timing_test(run, 99).p_value <= 0.05 for run in runs) <= 12
+
+
+def test_a_function_is_run_again_only_on_request():
+    calls = itertools.count()
+
+    def momentum(view):
+        next(calls)
+        return 0.5 if view.price > view.history(3)[0] else -0.5
+
+    run = fsra.backtest(market_of(prices_of(30)), momentum)
+    assert evidence.verdict(run).judgements[0].test.method == "stand-in"
+    assert next(calls) == 30
+    assert evidence.timing_test(run, 9, rerun=True).method == "rerun"
+
+
+@pytest.mark.parametrize(
+    ("function", "fault"),
+    [(remembering(), "decides otherwise"), (playing([0.5, -0.5] * 15), "does not react")],
+)
+def test_a_rerun_that_would_mislead_is_refused(function, fault):
+    run = fsra.backtest(market_of(prices_of(30)), function)
+    with pytest.warns(DataWarning, match=fault):
+        assert evidence.timing_test(run, rerun=True).approximate
+
+
+def test_selling_everything_in_a_fall_is_not_worded_as_winning():
+    market = market_of(prices_of(60, drift=-0.015))
+    found = evidence.verdict([fsra.backtest(market, s) for s in (lambda v: -1, "buy_and_hold")])
+    assert found.spa_p_value < 0.05
+    assert found.sentences[0].startswith("There is no evidence of skill")
+    assert "by holding less, which is not skill" in found.sentences[1]
+    assert "beats" not in repr(found)
+
+
+def test_buy_and_hold_is_no_challenger():
+    market = market_of(prices_of(60))
+    runs = [fsra.backtest(market, name) for name in ("sma", "macd", "buy_and_hold")]
+    with_it, without = evidence.verdict(runs), evidence.verdict(runs[:2])
+    assert "any of the 2 strategies" in with_it.sentences[0] == without.sentences[0]
+    for key in ("adjusted_p", "deflated_sharpe", "spa_p"):
+        assert with_it.table.records[0][key] == without.table.records[0][key]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "word"),
+    [
+        (lambda view: None, "never decided"),
+        (lambda view: 0, "exposure only"),
+        (lambda view: fsra.Decision(-1, target=True), "ruined"),
+    ],
+)
+def test_what_has_no_timing_is_reported_as_what_it_is(strategy, word):
+    found = evidence.verdict(fsra.backtest(market_of([100, 300, *prices_of(30)]), strategy))
+    assert (found.judgements[0].verdict, found.judgements[0].test) == (word, None)
+
+
+def test_days_needed_are_never_beyond_ten_years():
+    tracks = (track_of(prices_of(30, n), informed(prices_of(30, n), 0, n)) for n in range(60))
+    found = [evidence.judge(track, placebos=199)[0] for track in tracks]
+    assert max(own.days_needed or 0 for own in found) <= 3650
+    assert any(own.test.edge > 0 and own.days_needed is None for own in found)
+
+
+def test_repeats_are_one_strategy_and_sharpen_its_verdict():
+    def found(count):
+        sets = (repeats_of(prices_of(60, n), 0.15, "A", count, n) for n in range(40))
+        return [evidence.judge(tracks, placebos=99) for tracks in sets]
+
+    assert {(len(own), own[0].tried, own[0].repeats) for own in found(5)} == {(1, 1, 5)}
+    once, often = (sum(own[0].adjusted_p <= 0.05 for own in found(n)) for n in (1, 5))
+    assert often > 1.5 * once
+
+
+def test_tracks_that_only_share_a_name_are_not_repeats():
+    prices = prices_of(30)
+    found = evidence.verdict([track_of(prices, informed(prices, 0, n)) for n in range(2)])
+    assert [row["name"] for row in found.table.records] == ["A", "A, #2"]
+
+
+def test_runs_with_other_costs_or_protocols_meet_their_own_benchmarks():
+    market = market_of(prices_of(60))
+    runs = [fsra.backtest(market, "macd", costs=fsra.Costs(fee)) for fee in (0, 0.03)]
+    runs.append(fsra.backtest(market, "macd", protocol="released"))
+    forwards, backwards = evidence.verdict(runs), evidence.verdict(runs[::-1])
+    assert forwards.spa_p_value == backwards.spa_p_value
+    assert [row["name"] for row in forwards.table.records] == [
+        "MACD, fee=0, as described",
+        "MACD, fee=0.03, as described",
+        "MACD, as released",
+    ]
+    for run, row in zip(runs, forwards.table.records, strict=True):
+        held = fsra.backtest(market, "buy_and_hold", costs=run.costs).metrics["total_return"]
+        assert row["lead"] == pytest.approx(run.metrics["total_return"] - held)
+
+
+def test_a_timing_test_is_of_one_strategy():
+    with pytest.raises(InputError, match="several strategies"):
+        evidence.timing_test(fsra.Lab().run(["sma", "macd"]))
+
+
+def test_a_plot_shows_every_repeat_and_the_mean_that_the_table_gives():
+    lab = fsra.Lab()
+    runs = lab.run(["sma", "macd"], regimes="bull").runs
+    labels = [replace(runs[0].labels, repeat=n) for n in range(2)]
+    results = fsra.Results([replace(r, labels=own) for r, own in zip(runs, labels, strict=True)])
+    plot = report.equity_plot(results, lab.study, "SYN")
+    (mean,) = (values for name, values in plot.lines.items() if name.startswith("mean"))
+    assert mean[-1] == pytest.approx(np.mean([run.metrics["total_return"] for run in runs]))
+    assert report.ends_agree(plot, results)
+    assert report.positions_agree(report.position_plot(results, lab.study), results)
+
+
+def test_a_plan_has_the_power_that_the_test_then_shows():
+    design = evidence.Design(0.0012, 0.03, assets=3, repeats=3, noise=0.9, correlation=0)
+    rng, days = np.random.default_rng(0), design.days_needed
+    moves, common = rng.standard_normal((2, days, 400, 3))
+    told = design.edge / design.volatility
+    shared = design.swing**2 * (1 - design.noise) - told**2
+    noise = (design.swing**2 * design.noise / 3) ** 0.5 * rng.standard_normal(moves.shape)
+    positions = told * moves + shared**0.5 * common + noise
+    found = stand_in.scores([stand_in.Panel(np.arange(days), positions, 0.03 * moves)], 99, rng)
+    assert np.mean(stand_in.p_value(found.z, found.placebos) <= 0.05) == pytest.approx(
+        0.8, abs=0.06
+    )
+    assert replace(design, days=days).power == pytest.approx(0.8, abs=0.02)
+
+
+def test_a_plan_prices_the_study_as_its_estimate_does():
+    lab = fsra.Lab(models="gpt-4o", repeats=2)
+    given, *enough = evidence.plan_study(lab, "cryptotrade", 0.001).table.records
+    estimate = lab.estimate("cryptotrade")
+    assert given["calls"] == 2 * 4 * 24  # repeats, roles and days
+    assert given["cost"] == pytest.approx(estimate.cost, rel=0.03)
+    assert all(row["power"] >= 80 for row in enough)
+    with pytest.raises(InputError, match="Give a fraction"):
+        evidence.plan(5, 0.03)
