@@ -56,7 +56,7 @@ def line_id(run: Run, what: str) -> str:
 def _dates(axes: Any) -> None:
     from matplotlib import dates
 
-    locator = dates.AutoDateLocator(minticks=2, maxticks=5)
+    locator = dates.AutoDateLocator(minticks=2, maxticks=4)
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(dates.DateFormatter("%d %b"))
 
