@@ -74,10 +74,8 @@ def live_lab(url: str, concurrency: int, models: Any = "fake") -> fsra.Lab:
 
 def window() -> str:
     with server(LATENCY) as url:
-        labs = live_lab(url, 1), live_lab(url, 8)
-        one, eight = (
-            seconds(lambda lab=lab: lab.run("fs_reasoning", "BTC", "bull")) for lab in labs
-        )
+        one = seconds(partial(live_lab(url, 1).run, "fs_reasoning", "BTC", "bull"))
+        eight = seconds(partial(live_lab(url, 8).run, "fs_reasoning", "BTC", "bull"))
     return f"one at a time {one:.1f} s, 8 in flight {eight:.1f} s: {one / eight:.2f}x (target 3x)"
 
 
@@ -90,7 +88,7 @@ def grid() -> str:
     bound = LATENCY * max(chain, lab.client.calls / 32)
     return (
         f"{lab.client.calls} calls, longest chain {chain}, {took:.1f} s against a bound of "
-        f"{bound:.1f} s: {took / bound:.2f}x (target 1.3x)"
+        f"{bound:.1f} s: {took / bound:.2f}x (target 1.15x)"
     )
 
 
@@ -132,7 +130,8 @@ def matrix() -> str:
 
 
 def placebos() -> str:
-    market, parts = _market(1000), []
+    market = _market(1000)
+    parts = []
     for name, rerun in (("sma", False), ("sma", True), ("bollinger", True), ("macd", True)):
         run = fsra.backtest(market, name, market.days[-61])
         took = seconds(partial(fsra.evidence.timing_test, run, 10_000, rerun=rerun), 3)
@@ -141,7 +140,8 @@ def placebos() -> str:
 
 
 def readers() -> str:
-    folder, parts = Path(tempfile.mkdtemp()), []
+    folder = Path(tempfile.mkdtemp())
+    parts = []
     for count in (10_000, 100_000):
         days = [date(1750, 1, 1) + timedelta(days=n) for n in range(count)]
         prices, news = folder / "prices.csv", folder / "news.csv"
@@ -168,7 +168,9 @@ def _market(days: int) -> fsra.Market:
 
 
 def replay() -> str:
-    lines, market, cache = [], _market(1000), tempfile.mkdtemp()
+    market = _market(1000)
+    cache = tempfile.mkdtemp()
+    lines = []
 
     def run(days: int, url: str | None = None) -> fsra.Run:
         client = fsra.Client(url, cache=cache, progress=False)
