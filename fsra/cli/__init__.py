@@ -11,7 +11,7 @@ from importlib.metadata import version
 from fsra import progress
 from fsra.cli import backtest, cache, data, init, probe, reproduce, run
 from fsra.errors import FsraError
-from fsra.llm.client import calls_in_flight
+from fsra.llm.batch import calls_in_flight
 
 INTERRUPTED = 130
 

@@ -1,36 +1,20 @@
-"""Answer requests from the cache, and buy the rest under one concurrency limit."""
+"""What a session's model calls share: the cache, the cap and each model's endpoint."""
 
 from __future__ import annotations
 
-import heapq
-import queue
-import threading
-import time
-from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
-from fsra import progress
-from fsra.errors import InputError, warn
-from fsra.files import digest
-from fsra.llm.claims import Claims, claims_in
-from fsra.llm.estimate import Planned, plan
-from fsra.llm.names import same_model
+from fsra.errors import InputError
+from fsra.llm.batch import Batch, Callback
 from fsra.llm.profile import Model, check_url
-from fsra.llm.records import Record
-from fsra.llm.request import CHARS_PER_TOKEN, PROMPT_FILTERED, Reply, Request
 from fsra.llm.spend import Budget
 from fsra.llm.store import Store
 
 if TYPE_CHECKING:
     from fsra.llm.endpoint import Endpoint
 
-Callback = Callable[[Reply | None], None]
-_THREAD_NAME = "fsra-call"
-_LOOK_AGAIN = 0.05  # seconds between looks at a request that another process is buying
+__all__ = ["Batch", "Callback", "Client"]
 
 
 class Client:
@@ -94,189 +78,3 @@ class Client:
         endpoint.preflight()
         self._endpoints.append((model, endpoint))
         return endpoint
-
-
-def calls_in_flight() -> list[threading.Thread]:
-    """The threads of calls that an interrupted run has left to finish."""
-    return [thread for thread in threading.enumerate() if thread.name.startswith(_THREAD_NAME)]
-
-
-class _Answered(NamedTuple):
-    key: str
-    reply: Reply
-    bought: bool  # or another process did
-
-
-def _reply(record: Record) -> Reply:
-    return Reply(record["text"], record["finish_reason"], record["usage"], record["provenance"])
-
-
-class Batch:
-    """Requests whose replies may lead to more requests.
-
-    Callbacks all run in the thread that calls `drain`. Only the calls themselves run in others,
-    so no result depends on their timing, and an interrupt stops new calls at once.
-    """
-
-    def __init__(self, client: Client, *, expected: int = 0, dry_run: bool = False) -> None:
-        self.client, self.dry_run = client, dry_run
-        self.planned: list[Planned] = []
-        self.bought: set[str] = set()
-        self._to_buy = expected
-        self._known: dict[str, Reply] = {}
-        self._ready: deque[tuple[Callback, Reply | None]] = deque()
-        self._waiting: dict[str, list[Callback]] = {}
-        self._queue: list[tuple[float, int, Request]] = []
-        self._claimed_by_others: list[tuple[float, int, Request]] = []
-        self._origins: set[tuple[str, str]] = set()
-        self._counting = threading.Lock()
-        self._asked = 0
-        self._stop = threading.Event()
-        self._bar: Any = None
-
-    def ask(self, request: Request, then: Callback, priority: float = 0) -> None:
-        """`then` gets the reply, or None if a replay lacks it. Lower priorities are sent first."""
-        key = request.key
-        self._asked += 1
-        reply = self._known.get(key)
-        if reply is None and key not in self._waiting:
-            if record := self.client.store.get(key):
-                reply = self._known[key] = _reply(record)
-                self._check_origin(request.model, reply)
-            elif self.dry_run:
-                self._ready.append((then, self._measure(request)))
-                return
-            elif self.client.live:
-                self._waiting[key] = [then]
-                heapq.heappush(self._queue, (priority, self._asked, request))
-                return
-            else:
-                self._ready.append((then, None))
-                return
-        if not self.dry_run:
-            self.client.hits += 1
-        self._to_buy -= 1
-        if reply is None:
-            self._waiting[key].append(then)
-        else:
-            self._ready.append((then, reply))
-
-    def _check_origin(self, model: Model, reply: Reply) -> None:
-        """`served_as` is no part of a key, so a change to it alone finds the old replies."""
-        wanted = model.served_as or model.name
-        origin = reply.provenance.get("asked_as") or reply.provenance.get("served_as") or wanted
-        if (wanted, origin) in self._origins:
-            return
-        self._origins.add((wanted, origin))
-        if not same_model(wanted, origin):
-            warn(
-                f"Cached replies of {model.name} came from {origin!r}, and its profile now asks "
-                f"for {wanted!r}. If that is another model, give it a name or revision of its own."
-            )
-
-    def _measure(self, request: Request) -> Reply:
-        """Filler as long as a reply, to size the prompts that would hold it. It is never kept."""
-        planned = plan(request)
-        self.planned.append(planned)
-        filler = digest(request.key).ljust(planned.output_tokens * CHARS_PER_TOKEN, "x")
-        self._known[request.key] = Reply(filler, "stop")
-        return self._known[request.key]
-
-    def drain(self) -> None:
-        """Return once every callback has run."""
-        self._deliver()
-        if not self._queue:
-            return
-        pool = ThreadPoolExecutor(self.client.concurrency, thread_name_prefix=_THREAD_NAME)
-        wait = True
-        try:
-            self._buy_all(pool)
-        except KeyboardInterrupt:
-            wait = self.client.waits_when_interrupted
-            raise
-        finally:
-            # Calls in flight are paid for. They are cached, in the background if need be.
-            self._stop.set()
-            pool.shutdown(wait=wait, cancel_futures=True)
-            if self._bar is not None:
-                self._bar.close()
-
-    def _deliver(self) -> None:
-        while self._ready:
-            then, reply = self._ready.popleft()
-            then(reply)
-
-    def _buy_all(self, pool: ThreadPoolExecutor) -> None:
-        finished: queue.SimpleQueue[Future[_Answered]] = queue.SimpleQueue()
-        in_flight = 0
-        looked_at = time.monotonic()
-        while self._queue or in_flight or self._claimed_by_others:
-            if time.monotonic() - looked_at >= _LOOK_AGAIN:
-                looked_at = time.monotonic()
-                while self._claimed_by_others:
-                    heapq.heappush(self._queue, self._claimed_by_others.pop())
-            while self._queue and in_flight < self.client.concurrency:
-                if future := self._start_next(pool):
-                    future.add_done_callback(finished.put)
-                    in_flight += 1
-            self._show()
-            try:
-                future = finished.get(timeout=_LOOK_AGAIN if self._claimed_by_others else 1)
-            except queue.Empty:
-                continue
-            in_flight -= 1
-            self._receive(future.result())
-        self._show()
-
-    @cached_property
-    def _claims(self) -> Claims:
-        return claims_in(self.client.store.folder)
-
-    def _start_next(self, pool: ThreadPoolExecutor) -> Future[_Answered] | None:
-        """Start the most urgent call, or set it aside if another process is making it."""
-        entry = heapq.heappop(self._queue)
-        request = entry[-1]
-        endpoint = self.client.endpoint(request.model)
-        claims = self._claims
-        if not claims.take(request.key):
-            self._claimed_by_others.append(entry)
-            return None
-        try:
-            future = pool.submit(self._buy, endpoint, request)
-        except BaseException:  # an interrupt must not leave a claim that nobody will release
-            claims.release(request.key)
-            raise
-        future.add_done_callback(lambda _: claims.release(request.key))
-        return future
-
-    def _receive(self, answered: _Answered) -> None:
-        key, reply, bought = answered
-        if bought:
-            self.bought.add(key)
-        else:
-            self._to_buy -= 1
-            self.client.hits += 1
-        self._known[key] = reply
-        self._ready.extend((then, reply) for then in self._waiting.pop(key))
-        self._deliver()
-
-    def _buy(self, endpoint: Endpoint, request: Request) -> _Answered:
-        store, key = self.client.store, request.key
-        if record := store.working(key):  # another process bought it while it was queued
-            return _Answered(key, _reply(record), bought=False)
-        reply = endpoint.complete(request, self._stop)
-        with self._counting:
-            self.client.calls += 1
-        if reply.finish_reason != PROMPT_FILTERED:  # that is an error from the service, not a reply
-            record = {"kind": "reply", "key": key, "model": request.model.name, **vars(reply)}
-            reply = _reply(store.add_paid(record))
-        return _Answered(key, reply, bought=True)
-
-    def _show(self) -> None:
-        if not self.client.progress:
-            return
-        if self._bar is None:
-            self._bar = progress.bar("Model", self._to_buy, "calls")
-        self._bar.total = max(self._to_buy, len(self.bought))
-        self._bar.set_postfix_str(f"{self.client.hits} cache hits, {self.client.budget}", False)
-        self._bar.update(len(self.bought) - self._bar.n)

@@ -1,197 +1,41 @@
-"""A model profile: who answers, where, at what price and within which budgets."""
+"""Load a model's profile from a name or a file, and apply changes to it."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-from fsra.errors import InputError, unknown, warn
-from fsra.files import check_keys, is_settings_file, keys_of, read_settings
+from fsra.errors import InputError, warn
+from fsra.files import check_keys, is_settings_file, read_settings
 from fsra.llm import names
-from fsra.llm.credentials import check_variable_name
-from fsra.llm.defaults import DefaultNumber, DefaultText, is_default
-from fsra.llm.providers import OPENAI_KEY, PROVIDERS
+from fsra.llm.model import (
+    CONVENTIONS,
+    DEFAULT_KEY,
+    FORMS,
+    KEYS,
+    NEWEST_CONVENTIONS,
+    SERVICE_TIERS,
+    Model,
+    check_url,
+)
+from fsra.llm.providers import PROVIDERS
+
+__all__ = [
+    "CONVENTIONS",
+    "FORMS",
+    "NEWEST_CONVENTIONS",
+    "REFERENCE_MODEL",
+    "SERVICE_TIERS",
+    "Model",
+    "check_url",
+    "labelled_apart",
+    "load_model",
+]
 
 REFERENCE_MODEL = "smollm2-360m"
-FORMS = ("text", "json", "outlook")
-# How replies are read, and how numbers and names are written in prompts. See docs/models.md.
-CONVENTIONS = (1, 2)
-NEWEST_CONVENTIONS = CONVENTIONS[-1]
-SERVICE_TIERS = ("flex",)
-FLEX_TIMEOUT = 900
-CACHE_WRITE_MARKUP = 1.25  # times the input price, where a profile gives no price for a write
-_DEFAULT_KEY = DefaultText(OPENAI_KEY)
-_DEFAULT_TIMEOUT = DefaultNumber(600)
-_DEFAULT_SAMPLING = {"temperature": DefaultNumber(0), "seed": DefaultNumber(6216)}
-
-
-@dataclass(frozen=True)
-class Model:
-    """A model's profile. Only `name` is needed; `load_model` reads one from a name or a file.
-
-    Args:
-        name: With `revision` and `quantisation`, its identity in the cache.
-        served_as: Its name on the server, where that differs.
-        provider: A service such as "gemini" or "ollama", which gives the address and the key.
-        base_url: An OpenAI-compatible endpoint, in place of the provider's.
-        api_key_env: The name of the variable that holds the key. "" sends none.
-        timeout: Seconds for one whole call.
-        service_tier: "flex" is slower, and half the price at OpenAI and Azure.
-        requests_per_minute: With `tokens_per_minute`, the limits that calls are paced to.
-        cutoff: The end of its training data: a day, a month or a year, as in "2024-06".
-        retires_on: The last day that it is served.
-        input_price: USD per million tokens, as are `output_price`, `cached_input_price` and
-            `cache_write_price`, on the day `priced_on`. None is unknown, and is not free.
-        context: The tokens that it can hold, to fit the news to.
-        form: How the trader answers: "text", "json" or "outlook".
-        report_tokens: The limit on an adviser's reply. `decision_tokens` is the trader's.
-        report_words: The length that an adviser is asked for. `decision_words` is the trader's.
-        news_chars: Characters for a day's news. `article_chars` is for one article, and
-            `history_chars` for the earlier reports in a reflection.
-        sampling: Parameters that are sent as they are, such as the temperature.
-        roles: Other models for named roles.
-        embedder: A model at an embeddings endpoint. The default runs in this process.
-        conventions: How prompts are written and replies are read. The default is the newest,
-            unless a run was recorded under older ones.
-        label: Its name in tables, which is no part of any key. `note` is a line under them.
-        profile: How the user named it, for the commands that the kit shows.
-    """
-
-    name: str
-    revision: str = ""
-    quantisation: str = ""
-    served_as: str = ""
-    base_url: str | None = None
-    api_key_env: str = _DEFAULT_KEY
-    timeout: float = _DEFAULT_TIMEOUT
-    cutoff: str | None = None
-    retires_on: date | None = None
-    input_price: float | None = None
-    output_price: float | None = None
-    cached_input_price: float | None = None
-    priced_on: date | None = None
-    context: int | None = None
-    form: str = "text"
-    report_tokens: int = 1024
-    decision_tokens: int = 1024
-    news_chars: int = 25_000
-    article_chars: int = 5_000
-    history_chars: int = 12_000
-    sampling: Mapping[str, Any] = field(default_factory=_DEFAULT_SAMPLING.copy)
-    roles: Mapping[str, Model] = field(default_factory=dict)
-    note: str = ""
-    embedder: str = ""
-    profile: str = field(default="", compare=False)
-    conventions: int | None = None
-    report_words: int | None = None
-    decision_words: int | None = None
-    label: str = field(default="", compare=False)
-    provider: str = ""
-    service_tier: str = ""
-    requests_per_minute: int | None = None
-    tokens_per_minute: int | None = None
-    cache_write_price: float | None = None
-
-    def __post_init__(self) -> None:
-        if not self.name.strip():
-            raise InputError("A model's name is empty. Give the name that its server knows.")
-        if not self.label or is_default(self.label):  # it follows the name when that is changed
-            object.__setattr__(self, "label", DefaultText(self.team))
-        check_variable_name(self.api_key_env)
-        if self.provider not in ("", *PROVIDERS):
-            raise unknown("provider", self.provider, PROVIDERS)
-        if self.service_tier not in ("", *SERVICE_TIERS):
-            raise unknown("service tier", self.service_tier, SERVICE_TIERS)
-        if self.form not in FORMS:
-            raise unknown("decision form", self.form, FORMS)
-        if self.conventions not in (None, *CONVENTIONS):
-            raise unknown("conventions", self.conventions, map(str, CONVENTIONS))
-        for key, kind in _KEYS.items():
-            if (value := getattr(self, key)) is None:
-                continue
-            if kind in (int, int | None) and value < 1:
-                raise InputError(f"{self.name}: {key} is {value}. Give 1 or more.")
-            if kind in (float, float | None) and not 0 <= value < math.inf:
-                raise InputError(f"{self.name}: {key} is {value}. Give zero or more.")
-        if self.base_url is not None:
-            check_url(self.base_url)
-        if self.cutoff is not None and self.trained_until is None:
-            raise InputError(
-                f'{self.name}: cutoff is {self.cutoff!r}. Write it as "2024-06" or "2024-06-30".'
-            )
-
-    @cached_property
-    def trained_until(self) -> date | None:
-        """The last day that the cut-off may mean. It is a day, a month or a year."""
-        for ending in ("", "-12-31", "-31", "-30", "-29", "-28"):
-            with suppress(ValueError):
-                return date.fromisoformat(f"{self.cutoff}{ending}")
-        return None
-
-    @cached_property
-    def identity(self) -> dict[str, str]:
-        return {"name": self.name, "revision": self.revision, "quantisation": self.quantisation}
-
-    @property
-    def address(self) -> str | None:
-        """The endpoint that this profile names, itself or through its provider."""
-        return self.base_url or (PROVIDERS[self.provider].url if self.provider else None)
-
-    @property
-    def patience(self) -> float:
-        """The seconds that a call may take. The flex tier needs more than the default."""
-        if self.service_tier == "flex" and is_default(self.timeout):
-            return FLEX_TIMEOUT
-        return self.timeout
-
-    @property
-    def team(self) -> str:
-        """Its name, with that of any other model that plays a role."""
-        return " + ".join(dict.fromkeys([self.name, *(m.name for m in self.roles.values())]))
-
-    @property
-    def follows(self) -> int:
-        """The conventions that its prompts are written and its replies are read under."""
-        return self.conventions or NEWEST_CONVENTIONS
-
-    @cached_property
-    def _members(self) -> dict[str, Model]:
-        return {r: replace(m, conventions=self.conventions) for r, m in self.roles.items()}
-
-    def for_role(self, role: str) -> Model:
-        """The model that plays a role. A whole team follows this profile's conventions."""
-        return self._members.get(role, self)
-
-    def cost(
-        self, input_tokens: int, output_tokens: int, cached_tokens: int = 0, written_tokens: int = 0
-    ) -> float | None:
-        """The cost of a call in USD, or None if a price is unknown.
-
-        Args:
-            input_tokens: All of the prompt.
-            output_tokens: All of the reply, with its thinking.
-            cached_tokens: The part of the prompt that the service read from its cache.
-            written_tokens: The part that it wrote to its cache.
-        """
-        if self.input_price is None or self.output_price is None:
-            return None
-        read = self.input_price if self.cached_input_price is None else self.cached_input_price
-        write = max(
-            self.input_price, self.cache_write_price or CACHE_WRITE_MARKUP * self.input_price
-        )
-        plain = (input_tokens - cached_tokens - written_tokens) * self.input_price
-        prompt = plain + cached_tokens * read + written_tokens * write
-        return (prompt + output_tokens * self.output_price) / 1e6
-
-
-_KEYS = keys_of(Model, "profile") | {"roles": dict}
 _SAMPLED = {"temperature": float, "reasoning_effort": str}
 # A change to one of these reaches the models of all roles.
 _SHARED = {
@@ -209,22 +53,6 @@ _OF_SERVICE = {
 }
 
 
-def check_url(url: str) -> None:
-    """Refuse an address that cannot work, or that would carry a secret into notebooks and logs."""
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise InputError("The base URL is not an address. Write it like http://localhost:8080/v1.")
-    if parts.username or parts.password or parts.query:
-        raise InputError(
-            "The base URL holds a login or a query. Leave those out, and put the key in the "
-            "environment variable that --api-key-env names."
-        )
-
-
 def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> Model:
     """A model's profile, with any changes.
 
@@ -238,7 +66,7 @@ def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> M
         The profile. Nothing is sent to the model.
     """
     given = {key: value for key, value in changes.items() if value is not None}
-    check_keys(given, {**_KEYS, **_SAMPLED, "max_tokens": int}, "Model settings")
+    check_keys(given, {**KEYS, **_SAMPLED, "max_tokens": int}, "Model settings")
     if not isinstance(model, Model):
         model = _named(str(model))
     members = changes.get("roles", model.roles)
@@ -274,7 +102,7 @@ def _spelt_out(model: Model, changes: Mapping[str, Any]) -> dict[str, Any]:
         fields = {"cached_input_price": None, "cache_write_price": None, **fields}
     provider = PROVIDERS.get(fields.get("provider", ""))
     if provider and provider.url and provider.name != model.provider:
-        fields = {"base_url": None, "api_key_env": _DEFAULT_KEY, **fields}
+        fields = {"base_url": None, "api_key_env": DEFAULT_KEY, **fields}
     return fields
 
 
@@ -302,7 +130,7 @@ def _read(path: Path, profile: str, team: bool = True) -> Model:
             settings[key] = settings[key].date()
     if isinstance(settings.get("cutoff"), date):
         settings["cutoff"] = settings["cutoff"].isoformat()[:10]
-    check_keys(settings, _KEYS, str(path), "name")
+    check_keys(settings, KEYS, str(path), "name")
     roles = settings.pop("roles", {})
     check_keys(roles, dict.fromkeys(roles, str), f"{path}, roles")
     members = {

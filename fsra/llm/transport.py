@@ -4,7 +4,7 @@ import json
 import queue
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import openai
@@ -13,6 +13,7 @@ from fsra.llm.credentials import Credential
 from fsra.llm.faults import Fault, from_body
 
 _LONGEST_CONNECT = 10
+_LONGEST_IDLE = 10
 
 
 class _Answer(NamedTuple):
@@ -21,9 +22,37 @@ class _Answer(NamedTuple):
     headers: Mapping[str, str]
 
 
+class _Couriers:
+    """Threads that are reused, since starting one costs a third of a call's own work.
+
+    Unlike an executor's, one that a server holds up does not keep the process from ending.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def start(self, job: Callable[[], None]) -> None:
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, daemon=True).start()
+        self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                job = self._jobs.get(timeout=_LONGEST_IDLE)
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):  # or a job is on its way
+                    return
+            else:
+                job()
+                self._idle.release()
+
+
 class Transport:
     def __init__(self, url: str, credential: Credential) -> None:
         self._credential = credential
+        self._couriers = _Couriers()
         # The client's own retries would multiply ours unseen.
         self._client = openai.OpenAI(base_url=url, api_key=credential.key or "none", max_retries=0)
 
@@ -50,7 +79,7 @@ class Transport:
             except Exception as error:  # reading a body raises the HTTP library's own errors
                 outcomes.put(error)
 
-        threading.Thread(target=work, daemon=True).start()
+        self._couriers.start(work)
         try:
             outcome = outcomes.get(timeout=seconds)
         except queue.Empty:
