@@ -9,7 +9,8 @@ from fsra.agents.portfolio import PortfolioAgent
 from fsra.agents.runner import Trader
 from fsra.baselines.allocations import Allocator
 from fsra.baselines.rules import Rule
-from fsra.data.market import read_market
+from fsra.data.basket import read_basket
+from fsra.data.market import list_tickers, read_market
 from fsra.errors import FsraError
 from fsra.evidence.exhibits.probe import probe
 from fsra.lab import Lab
@@ -18,10 +19,10 @@ from fsra.lab.sleeves import Sleeves
 from fsra.lab.strategies import FORECASTERS, RULES
 from fsra.llm.client import Client
 from fsra.llm.profile import Model, load_model
-from fsra.market import Article, Decision, Market, View
+from fsra.market import Article, Bar, Decision, Market, View
 from fsra.market.basket import Basket, BasketView
 from fsra.protocol import Costs
-from fsra.run import Missing, Run
+from fsra.run import Missing, Run, Track
 from fsra.run.results import Results
 from fsra.simulator import simulate_many
 from fsra.study import Study
@@ -33,6 +34,7 @@ __all__ = [
     "Agent",
     "Allocator",
     "Article",
+    "Bar",
     "Basket",
     "BasketView",
     "Client",
@@ -51,15 +53,18 @@ __all__ = [
     "Run",
     "Sleeves",
     "Study",
+    "Track",
     "Trader",
     "View",
     "backtest",
     "evidence",
+    "list_tickers",
     "load_agent",
     "load_model",
     "load_study",
     "parse_action",
     "probe",
+    "read_basket",
     "read_market",
     "report",
     "simulate_many",

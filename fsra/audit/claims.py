@@ -60,6 +60,14 @@ _NOTE = (
     "positions, so their luck is taken to be that of the median rule's timing in the same window. "
     "Each claim is tested by itself, at the 5% level."
 )
+_EVIDENCE = {  # the notebook that shows the runs behind the claims of each place
+    ("fsra", "Finding 1"): "03",
+    ("fsra", "Finding 2"): "03",
+    ("fsra", "Insight 1"): "05",
+    **{("fsra", place): "15" for place in ("Introduction", "Finding 3", "Insight 2", "Insight 3")},
+    ("cryptotrade", "Section 3.2"): "07",
+    ("cryptotrade", "Section 3.3"): "08",
+}
 
 
 class Ruling(NamedTuple):
@@ -152,6 +160,7 @@ def _record(paper: str, place: str, text: str, theirs: Ruling, ours: Ruling) -> 
         "claim": text,
         "their_tables": str(theirs),
         "our_runs": str(ours),
+        "see": f"notebook {_EVIDENCE[paper, place]}",
         "their_verdict": theirs.verdict,
         "our_verdict": ours.verdict,
     }
@@ -180,7 +189,7 @@ def claims_table(results: dict[Study, Results], probe: Probe | None = None) -> T
     every = [run for own in results.values() for run in own.runs]
     models = _traders(every)
     if probe is None:
-        probe = probing.probe(list(models.values())) if models else Probe([])
+        probe = probing.probe(list(models.values()), also_in=["outlook"]) if models else Probe([])
     passes = {(own.model, own.form): own.can_trade for own in probe.preferences}
     failed = [name for name, model in models.items() if passes.get((name, model.form)) is False]
     unprobed = [name for name, model in models.items() if (name, model.form) not in passes]

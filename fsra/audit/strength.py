@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
-from fsra.evidence.preference import Preference
+from fsra.evidence.preference import Preference, Weight
+from fsra.llm.profile import FORMS
 
 STRONGER = ("gpt-4o", "o1-mini")  # as FS-ReasoningAgent's introduction ranks its four models
 WEAKER = ("gpt-3.5-turbo", "gpt-4", "gpt-4-turbo")
@@ -39,9 +40,14 @@ def by_strength(models: Iterable[str]) -> tuple[list[str], list[str]]:
 def favour_facts(preferences: Sequence[Preference]) -> tuple[int, str] | None:
     """1 if stronger models give facts more weight, -1 if less, 0 if within chance; and the weights.
 
-    None without two models that can trade and can be ranked.
+    The form matters as much as the model, so only the form that most models pass in counts. None
+    without two models that can trade in it and can be ranked.
     """
-    weights = {own.model: own.revealed for own in preferences if own.can_trade and own.revealed}
+    by_form: dict[str, dict[str, Weight]] = {form: {} for form in FORMS}
+    for own in preferences:
+        if own.can_trade and own.revealed:
+            by_form[own.form][own.model] = own.revealed
+    form, weights = max(by_form.items(), key=lambda item: len(item[1]))
     sides = by_strength(weights)
     if not all(sides):
         return None
@@ -52,4 +58,4 @@ def favour_facts(preferences: Sequence[Preference]) -> tuple[int, str] | None:
             squares += ((weight.high - weight.low) / 2 / len(side)) ** 2
     shown = ", ".join(f"{weights[m].value:z.2f} for {m}" for side in sides for m in side)
     direction = 0 if abs(gap) <= math.sqrt(squares) else int(math.copysign(1, gap))
-    return direction, f"the probe's weight of facts is {shown}"
+    return direction, f"in the {form} form, the probe's weight of facts is {shown}"

@@ -92,9 +92,19 @@ def _body(notebook: _Notebook, out: Path, published: Sequence[str]) -> str:
         [opening, f"<nav>Contents: {contents}</nav>" if len(sections) >= _LONG else "", *rest]
     )
 
+    stems = {stem[:2]: stem for stem in published}
+
+    def linked(cell: re.Match[str]) -> str:
+        return (
+            f'><a href="{stems[cell[1]]}.html">notebook {cell[1]}</a></td>'
+            if cell[1] in stems
+            else cell[0]
+        )
+
     def unless_unpublished(link: re.Match[str]) -> str:
         return link[0] if link[1] in published else link[2]
 
+    body = re.sub(r">notebook (\d\d)</td>", linked, body)  # as in the table of claims
     return re.sub(r'<a href="(\d\d_\w+)\.html[^"]*">(.*?)</a>', unless_unpublished, body)
 
 

@@ -4,6 +4,7 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+from fsra.cli.baskets import basket_of, wants_basket
 from fsra.cli.options import add_command, given, note
 from fsra.cli.output import print_backtest
 from fsra.cli.run import run
@@ -18,9 +19,11 @@ __all__ = ["backtest", "register", "run"]
 
 
 def register(commands: Any) -> None:
-    parser = add_command(commands, "backtest", backtest, "run a strategy on a file of daily prices")
+    parser = add_command(commands, "backtest", backtest, "run a strategy on files of prices")
     add = parser.add_argument
-    add("prices", metavar="PRICES", help="CSV, Excel, Parquet or JSON, with an open or a close")
+    add("prices", metavar="PRICES", help="CSV, Excel, Parquet or JSON, daily or intraday")
+    add("more_prices", nargs="*", metavar="PRICES", help="more assets, which share the cash")
+    add("--basket", action="store_true", help="trade all of a file's tickers, with shared cash")
     add("--strategy", required=True, metavar="NAME", help=NAMES)
     add("--start", metavar="DAY", help="the first decision (default: the first day)")
     add("--end", metavar="DAY", help="the day whose open values the portfolio (default: the last)")
@@ -49,7 +52,7 @@ def backtest(args: Namespace) -> None:
         raise InputError("backtest takes one --model. Use `fsra run` to compare several.")
     args.verdict |= args.rerun or args.trials is not None  # they serve nothing else here
     lab = lab_of(args, train=True)
-    market = market_of(args)
+    market = basket_of(args) if wants_basket(args) else market_of(args)
     costs = replace(lab.protocol.costs, **given({"fee": args.fee, "gas": args.gas}))
     setting = Setting.in_market(market, args.start, args.end, lab.protocol, costs)
     setting = replace(setting, control=args.control)
@@ -58,7 +61,7 @@ def backtest(args: Namespace) -> None:
         f"Costs: a fee of {100 * costs.fee:g}%, a gas charge of {costs.gas:g}, "
         f"{'with' if costs.overdraft else 'no'} overdraft."
     )
-    if args.news:
+    if args.news and not wants_basket(args):
         warn_of_news(market, setting.window)
     results = results_of(lab, [(with_parameters(args, lab.protocol), setting)], args)
     if results is None:

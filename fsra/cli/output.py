@@ -10,6 +10,7 @@ from typing import Any
 from fsra.evidence import Comparison, Verdict
 from fsra.report import Table
 from fsra.run import Run
+from fsra.run.portfolio import PortfolioRun
 
 
 def _finite(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -27,6 +28,7 @@ def _as_json(run: Run) -> dict[str, Any]:
         "parameters": dict(run.parameters),
         "cutoff": run.cutoff,
         "note": run.note,
+        **({"weights": run.weights.to_dict("list")} if isinstance(run, PortfolioRun) else {}),
     }
 
 

@@ -2,16 +2,17 @@
 
 from argparse import Namespace
 
+from fsra.baselines.allocations import ALLOCATIONS, Allocator
 from fsra.baselines.rules import DEFAULTS, Rule, variant_of
 from fsra.batch.notebooks import typed
 from fsra.errors import InputError
-from fsra.lab.strategies import STRATEGIES, StrategyLike, from_file
+from fsra.lab.strategies import CATALOGUE, StrategyLike, from_file
 from fsra.protocol import Protocol
 from fsra.run import Spec
 
 NAMES = (
-    f"{', '.join(STRATEGIES)}; a variant such as fs_reasoning:no_reflection or sma:crossings; "
-    "or your own, as in strategy.py:momentum"
+    f"{', '.join(CATALOGUE)}; a variant such as fs_reasoning:no_reflection or sma:crossings; "
+    "or your own, as in strategy.py:momentum or agent.toml"
 )
 
 
@@ -24,10 +25,12 @@ def with_parameters(args: Namespace, protocol: Protocol) -> StrategyLike:
     name = Spec.parse(spec).name
     if not args.parameter:
         return spec
-    if name not in DEFAULTS:
-        raise InputError(
-            f"{args.strategy} takes no -p. Only these do: {', '.join(list(DEFAULTS)[1:])}."
-        )
+    tunable = DEFAULTS | {own: baseline.defaults for own, baseline in ALLOCATIONS.items()}
+    if not tunable.get(name):
+        choices = ", ".join(own for own, defaults in tunable.items() if defaults)
+        raise InputError(f"{args.strategy} takes no -p. Only these do: {choices}.")
+    given = {key: typed(key, value, tunable[name]) for key, value in args.parameter}
+    if name in ALLOCATIONS:
+        return Allocator(name, given)
     values = {"inverted": protocol.inverted_macd} if name == "macd" else {}
-    values |= {key: typed(key, value, DEFAULTS[name]) for key, value in args.parameter}
-    return Rule(name, values, **variant_of(args.strategy))
+    return Rule(name, values | given, **variant_of(args.strategy))

@@ -1,6 +1,7 @@
 """Skill or luck, and whether A is better than B, for any run or track. See docs/statistics.md."""
 
 from fsra.evidence.contrast import Contrast
+from fsra.evidence.exhibits import answers
 from fsra.evidence.exhibits.ablations import differences_table, possible_controls
 from fsra.evidence.exhibits.calibration import calibration_table
 from fsra.evidence.exhibits.comparison import Comparison, compare
@@ -8,6 +9,7 @@ from fsra.evidence.exhibits.constants import printed_plot, printed_table
 from fsra.evidence.exhibits.frictions import frictions_table
 from fsra.evidence.exhibits.judging import verdict, verdicts
 from fsra.evidence.exhibits.planning import Plan, plan, plan_study
+from fsra.evidence.exhibits.portfolios import portfolio_table
 from fsra.evidence.exhibits.recall import recall_table
 from fsra.evidence.exhibits.summary import summary
 from fsra.evidence.exhibits.verdict import Verdict
@@ -15,6 +17,7 @@ from fsra.evidence.exhibits.walk import WalkForward
 from fsra.evidence.judgement import Judgement, judge
 from fsra.evidence.look_ahead import check_look_ahead
 from fsra.evidence.placebos import constant_actions, constant_exposure, split_return, timing_test
+from fsra.evidence.portfolio import split_portfolio
 from fsra.evidence.power import Design
 from fsra.evidence.refills import break_even_fee, rerun_with
 from fsra.evidence.uncertainty import (
@@ -36,6 +39,7 @@ __all__ = [
     "Track",
     "Verdict",
     "WalkForward",
+    "answers",
     "break_even_fee",
     "calibration_table",
     "check_look_ahead",
@@ -52,12 +56,14 @@ __all__ = [
     "judge",
     "plan",
     "plan_study",
+    "portfolio_table",
     "possible_controls",
     "printed_plot",
     "printed_table",
     "recall_table",
     "rerun_with",
     "spa",
+    "split_portfolio",
     "split_return",
     "summary",
     "timing_test",

@@ -15,6 +15,7 @@ from fsra.evidence.placebos import Split, mean_split
 from fsra.evidence.repeats import Lead, lead_test
 from fsra.evidence.stand_in import scores, two_sided
 from fsra.evidence.uncertainty import LEVEL, Interval, holm
+from fsra.evidence.wide import forward_p
 from fsra.run import Labels
 
 SAME = "the same positions"
@@ -105,7 +106,8 @@ def _timing(
     growth = 1 + fmean(side.totals.mean() for pair in pairs for side in pair) / 100
     points = 100 * growth * float(found.error) / len(pairs)
     high, low = gain - points * np.quantile(found.placebos, [LEVEL / 2, 1 - LEVEL / 2])
-    return Interval(gain, float(low), float(high)), float(two_sided(found.z, found.placebos))
+    p = np.maximum(two_sided(found.z, found.placebos), forward_p(panels, two_sided=True))
+    return Interval(gain, float(low), float(high)), float(p)
 
 
 def _over_repeats(pairs: Sequence[Pairing], placebos: int, seed: int) -> Lead | None:

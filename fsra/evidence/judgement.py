@@ -12,6 +12,7 @@ import numpy as np
 from fsra.evidence import uncertainty
 from fsra.evidence.entrants import Entrant, Judged, Repeats, entrants, with_runs
 from fsra.evidence.placebos import Split, TimingTest, check_count, mean_split, pooled_timing
+from fsra.evidence.portfolio import Selection, either, selection_of
 from fsra.evidence.uncertainty import LEVEL
 from fsra.run import Labels, Track, metrics
 from fsra.simulator.paths import benchmark_of
@@ -26,6 +27,7 @@ NO_POSITIONS = "positions unknown"
 EXPOSURE_ONLY = "exposure only"
 TOO_SHORT = "too short to tell"
 SKILL = "timing beats chance"
+SELECTS = "selection beats chance"
 NO_SKILL = "no evidence of skill"
 
 
@@ -51,6 +53,8 @@ class Judgement:
             does not cover its fees, or would take more than ten years.
         ruined: The number of its runs that lost everything.
         undecided: The share of its decisions that could not be read.
+        selection: For a portfolio, its four parts and the test of its choice of assets.
+            `adjusted_p` is then for skill of either kind.
     """
 
     labels: Labels
@@ -69,6 +73,7 @@ class Judgement:
     days_needed: int | None
     ruined: int
     undecided: float
+    selection: Selection | None = None
 
 
 def days_covered(windows: Sequence[Repeats]) -> int:
@@ -89,8 +94,13 @@ def _undecided(tracks: Sequence[Track]) -> float:
     return sum(track.undecided for track in tracks) / sum(len(track.days) - 1 for track in tracks)
 
 
+def _picks(track: Track) -> bool:
+    """Whether it holds some of its assets more than others."""
+    return bool(np.ptp(track.held, axis=1).mean() >= STEADY / track.held.shape[1])
+
+
 def untestable(entrant: Entrant) -> str:
-    """The verdict of a strategy that has no timing to test, and otherwise nothing."""
+    """The verdict of a strategy that has no timing or selection to test, and otherwise nothing."""
     tracks = entrant.tracks
     if _undecided(tracks) == 1:
         return NEVER_DECIDED
@@ -98,7 +108,8 @@ def untestable(entrant: Entrant) -> str:
         return RUINED
     if not all(window.has_positions for window in entrant.windows):
         return NO_POSITIONS
-    return EXPOSURE_ONLY if entrant.is_benchmark or not any(map(_has_timing, tracks)) else ""
+    is_active = any(_has_timing(track) or _picks(track) for track in tracks)
+    return "" if is_active and not entrant.is_benchmark else EXPOSURE_ONLY
 
 
 def _days_needed(test: TimingTest, days: int) -> int | None:
@@ -120,15 +131,24 @@ def _benchmark_return(windows: Sequence[Repeats]) -> float | None:
     return fmean(map(metrics.total_return, known)) if len(known) == len(windows) else None
 
 
-def _judged(entrant: Entrant, test: TimingTest | None, p: float | None, tried: int) -> Judgement:
+def _judged(
+    entrant: Entrant,
+    test: TimingTest | None,
+    selection: Selection | None,
+    p: float | None,
+    tried: int,
+) -> Judgement:
     windows, tracks = entrant.windows, entrant.tracks
     days = days_covered(windows)
     needed = _days_needed(test, days) if test else None
     means = [own.totals.mean() for own in windows]
     variances = [own.totals.var(ddof=1) for own in windows if len(own.items) > 1]
+    verdict = untestable(entrant) if p is None else _verdict(p, days, needed)
+    if verdict == SKILL and test and selection and selection.p_value < test.p_value:
+        verdict = SELECTS
     return Judgement(
         labels=entrant.labels,
-        verdict=untestable(entrant) if p is None else _verdict(p, days, needed),
+        verdict=verdict,
         days=days,
         windows=len(windows),
         repeats=max(len(own.items) for own in windows),
@@ -143,6 +163,7 @@ def _judged(entrant: Entrant, test: TimingTest | None, p: float | None, tried: i
         days_needed=needed,
         ruined=sum(track.ruined_on is not None for track in tracks),
         undecided=_undecided(tracks),
+        selection=selection,
     )
 
 
@@ -157,9 +178,16 @@ def judge_each(
     testable = [entrant for entrant in field if not untestable(entrant)]
     tried = max(trials or 0, len(testable))
     tests = {own: pooled_timing(own.windows, placebos, seed, rerun, tried) for own in testable}
-    adjusted = uncertainty.holm([test.p_value for test in tests.values()], tried)
-    p_values = dict(zip(testable, adjusted, strict=True))
-    return [_judged(own, tests.get(own), p_values.get(own), tried) for own in field]
+    selections = {own: selection_of(own.windows) for own in field}
+    raw = [_of_any_skill(tests[own], selections[own]) for own in testable]
+    p_values = dict(zip(testable, uncertainty.holm(raw, tried), strict=True))
+    return [
+        _judged(own, tests.get(own), selections[own], p_values.get(own), tried) for own in field
+    ]
+
+
+def _of_any_skill(test: TimingTest, selection: Selection | None) -> float:
+    return float(either(test.p_value, selection.p_value)) if selection else test.p_value
 
 
 def judge(

@@ -16,8 +16,9 @@ from fsra.errors import InputError, NotRecorded
 from fsra.lab.lab import backtest
 from fsra.lab.strategies import StrategyLike
 from fsra.market import DAY, Article, Filing, Market, Window
+from fsra.market.basket import Basket
 from fsra.run import Run
-from fsra.simulator.paths import Paths
+from fsra.run.portfolio import PortfolioRun
 
 IMPLAUSIBLE = 1e-5  # the chance of calling so many moves right by luck
 
@@ -39,7 +40,14 @@ class LookAhead:
 
 def rewritten(market: Market, window: Window, cut: int, sign: int, seed: int) -> Market:
     """The market with another future after its day number `cut`: one that rises, or falls."""
-    rng, today = random.Random(seed), market.days[cut]
+    if isinstance(market, Basket):  # neighbours go opposite ways, so that their ranks change too
+        members = enumerate(market.markets.items())
+        futures = {
+            s: rewritten(m, window, cut, sign * (-1) ** n, seed + n) for n, (s, m) in members
+        }
+        return Basket(futures, market.asset)
+    rng = random.Random(seed)
+    today = market.days[cut]
     prices = list(market.prices[: cut + 1])
     for n in range(len(market.prices) - len(prices)):
         prices.append(prices[cut] * math.exp(sign * (0.3 + min(n, 30) / 30 + rng.uniform(0, 0.2))))
@@ -62,16 +70,24 @@ def rewritten(market: Market, window: Window, cut: int, sign: int, seed: int) ->
 
 
 def _story(run: Run) -> list[Any]:
-    return [(d.action, [call.prompt for call in d.every_call]) for d in run.decisions]
+    answers = run.shares.round(12).tolist() if isinstance(run, PortfolioRun) else run.actions
+    prompts = ([call.prompt for call in decision.every_call] for decision in run.decisions)
+    return list(zip(answers, prompts, strict=True))
 
 
 def _too_good(run: Run) -> str:
     """A strategy that holds its own copy of the data is out of the rewriting's reach."""
     from scipy.stats import fisher_exact
 
-    actions, moves = np.array([entry.action for entry in run.entries[:-1]]), Paths.of(run).moves
+    moves = run.track.moves
+    actions = np.array([[entry.action] for entry in run.entries[:-1]])
+    if isinstance(run, PortfolioRun):  # which assets it favours, and which of them then do best
+        actions = run.shares - run.shares.mean(axis=1, keepdims=True)
+        moves = moves - np.median(moves, axis=1, keepdims=True)
     counts = [[np.sum(a & m) for m in (moves > 0, moves < 0)] for a in (actions > 0, actions <= 0)]
-    if fisher_exact(counts, alternative="greater").pvalue > IMPLAUSIBLE:
+    # Assets move together, so a day is worth one guess however many it holds.
+    by_day = np.round(np.array(counts) / moves.shape[1]).astype(int)
+    if fisher_exact(by_day, alternative="greater").pvalue > IMPLAUSIBLE:
         return ""
     return (
         f"it is on the right side of {np.trace(counts)} of {np.sum(counts)} moves, which is too "
@@ -95,7 +111,7 @@ def check_look_ahead(
     An agent that does not leak sends the same prompts again, so it costs no more than one run.
 
     Args:
-        market: The data.
+        market: The data: one asset, or a `Basket`.
         strategy: As in `backtest`. Give this or `build`.
         start: The day of the first decision. The default is the market's first day.
         end: The day that values the portfolio. The default is its last.

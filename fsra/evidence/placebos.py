@@ -12,6 +12,7 @@ from fsra.errors import InputError
 from fsra.evidence.entrants import Judged, Repeats, entrants, with_runs
 from fsra.evidence.reruns import edge, reordered, rerun_of, rule_paths, shuffled
 from fsra.evidence.stand_in import p_value, scores
+from fsra.evidence.wide import forward_p
 from fsra.run.track import Floats, HasTrack, Track
 from fsra.simulator import simulate_many
 from fsra.simulator.paths import Paths, compounded, price_path, replay
@@ -131,9 +132,11 @@ def pooled_timing(
             count = max(FEWER_PLACEBOS, count // 5)
         edges = again(count, rng)
         return TimingTest(gain, float(p_value(np.array(gain), edges)), False, edges)
-    found = scores([window.panel for window in windows], count, rng)
+    panels = [window.panel for window in windows]
+    found = scores(panels, count, rng)
     edges = gain + (found.placebos - found.z) * 100 * found.error / len(windows)
-    return TimingTest(gain, float(p_value(found.z, found.placebos)), True, edges)
+    p = np.maximum(p_value(found.z, found.placebos), forward_p(panels))
+    return TimingTest(gain, float(p), True, edges)
 
 
 def timing_test(

@@ -6,17 +6,23 @@ from typing import Any
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.run.track import HasTrack
+from fsra.run.portfolio import PortfolioRun
+from fsra.run.track import HasTrack, Track
 from fsra.simulator.paths import Floats, Paths, buy_and_hold, orders, replay
+from fsra.simulator.portfolio_paths import held_equally, refilled
 
 HIGHEST_FEE = 0.1
+
+
+def _is_portfolio(run: HasTrack) -> bool:
+    return isinstance(run, PortfolioRun) or run.track.held.shape[1] > 1
 
 
 def rerun_with(run: HasTrack, fee: Any = None, slippage: float = 0, delay: int = 0) -> Floats:
     """Fill the same decisions under other costs. No strategy is asked again.
 
     Args:
-        run: A run, or a track of one asset, whose positions are then taken as daily targets.
+        run: A run, or a track, whose positions are then taken as targets.
         fee: A share of each trade, or an array of them. The default is the run's own.
         slippage: The share of the price by which each fill moves against the trade.
         delay: The days by which each decision is filled late.
@@ -24,13 +30,16 @@ def rerun_with(run: HasTrack, fee: Any = None, slippage: float = 0, delay: int =
     Returns:
         The total return in percent, in the shape of `fee`.
     """
-    prices, costs = Paths.of(run).prices, run.track.costs
-    actions, targets = orders(run)
-    fee = np.asarray(costs.fee if fee is None else fee) + slippage
+    track = Track.of(run)
+    fee = np.asarray(track.costs.fee if fee is None else fee) + slippage
     if delay < 0 or slippage < 0 or not ((fee >= 0) & (fee < 1)).all():
         raise InputError(
             "Give a delay of 0 days or more, and costs from 0 to below 1: 0.004 is 0.4%."
         )
+    if _is_portfolio(run):
+        return refilled(track, np.asarray(fee), delay)
+    prices, costs = Paths.of(run).prices, track.costs
+    actions, targets = orders(run)
     late = np.concatenate([np.full(delay, np.nan), actions])[: len(actions)]
     return replay(prices, late, costs, ([False] * delay + targets)[: len(actions)], fee).total
 
@@ -39,7 +48,7 @@ def break_even_fee(run: HasTrack, against: str = "buy_and_hold") -> float | None
     """Find the fee at which a run's lead is gone.
 
     Args:
-        run: A run, or a track with the positions of one asset.
+        run: A run, or a track with positions.
         against: "buy_and_hold", which pays the same fee, or "zero".
 
     Returns:
@@ -50,7 +59,9 @@ def break_even_fee(run: HasTrack, against: str = "buy_and_hold") -> float | None
         raise InputError(f"against is {against!r}. Give 'buy_and_hold' or 'zero'.")
     fees = np.linspace(0, HIGHEST_FEE, 1001)
     lead = rerun_with(run, fees)
-    if against == "buy_and_hold":
+    if against == "buy_and_hold" and _is_portfolio(run):
+        lead = lead - held_equally(run.track, fees)
+    elif against == "buy_and_hold":
         lead = lead - buy_and_hold(Paths.of(run).prices, run.track.costs, fees).total
     if lead[0] <= 1e-9:
         return None

@@ -9,6 +9,7 @@ from fsra.report.figures import ends_agree, equity_plot, position_plot, position
 from fsra.report.graphs import graph_plot, networks_table, removals_table
 from fsra.report.memory import memory_activity_table, memory_table
 from fsra.report.plot import Plot
+from fsra.report.portfolios import allocation_plot
 from fsra.report.positions import investorbench_table
 from fsra.report.reasoning import SideBySide, case_table, weights_plot, weights_table
 from fsra.report.results import results_table
@@ -20,6 +21,7 @@ __all__ = [
     "Several",
     "SideBySide",
     "Table",
+    "allocation_plot",
     "answer",
     "answers",
     "case_table",

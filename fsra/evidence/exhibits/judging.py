@@ -30,6 +30,14 @@ def timing_record(found: Judgement) -> Record:
     }
 
 
+def _selection_record(found: Judgement) -> Record:
+    """A portfolio's exposure is its market and its selection."""
+    if found.selection is None:
+        return {}
+    market, selection, *_ = found.selection.split
+    return {"market": market, "selection": selection, "selection_p": found.selection.p_value}
+
+
 def _record(entrant: Entrant, name: str, found: Judgement, standing: Standing) -> Record:
     first, labels = entrant.tracks[0], found.labels
     head = ("asset", "regime", "strategy", "variant", "model", "protocol")
@@ -48,6 +56,7 @@ def _record(entrant: Entrant, name: str, found: Judgement, standing: Standing) -
         **cells.interval_record("lead", standing.lead),
         **standing.line._asdict(),
         **cells.split_record(found.split),
+        **_selection_record(found),
         "constant_exposure": standing.constant_exposure,
         "constant_actions_better": standing.constant_actions_better,
         **timing_record(found),

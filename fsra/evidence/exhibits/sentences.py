@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from fsra.evidence import judgement
 from fsra.evidence.judgement import FEWEST_DAYS, Judgement
+from fsra.evidence.placebos import TimingTest
+from fsra.evidence.portfolio import Selection
 
 
 def _earned(name: str, found: Judgement) -> str:
@@ -11,6 +13,12 @@ def _earned(name: str, found: Judgement) -> str:
     text = f"{name} returned {found.total_return:z.2f}%{mean}"
     if found.split is None:
         return f"{text}."
+    if found.selection:
+        market, selection, timing, fees = found.selection.split
+        return (
+            f"{text}: {market:+z.2f} points from the market, {selection:+z.2f} from selection, "
+            f"{timing:+z.2f} from timing and {fees:+z.2f} from fees."
+        )
     exposure, timing, fees = found.split
     return (
         f"{text}: {exposure:+z.2f} points from exposure, {timing:+z.2f} from timing and "
@@ -18,10 +26,23 @@ def _earned(name: str, found: Judgement) -> str:
     )
 
 
+def _portfolio_tested(found: Judgement, timing: TimingTest, selection: Selection) -> str:
+    others = f" and for {found.tried} strategies" if found.tried > 1 else ""
+    tests = (
+        f"selection: t = {selection.t:z.2f}, p = {selection.p_value:.3f}; timing: p = "
+        f"{timing.p_value:.3f}; {found.adjusted_p:.3f} allowing for both{others}"
+    )
+    if found.verdict in (judgement.SKILL, judgement.SELECTS):
+        return f"Its {found.verdict} ({tests})."
+    return f"There is no evidence of skill ({tests})."
+
+
 def _tested(found: Judgement) -> str:
     assert found.test is not None
     if found.days < FEWEST_DAYS:
         return "The sample is too short to tell skill from luck."
+    if found.selection:
+        return _portfolio_tested(found, found.test, found.selection)
     p = f"p = {found.test.p_value:.3f}"
     if found.tried > 1:
         p += f", or {found.adjusted_p:.3f} allowing for {found.tried} strategies"
@@ -76,7 +97,9 @@ def headline(named: Mapping[str, Judgement]) -> str:
     if days < FEWEST_DAYS:
         return f"With fewer than {FEWEST_DAYS} days, skill cannot be told from luck."
     best = min(found.adjusted_p or 1 for found in tested.values())
-    skilled = [name for name, found in tested.items() if found.verdict == judgement.SKILL]
+    signs = (judgement.SKILL, judgement.SELECTS)
+    skilled = [name for name, found in tested.items() if found.verdict in signs]
+    what = "selection or timing" if any(own.selection for own in tested.values()) else "timing"
     if skilled:
         who = " and of ".join(skilled)
     elif len(tested) == 1:
@@ -86,6 +109,6 @@ def headline(named: Mapping[str, Judgement]) -> str:
     kind = "p" if len(tested) == 1 else "smallest p"
     allowing = "" if all(own.tried == 1 for own in tested.values()) else ", adjusted"
     return (
-        f"There is {'' if skilled else 'no '}evidence of skill in the timing of {who} over these "
-        f"{days} days ({kind} = {best:.3f}{allowing})."
+        f"There is {'' if skilled else 'no '}evidence of skill in the {what} of {who} over "
+        f"these {days} days ({kind} = {best:.3f}{allowing})."
     )

@@ -22,6 +22,7 @@ _COLUMNS = {
     "total_return": ("", "Return % [95%]"),
     "repeat_spread": ("", "Sd of repeats"),
     "exposure": ("Points from", "Exposure"),
+    "selection": ("Points from", "Of it, selection"),
     "timing": ("Points from", "Timing"),
     "fees": ("Points from", "Fees"),
     "timing_p": ("Timing test", "p"),
