@@ -16,7 +16,7 @@ dependencies:
   - papermill>=2.7,<3
   - pooch>=1.8.2,<2
   - pydantic>=2.9,<3
-  - requests>=2.32,<3
+  - requests>=2.32.3,<3
   - scipy>=1.13,<2
   - tenacity>=8.5,<10
   - tqdm>=4.67,<5
