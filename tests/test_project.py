@@ -2,6 +2,7 @@
 
 import ast
 import re
+import runpy
 import shlex
 import tomllib
 
@@ -9,6 +10,7 @@ import pytest
 from helpers import ROOT, rows_of
 
 import fsra
+import fsra.audit
 from fsra.cli import main
 from fsra.llm.records import needs
 from fsra.llm.store import Store
@@ -86,57 +88,24 @@ def test_the_readme_maps_every_printed_table_to_a_file():
     assert tables <= listed <= {path.stem for path in (ROOT / "figures").iterdir()}
 
 
-def described(*tables):
-    rows = [row for table in tables for row in rows_of(ROOT / f"figures/{table}.csv")]
-    return where(rows, protocol="described")
+def test_the_generated_docs_are_up_to_date():
+    pages = runpy.run_path(ROOT / "scripts/write_docs.py")["pages"]()
+    stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
+    assert stale == [], "Run `python scripts/write_docs.py`."
 
 
-def shown(row):
-    actions = "{buys}/{holds}/{sells}/{unreadable}".format(**row)
-    return f"{float(row['total_return']):.2f} | {actions}"
+@pytest.mark.parametrize("module", [fsra, fsra.report, fsra.evidence, fsra.audit])
+def test_every_exported_name_has_a_docstring(module):
+    exported = {name: getattr(module, name) for name in module.__all__}
+    # A dataclass without one is given its signature instead.
+    bare = [
+        n for n, v in exported.items() if callable(v) and (v.__doc__ or f"{n}(").startswith(f"{n}(")
+    ]
+    assert bare == []
 
 
-@pytest.mark.parametrize(
-    ("tables", "agents", "windows"),
-    [
-        ("fsra_table_3 fsra_table_4 fsra_table_5", ("fs_reasoning", "cryptotrade"), 6),
-        (
-            "cryptotrade_table_2 cryptotrade_table_3 cryptotrade_table_4 "
-            "fsra_table_1 fsra_table_9 fsra_table_10",
-            ("cryptotrade", "single_llm"),
-            9,
-        ),
-    ],
-)
-def test_the_readme_shows_the_recorded_results(tables, agents, windows):
-    readme = (ROOT / "README.md").read_text("utf-8")
-    rows = described(*tables.split())
-    held = {(row["asset"], row["regime"]): row for row in where(rows, strategy="buy_and_hold")}
-    assert len(held) == windows
-    for (asset, regime), window in held.items():
-        cells = [f"{asset} {regime}", f"{float(window['total_return']):.2f}"]
-        for agent in agents:
-            if (agent, regime) != ("single_llm", "sideways"):  # the paper has no such table
-                (row,) = where(rows, asset=asset, regime=regime, strategy=agent)
-                cells.append(shown(row))
-        assert f"| {' | '.join(cells)} |" in readme
-
-
-@pytest.mark.parametrize("asset", ["BTC", "MSFT", "SPX"])
-def test_the_readme_shows_the_memory_agent(asset):
-    rows = where(described("investorbench_positions"), asset=asset)
-    (held,) = where(rows, strategy="buy_and_hold")
-    (agent,) = where(rows, strategy="investorbench", variant="full")
-    cells = [asset, f"{float(held['total_return']):.2f}", shown(agent)]
-    cells += [f"{float(row['cr']):.2f}" for row in (held, agent)]
-    assert f"| {' | '.join(cells)} |" in (ROOT / "README.md").read_text("utf-8")
-
-
-def test_only_the_cells_that_the_readme_names_are_not_recorded():
-    missing = {
-        (path.stem, row.get("asset"))
-        for path in (ROOT / "figures").glob("*.csv")
-        for row in rows_of(path)
-        if {"not recorded", "not_recorded"} & set(row.values())
-    }
-    assert missing == {("investorbench_positions", a) for a in ("ETH", "HON", "JNJ", "UVV")}
+def test_each_row_that_is_not_recorded_has_no_number_and_gives_a_command():
+    rows = [row for path in (ROOT / "figures").glob("*_table_*.csv") for row in rows_of(path)]
+    rows += rows_of(ROOT / "figures/investorbench_positions.csv")
+    for row in where(rows, source="not recorded"):
+        assert (row["total_return"], row["note"][:9]) == ("", "fsra run ")
