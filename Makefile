@@ -48,10 +48,11 @@ serve:
 smoke: $(READY)
 	$(BIN)/pytest -m live
 
-# Refresh the committed figures and the outputs of the committed notebooks.
+# Refresh the committed figures, the outputs of the notebooks, and the generated docs.
 notebooks: $(READY)
 	$(BIN)/fsra reproduce --out figures
 	$(BIN)/python scripts/refresh_notebooks.py
+	$(BIN)/python scripts/write_docs.py
 
 benchmarks: $(READY)
 	$(BIN)/python benchmarks/run.py $(ARGS)

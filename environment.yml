@@ -17,6 +17,7 @@ dependencies:
   - pooch>=1.8.2,<2
   - pydantic>=2.9,<3
   - requests>=2.32.3,<3
+  - python-dotenv>=1.0.1,<2
   - scipy>=1.13,<2
   - tenacity>=8.5,<10
   - tqdm>=4.67,<5
@@ -29,5 +30,4 @@ dependencies:
   - pip
   - pip:
       - arch>=9,<10
-      - python_dotenv>=1.0.1,<2
       - --editable .

@@ -129,31 +129,6 @@ def matrix() -> str:
     )
 
 
-def placebos() -> str:
-    market = _market(1000)
-    parts = []
-    for name, rerun in (("sma", False), ("sma", True), ("bollinger", True), ("macd", True)):
-        run = fsra.backtest(market, name, market.days[-61])
-        took = seconds(partial(fsra.evidence.timing_test, run, 10_000, rerun=rerun), 3)
-        parts.append(f"{f'{name} rerun' if rerun else 'shuffled positions'} {took:.2f} s")
-    return f"{', '.join(parts)} (target 1 s)"
-
-
-def readers() -> str:
-    folder = Path(tempfile.mkdtemp())
-    parts = []
-    for count in (10_000, 100_000):
-        days = [date(1750, 1, 1) + timedelta(days=n) for n in range(count)]
-        prices, news = folder / "prices.csv", folder / "news.csv"
-        prices.write_text("date,open,close\n" + "".join(f"{day},10.5,11.5\n" for day in days))
-        news.write_text(
-            "date,title,text\n" + "".join(f"{day},Up,{'word ' * 100}\n" for day in days)
-        )
-        read = partial(fsra.read_market, prices, news=news)
-        parts.append(f"{count:,} days and articles {seconds(read):.2f} s, {megabytes(read):.0f} MB")
-    return "; ".join(parts)
-
-
 def _market(days: int) -> fsra.Market:
     rng = np.random.default_rng(0)
     dates = [date(2010, 1, 1) + timedelta(days=n) for n in range(days + 1)]
@@ -212,6 +187,6 @@ def startup() -> str:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         tempfile.tempdir = os.environ["FSRA_FIGURES"] = scratch
-        for benchmark in (window, grid, matrix, placebos, readers, replay, startup):
+        for benchmark in (window, grid, matrix, replay, startup):
             if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 print(f"{benchmark.__name__}: {benchmark()}", flush=True)

@@ -18,6 +18,7 @@ from fsra.lab.lab import backtest
 from fsra.lab.sleeves import Sleeves
 from fsra.lab.strategies import FORECASTERS, RULES
 from fsra.llm.client import Client
+from fsra.llm.estimate import Estimate
 from fsra.llm.profile import Model, load_model
 from fsra.market import Article, Bar, Decision, Market, View
 from fsra.market.basket import Basket, BasketView
@@ -40,6 +41,7 @@ __all__ = [
     "Client",
     "Costs",
     "Decision",
+    "Estimate",
     "FsraError",
     "Lab",
     "Market",

@@ -7,7 +7,11 @@ from typing import Any
 
 
 class FsraError(Exception):
-    """Base of every error that the command line prints without a traceback."""
+    """Base of every error that the command line and Jupyter show without a traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows. `%debug` still reaches the frames."""
+        return [f"{type(self).__name__}: {self}"]
 
 
 class InputError(FsraError, ValueError):

@@ -92,8 +92,11 @@ def write_bytes(path: Path, content: bytes) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
+        cure = "Free some space"
+        if isinstance(error, PermissionError):
+            cure = "Close it if it is open in a spreadsheet,"
         raise InputError(
-            f"Cannot write {path}: {error.strerror}. Free some space or choose another folder."
+            f"Cannot write {path}: {error.strerror}. {cure} or choose another folder."
         ) from None
 
 

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 from fake_server import completion
@@ -147,3 +148,11 @@ def test_the_explorer_renders_markdown_and_loads_nothing(live, server):
     html = report.explore(live().run("news_only", regimes="reasoning"))._repr_html_()
     assert "<strong>Bold</strong>" in html
     assert not re.search("<img|<a ", html)
+
+
+def test_a_mistake_in_a_notebook_is_one_line():
+    code = "import fsra; fsra.Lab(repeat=3)"
+    words = [sys.executable, "-m", "IPython", "--colors=nocolor", "--HistoryManager.enabled=False"]
+    shown = subprocess.run([*words, "-c", code], capture_output=True, text=True, check=False)
+    (line,) = (shown.stdout + shown.stderr).strip().splitlines()
+    assert "Did you mean 'repeats'" in line

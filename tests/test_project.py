@@ -41,7 +41,7 @@ def test_pip_and_conda_share_their_bounds():
         r"^ +- (?!python>)(\S+>=\S+)$", (ROOT / "environment.yml").read_text(), re.MULTILINE
     )
     wanted = project["dependencies"] + project["optional-dependencies"]["test"]
-    assert sorted(re.sub("-base|python-", "", spec) for spec in conda) == sorted(wanted)
+    assert sorted(re.sub("-base|python-(?=tzdata)", "", spec) for spec in conda) == sorted(wanted)
 
 
 def test_the_sample_and_the_recordings_are_intact():

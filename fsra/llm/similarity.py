@@ -43,8 +43,9 @@ def embedder_of(model: Model) -> Model:
 def local_model() -> Any:
     """The default embedder, downloaded from Hugging Face the first time."""
     try:
-        from fastembed import TextEmbedding
-        from fastembed.common.model_description import ModelSource, PoolingType
+        with warnings.catch_warnings(action="ignore"):  # in Jupyter, tqdm asks for ipywidgets
+            from fastembed import TextEmbedding
+            from fastembed.common.model_description import ModelSource, PoolingType
     except ImportError:
         raise ModelError(
             "A live run of the memory agent needs embeddings. Run `pip install fastembed`, or "
