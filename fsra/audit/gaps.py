@@ -14,6 +14,7 @@ from fsra.evidence.contrast import Contrast, Pairing
 from fsra.evidence.entrants import Repeats
 from fsra.evidence.placebos import placebos_for
 from fsra.evidence.uncertainty import LEVEL, holm
+from fsra.protocol import Spec
 
 
 class Result(NamedTuple):
@@ -47,7 +48,7 @@ def against(
     """
 
     def key(where: Key, spec: str) -> Key:
-        name, _, variant = spec.partition(":")
+        name, variant = Spec.parse(spec)
         return *where[:3], name, variant
 
     def pairs(returns: Returns) -> list[Pair]:

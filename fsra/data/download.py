@@ -5,10 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from fsra import paths, progress
@@ -118,10 +121,16 @@ def _rate_limited(source: str) -> RateLimited:
     )
 
 
+@cache
+def _pooch() -> ModuleType:
+    with warnings.catch_warnings(action="ignore"):  # in Jupyter, its tqdm asks for ipywidgets
+        return import_module("pooch")
+
+
 def _download(name: str) -> None:
-    import pooch
     from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
+    pooch = _pooch()
     pooch.get_logger().setLevel("ERROR")
     source = os.environ.get("FSRA_DATA_MIRROR") or GITHUB
     remote = source.startswith(("http://", "https://"))
