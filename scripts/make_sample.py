@@ -9,6 +9,7 @@ import math
 import random
 import sys
 from datetime import date, timedelta
+from itertools import pairwise
 from pathlib import Path
 
 FIRST, LAST, FIRST_NEWS = date(2022, 7, 1), date(2025, 6, 30), date(2025, 2, 1)
@@ -104,6 +105,19 @@ def filings() -> list[str]:
     return lines
 
 
+def decisions(prices: list[str]) -> list[str]:
+    """A log of two invented traders: one follows the day before, and one tosses a coin."""
+    rng = random.Random(20250103)
+    lines = ["date,strategy,action"]
+    for before, row in pairwise(line.split(",") for line in prices[1:]):
+        if "2025-03-01" <= row[0] < "2025-06-29":
+            move = float(before[4]) / float(before[1]) - 1
+            follows = "BUY" if move > 0.01 else "SELL" if move < -0.01 else "HOLD"
+            lines.append(f"{row[0]},follower,{follows}")
+            lines.append(f"{row[0]},coin,{rng.choice(['BUY', 'SELL', 'HOLD'])}")
+    return lines
+
+
 def main(folder: Path) -> None:
     rng = random.Random(20250101)
     prices = ["date,open,high,low,close,volume"]
@@ -127,7 +141,8 @@ def main(folder: Path) -> None:
                 news += [json.dumps(item) for item in articles(rng, day, move)]
         price = close
     files = {"prices.csv": prices, "statistics.csv": statistics, "news.jsonl": news}
-    for name, lines in {**files, "filings.jsonl": filings()}.items():
+    files |= {"filings.jsonl": filings(), "decisions.csv": decisions(prices)}
+    for name, lines in files.items():
         (folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
 
 

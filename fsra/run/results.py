@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from fsra.errors import InputError, unknown
 from fsra.run.identity import FULL, Labels, Spec, distinctions, extended
+from fsra.run.log import log_of
 from fsra.run.run import Missing, Run
 
 if TYPE_CHECKING:
@@ -88,6 +89,11 @@ class Results:
     def missing(self) -> list[Missing]:
         """Those that are not recorded, each with the command that records it."""
         return [item for item in self.items if isinstance(item, Missing)]
+
+    @property
+    def log(self) -> pd.DataFrame:
+        """The decisions of one window's runs in one plain log, like `Run.log`."""
+        return log_of(self.runs)
 
     def select(self, **labels: Any) -> Results:
         """Keep the runs that have the given labels, as in `select(asset="BTC", regime="bull")`.

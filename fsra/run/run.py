@@ -18,7 +18,7 @@ from fsra.run import metrics
 from fsra.run.identity import Labels
 from fsra.run.metrics import NoNumber
 from fsra.run.trace import Trace, facts_html
-from fsra.run.track import Track
+from fsra.run.track import Floats, Track
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,6 +104,8 @@ class Run:
         costs: What each trade was charged.
         market: The data that it traded.
         strategy: The strategy itself, if it can be run again without a model.
+        supplied: Whether it was rebuilt from someone's log, as by `fsra.judge`.
+        benchmark: The net worth of buying and holding, if it did not start as the kit's runs do.
     """
 
     labels: Labels
@@ -118,10 +120,14 @@ class Run:
     costs: Costs = field(default_factory=Costs)
     market: Market | None = None
     strategy: Strategy | None = None
+    supplied: bool = False
+    benchmark: Floats | None = None
 
     @property
     def source(self) -> str:
-        """Whether the numbers are "recorded", from a model's replies, or "recomputed"."""
+        """Where the numbers are from: "recorded" replies, a "supplied" log, or "recomputed"."""
+        if self.supplied:
+            return "supplied"
         return "recorded" if self.labels.model else "recomputed"
 
     @property
@@ -226,6 +232,7 @@ class Run:
             positions=np.array(self.positions),
             assets=[self.labels.asset],
             costs=self.costs,
+            benchmark=self.benchmark,
             periods_per_year=self.periods_per_year,
             undecided=self.actions.count(None),
             source=self.source,
@@ -240,6 +247,16 @@ class Run:
 
         frame = pd.DataFrame(self.entries).assign(exposure=[e.exposure for e in self.entries])
         return frame.set_index(pd.DatetimeIndex(frame.pop("day")))
+
+    @property
+    def log(self) -> pd.DataFrame:
+        """Its decisions as a plain log for `fsra.judge`. Save it with `run.log.to_csv(path)`.
+
+        One column is headed "trades", "positions" or "holdings", which says how to read it.
+        """
+        from fsra.run.log import log_of
+
+        return log_of([self])
 
     def days_changed(self, other: Run) -> int:
         """On how many days this run's action is not the other's."""
@@ -297,6 +314,7 @@ class Run:
             "Note": self.note,
             "Cut-off": self.cutoff_warning,
             "Data": "synthetic" if self.synthetic else "",
+            "Source": "supplied" if self.supplied else "",
         }
         facts = {name: text.replace("nan", "undefined") for name, text in facts.items()}
         return facts | {name: text for name, text in notes.items() if text}

@@ -14,6 +14,7 @@ ROLES = {
     "prices": ("open", "high", "low", "close", "adjusted", "price", "volume"),
     "news": ("title", "text", "sentiment"),
     "filings": ("text", "form"),
+    "log": ("value", "size", "run", "repeat", "cash", "worth"),
     "statistics": (),  # any name is a statistic's
 }
 _SYNONYMS = {
@@ -23,7 +24,7 @@ _SYNONYMS = {
     "headline": "title",
     "adjclose": "adjusted",
 }
-_FILE = re.compile(r"\s*(prices|news|filings|statistics|stats)\s*:", re.IGNORECASE)
+_FILE = re.compile(r"\s*(prices|news|filings|statistics|stats|log)\s*:", re.IGNORECASE)
 _MOST_SHOWN = 20
 
 
@@ -44,7 +45,7 @@ def parse(value: object) -> dict[str, dict[str, str]]:
         if strangers and file != "statistics":
             raise InputError(
                 f"{unknown(f'role for columns of {file}:', strangers[0], roles)} Skip a column "
-                "with _. For another file, begin with 'news:', 'statistics:' or 'filings:'."
+                "with _. For another file, begin with 'news:', 'statistics:', 'filings:' or 'log:'."
             )
         found.setdefault(file, {}).update(columns)
     return found
