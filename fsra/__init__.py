@@ -13,6 +13,7 @@ from fsra.data.basket import read_basket
 from fsra.data.market import list_tickers, read_market
 from fsra.errors import FsraError
 from fsra.evidence.exhibits.probe import probe
+from fsra.evidence.reviewing import judge
 from fsra.lab import Lab
 from fsra.lab.lab import backtest
 from fsra.lab.sleeves import Sleeves
@@ -60,6 +61,7 @@ __all__ = [
     "View",
     "backtest",
     "evidence",
+    "judge",
     "list_tickers",
     "load_agent",
     "load_model",
