@@ -110,6 +110,9 @@ def test_price_files_go_by_their_names(judged, file):
         for name, first, second in (("aaa", 100, 110), ("BBB", 10, 8))
     ]
     assert totals(judged("date,AAA,BBB|D0,0.5,-0.5", "positions", paths)) == [pytest.approx(15)]
+    assert totals(judged("date,X,Y|D0,0,1", "positions", paths, asset="X,Y")) == [
+        pytest.approx(-20)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -243,6 +246,15 @@ def test_an_exported_run_gets_the_same_verdict(sample, tmp_path, strategy, readi
     assert (theirs.verdict, theirs.undecided) == (ours.verdict, ours.undecided)
     assert theirs.adjusted_p == pytest.approx(ours.adjusted_p)
     assert theirs.split == pytest.approx(ours.split)
+
+
+def test_a_released_run_needs_its_own_costs():
+    run = fsra.Lab("sample", protocol="released").run("slma", regimes="bear").one()
+    costs = {"gas": run.costs.gas, "overdraft": run.costs.overdraft}
+    (checks,) = fsra.judge(run.log, run.market, "trades", placebos=19, **costs).checks
+    assert checks.curve.largest_gap == 0
+    (checks,) = fsra.judge(run.log, run.market, "trades", placebos=19, fee=0).checks
+    assert checks.curve.parts_on
 
 
 def test_the_log_of_several_runs_keeps_them_apart():

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from fsra.audit.log_sources import figures
 from fsra.lab import Lab
 from fsra.lab.strategies import FORECASTERS, RULES
 from fsra.report import printed
@@ -24,6 +25,11 @@ STATUSES = {
     "not_run": ("Not run", "#E5E5E5"),
 }
 _NO_REPLIES = "The authors released no replies, so the printed run cannot be replayed."
+_OTHER_RUN = (
+    "The supplied runs are Yuan-Mao/CSE517_final_project's, of CryptoTrade's agent. They replay no "
+    "printed row. The paper calls these rows a single LLM, but those for GPT-4 and GPT-4o in its "
+    "Tables 9 and 10 equal CryptoTrade's agent's."
+)
 _NO_NETWORK = (
     "The authors released no code or sizes for this network; ours is the mean of three seeds."
 )
@@ -114,6 +120,34 @@ def _compared(row: Row, repeats: Sequence[Row]) -> dict[str, Any]:
     return _record(row, repeats, "differs", printed.reason(row) or _why(row))
 
 
+def _other_run(row: Row) -> float | None:
+    """The return of a replication's published run with the same model, in the same window."""
+    study, asset = home(row)
+    file = f"logs/{asset.lower()}-{row['regime']}.out"
+    same = (f for f in figures() if (f.source, f.file, f.run) == (study, file, row["model"]))
+    return next((float(figure.published_return) for figure in same), None)
+
+
+def other_runs_table() -> Table:
+    """Put a replication's GPT-3.5 runs beside the printed GPT-3.5 rows of the same windows.
+
+    Returns:
+        A table of total returns in percent. Notebook 17 rebuilds each run from its log.
+    """
+    records = [
+        {
+            **{key: row[key] for key in ("paper", "table", "asset", "regime", "model")},
+            "printed": row["total_return"],
+            "supplied": other,
+            "difference": other - row["total_return"],
+        }
+        for row in printed.published()
+        if (other := _other_run(row)) is not None
+    ]
+    caption = "Printed GPT-3.5 returns, and another group's run of that model (%)"
+    return Table.plain("scorecard_other_runs", caption, records, [_OTHER_RUN])
+
+
 def _record(row: Row, repeats: Sequence[Row], status: str, reason: str) -> dict[str, Any]:
     _, asset = home(row)
     if asset != row["asset"]:
@@ -129,6 +163,7 @@ def _record(row: Row, repeats: Sequence[Row], status: str, reason: str) -> dict[
         "cutoff": first.get("cutoff"),
         "status": status,
         "reason": reason,
+        "supplied_total_return": _other_run(row),
     }
 
 
@@ -146,7 +181,8 @@ def scorecard(results: dict[Study, Results]) -> Table:
 
     Returns:
         A table whose records hold each printed row, once for each of our models that ran it, with
-        a status and a reason. It displays only the rule rows that do not reproduce.
+        a status and a reason. `supplied_total_return` is as in `other_runs_table`, and changes no
+        status. It displays only the rule rows that do not reproduce.
     """
     ours = _ours(results)
     records = [record for row in printed.published() for record in _scores(row, ours)]

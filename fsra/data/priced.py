@@ -21,6 +21,12 @@ from fsra.market.basket import Basket
 Priced: TypeAlias = "Source | Market | Sequence[Source | Market] | Mapping[str, Source | Market]"
 
 
+def _named(sources: Sequence[Any], symbols: Sequence[str]) -> dict[str, Any]:
+    if len(sources) != len(symbols):
+        raise InputError(f"There are {len(sources)} files of prices. Give as many symbols.")
+    return dict(zip(symbols, sources, strict=True))
+
+
 class PriceFiles:
     """Each asset's prices by its symbol. An asset is read only if a log needs it."""
 
@@ -32,6 +38,9 @@ class PriceFiles:
         self._is_unnamed = False
         if isinstance(prices, Basket):
             prices = prices.sources
+        if isinstance(prices, list | tuple) and len(prices) > 1 and "," in self._asset:
+            prices = _named(prices, [symbol.strip() for symbol in self._asset.split(",")])
+            self._asset = UNNAMED
         if isinstance(prices, Mapping):
             self._sources = {symbol: self._opened(source) for symbol, source in prices.items()}
         elif prices is not None:
@@ -50,7 +59,11 @@ class PriceFiles:
         opened = self._opened(source)
         symbols = [opened.asset] if isinstance(opened, Market) else list_tickers(opened)
         self._is_unnamed = symbols in ([], [UNNAMED])
-        stem = Path(source).stem.upper() if isinstance(source, str | Path) else UNNAMED
+        stem = (
+            Path(source).name.partition(".")[0].upper()
+            if isinstance(source, str | Path)
+            else UNNAMED
+        )
         for symbol in symbols or [stem]:
             if symbol in self._sources:
                 raise InputError(

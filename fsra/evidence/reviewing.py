@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from pathlib import Path
 from typing import Any
 
 from fsra.data.logs import READINGS, SOLE, Log, log_sheet, read_logs
@@ -106,7 +107,8 @@ def judge(
         for item, claim in zip(_rebuilt(logs, market, terms, start, end), claims, strict=True)
     ]
     found = verdict([each.result for each in checks], trials=trials, placebos=placebos, seed=seed)
-    said = [f"The log is {logs[0].detected}.", *terms.sentences(reading, market)]
+    said = [f"{Path(sheet.name).name} is read as {logs[0].detected}."]
+    said += terms.sentences(reading, market)
     return Review(found, checks, [*said, *_cautions(logs, market, terms, checks[0].result.track)])
 
 

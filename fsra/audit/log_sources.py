@@ -1,0 +1,153 @@
+"""Three groups' published logs, each turned into the plain format that `fsra.judge` reads.
+
+The files are third-party, so they are downloaded, and only figures computed from them are kept.
+"""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cache
+from pathlib import Path
+
+from fsra import paths
+from fsra.data import download
+from fsra.data.hints import Hints
+from fsra.data.logs import SOLE, Log, log_sheet, read_logs
+from fsra.data.market import read_market
+from fsra.files import read_text
+from fsra.lab.log_terms import Terms
+from fsra.lab.rebuilding import Rebuild
+from fsra.market import DAY, Market, Window, as_day
+from fsra.market.basket import Basket
+from fsra.protocol import RELEASED, Costs
+from fsra.study import Study
+from fsra.study.file import load_study
+
+FOLDERS = {
+    "cryptotrade": "Yuan-Mao/CSE517_final_project/ecffa6e7db84803680c519962090f295c0db3d92",
+    "finmem": "pipiku915/FinMem-LLM-StockTrading/0b7f499e556668bf49885fd8836efe85ef51558f",
+    "ai_trader_us": "HKUDS/AI-Trader/a0a1c85686c4d3f74a0758c437b4b70b354b50ac",
+    "ai_trader_crypto": "HKUDS/AI-Trader/97d2c56b5fc641201487ba2041867b7dcaec4822",
+}
+PRICES = {
+    "finmem": "weich97/TradeArena/c56c4739d82e84f511a9168b2fabf5cfc564e856/data/real/"
+    "yahoo_daily_2021_2026_51/TSLA_Daily_2021_2026.csv",
+    "ai_trader_us": f"{FOLDERS['ai_trader_us']}/data/merged.jsonl",
+    "ai_trader_crypto": f"{FOLDERS['ai_trader_crypto']}/data/crypto/crypto_merged.jsonl",
+}
+_FREE = Costs(fee=0)
+_ACTION = re.compile(r"^\*\*\* START ACTUAL ACTION \*\*\*\s+(\S+)", re.MULTILINE)
+_WORTH = re.compile(r"^\*\*\* START STATE \*\*\*\s.*?'net_worth': (?:np\.float64\()?([\d.]+)", re.M)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A published return in percent, as text with its own digits. Buy and hold has no file."""
+
+    source: str
+    file: str
+    run: str
+    asset: str
+    start: str
+    end: str
+    published_return: str
+
+    @property
+    def window(self) -> Window:
+        return Window(as_day(self.start), as_day(self.end))
+
+    @property
+    def path(self) -> Path:
+        return download.fetch(f"{FOLDERS[self.source]}/{self.file}")
+
+
+@cache
+def figures() -> Sequence[Figure]:
+    with (paths.DATA / "printed" / "published_logs.csv").open(encoding="utf-8", newline="") as file:
+        return [Figure(**row) for row in csv.DictReader(file)]
+
+
+def download_logs() -> None:
+    """Fetch the published logs and their prices, about 18 MB, unless they are here already."""
+    logs = [f"{FOLDERS[figure.source]}/{figure.file}" for figure in figures() if figure.file]
+    download.fetch_all([*logs, *PRICES.values()])
+
+
+def _cryptotrade(figure: Figure) -> Rebuild:
+    """Console text, with a state before the first action and after each. Its dates lag a day."""
+    market = _study().market(figure.asset)
+    span = market.span(figure.window)
+    days = market.days[span.start : span.stop + 1]
+    text = read_text(figure.path)
+    actions = dict(zip(days[:-1], map(float, _ACTION.findall(text)), strict=True))
+    worth = dict(zip(days, map(float, _WORTH.findall(text)), strict=True))
+    log = Log(figure.run, "trades", {SOLE: actions}, worth=worth)
+    return Rebuild(log, market, figure.window, Terms(RELEASED.costs))
+
+
+@cache
+def _study() -> Study:
+    return load_study("cryptotrade")
+
+
+@cache
+def _tesla() -> Market:
+    return read_market(download.fetch(PRICES["finmem"]), asset="TSLA", kind="stock", timing="close")
+
+
+def _finmem(figure: Figure) -> Rebuild:
+    """Positions from close to close, free of charge, which the general reader takes as they are."""
+    log = Log(figure.run, "positions", {SOLE: dict.fromkeys(_tesla().days, 1.0)})
+    if figure.file:
+        (log,) = read_logs(log_sheet(figure.path, Hints(keep="first")), "positions")
+    terms = Terms(_FREE, missing="flat")
+    return Rebuild(replace(log, name=figure.run), _tesla(), figure.window, terms)
+
+
+@cache
+def _bars(source: str) -> dict[str, dict[str, dict[str, str]]]:
+    lines = map(json.loads, read_text(download.fetch(PRICES[source])).splitlines())
+    return {line["Meta Data"]["2. Symbol"]: line["Time Series (Daily)"] for line in lines}
+
+
+def _quotes(source: str, window: Window, field: str) -> dict[str, dict[date, float]]:
+    first, last = map(str, window)
+    return {
+        symbol: {as_day(d): float(bars[d][field]) for d in sorted(bars) if first <= d <= last}
+        for symbol, bars in _bars(source).items()
+    }
+
+
+def closes(figure: Figure) -> dict[str, dict[date, float]]:
+    """Each of AI-Trader's assets' closes, at which its leaderboard values the holdings."""
+    return _quotes(figure.source, figure.window, "4. sell price")
+
+
+@cache
+def _basket(source: str, window: Window) -> Basket:
+    """Orders fill at the opens. The last close ends the window, as if it were the next open."""
+    kind = "stock" if source == "ai_trader_us" else "cryptocurrency"
+    last = _quotes(source, Window(window.end, window.end), "4. sell price")
+    markets = {}
+    for symbol, opens in _quotes(source, window, "1. buy price").items():
+        prices = {**opens, window.end + DAY: last[symbol][window.end]}
+        markets[symbol] = Market(symbol, list(prices), list(prices.values()), kind=kind)
+    return Basket(markets)
+
+
+def _ai_trader(figure: Figure) -> Rebuild:
+    """A line for each order with the holdings after it, so that a day's last line counts."""
+    basket = _basket(figure.source, figure.window)
+    (log,) = read_logs(log_sheet(figure.path, Hints(keep="last")), "holdings", basket.markets)
+    return Rebuild(replace(log, name=figure.run), basket, basket.window(), Terms(_FREE))
+
+
+def rebuild_of(figure: Figure) -> Rebuild:
+    """A figure's log, with the prices and the terms under which it was made."""
+    adapters = {"cryptotrade": _cryptotrade, "finmem": _finmem}
+    return adapters.get(figure.source, _ai_trader)(figure)
