@@ -9,12 +9,16 @@ from fsra.agents.portfolio import PortfolioAgent
 from fsra.agents.runner import Trader
 from fsra.baselines.allocations import Allocator
 from fsra.baselines.rules import Rule
+from fsra.batch.bundle import bundle
+from fsra.batch.bundle_replay import replay_bundle
 from fsra.data.basket import read_basket
 from fsra.data.market import list_tickers, read_market
 from fsra.errors import FsraError
 from fsra.evidence.exhibits.probe import probe
 from fsra.evidence.reviewing import judge
 from fsra.lab import Lab
+from fsra.lab.forward import forward
+from fsra.lab.journal import Journal
 from fsra.lab.lab import backtest
 from fsra.lab.sleeves import Sleeves
 from fsra.lab.strategies import FORECASTERS, RULES
@@ -44,6 +48,7 @@ __all__ = [
     "Decision",
     "Estimate",
     "FsraError",
+    "Journal",
     "Lab",
     "Market",
     "MemoryAgent",
@@ -60,7 +65,9 @@ __all__ = [
     "Trader",
     "View",
     "backtest",
+    "bundle",
     "evidence",
+    "forward",
     "judge",
     "list_tickers",
     "load_agent",
@@ -70,6 +77,7 @@ __all__ = [
     "probe",
     "read_basket",
     "read_market",
+    "replay_bundle",
     "report",
     "simulate_many",
     "variants",

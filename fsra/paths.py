@@ -20,6 +20,15 @@ def _workspace() -> Path:
     return next(marked, here if INSTALLED else ROOT)
 
 
+def locate(path: str | Path) -> Path:
+    """A user's path as it is or, if nothing is there, from the root of their workspace."""
+    path = Path(path).expanduser()
+    root = _workspace()
+    if os.path.lexists(path) or not (root / MARKER).is_file():
+        return path
+    return Path(os.path.relpath(root)) / path if os.path.lexists(root / path) else path
+
+
 def _chosen(variable: str, default: Path) -> Path:
     return Path(os.environ.get(variable) or default).expanduser()
 

@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from fsra import paths
 from fsra.agents import templates
 from fsra.agents.graph import MARKET_INPUTS, PORTFOLIO_INPUTS, Agent, Role
 from fsra.errors import InputError, unknown
@@ -18,6 +19,7 @@ _INPUTS = (*MARKET_INPUTS, *PORTFOLIO_INPUTS)
 
 def read_agent(path: Path) -> Agent:
     """Roles run in the order of the file, and the last one trades. Slots name their inputs."""
+    path = paths.locate(path)
     settings = read_settings(path)
     check_keys(settings, _KEYS, str(path), "roles")
     tables = settings.pop("roles")
@@ -36,6 +38,17 @@ def read_agent(path: Path) -> Agent:
         except InputError as error:
             raise InputError(f"{path}, roles.{name}: {error}") from None
     return Agent(settings.pop("name", path.stem), tuple(roles), **settings)
+
+
+def template_files(path: Path) -> list[Path]:
+    """The user's own files that an agent's roles name. The kit's templates are not among them."""
+    tables = read_settings(path).get("roles")
+    roles = tables.values() if isinstance(tables, dict) else ()
+    names = (str(own["template"]) for own in roles if isinstance(own, dict) and "template" in own)
+    files = (path.parent / f"{name.removesuffix('.txt')}.txt" for name in names)
+    return [
+        file for file in files if file.exists() or not (templates.BUILT_IN / file.name).exists()
+    ]
 
 
 def _check_role(name: str, table: Any, where: str) -> None:

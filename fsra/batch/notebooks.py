@@ -14,7 +14,8 @@ from fsra.run import checkout
 # The types of the parameters whose default does not show them all. The first reads a flag's text.
 TYPES: dict[str, tuple[type, ...]] = {
     "study": (str, list),
-    "models": (list, str),
+    "models": (list, str, type(None)),
+    "strategies": (list, str, type(None)),
     "assets": (list, str, type(None)),
     "regimes": (list, str, type(None)),
     "base_url": (str, type(None)),

@@ -11,10 +11,11 @@ from fsra.batch import kernels, notebooks
 from fsra.errors import InputError
 from fsra.files import is_settings_file
 from fsra.lab import listed, options
+from fsra.lab.stated import RECORDED, default_models, stated_options
 from fsra.llm.profile import REFERENCE_MODEL, check_url, load_model
 from fsra.protocol import get_protocol
 from fsra.study import Study
-from fsra.study.file import load_study
+from fsra.study.file import load_study, shipped_studies
 
 Plan = dict[Path, dict[str, Any]]  # each notebook's parameters
 MOST_WORKERS = 4  # more would only wait for the slowest notebook
@@ -30,13 +31,29 @@ def plan(names: Sequence[str], given: Mapping[str, Any]) -> Plan:
     # Find a bad name now, not several notebooks later.
     if url := values.get("base_url"):
         check_url(url)
-    get_protocol(values.get("protocol", "described"))
-    for model in listed(values.get("models", REFERENCE_MODEL)):
+    get_protocol(values.get("protocol") or "described")
+    for model in listed(values.get("models") or REFERENCE_MODEL):
         load_model(model, **options.profile_changes(values.get("options", {})))
+    defaults = {path: _defaults(path, values.get("study")) for path in chosen}
     return {
         path: {name: values.get(name, value) for name, value in own.items()}
-        for path, own in declared.items()
+        for path, own in defaults.items()
     }
+
+
+def _defaults(path: Path, study: Any) -> dict[str, Any]:
+    """A notebook's parameters. They give way to what the experiment of its study states."""
+    defaults = notebooks.defaults(path)
+    named = listed(study or defaults.get("study") or [])
+    if not (named and (is_settings_file(named[0]) or named[0] in shipped_studies())):
+        return defaults  # an unknown study is reported when its data is wanted
+    first = load_study(named[0])
+    models = defaults.get("models")
+    if models is None or models == RECORDED:
+        models = list(default_models(first, recorded=models == RECORDED))
+    found = {"models": models, "protocol": defaults.get("protocol") or "described"}
+    found |= stated_options(first)
+    return {name: found.get(name, value) for name, value in defaults.items()}
 
 
 def studies(planned: Plan) -> list[Study]:
@@ -105,9 +122,10 @@ def differences(fresh: Path, kept: Path, whole: bool) -> list[str]:
 
 def _changes(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters and options that can make a notebook's results differ from the reference."""
+    defaults = _defaults(path, values.get("study"))
     changed = {
         name: values[name]
-        for name, default in notebooks.defaults(path).items()
+        for name, default in defaults.items()
         if name not in ("out", "options") and listed(values[name]) != listed(default)
     }
     own = values.get("options", {})

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from fsra import progress
-from fsra.cli import backtest, cache, data, init, judge, probe, reproduce, run
+from fsra.cli import backtest, bundle, cache, data, forward, init, judge, probe, reproduce, run
 from fsra.errors import FsraError
 from fsra.llm.batch import calls_in_flight
 
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"fsra {version('fsra')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (reproduce, backtest, run, judge, probe, init, data, cache):
+    for module in (reproduce, backtest, run, forward, bundle, judge, probe, init, data, cache):
         module.register(commands)
     args = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -17,4 +17,5 @@ def init(args: Namespace) -> None:
     print(f"Created {len(created)} files in {args.folder}, and left {len(kept)} as they were.")
     print("In that folder, edit study.toml and strategy.py, or try them as they are:")
     print("  fsra backtest data/prices.csv --strategy strategy.py:momentum --verdict")
+    print("  fsra run --study study.toml")
     print("  fsra reproduce 03 11 --study study.toml")

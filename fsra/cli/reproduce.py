@@ -6,7 +6,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fsra import batch, paths
+from fsra.batch.bundle_archive import is_bundle
 from fsra.batch.site import write_report
+from fsra.cli.bundle import reproduce_bundle
 from fsra.cli.options import add_command, add_model_flags, given, lab_options, lab_parameters, note
 from fsra.errors import DataUnavailable, FsraError, InputError, RateLimited
 from fsra.files import write_bytes
@@ -26,7 +28,7 @@ def register(commands: Any) -> None:
     add(
         "--study",
         metavar="S",
-        help="a shipped study, such as sample, or a .toml file (default: each notebook's own)",
+        help="a shipped study, a .toml file or a bundle (default: each notebook's own)",
     )
     add(
         "--out",
@@ -48,6 +50,10 @@ def register(commands: Any) -> None:
         metavar=("NAME", "VALUE"),
         help="set a notebook parameter",
     )
+    of_bundle = parser.add_argument_group("bundle", "For --study BUNDLE.zip.").add_argument
+    of_bundle("--data", metavar="DIR", help="its data, if it holds only the checksums")
+    of_bundle("--allow-python", action="store_true", help="run the Python files that it holds")
+    of_bundle("--json", action="store_true", help="print its tables and differences as JSON")
     add_model_flags(parser)
 
 
@@ -133,6 +139,15 @@ def _write(planned: batch.Plan, out: Path | None) -> None:
 
 
 def reproduce(args: Namespace) -> None:
+    if is_bundle(args.study):
+        reproduce_bundle(args, _run_notebooks)
+    elif any(vars(args).get(flag) for flag in ("data", "allow_python", "json")):
+        raise InputError("--data, --allow-python and --json are for --study BUNDLE.zip.")
+    else:
+        _run_notebooks(args)
+
+
+def _run_notebooks(args: Namespace) -> None:
     planned = _plan(args)
     if args.dry_run:
         with TemporaryDirectory(prefix="fsra-") as folder:

@@ -1,8 +1,6 @@
 """`fsra run`: run or record strategies in a study's windows."""
 
 from argparse import Namespace
-from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
 from fsra import evidence, paths
@@ -10,16 +8,14 @@ from fsra.cli.options import add_command, note
 from fsra.cli.output import print_study_json
 from fsra.cli.running import add_running_flags, judging_options, lab_of, results_of, verdicts_of
 from fsra.cli.strategies import NAMES
-from fsra.errors import InputError, NotRecorded
-from fsra.lab import Lab
-from fsra.lab.strategies import Pair, jobs_of
-from fsra.run.results import Results
+from fsra.errors import NotRecorded
+from fsra.lab.rival import line_up, rival_name
 
 
 def register(commands: Any) -> None:
     parser = add_command(commands, "run", run, "run or record strategies in a study's windows")
     add = parser.add_argument
-    add("strategies", nargs="+", metavar="STRATEGY", help=NAMES)
+    add("strategies", nargs="*", metavar="STRATEGY", help=f"{NAMES} (default: the study's)")
     add(
         "--study",
         default="sample",
@@ -42,24 +38,9 @@ def register(commands: Any) -> None:
     add_running_flags(parser)
 
 
-def _name_in(results: Results, strategy: str, pairs: Sequence[Pair], lab: Lab) -> str:
-    """What the results call a strategy. One from a file has the name of its function or agent."""
-    earlier = takewhile(lambda pair: pair[0] != strategy, pairs)
-    return str(results.items[len(jobs_of(list(earlier), lab))].labels.spec)
-
-
 def run(args: Namespace) -> None:
     lab = lab_of(args, study=args.study)
-    models = {name: own.label for own in lab.models for name in (own.profile, own.label) if name}
-    strategies = list(dict.fromkeys(args.strategies))
-    if args.against in models:
-        if len(lab.models) < 2:
-            raise InputError("--against names the only model. Give another with --model.")
-    elif args.against:
-        if args.against not in strategies:
-            strategies.append(args.against)
-        if len(strategies) < 2:
-            raise InputError("--against names the only strategy. Give another to compare with it.")
+    strategies, against = line_up(lab, args.strategies, args.against)
     settings = lab.settings(args.asset, args.regime, control=args.control)
     pairs = [(strategy, setting) for setting in settings for strategy in strategies]
     results = results_of(lab, pairs, args)
@@ -67,8 +48,8 @@ def run(args: Namespace) -> None:
         return
     comparison = table = None
     if results.runs:
-        if args.against:
-            rival = models.get(args.against) or _name_in(results, args.against, pairs, lab)
+        if against:
+            rival = rival_name(lab, against, pairs, results)
             comparison = lab.save(evidence.compare(results, rival, trials=args.trials))
         table = lab.save(evidence.summary(results, comparison, **judging_options(args)))
         note(f"The summary is in {lab.out / paths.slug(table.name)}.csv, and in .tex beside it.")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
+from fsra import paths
 from fsra.data.clock import Clock
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.news import read_filings, read_news
@@ -70,6 +72,7 @@ def read_market(
     """
     check_kind_and_timing(kind, timing)
     how = _hints(hints)
+    prices, news, statistics, filings = map(_located, (prices, news, statistics, filings))
     closes = kind != "cryptocurrency"
     about = {"asset": asset, "name": name}
     read = read_prices(prices, how, trades_daily=not closes, timing=timing, asset=asset, name=name)
@@ -110,7 +113,13 @@ def list_tickers(prices: Source | Sheet, **hints: Any) -> list[str]:
         The tickers in alphabetical order. Each can be given to `read_market` as its `asset`.
         The list is empty if the file names none.
     """
-    return tickers_of(prices if isinstance(prices, Sheet) else price_sheet(prices, _hints(hints)))
+    return tickers_of(
+        prices if isinstance(prices, Sheet) else price_sheet(_located(prices), _hints(hints))
+    )
+
+
+def _located(source: Any) -> Any:
+    return paths.locate(source) if isinstance(source, str | Path) else source
 
 
 def _hints(hints: dict[str, Any]) -> Hints:

@@ -7,6 +7,7 @@ from fsra.evidence.exhibits.calibration import calibration_table
 from fsra.evidence.exhibits.comparison import Comparison, compare
 from fsra.evidence.exhibits.constants import printed_plot, printed_table
 from fsra.evidence.exhibits.frictions import frictions_table
+from fsra.evidence.exhibits.journal import JournalReview, review_journal
 from fsra.evidence.exhibits.judging import verdict, verdicts
 from fsra.evidence.exhibits.planning import Plan, plan, plan_study
 from fsra.evidence.exhibits.portfolios import portfolio_table
@@ -34,6 +35,7 @@ __all__ = [
     "Comparison",
     "Contrast",
     "Design",
+    "JournalReview",
     "Judgement",
     "Plan",
     "Track",
@@ -62,6 +64,7 @@ __all__ = [
     "printed_table",
     "recall_table",
     "rerun_with",
+    "review_journal",
     "spa",
     "split_portfolio",
     "split_return",

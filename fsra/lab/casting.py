@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fsra import paths
 from fsra.agents.catalog import (
     AGENT_NAMES,
-    AGENTS,
     PORTFOLIO_AGENT_NAMES,
     for_currency,
     load_agent,
@@ -18,12 +18,12 @@ from fsra.agents.graph import Agent
 from fsra.agents.memory.agent import MemoryAgent
 from fsra.agents.memory.trader import MemoryTrader, WarmUp
 from fsra.agents.playing import ModelStrategy
-from fsra.agents.portfolio import MANAGER, PortfolioAgent, PortfolioTrader
+from fsra.agents.portfolio import PortfolioAgent, PortfolioTrader
 from fsra.agents.runner import Trader
-from fsra.errors import unknown
 from fsra.lab.jobs import Job
 from fsra.lab.options import model_flags
 from fsra.lab.setting import LIVE_CALL, Setting
+from fsra.lab.stated import stated_options
 from fsra.llm.client import Client
 from fsra.llm.profile import Model
 from fsra.market.coverage import warn_of_news
@@ -31,8 +31,6 @@ from fsra.run import Spec
 
 if TYPE_CHECKING:
     from fsra.lab.lab import Lab
-
-_KIT_ROLES = {role.name for agent in AGENTS.values() for role in agent.roles} | {MANAGER}
 
 
 def graph_jobs(setting: Setting, lab: Lab, agent: Agent, spelled: str = "") -> list[Job]:
@@ -106,9 +104,6 @@ def _warm_up(setting: Setting, agent: MemoryAgent) -> WarmUp | None:
 
 def _job(setting: Setting, trader: ModelStrategy, spelled: str) -> Job:
     agent, model = trader.agent, trader.model
-    roles = _KIT_ROLES | trader.role_names
-    if strangers := model.roles.keys() - roles:
-        raise unknown(f"role in the profile of {model.name}:", min(strangers), sorted(roles))
     job = setting.job(
         setting.labels(agent.name, agent.variant, model.label, trader.repeat),
         trader,
@@ -122,9 +117,12 @@ def _job(setting: Setting, trader: ModelStrategy, spelled: str) -> Job:
     return job
 
 
-def live_flags(model: Model, client: Client) -> list[str] | None:
+def live_flags(
+    model: Model, client: Client, stated: Mapping[str, Any] | None = None
+) -> list[str] | None:
     """The flags that buy this model's replies into this client's cache, if any flags do."""
-    flags = model_flags(replace(model, base_url=client.base_url) if client.base_url else model)
+    served = replace(model, base_url=client.base_url) if client.base_url else model
+    flags = model_flags(served, stated)
     if flags is None:
         return None
     if client.budget.cap is not None:
@@ -135,10 +133,11 @@ def live_flags(model: Model, client: Client) -> list[str] | None:
 
 
 def _command(setting: Setting, trader: ModelStrategy, spelled: str) -> str:
-    flags = live_flags(trader.model, trader.client) if spelled else None
+    stated = stated_options(setting.study) if setting.study else {}
+    flags = live_flags(trader.model, trader.client, stated) if spelled else None
     if flags is None:
         return LIVE_CALL
-    if trader.repeat:
+    if trader.repeat or "repeats" in stated:
         flags += ["--repeats", str(trader.repeat + 1)]
     if trader.agent.prompts:
         flags += ["--prompts", str(trader.agent.prompts)]

@@ -20,13 +20,14 @@ from fsra.lab.jobs import Job, plan_jobs, run_jobs
 from fsra.lab.planners import Jobs
 from fsra.lab.setting import Setting
 from fsra.lab.sleeves import SleevesJob
-from fsra.lab.strategies import Pair, StrategyLike, jobs_of
+from fsra.lab.stated import RECORDED, default_models, stated_options
+from fsra.lab.strategies import RULES, Pair, StrategyLike, ablations_among, check_roles, jobs_of
 from fsra.llm.client import Client
 from fsra.llm.estimate import Estimate, Planned
 from fsra.llm.profile import REFERENCE_MODEL, Model, labelled_apart, load_model
 from fsra.llm.tally import Tally
 from fsra.market import Market, as_day
-from fsra.protocol import Costs, Protocol, get_protocol
+from fsra.protocol import PROTOCOLS, Costs, Protocol, get_protocol
 from fsra.run import Missing, Run, manifest
 from fsra.run.results import Results
 from fsra.study import Study
@@ -35,6 +36,7 @@ from fsra.study.file import load_study
 StudyLike = str | Path | Study
 ModelLike = str | Path | Model
 Names = str | Iterable[str] | None
+Strategies = StrategyLike | Iterable[StrategyLike] | None
 
 
 class Saved(typing.Protocol):
@@ -49,25 +51,30 @@ def listed(values: Any) -> list[Any]:
     return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
 
 
-def _single_jobs(found: Jobs) -> list[Job]:
+def _single_jobs(found: Jobs, study: Study) -> list[Job]:
     parts = (job.parts if isinstance(job, SleevesJob) else [job] for job in found)
-    return [job for own in parts for job in own if isinstance(job, Job)]
+    jobs = [job for own in parts for job in own if isinstance(job, Job)]
+    check_roles(jobs, study.experiment.strategies)
+    return jobs
 
 
 class Lab:
     """Runs strategies in a study's windows. It only replays, unless you ask for a live model.
 
+    What you leave out is taken from the study's `[experiment]`, if it says.
+
     Args:
         study: A shipped study's name or a .toml file. Several share one cache and one cap, and
             the first is the default.
-        models: Profile names, .toml files or any model names. Each plays every agent.
-        protocol: "described" follows the papers' text, and "released" their code.
+        models: Profile names, .toml files or any model names. Each plays every agent. The default
+            is the reference model, and "recorded" gives all whose replies ship with the study.
+        protocol: "described", the default, follows the papers' text, and "released" their code.
         base_url: An OpenAI-compatible endpoint. Giving one makes the lab live.
         max_cost: A cap on spending, in USD. Giving one makes the lab live.
         live: Whether to call the model for replies that are not cached.
         concurrency: The number of calls in flight.
         cache: The folder of the working cache.
-        repeats: The number of independent runs of each agent.
+        repeats: The number of independent runs of each agent. The default is 1.
         prompts: A folder of templates to use in place of the kit's.
         settings: Keys that override the models' profiles, such as `{"report_tokens": 300}`.
         train: Whether to train forecasters that are not recorded.
@@ -82,15 +89,15 @@ class Lab:
     def __init__(
         self,
         study: StudyLike | Sequence[StudyLike] = "sample",
-        models: ModelLike | Sequence[ModelLike] = REFERENCE_MODEL,
-        protocol: str | Protocol = "described",
+        models: ModelLike | Sequence[ModelLike] | None = None,
+        protocol: str | Protocol | None = None,
         *,
         base_url: str | None = None,
         max_cost: float | None = None,
         live: bool | None = None,
         concurrency: int = 8,
         cache: str | Path | None = None,
-        repeats: int = 1,
+        repeats: int | None = None,
         prompts: str | Path | None = None,
         settings: Mapping[str, Any] | None = None,
         train: bool = False,
@@ -102,17 +109,23 @@ class Lab:
         **more: Any,
     ) -> None:
         options.check(more, "The lab's options")
-        changes = options.profile_changes({**more, "settings": settings or {}})
         self.studies = [load_study(each) for each in listed(study)]
-        self.models = labelled_apart([load_model(model, **changes) for model in listed(models)])
-        if not (self.studies and self.models):
-            raise InputError("The list of studies or of models is empty. Name at least one.")
-        if repeats < 1:
-            raise InputError(f"The number of repeats is {repeats}. Give 1 or more.")
+        if not self.studies:
+            raise InputError("The list of studies is empty. Name at least one.")
         self.study = self.studies[0]
-        self.protocol = get_protocol(protocol)
-        self.repeats = repeats
-        self.prompts = prompts
+        stated = stated_options(self.study)
+        changes = options.profile_changes(stated)
+        changes |= options.profile_changes({**more, "settings": settings or {}})
+        if models is None or models == RECORDED:
+            models = default_models(self.study, recorded=models == RECORDED)
+        self.models = labelled_apart([load_model(model, **changes) for model in listed(models)])
+        if not self.models:
+            raise InputError("The list of models is empty. Name at least one.")
+        self.repeats: int = stated.get("repeats", 1) if repeats is None else repeats
+        if self.repeats < 1:
+            raise InputError(f"The number of repeats is {self.repeats}. Give 1 or more.")
+        self.protocol = get_protocol(protocol or stated.get("protocol", "described"))
+        self.prompts = paths.locate(prompts) if prompts else stated.get("prompts")
         self.executor = executor
         self.dry_run = dry_run
         self.train = train and not dry_run
@@ -135,6 +148,33 @@ class Lab:
         mode = "live" if self.client.live else "replay"
         return f"Lab: {studies}; {models}; {self.protocol.name} protocol; {mode}"
 
+    @property
+    def protocols(self) -> list[str]:
+        """Those that tables show: both for the kit's studies, and only the lab's for your own."""
+        return [self.protocol.name] if self.study.is_own else list(PROTOCOLS)
+
+    def strategies(self, given: Strategies = None, otherwise: Strategies = None) -> list[Any]:
+        """The strategies that are `given`, or else the study's, or else those in `otherwise`."""
+        found = listed(given or self.study.experiment.strategies or otherwise or ())
+        if not found:
+            raise InputError(
+                "No strategy is named. Give one, or list them in the study file, as in: "
+                '[experiment] strategies = ["sma", "debate.toml"]'
+            )
+        return found
+
+    def ablations(self, agent: StrategyLike | None = None) -> list[Any]:
+        """An agent and its ablations, with any others of it that the study lists.
+
+        Args:
+            agent: A name, a file or an `Agent`. The default is the study's first agent of several
+                roles, or else FS-ReasoningAgent.
+
+        Returns:
+            Strategies for `run`, with the full agent first.
+        """
+        return ablations_among(self.study.experiment.strategies, agent)
+
     def settings(
         self,
         assets: Names = None,
@@ -148,7 +188,7 @@ class Lab:
         protocol = protocol or self.protocol
         return [
             replace(Setting.in_study(study, symbol, regime, protocol), control=control)
-            for symbol in listed(assets or study.assets)
+            for symbol in listed(assets or study.experiment.assets or study.assets)
             for regime in listed(regimes or study.regimes(symbol))
         ]
 
@@ -164,7 +204,7 @@ class Lab:
 
     def run(
         self,
-        strategies: StrategyLike | Iterable[StrategyLike],
+        strategies: Strategies = None,
         assets: Names = None,
         regimes: Names = None,
         protocol: str | Protocol | None = None,
@@ -175,7 +215,7 @@ class Lab:
 
         Args:
             strategies: One or several. Each is a name, "name:variant", "file.py:name", an `Agent`,
-                a `Rule` or a function of a `View`.
+                a `Rule` or a function of a `View`. The default is the study's experiment.
             assets: Symbols. The default is all of the study's.
             regimes: Names of windows. The default is every test window.
             protocol: Another protocol than the lab's.
@@ -186,7 +226,21 @@ class Lab:
             A `Run` for each, or a `Missing` with the command that records it.
         """
         settings = self.settings(assets, regimes, protocol, study, control)
-        return self.run_pairs(list(product(listed(strategies), settings)))
+        return self.run_pairs(self._pairs(strategies, settings))
+
+    def _pairs(self, strategies: Strategies, settings: Sequence[Setting]) -> list[Pair]:
+        chosen = self.strategies() if strategies is None else listed(strategies)
+        return list(product(chosen, settings))
+
+    def run_beside_rules(
+        self, strategies: Strategies, assets: Names = None, regimes: Names = None
+    ) -> Results:
+        """Like `run`, with the papers' rules first, under each of the lab's `protocols`."""
+        results = Results()
+        for protocol in self.protocols:
+            results += self.run(RULES, assets, regimes, protocol)
+        others = [strategy for strategy in listed(strategies) if strategy not in RULES]
+        return results + self.run(others, assets, regimes)
 
     def run_pairs(self, pairs: Sequence[Pair]) -> Results:
         """Like `run`, for pairs of a strategy and a setting that do not form a grid."""
@@ -213,7 +267,7 @@ class Lab:
     def results(self, pairs: Sequence[Pair]) -> Results:
         """Like `run_pairs`, without writing to the output folder."""
         found = jobs_of(pairs, self)
-        jobs = _single_jobs(found)
+        jobs = _single_jobs(found, self.study)
         runs = dict(zip(jobs, run_jobs(jobs, self.client, self.executor), strict=True))
 
         def result(job: Job | SleevesJob | Missing) -> Run | Missing:
@@ -225,7 +279,7 @@ class Lab:
 
     def estimate(
         self,
-        strategies: StrategyLike | Iterable[StrategyLike],
+        strategies: Strategies = None,
         assets: Names = None,
         regimes: Names = None,
         protocol: str | Protocol | None = None,
@@ -237,7 +291,7 @@ class Lab:
         Nothing is sent. The arguments are those of `run`.
         """
         settings = self.settings(assets, regimes, protocol, study, control)
-        return self.estimate_pairs(list(product(listed(strategies), settings)))
+        return self.estimate_pairs(self._pairs(strategies, settings))
 
     def estimate_pairs(self, pairs: Sequence[Pair]) -> Estimate:
         """Like `estimate`, for the pairs of `run_pairs`."""
@@ -247,7 +301,7 @@ class Lab:
         """Each call that a live run of these pairs would buy."""
         idle = copy(self)
         idle.train = False
-        return plan_jobs(_single_jobs(jobs_of(pairs, idle)), self.client)
+        return plan_jobs(_single_jobs(jobs_of(pairs, idle), self.study), self.client)
 
     def save(self, exhibit: Exhibit) -> Exhibit:
         """Write a table, a plot or a verdict to the output folder, and hand it back for display."""

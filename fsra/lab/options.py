@@ -1,5 +1,6 @@
 """Every option of a run, once. Its flag, its check, its output folder and the command that
-records a missing run all come from this table."""
+records a missing run all come from this table. Those that change results are the keys of a
+study's `[experiment]` too."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -132,11 +133,11 @@ def _profile_value(model: Model, key: str) -> Any:
     return getattr(model, key, model.sampling.get(key))
 
 
-def model_flags(model: Model) -> list[str] | None:
-    """The flags that give this very model, or None if it takes Python to make it."""
+def model_flags(model: Model, stated: Mapping[str, Any] | None = None) -> list[str] | None:
+    """The flags that give this very model, on top of a study's options. None if it takes Python."""
     name = model.profile or model.name
     try:
-        plain = load_model(name)
+        plain = load_model(name, **profile_changes(stated or {}))
     except InputError:  # its file has gone
         return None
     flags = ["--model", name]

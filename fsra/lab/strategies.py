@@ -6,23 +6,32 @@ import re
 import runpy
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fsra.agents.catalog import AGENT_NAMES, PORTFOLIO_AGENT_NAMES, agent_file_of, load_agent
+from fsra import paths
+from fsra.agents.catalog import (
+    AGENT_NAMES,
+    AGENTS,
+    PORTFOLIO_AGENT_NAMES,
+    agent_file_of,
+    load_agent,
+    variants,
+)
 from fsra.agents.graph import Agent
 from fsra.agents.memory.agent import MemoryAgent
 from fsra.agents.memory.portfolio import MemoryPortfolioAgent
 from fsra.agents.playing import ModelStrategy
-from fsra.agents.portfolio import PortfolioAgent
+from fsra.agents.portfolio import MANAGER, PortfolioAgent
 from fsra.baselines.allocations import ALLOCATIONS, Allocator
 from fsra.baselines.forecasters import NETWORKS
 from fsra.baselines.rules import DEFAULTS, Rule
 from fsra.errors import InputError, unknown
 from fsra.lab import casting, planners
+from fsra.lab.jobs import Job
 from fsra.lab.planners import Jobs, Planner
 from fsra.lab.setting import Setting
 from fsra.lab.sleeves import Sleeves
+from fsra.protocol import FULL
 from fsra.run import Spec
 
 if TYPE_CHECKING:
@@ -34,6 +43,7 @@ STRATEGIES = (*RULES, *FORECASTERS, *AGENT_NAMES)
 
 StrategyLike = str | Agent | MemoryAgent | PortfolioAgent | Sleeves | Callable[[Any], Any]
 Pair = tuple[StrategyLike, Setting]
+_KIT_ROLES = {role.name for agent in AGENTS.values() for role in agent.roles} | {MANAGER}
 _SLEEVES = "sleeves:"
 _IN_FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>\w*))?")
 
@@ -88,12 +98,26 @@ def jobs_of(pairs: Sequence[Pair], lab: Lab) -> Jobs:
     return [job for place in sorted(found) for job in found[place]]
 
 
+def check_roles(jobs: Sequence[Job], listed: Sequence[str]) -> None:
+    """Refuse a profile's role that no agent has: not these, the kit's, or those a study lists."""
+    traders = [job.trader for job in jobs if job.trader]
+    known = _KIT_ROLES.union(*(trader.role_names for trader in traders))
+    known |= {part.removeprefix("no_") for own in traders for part in own.agent.variant.split("+")}
+    for model in (trader.model for trader in traders):
+        if model.roles.keys() - known:
+            graphs = filter(None, map(graph_of, listed))
+            known |= {name for graph in graphs for name in graph.removable}
+        if strangers := model.roles.keys() - known:
+            choices = sorted(known - {FULL, ""})
+            raise unknown(f"role in the profile of {model.name}:", min(strangers), choices)
+
+
 def from_file(spec: str) -> StrategyLike:
     """The function or agent that "file.py:name" names. The file is run. Other names are kept."""
     found = _IN_FILE.fullmatch(spec)
     if not found:
         return spec
-    path = Path(found["path"])
+    path = paths.locate(found["path"])
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     if (folder := str(path.resolve().parent)) not in sys.path:
@@ -110,6 +134,31 @@ def from_file(spec: str) -> StrategyLike:
         raise unknown(f"strategy in {path}:", name, own)
     strategy: StrategyLike = defined[name]
     return strategy
+
+
+def graph_of(strategy: StrategyLike, protocol: str = "described") -> Agent | None:
+    """The graph of roles that a strategy is or names, if it is one."""
+    if isinstance(strategy, str) and not strategy.startswith(_SLEEVES):
+        if agent_file_of(strategy) or Spec.parse(strategy).name in AGENTS:
+            strategy = load_agent(strategy, protocol)
+        else:
+            strategy = from_file(strategy)
+    return strategy if isinstance(strategy, Agent) else None
+
+
+def ablations_among(listed: Sequence[str], agent: StrategyLike | None = None) -> list[Any]:
+    """An agent with its ablations, and any others of it that are listed. See `Lab.ablations`."""
+    if agent is None:
+        teams = (name for name in listed if (own := graph_of(name)) and len(own.roles) > 1)
+        agent = next(teams, "fs_reasoning")
+    graph = graph_of(agent)
+    if graph is None:
+        raise InputError(f"{agent} has no roles to remove. Give an agent, or its .toml file.")
+    if not isinstance(agent, str) or _IN_FILE.fullmatch(agent):
+        return [agent, *variants(graph)[1:]]
+    name = (agent_file_of(agent) or Spec.parse(agent)).name
+    others = [other for other in (agent, *listed) if other.startswith(f"{name}:no_")]
+    return list(dict.fromkeys([*variants(name), *others]))
 
 
 def _named_allocator(spec: str) -> Planner:

@@ -8,6 +8,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
+from fsra import paths
 from fsra.errors import InputError, warn
 from fsra.files import check_keys, is_settings_file, read_settings
 from fsra.llm import names
@@ -76,7 +77,7 @@ def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> M
 
 def _named(name: str) -> Model:
     if is_settings_file(name):
-        return _read(Path(name), name)
+        return _read(paths.locate(name), name)
     if path := names.shipped().get(name):
         return _read(path, path.stem)
     if meant := names.meant(name):

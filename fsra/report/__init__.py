@@ -6,7 +6,7 @@ from fsra.report.datasets import news_table, splits_tables
 from fsra.report.exhibit import study_table
 from fsra.report.explorer import explore
 from fsra.report.figures import ends_agree, equity_plot, position_plot, positions_agree, splits_plot
-from fsra.report.graphs import graph_plot, networks_table, removals_table
+from fsra.report.graphs import graph_plot, networks_table, removals_table, wirings_plot
 from fsra.report.memory import memory_activity_table, memory_table
 from fsra.report.plot import Plot
 from fsra.report.portfolios import allocation_plot
@@ -45,4 +45,5 @@ __all__ = [
     "study_table",
     "weights_plot",
     "weights_table",
+    "wirings_plot",
 ]

@@ -142,11 +142,14 @@ def beside_holding(results: Results) -> list[str]:
 def ablations(results: Results) -> list[str]:
     """What each ablation changes, by agent, model and wiring."""
     effects: dict[str, dict[str, list[tuple[Run, Run]]]] = {}
+    protocols = {run.labels.protocol for run in results.runs}
     for run in results.runs:
         full = results.full_agent_of(run)
         if full and full is not run:
             name = names.run_name(replace(full.labels, repeat=0))
-            own = effects.setdefault(f"{name}, as {run.labels.protocol}", {})
+            if len(protocols) > 1:
+                name = f"{name}, as {run.labels.protocol}"
+            own = effects.setdefault(name, {})
             own.setdefault(run.labels.variant.replace("_", " "), []).append((run, full))
     found = []
     for agent, variants in effects.items():

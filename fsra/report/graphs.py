@@ -1,14 +1,17 @@
 """How strategies are built, drawn and tabulated from their definitions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fsra.agents.catalog import VARIANTS, load_graph
 from fsra.agents.graph import Agent, levels
 from fsra.baselines.forecasters import NETWORKS, TRAINING
+from fsra.errors import InputError
+from fsra.lab.strategies import StrategyLike, ablations_among, graph_of
 from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.table import Table
+
+_PROTOCOLS = ("described", "released")
 
 
 def graph_plot(agents: Mapping[str, Agent], name: str = "graph") -> Plot:
@@ -28,6 +31,28 @@ def graph_plot(agents: Mapping[str, Agent], name: str = "graph") -> Plot:
             _draw(axes, agent)
             axes.set_title(title)
     return Plot(name, figure)
+
+
+def wirings_plot(agent: StrategyLike, protocols: Sequence[str] = _PROTOCOLS) -> Plot:
+    """Draw an agent as each protocol wires it.
+
+    Args:
+        agent: One of the kit's by name, a file or an `Agent`.
+        protocols: Their names, such as a lab's `protocols`.
+
+    Returns:
+        A panel for each, saved under the agent's name.
+    """
+    graphs = {f"As {protocol}": _graph(agent, protocol) for protocol in sorted(protocols)}
+    first = next(iter(graphs.values()))
+    panels = graphs if len(graphs) > 1 else {names.strategy_name(first.name): first}
+    return graph_plot(panels, f"{first.name}_graph")
+
+
+def _graph(agent: StrategyLike, protocol: str) -> Agent:
+    if graph := graph_of(agent, protocol):
+        return graph
+    raise InputError(f"{agent} has no roles. Give an agent, or its .toml file.")
 
 
 def _places(agent: Agent) -> dict[str, tuple[float, float]]:
@@ -82,21 +107,27 @@ def _draw(axes: Any, agent: Agent) -> None:
     axes.axis("off")
 
 
-def removals_table(agent: str) -> Table:
+def removals_table(
+    agent: StrategyLike | list[StrategyLike], protocols: Sequence[str] = _PROTOCOLS
+) -> Table:
     """Work out from an agent's graph what each of its ablations takes from the trader.
 
     Args:
-        agent: "fs_reasoning" or "cryptotrade".
+        agent: One of the kit's by name, a file or an `Agent`. Or the list from `Lab.ablations`.
+        protocols: The wirings to show.
 
     Returns:
         A row for each ablation under each wiring, with whether it can change a decision at all.
     """
     records = []
-    for variant in VARIANTS[agent]:
-        for protocol in ("described", "released"):
-            full, less = (load_graph(agent, v, protocol) for v in ("full", variant))
+    whole, *ablations = agent if isinstance(agent, list) else ablations_among((), agent)
+    name = _graph(whole, protocols[0]).name
+    for ablation in ablations:
+        for protocol in sorted(protocols):
+            full = _graph(whole, protocol)
+            less = _graph(ablation, protocol)
             trader = full.trader.name
-            unread = [name for name in full.trader.inputs if name not in less.trader.inputs]
+            unread = [own for own in full.trader.inputs if own not in less.trader.inputs]
             behind = full.upstream(trader) - less.upstream(trader) - set(unread)
             altered = [
                 r.name
@@ -106,7 +137,7 @@ def removals_table(agent: str) -> Table:
             ]
             records.append(
                 {
-                    "variant": variant,
+                    "variant": less.variant,
                     "wiring": protocol,
                     "trader_no_longer_reads": ", ".join(unread),
                     "no_longer_reaches_it_indirectly": ", ".join(sorted(behind)),
@@ -114,8 +145,8 @@ def removals_table(agent: str) -> Table:
                     "can_change_a_decision": full.active != less.active,
                 }
             )
-    caption = f"What each ablation of {names.strategy_name(agent)} takes from the trader"
-    return Table.plain(f"{agent}_removals", caption, records)
+    caption = f"What each ablation of {names.strategy_name(name)} takes from the trader"
+    return Table.plain(f"{name}_removals", caption, records)
 
 
 def networks_table() -> Table:

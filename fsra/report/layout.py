@@ -36,6 +36,7 @@ def _block(record: Row) -> str:
 class Layout:
     records: Sequence[Row]
     ablation: bool
+    alone: bool = False  # one block of a user's own, which needs no heading
     _notes: dict[str, str] = field(default_factory=dict)
     _command: str = ""
     _matched: bool = False
@@ -54,7 +55,10 @@ class Layout:
         return fields
 
     def columns(self) -> list[tuple[str, str]]:
-        measures = [(_BLOCKS.get(block, block), _HEADINGS[name]) for block, name in self._fields()]
+        measures = [
+            ("" if self.alone else _BLOCKS.get(block, block), _HEADINGS[name])
+            for block, name in self._fields()
+        ]
         return [("", "Strategy"), ("", "Model"), ("", "Ours"), *measures]
 
     def section(self, regime: str) -> list[list[Cell]]:

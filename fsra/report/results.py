@@ -9,6 +9,7 @@ from fsra.report import names, printed
 from fsra.report.exhibit import model_notes
 from fsra.report.layout import Layout, mean_of
 from fsra.report.printed import KINDS, PAPERS, Row, where
+from fsra.report.settings import settings_notes
 from fsra.report.table import Cell, Table
 from fsra.run import NOT_RECORDED, Missing, Run
 from fsra.run.metrics import PRINTED
@@ -97,7 +98,8 @@ def results_table(results: Results, study: Study, asset: str, kind: str = "main"
     if number:
         name = f"{about.paper}_table_{number}"
         title = f"{title} ({PAPERS[about.paper]}'s Table {number})"
-    layout = Layout([*theirs, *ours], kind in _ABLATIONS)
+    alone = study.is_own and len({record["protocol"] for record in ours}) == 1
+    layout = Layout([*theirs, *ours], kind in _ABLATIONS, alone)
     windows = {item.labels.regime: f"{item.labels.start} to {item.labels.end}" for item in results}
     rows: list[Sequence[Cell] | str] = []
     for regime in regimes:
@@ -106,6 +108,8 @@ def results_table(results: Results, study: Study, asset: str, kind: str = "main"
     order = dict.fromkeys((*HEAD, "source"))
     records = [{**head, **order, **record} for record in [*ours, *theirs]]
     notes = [*layout.notes(), *names.asset_notes(study, [asset]), *model_notes(results.runs)]
+    if study.is_own:
+        notes += settings_notes(results.runs)
     caption = names.titled(title, study)
     columns = layout.columns()
     daily = [number for number, (_, heading) in enumerate(columns) if heading == "Daily %"]

@@ -13,10 +13,12 @@ from fsra.errors import InputError, unknown
 from fsra.files import check_keys, is_settings_file, keys_of, read_settings
 from fsra.market import PERIODS_PER_YEAR, TIMINGS, Window, as_day
 from fsra.protocol import Costs
-from fsra.study.study import PINNED, VALIDATION, Asset, Case, Departure, Portfolio, Study
+from fsra.study.experiment import read_experiment
+from fsra.study.study import PINNED, SHIPPED, VALIDATION, Asset, Case, Departure, Portfolio, Study
 
 # A file's keys are the fields of these classes. Those that are overridden are read further below.
-_KEYS = keys_of(Study, "argument") | {
+_KEYS = keys_of(Study, "argument", "path") | {
+    "experiment": dict,
     "assets": dict,
     "costs": dict,
     "cases": dict,
@@ -29,7 +31,7 @@ _CASE_KEYS = keys_of(Case) | {"window": list, "day": date | datetime}
 
 
 def shipped_studies() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((paths.DATA / "studies").glob("*.toml"))}
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
 
 
 def load_study(study: str | Path | Study) -> Study:
@@ -44,10 +46,15 @@ def load_study(study: str | Path | Study) -> Study:
     """
     if isinstance(study, Study):
         return study
+    if str(study).lower().endswith(".zip"):
+        raise InputError(
+            f"{study} is a bundle. Replay it with `fsra reproduce --study` or "
+            "`fsra.replay_bundle`, or unzip it and give its study.toml."
+        )
     shipped = shipped_studies()
     if str(study) not in shipped and not is_settings_file(study):
         raise InputError(f"{unknown('study', study, shipped)} Or give the path of a .toml file.")
-    path = shipped.get(str(study), Path(study))
+    path = shipped.get(str(study)) or paths.locate(study)
     settings = read_settings(path)
     check_keys(settings, _KEYS, str(path), "assets")
     tables = settings.pop("assets")
@@ -69,11 +76,12 @@ def load_study(study: str | Path | Study) -> Study:
         name: _case(table, f"{path}, cases.{name}")
         for name, table in settings.get("cases", {}).items()
     }
+    settings["experiment"] = read_experiment(settings.get("experiment", {}), path)
     if not settings.setdefault("source", "").startswith(PINNED):
         settings["source"] = str(path.resolve().parent / settings["source"])
     settings.setdefault("name", path.stem)
     settings.setdefault("title", settings["name"])
-    return Study(**settings, assets=assets, argument=str(study))
+    return Study(**settings, assets=assets, argument=str(study), path=path)
 
 
 def _costs(table: Any, where: str) -> Costs:
@@ -82,7 +90,7 @@ def _costs(table: Any, where: str) -> Costs:
 
 
 def _basket(name: str, table: Any, assets: Mapping[str, Asset], where: str) -> Portfolio:
-    check_keys(table, _BASKET_KEYS, where, "assets", "windows")
+    check_keys(table, _BASKET_KEYS, where, "assets")
     if name in assets:
         raise InputError(f"{where}: an asset has that name too. Give the basket another.")
     if strangers := set(table["assets"]) - assets.keys():
@@ -90,7 +98,7 @@ def _basket(name: str, table: Any, assets: Mapping[str, Asset], where: str) -> P
     if not table["assets"]:
         raise InputError(f"{where} has no assets. List their symbols.")
     costs = _costs(table["costs"], f"{where}.costs") if "costs" in table else None
-    return Portfolio(**{**table, "windows": _windows(table["windows"], where), "costs": costs})
+    return Portfolio(**{**table, "windows": _windows(table, where), "costs": costs})
 
 
 def _departure(table: Any, where: str) -> Departure:
@@ -104,8 +112,8 @@ def _case(table: Any, where: str) -> Case:
 
 
 def _asset(symbol: str, table: Any, where: str) -> Asset:
-    check_keys(table, _ASSET_KEYS, where, "prices", "windows")
-    windows = _windows(table["windows"], where)
+    check_keys(table, _ASSET_KEYS, where, "prices")
+    windows = _windows(table, where)
     try:
         hints = Hints(**{key: table.pop(key) for key in keys_of(Hints) if key in table})
     except InputError as error:
@@ -117,12 +125,9 @@ def _asset(symbol: str, table: Any, where: str) -> Asset:
     return asset
 
 
-def _windows(tables: Mapping[str, Any], where: str) -> dict[str, Window]:
+def _windows(table: Mapping[str, Any], where: str) -> dict[str, Window]:
+    tables = table.get("windows", {})
     windows = {name: _window(days, f"{where}.windows.{name}") for name, days in tables.items()}
-    if not windows.keys() - {VALIDATION}:
-        raise InputError(
-            f"{where}.windows has no test window. Add one: windows.test = [2024-01-24, 2024-03-13]"
-        )
     for name, window in windows.items():
         if name != VALIDATION and VALIDATION in windows and windows[VALIDATION].end > window.start:
             raise InputError(

@@ -10,17 +10,20 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from fsra import paths
 from fsra.baselines.rules import WINDOWS
 from fsra.data import download
 from fsra.data.hints import Hints
 from fsra.data.market import read_market
 from fsra.data.news import DailyFiles
-from fsra.errors import DataWarning, unknown
+from fsra.errors import DataWarning, InputError, unknown
 from fsra.market import Market, Window, as_day
 from fsra.market.basket import Basket
 from fsra.protocol import Costs
+from fsra.study.experiment import Experiment
 
 PINNED = "github:"  # a file at a pinned commit, as owner/repository/commit/path
+SHIPPED = paths.DATA / "studies"
 VALIDATION = "validation"
 CASES = ("reasoning", "event")  # those that the notebooks ask for
 
@@ -95,6 +98,9 @@ class Study:
         cases: Short windows that figures look at closely, by name.
         argument: How the user named the study, for the commands that messages show.
         baskets: Portfolios of its assets, by name.
+        experiment: The strategies, models and options that it runs by default.
+        recorded_models: Those whose replies ship with it, which `models="recorded"` names.
+        path: Its file, if it has one.
     """
 
     name: str
@@ -109,7 +115,16 @@ class Study:
     cases: Mapping[str, Case] = field(default_factory=dict, repr=False)
     argument: str = field(default="", repr=False)
     baskets: Mapping[str, Portfolio] = field(default_factory=dict, repr=False)
+    experiment: Experiment = field(default_factory=Experiment, repr=False)
+    recorded_models: Sequence[str] = field(default=(), repr=False)
+    path: Path | None = field(default=None, repr=False)
     _markets: dict[str, Market] = field(default_factory=dict, repr=False, init=False)
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is a user's: not one of the kit's, nor compared with a paper's tables."""
+        is_shipped = self.path is not None and self.path.parent == SHIPPED
+        return not (is_shipped or self.paper)
 
     def asset(self, symbol: str) -> Asset:
         """The files, options and windows of the asset `symbol`."""
@@ -126,8 +141,14 @@ class Study:
         return own or self.costs
 
     def regimes(self, symbol: str) -> list[str]:
-        """The names of an asset's test windows."""
-        return [name for name in self.asset(symbol).windows if name != VALIDATION]
+        """The names of an asset's test windows. Only a forward test can do without one."""
+        names = [name for name in self.asset(symbol).windows if name != VALIDATION]
+        if not names:
+            raise InputError(
+                f"{self.argument or self.name}: {symbol} has no test window. Add one, such as "
+                "windows.test = [2024-01-24, 2024-03-13]"
+            )
+        return names
 
     def preferred(self, *names: str) -> list[str] | None:
         """Those of these windows that every asset has, or None, which stands for all there are."""

@@ -1,0 +1,138 @@
+"""Gather what an experiment is made of, under names that mean the same on any machine."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from modulefinder import ModuleFinder
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from fsra import paths
+from fsra.agents.agent_file import template_files
+from fsra.batch.bundle_archive import DATA, STUDY
+from fsra.data.hints import NO_HINTS
+from fsra.data.sniff.records import daily_files
+from fsra.errors import InputError
+from fsra.files import is_settings_file, read_bytes, read_settings
+from fsra.lab import Lab
+from fsra.llm.defaults import is_default
+from fsra.llm.kept import without_folders
+from fsra.llm.profile import Model, load_model
+from fsra.protocol import PROTOCOLS
+from fsra.study import PINNED
+from fsra.study.experiment import NamedFile
+from fsra.study.writing import toml_text
+
+DATA_KEYS = ("prices", "statistics", "news", "history", "filings")
+# Where a model was served, and how it was paid for, is no part of any reply's key.
+_PRIVATE = {
+    *("base_url", "api_key_env", "provider", "timeout", "profile", "service_tier"),
+    *("requests_per_minute", "tokens_per_minute"),
+}
+
+
+class Contents:
+    """The study, its strategies, models and prompts in `files`, and its data in `data`."""
+
+    def __init__(self, lab: Lab, strategies: Sequence[str], against: str) -> None:
+        study = lab.study
+        if study.path is None or lab.protocol not in PROTOCOLS.values():
+            raise InputError("Only a study file, under one of the kit's protocols, can be bundled.")
+        self.files: dict[str, bytes] = {}
+        self.data: dict[str, bytes] = {}
+        self._lab = lab
+        self.folders: list[Path] = []  # those that strategies come from
+        self._data_names: dict[Path, str] = {}
+        self.models: list[Model] = []
+        settings = read_settings(study.path)
+        if not study.source.startswith(PINNED):
+            settings.pop("source", None)
+        for asset in settings["assets"].values():
+            asset |= {key: self._data(asset[key]) for key in DATA_KEYS if asset.get(key)}
+        settings |= {"name": study.name, "title": study.title}
+        settings["experiment"] = self._experiment(strategies, against)
+        self.files[STUDY] = toml_text({"format": 1, **settings}).encode()
+
+    def _experiment(self, strategies: Sequence[str], against: str) -> dict[str, Any]:
+        """Sampling and the other options of a model are in its profile."""
+        lab = self._lab
+        names = {name: self._strategy(name) for name in strategies}
+        labels = {model.profile: model.label for model in lab.models}
+        experiment = {
+            "strategies": list(names.values()),
+            "against": against and (names.get(against) or labels.get(against) or against),
+            "assets": list(lab.study.experiment.assets),
+            "models": [self._profile(model) for model in lab.models],
+            "protocol": lab.protocol.name,
+            "repeats": lab.repeats,
+        }
+        for path in sorted(Path(lab.prompts).glob("*.txt")) if lab.prompts else ():
+            self.files[f"prompts/{path.name}"] = read_bytes(path)
+            experiment["prompts"] = "prompts"
+        return {key: own for key, own in experiment.items() if own}
+
+    def _data(self, name: str) -> str:
+        """A file keeps its name, less any folders that lead out of the study's."""
+        study = self._lab.study
+        if study.pinned(name):
+            return name
+        path = study.file(name).resolve()
+        if path not in self._data_names:
+            written = Path(name)
+            inside = not written.is_absolute() and ".." not in written.parts
+            own = PurePosixPath(
+                DATA, written.as_posix().removeprefix(f"{DATA}/") if inside else path.name
+            )
+            if str(own) in self._data_names.values():
+                own = PurePosixPath(DATA, str(len(self._data_names)), path.name)
+            self._data_names[path] = str(own)
+            for file in _files_in(path):
+                self.data[str(own / file.relative_to(path).as_posix())] = read_bytes(file)
+        return self._data_names[path]
+
+    def _strategy(self, name: str) -> str:
+        if not isinstance(name, str):
+            raise InputError(f'A bundle cannot hold {name!r}. Name it, as in "strategy.py:name".')
+        named = NamedFile.of(name)
+        if named is None:
+            return name
+        path = paths.locate(named.path).resolve()
+        if path.parent not in self.folders:
+            self.folders.append(path.parent)
+        number = self.folders.index(path.parent)
+        folder = Path(f"strategies_{number + 1}" if number else "strategies")
+        for file in [path, *(template_files(path) if is_settings_file(path) else _imported(path))]:
+            if ".." in file.parts or not file.is_relative_to(path.parent):
+                raise InputError(f"{path} uses {file}, outside its folder. Move that beside it.")
+            self.files[(folder / file.relative_to(path.parent)).as_posix()] = read_bytes(file)
+        return named.at(folder / path.name)
+
+    def _profile(self, model: Model) -> str:
+        """Written out in full, so that neither flags nor a later fsra's profiles are needed."""
+        self.models.append(model)
+        name = f"model_{len(self.models)}.toml"
+        values = {field.name: getattr(model, field.name) for field in fields(Model)}
+        kept = {
+            key: own for key, own in values.items() if key not in _PRIVATE and own not in (None, "")
+        }
+        if is_default(model.label):
+            del kept["label"]
+        if model.served_as:
+            kept["served_as"] = without_folders(model.served_as)
+        if is_settings_file(model.embedder):
+            kept["embedder"] = self._profile(load_model(model.embedder))
+        kept["roles"] = {role: self._profile(member) for role, member in model.roles.items()}
+        self.files[name] = toml_text({"format": 1, **kept}).encode()
+        return name
+
+
+def _files_in(path: Path) -> list[Path]:
+    """A file, or those in a folder that the readers take."""
+    return [file for _, file in daily_files(path, NO_HINTS)] if path.is_dir() else [path]
+
+
+def _imported(path: Path) -> list[Path]:
+    """The modules beside a script that it imports, directly or through each other."""
+    finder = ModuleFinder(path=[str(path.parent)])
+    finder.run_script(str(path))
+    files = (getattr(module, "__file__", None) for module in finder.modules.values())
+    return [Path(file) for file in files if file and file.endswith(".py")]

@@ -1,0 +1,161 @@
+"""Replay a bundle from its own replies, and compare the tables with those that it expects."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fsra import evidence, paths, report
+from fsra.agents.agent_file import template_files
+from fsra.batch.bundle_archive import REPLIES, STUDY, TABLES, Index, checksum, unpack
+from fsra.batch.bundle_contents import DATA_KEYS
+from fsra.batch.planning import differences
+from fsra.errors import InputError, NotRecorded
+from fsra.files import is_settings_file, read_bytes, read_settings, write_bytes
+from fsra.lab import Lab
+from fsra.lab.rival import line_up, rival_name
+from fsra.lab.stated import stated_options
+from fsra.llm import records
+from fsra.llm.kept import replaying
+from fsra.report import Table
+from fsra.run.results import Results
+from fsra.study import Study
+from fsra.study.experiment import NamedFile
+from fsra.study.file import load_study
+
+
+@dataclass(frozen=True, repr=False)
+class Replay:
+    """A bundle's experiment, run again.
+
+    Args:
+        index: What the bundle holds, and the versions that made it.
+        results: Every run.
+        tables: Each asset's results, any comparison, and the summary.
+        differences: How those differ from the bundle's. It is empty if they are equal.
+    """
+
+    index: Index
+    results: Results
+    tables: Sequence[Table]
+    differences: Sequence[str]
+
+    def save(self, folder: Path) -> None:
+        """Write the tables, as CSV and LaTeX."""
+        for table in self.tables:
+            table.save(folder)
+
+    def __repr__(self) -> str:
+        equal = f"All {len(self.index.tables)} table files equal those in the bundle."
+        return "\n\n".join([repr(self.tables[-1]), *(self.differences or [equal])])
+
+
+def replay_bundle(
+    path: str | Path, *, data: str | Path | None = None, allow_python: bool = False
+) -> Replay:
+    """Run a bundle's experiment again. It needs no key, no server and no cache.
+
+    Args:
+        path: The .zip file that `fsra.bundle` wrote.
+        data: The folder with the study's data, if the bundle holds only its checksums. The
+            default is the bundle's own folder, or else the current one.
+        allow_python: Whether to run the bundle's Python files. They can do all that you can.
+
+    Returns:
+        The `results`, the `tables`, and their `differences` from those that the bundle expects.
+    """
+    with opened(Path(path), data, allow_python) as (folder, index):
+        return replay_folder(folder, index)
+
+
+def replay_folder(folder: Path, index: Index) -> Replay:
+    results, tables = tables_of(folder)
+    with TemporaryDirectory(prefix="fsra-") as fresh:
+        for table in tables:
+            table.save(Path(fresh))
+        found = differences(Path(fresh), folder / TABLES, whole=True)
+    found = [text.replace(str(folder / TABLES), "the bundle") for text in found]
+    return Replay(index, results, tables, found)
+
+
+def tables_of(folder: Path) -> tuple[Results, list[Table]]:
+    """The results and tables of an unpacked bundle."""
+    lab = Lab(folder / STUDY, client=replaying(records.load(folder / REPLIES).values()))
+    strategies, against = line_up(lab, (), None)
+    pairs = [(strategy, setting) for setting in lab.settings() for strategy in strategies]
+    results = lab.results(pairs)
+    if results.missing:
+        raise NotRecorded(
+            f"The bundle lacks replies for {results.missing[0].labels}. Its strategies may read "
+            "files that it does not hold."
+        )
+    tables = list(report.results_tables(results, lab.study))
+    comparison = None
+    if against:
+        comparison = evidence.compare(results, rival_name(lab, against, pairs, results))
+        tables.append(comparison.table)
+    return results, [*tables, evidence.summary(results, comparison)]
+
+
+@contextmanager
+def opened(path: Path, data: str | Path | None, allow_python: bool) -> Iterator[tuple[Path, Index]]:
+    """A bundle, unpacked with its data into a temporary folder, and checked."""
+    path = paths.locate(path)
+    with TemporaryDirectory(prefix="fsra-") as name:
+        folder = Path(name).resolve()
+        index = unpack(path, folder)
+        if index.python and not allow_python:
+            raise InputError(
+                f"{path} holds Python, which could do anything that you can: "
+                f"{', '.join(index.python)}. Unzip it and read those. If you trust them, give "
+                "--allow-python (`allow_python=True` in Python)."
+            )
+        for named in _files_named(load_study(folder / STUDY)):
+            if not named.resolve().is_relative_to(folder):
+                raise InputError(f"{path} refers to {named}, outside the bundle. It is not run.")
+        places = [Path(data)] if data else [path.parent, Path()]
+        for own, expected in index.lacking.items():
+            write_bytes(folder / own, _users_copy(own, expected, places))
+        yield folder, index
+
+
+def _files_named(study: Study) -> Iterator[Path]:
+    """Each is yielded before it is opened, so that it can be refused first."""
+    for asset in study.assets.values():
+        names = filter(None, (getattr(asset, key) for key in DATA_KEYS))
+        yield from (study.file(name) for name in names if not study.pinned(name))
+    stated = stated_options(study)
+    if "prompts" in stated:
+        yield Path(stated["prompts"])
+    for name in (*study.experiment.strategies, study.experiment.against):
+        if named := NamedFile.of(name):
+            yield named.path
+            if is_settings_file(named.path) and name in study.experiment.strategies:
+                yield from template_files(named.path)
+    for name in filter(is_settings_file, (*stated.get("models", ()), stated.get("embedder", ""))):
+        yield Path(name)
+        profile = read_settings(Path(name))
+        roles = profile.get("roles")
+        others = [profile.get("embedder"), *(roles.values() if isinstance(roles, dict) else ())]
+        yield from (Path(name).parent / str(own) for own in others if is_settings_file(own))
+
+
+def _users_copy(name: str, expected: str, places: Sequence[Path]) -> bytes:
+    """A data file, under the study's own name for it or any ending of that."""
+    parts = name.split("/")
+    candidates = [place.joinpath(*parts[n:]) for place in places for n in range(len(parts))]
+    found = [path for path in candidates if path.is_file()]
+    for path in found:
+        if checksum(content := read_bytes(path)) == expected:
+            return content
+    if found:
+        raise InputError(
+            f"{found[0]} is not the file that the bundle was made with: its SHA-256 should be "
+            f"{expected}. Ask for that file, and keep it as it is."
+        )
+    raise InputError(
+        f"The bundle holds only the checksum of {'/'.join(parts[1:])}, which is not in "
+        f"{places[0].resolve()}. Give its folder with --data, or ask for a bundle made with "
+        "--with-data."
+    )

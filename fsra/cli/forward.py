@@ -1,0 +1,83 @@
+"""`fsra forward`: decide the newest day, append it to a journal, and judge the journal."""
+
+import json
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from fsra.cli.options import add_command, add_model_flags, lab_options, lab_parameters, note
+from fsra.cli.output import verdict_json
+from fsra.cli.strategies import NAMES
+from fsra.errors import InputError
+from fsra.evidence import JournalReview, review_journal
+from fsra.evidence.placebos import check_count
+from fsra.lab import Lab
+from fsra.lab.forward import PLANNED_DAYS, estimate_forward, forward
+from fsra.lab.journal import Decided, Entry, Journal
+
+
+def register(commands: Any) -> None:
+    summary = "decide the newest day and append it to a journal; it places no orders"
+    parser = add_command(commands, "forward", run_forward, summary)
+    add = parser.add_argument
+    add("strategies", nargs="*", metavar="STRATEGY", help=f"{NAMES} (default: the study's)")
+    add("--study", metavar="S", help="a .toml file; without one, the journal is only judged")
+    add("--journal", required=True, metavar="DIR", help="its folder; the first run starts it")
+    add("--asset", action="append", metavar="SYMBOL", help="may be repeated (default: all)")
+    add("--days", type=int, metavar="N", help=f"the planned length (default: {PLANNED_DAYS})")
+    add("--trials", type=int, metavar="N", help="how many strategies you tried in all")
+    add("--json", action="store_true", help="print JSON")
+    add("--out", type=Path, metavar="DIR", help="write the decisions, verdicts and plots here")
+    add_model_flags(parser)
+
+
+def run_forward(args: Namespace) -> None:
+    check_count(None, args.trials)
+    if args.study:
+        lab = Lab(args.study, **lab_parameters(args), **lab_options(args), dry_run=args.dry_run)
+        chosen = (lab, args.journal, args.strategies, args.asset)
+        if args.dry_run:
+            estimate = estimate_forward(*chosen, days=args.days)
+            print(json.dumps(asdict(estimate)) if args.json else estimate)
+            return
+        journal = forward(*chosen, days=args.days)
+        note(f"{lab.client.calls} model calls, {lab.client.hits} cache hits, {lab.client.budget}.")
+        if not journal.added:
+            note(f"Nothing was added: the journal stands at {journal.entries[-1].day}.")
+    elif args.strategies or args.days or args.asset or lab_parameters(args) or lab_options(args):
+        raise InputError("Deciding needs --study. To judge the journal, give only --journal.")
+    else:
+        journal = Journal(args.journal)
+    found = review_journal(journal, trials=args.trials)
+    if args.out:
+        found.save(args.out)
+        note(f"The decisions, verdicts and plots are in {args.out}.")
+    if args.json:
+        print(json.dumps(_as_json(found)))
+    else:
+        lines = [_line(entry, own) for entry in journal.added for own in entry.decisions]
+        print(*lines, found, sep="\n")
+
+
+def _line(entry: Entry, decided: Decided) -> str:
+    if decided.weights is not None:
+        did = ", ".join(f"{symbol} {weight:+z.2f}" for symbol, weight in decided.weights.items())
+    elif decided.action is None:
+        did = "no decision"
+    else:
+        did = f"{'position ' if decided.target else ''}{decided.action:+z.2f}"
+    return f"{entry.day} {entry.asset}, {decided.strategy}: {did}{' (late)' if entry.late else ''}"
+
+
+def _as_json(found: JournalReview) -> dict[str, Any]:
+    journal = found.journal
+    return {
+        "planned_days": journal.plan["days"],
+        "finished": found.finished,
+        "hash": journal.head,
+        "added": [{"asset": entry.asset, "day": str(entry.day)} for entry in journal.added],
+        "decisions": found.table.records,
+        "sentences": found.sentences,
+        "verdicts": [verdict_json(verdict) for verdict in found.verdicts],
+    }

@@ -1,0 +1,45 @@
+"""The options that a study's experiment states. Its keys are those of the table of options."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fsra.errors import InputError
+from fsra.files import check_keys
+from fsra.lab.options import OPTIONS
+from fsra.llm.profile import REFERENCE_MODEL
+from fsra.study import Study
+from fsra.study.experiment import KEYS, seen_from
+
+RECORDED = "recorded"  # as `models`: all those whose replies ship with the study
+
+
+def stated_options(study: Study) -> dict[str, Any]:
+    """Arguments of `Lab`. Only options that change results count, so that no file can spend."""
+    experiment = study.experiment
+    where = f"{study.argument or study.name}, experiment"
+    allowed = {option.name: option for option in OPTIONS if option.changes_results}
+    stated = dict(experiment.options)
+    for option in OPTIONS:
+        if option.name in stated and option.name not in allowed:
+            raise InputError(
+                f"{where}: {option.name} is no part of an experiment. Give {option.flag} instead."
+            )
+        if option.kind is list and isinstance(stated.get(option.name), str):
+            stated[option.name] = [stated[option.name]]
+    kinds = {name: list[str] if own.kind is list else own.kind for name, own in allowed.items()}
+    check_keys(stated, {**KEYS, **kinds}, where)
+    for name, value in stated.items():
+        if allowed[name].metavar == "DIR":
+            stated[name] = str(experiment.folder / value.replace("\\", "/"))
+        elif isinstance(value, list):
+            stated[name] = [seen_from(experiment.folder, each) for each in value]
+        elif isinstance(value, str):
+            stated[name] = seen_from(experiment.folder, value)
+    return stated
+
+
+def default_models(study: Study, recorded: bool = False) -> Sequence[str]:
+    """The experiment's models. If it names none, the reference model or all that are recorded."""
+    if models := stated_options(study).get("models"):
+        return list(models)
+    return study.recorded_models if recorded and study.recorded_models else [REFERENCE_MODEL]
