@@ -92,6 +92,14 @@ def test_a_team_profile_survives_ablations_and_other_agents(tmp_path, live):
         live(team).estimate("news_only")
 
 
+def test_a_debate_is_drawn_with_one_box_for_each_speaker(tmp_path):
+    write_experiment(tmp_path)
+    (axes,) = report.wirings_plot(str(tmp_path / "debate.toml"), ["described"]).figure.axes
+    boxes = {text.get_text(): text.get_position()[0] for text in axes.texts if text.get_text()}
+    inputs = dict.fromkeys(("prices", "news", "portfolio"), 0)
+    assert boxes == {**inputs, "bull\n2 rounds": 1, "bear\n2 rounds": 1, "risk\nmanager": 2}
+
+
 def test_an_old_study_file_has_the_old_defaults():
     lab = fsra.Lab(FIXTURES / "format_1/study.toml")
     assert (lab.models, lab.repeats) == ([fsra.load_model("smollm2-360m")], 1)

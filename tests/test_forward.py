@@ -55,7 +55,7 @@ class Desk:
         self.set_clock(day(number))
 
     def set_clock(self, on):
-        self.monkeypatch.setattr("fsra.lab.forward.now", lambda: datetime.combine(on, time(9), UTC))
+        self.monkeypatch.setattr("fsra.lab.morning.now", lambda: datetime.combine(on, time(9), UTC))
 
     def lab(self, **options):
         return fsra.Lab(self.study, "fake", base_url=self.server.url, **options)
@@ -250,6 +250,42 @@ def test_a_basket_goes_forward_too(desk, tmp_path):
     expected = fsra.Lab(desk.study, "fake", form="outlook").run(strategies, "both")
     assert [run.entries for run in journal.results()] == [run.entries for run in expected]
     assert fsra.evidence.review_journal(journal).table.records[0]["weight_B"] == 0.5
+
+
+def test_a_stock_at_the_close_passes_weekends_with_their_news(desk):
+    text = '[assets.SYN]\nprices = "prices.csv"\nnews = "news.jsonl"\n'
+    text += 'kind = "stock"\ntiming = "close"\n'
+    desk.study.write_text(f"{text}windows.test = [{day(0)}, {day(7)}]")
+    for number in range(8):  # every evening, whether or not it traded
+        desk.wake(number + 1)
+        known = (on for on in OPENS if "2025-03" < on <= str(day(number)))
+        rows = [f"{on},{OPENS[on]}" for on in known if date.fromisoformat(on).weekday() < 5]
+        (desk.folder / "prices.csv").write_text("\n".join(["date,close", *rows, ""]))
+        journal = fsra.forward(desk.lab(), desk.journal, "single_llm")
+    expected = fsra.Lab(desk.study, "fake").run("single_llm").one()
+    assert journal.results().one().entries == expected.entries
+    assert [entry.late for entry in journal.entries] == [False] * 6
+    assert "rehearsal" not in repr(fsra.evidence.review_journal(journal))
+
+
+def test_a_ruined_strategy_is_no_longer_asked(desk):
+    asked = []
+
+    def short(view):
+        asked.append(view.day)
+        return fsra.Decision(-1.0, target=True)
+
+    for number in range(4):
+        desk.wake(number, price=lambda on, price: price * 3 if on > str(day(0)) else price)
+        journal = fsra.forward(desk.lab(), desk.journal, short)
+    assert asked == [day(0)]
+    assert journal.results().one().ruined_on == day(1)
+    assert "was ruined" in repr(fsra.evidence.review_journal(journal))
+
+
+def test_a_forecaster_needs_training(desk):
+    with pytest.raises(NotRecorded, match="Give --train"):
+        desk.morning(0, "lstm")
 
 
 def test_the_command_decides_judges_and_plots(desk, tmp_path, capsys):

@@ -13,8 +13,9 @@ from fsra.errors import InputError
 from fsra.evidence import JournalReview, review_journal
 from fsra.evidence.placebos import check_count
 from fsra.lab import Lab
-from fsra.lab.forward import PLANNED_DAYS, estimate_forward, forward
+from fsra.lab.forward import estimate_forward, forward
 from fsra.lab.journal import Decided, Entry, Journal
+from fsra.lab.morning import PLANNED_DAYS
 
 
 def register(commands: Any) -> None:

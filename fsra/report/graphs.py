@@ -1,5 +1,6 @@
 """How strategies are built, drawn and tabulated from their definitions."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -55,9 +56,24 @@ def _graph(agent: StrategyLike, protocol: str) -> Agent:
     raise InputError(f"{agent} has no roles. Give an agent, or its .toml file.")
 
 
+def _reading(agent: Agent) -> dict[str, list[str]]:
+    """What each role reads. All the rounds of a role count as one."""
+    speakers = {role.name: role.speaker for role in agent.roles}
+    reading: dict[str, list[str]] = {}
+    for role in agent.roles:
+        own = reading.setdefault(role.speaker, [])
+        sources = dict.fromkeys(speakers.get(name, name) for name in role.inputs)
+        own += [name for name in sources if name not in (*own, role.speaker)]
+    return reading
+
+
 def _places(agent: Agent) -> dict[str, tuple[float, float]]:
     """Inputs on the left, the trader on the right, and each role level with its inputs."""
-    inputs = {role.name: role.inputs for role in agent.roles}
+    reading = _reading(agent)
+    inputs: dict[str, list[str]] = {}
+    for role, own in reading.items():  # those who debate with each other share a column
+        before = (name for name in own if name in inputs or name not in reading)
+        inputs[role] = [name for name in before if role not in reading.get(name, ())]
     sources = list(dict.fromkeys(n for own in inputs.values() for n in own if n not in inputs))
     places = {source: (0.0, -float(row)) for row, source in enumerate(sources)}
     advisers = levels({name: own for name, own in inputs.items() if name != agent.trader.name})
@@ -72,8 +88,10 @@ def _places(agent: Agent) -> dict[str, tuple[float, float]]:
 
 
 def _draw(axes: Any, agent: Agent) -> None:
-    places, roles = _places(agent), [role.name for role in agent.roles]
-    alive = agent.upstream(agent.trader.name) | {agent.trader.name}
+    places = _places(agent)
+    roles = _reading(agent)
+    rounds = Counter(role.speaker for role in agent.roles)
+    alive = agent.upstream(agent.trader.name) | {role.speaker for role in agent.active}
     boxes = {}
     for name, place in places.items():
         colour = COLOURS[0] if name in roles else "#777777"
@@ -82,12 +100,15 @@ def _draw(axes: Any, agent: Agent) -> None:
         box = {"boxstyle": "round,pad=0.45", "facecolor": "white", "edgecolor": colour}
         box["linestyle"] = "-" if name in alive else "--"
         ink = "black" if name in alive else "#999999"
+        label = name.replace("_", "\n")
+        if rounds[name] > 1:
+            label += f"\n{rounds[name]} rounds"
         boxes[name] = axes.text(
-            *place, name.replace("_", "\n"), ha="center", va="center", color=ink, bbox=box, zorder=3
+            *place, label, ha="center", va="center", color=ink, bbox=box, zorder=3
         )
-    for role in agent.roles:
-        for source in role.inputs:
-            (x0, y0), (x1, y1) = places[source], places[role.name]
+    for role, sources in roles.items():
+        for source in sources:
+            (x0, y0), (x1, y1) = places[source], places[role]
             # An arrow that skips a column bends around it.
             bend = 0.0
             if x1 - x0 > 1 and y0 < y1 - 1:
@@ -96,9 +117,9 @@ def _draw(axes: Any, agent: Agent) -> None:
                 bend = -0.22
             arrow = {
                 "arrowstyle": "-|>",
-                "color": "#444444" if role.name in alive else "#BBBBBB",
+                "color": "#444444" if role in alive else "#BBBBBB",
                 "patchA": boxes[source].get_bbox_patch(),
-                "patchB": boxes[role.name].get_bbox_patch(),
+                "patchB": boxes[role].get_bbox_patch(),
                 "connectionstyle": f"arc3,rad={bend}",
             }
             axes.annotate("", (x1, y1), (x0, y0), arrowprops=arrow, zorder=4)
