@@ -109,17 +109,32 @@ def test_a_collected_study_runs(web, tmp_path):
 
 
 @pytest.mark.extras
+def test_the_daily_recipe_gives_each_forward_day_its_news(web, tmp_path, monkeypatch):
+    titles = []
+    history = DAYS[:]
+    for today in (date(2024, 3, 5), date(2024, 3, 6)):
+        monkeypatch.setitem(globals(), "DAYS", [day for day in history if day <= today])
+        clock = datetime(2024, 3, today.day, 9, tzinfo=UTC)
+        monkeypatch.setattr("fsra.lab.morning.now", lambda clock=clock: clock)
+        collect("BTC-USD", "2024-03-01", today, tmp_path)
+        lab = fsra.Lab(tmp_path / "btc-usd.toml")
+        fsra.forward(lab, tmp_path / "journal", lambda view: titles.append(view.news[-1].title))
+    assert titles == [f"Bitcoin on 2024-03-0{day}, at crypto.news" for day in (4, 5)]
+
+
+@pytest.mark.extras
 def test_it_resumes_after_a_rate_limit_and_asks_again_for_empty_days(web, tmp_path):
     web.trouble = lambda day, _: {date(2024, 2, 28): 503, date(2024, 3, 2): 429}.get(day)
     with pytest.raises(DataUnavailable, match="to resume"):
         collect(*ARGUMENTS, tmp_path)
     web.trouble, web.requests = lambda day, _: 503 if day == date(2024, 2, 28) else None, []
-    with pytest.warns(DataWarning, match="1 of 7 days had no news"):
+    with pytest.warns(DataWarning, match="1 of 8 days had no news"):
         path = collect(*ARGUMENTS, tmp_path)
     assert [re.search(r"after%3A2024-(.....)", url)[1] for url in web.requests] == [
         "02-28",
         "03-02",
         "03-03",
+        "03-04",
     ]
     path.write_text(edited := path.read_text() + "# mine\n")
     web.trouble, web.requests = lambda day, number: None, []
@@ -154,7 +169,7 @@ def test_full_text_that_cannot_be_had_is_not_passed_over(web, tmp_path, monkeypa
         with pytest.raises(InputError, match="playwright install"):
             collect(*ARGUMENTS, tmp_path, full_text=True)
     assert list(tmp_path.glob("*_news/*")) == []
-    with pytest.warns(DataWarning, match="14 of 14 articles have only their headline"):
+    with pytest.warns(DataWarning, match="16 of 16 articles have only their headline"):
         collect(*ARGUMENTS, tmp_path, full_text=True)
 
 

@@ -82,6 +82,7 @@ def collect(
     news = folder / f"{stem}_news"
     if articles:
         wanted = market.news_days(*windows.values())
+        wanted += market.fresh_days(market.index(windows["test"].end))  # `fsra forward` decides it
         _collect_news(news, name or base_symbol(symbol), wanted, outlets, articles, full_text)
     if any(news.glob("*.json")):
         files["news"] = news.name
