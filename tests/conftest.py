@@ -6,6 +6,7 @@ from fake_server import FakeServer
 from hypothesis import settings
 
 import fsra
+from fsra import audit
 from fsra.data import download
 from fsra.errors import DataUnavailable
 from fsra.llm.providers import PROVIDERS
@@ -80,6 +81,7 @@ def _paper_data_problem():
         try:
             for name in ("fsra", "cryptotrade", "investorbench"):
                 fsra.load_study(name).download()
+            audit.download_logs()
         except DataUnavailable as error:
             return str(error)
     return None

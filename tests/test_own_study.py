@@ -7,9 +7,9 @@ import shlex
 import shutil
 import subprocess
 import sys
-import time
 
 import pytest
+from browser import chromium, jupyterlab
 from helpers import ROOT, command, rows_of
 
 from fsra import paths
@@ -102,50 +102,21 @@ def test_the_installed_package_works_outside_the_checkout(tmp_path, source):
 @pytest.fixture
 def jupyter(tmp_path, server):
     """The address of the quickstart in JupyterLab. Its model is live, so that progress shows."""
-    text = notebooks.find("00").read_text("utf-8").replace("smollm2-360m", "fake")
+    text = notebooks.find("00").read_text("utf-8").replace("smollm3-3b", "fake")
     notebook = json.loads(text.replace("base_url = None", f"base_url = '{server.url}'"))
     for cell in notebook["cells"]:
         cell |= {"outputs": [], "execution_count": None} if cell["cell_type"] == "code" else {}
     (tmp_path / "quickstart.ipynb").write_text(json.dumps(notebook))
-    settings = (
-        tmp_path / "lab/user-settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
-    )
-    settings.parent.mkdir(parents=True)
-    settings.write_text('{"windowingMode": "none"}')  # or cells out of sight are not drawn
-    flags = [
-        "--no-browser",
-        "--allow-root",
-        "--ip=127.0.0.1",
-        "--port=0",
-        "--expose-app-in-browser",
-    ]
-    flags += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
-    flags += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    folders = dict.fromkeys(("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR"), str(tmp_path))
-    words = [sys.executable, "-m", "jupyterlab", *flags]
-    with subprocess.Popen(words, cwd=tmp_path, env=os.environ | folders) as process:
-        try:
-            while not list(tmp_path.glob("jpserver-*-open.html")):
-                assert process.poll() is None
-                time.sleep(0.2)
-            about = json.loads(next(tmp_path.glob("jpserver-*.json")).read_text())
-            yield f"{about['url']}lab/tree/quickstart.ipynb?token={about['token']}"
-        finally:
-            process.terminate()
+    with jupyterlab(tmp_path) as address:
+        yield address("quickstart.ipynb")
 
 
 @pytest.mark.extras
 def test_the_quickstart_renders_in_jupyterlab(jupyter, tmp_path):
-    from playwright.sync_api import expect, sync_playwright
+    from playwright.sync_api import expect
 
-    chromium = (
-        shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    )
-    assert chromium, "Install Chromium, and put it on the PATH."
-    with sync_playwright() as playwright:
-        page, errors = playwright.chromium.launch(executable_path=chromium).new_page(), []
+    with chromium() as browser:
+        page, errors = browser.new_page(), []
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.set_default_timeout(120_000)
         page.goto(jupyter)

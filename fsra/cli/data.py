@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from fsra import paths
+from fsra.audit import download_logs
 from fsra.cli.options import add_command
 from fsra.collect import collect
 from fsra.collect.clients import OUTLETS
@@ -69,6 +70,9 @@ def download_studies(args: Namespace) -> None:
     for name in args.study or shipped_studies():
         load_study(name).download()
         print(f"The data of the study {name} is ready.")
+    if not args.study:
+        download_logs()
+        print("The published logs are ready.")
 
 
 def verify(args: Namespace) -> int:

@@ -81,9 +81,7 @@ def not_recorded(results: Results) -> list[str]:
     if not results.missing:
         return []
     models = _listing(list(dict.fromkeys(item.labels.model for item in results.missing)))
-    return [
-        f"{len(results.missing)} runs of {models} are not recorded; the tables give the commands."
-    ]
+    return [f"{len(results.missing)} runs of {models} are not recorded."]
 
 
 def reproduction(tables: Iterable[Table]) -> list[str]:

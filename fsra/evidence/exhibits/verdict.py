@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from pathlib import Path
 
@@ -37,9 +37,11 @@ _NOTE = (
     "Exposure is what the mean position earns if it is held throughout. Only timing can be skill. "
     "Adjusted allows for the number of strategies tested. Days needed would detect a timing edge "
     "of this size four times in five; it is blank if there is none after fees, or beyond ten "
-    "years. Exposure alone can earn the last four columns. Deflated is the confidence that the "
-    "Sharpe ratio is above the luckiest row's. May be best: in the 95% model confidence set."
+    "years. Exposure alone can earn a lead. The CSV and the plain text add the Sharpe ratio; "
+    "Deflated, the confidence that it is above the luckiest row's; and whether the row may be "
+    "best, by the 95% model confidence set."
 )
+_UNSHOWN = [_COLUMNS[key] for key in ("sharpe", "deflated_sharpe", "in_confidence_set")]
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,9 +86,10 @@ def verdict_table(
     name = f"{labels.study}_verdict_{labels.asset}_{labels.regime or labels.start}"
     place = f"{labels.asset} {labels.regime}".strip()
     title = f"Skill or luck: {place}, {labels.start} to {labels.end}".replace(": , ", ": ")
-    return table_of(
-        name, title, records, _COLUMNS, [_NOTE, *notes_on(entrants([*ready, *missing]))]
-    )
+    notes = [_NOTE, *notes_on(entrants([*ready, *missing]))]
+    table = table_of(name, title, records, _COLUMNS, notes)
+    unshown = [number for number, column in enumerate(table.columns) if column in _UNSHOWN]
+    return replace(table, unshown=unshown)
 
 
 def _plot(table: Table) -> Plot:
