@@ -74,7 +74,7 @@ def test_the_docs_links_and_examples_work(page, monkeypatch):
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, names)
     for line in re.findall(
-        r"^fsra ((?:backtest data/sample|run .*--study sample).*)", text, re.MULTILINE
+        r"^fsra ((?:(?:backtest|judge) data/sample|run .*--study sample).*)", text, re.MULTILINE
     ):
         assert main(shlex.split(line, comments=True)) == 0
 
