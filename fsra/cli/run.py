@@ -8,8 +8,10 @@ from fsra.cli.options import add_command, note
 from fsra.cli.output import print_study_json
 from fsra.cli.running import add_running_flags, judging_options, lab_of, results_of, verdicts_of
 from fsra.cli.strategies import NAMES
-from fsra.errors import NotRecorded
+from fsra.errors import InputError, NotRecorded, warn
+from fsra.lab import Lab
 from fsra.lab.rival import line_up, rival_name
+from fsra.report.table import Table
 
 
 def register(commands: Any) -> None:
@@ -38,6 +40,16 @@ def register(commands: Any) -> None:
     add_running_flags(parser)
 
 
+def _save(lab: Lab, summary: Table, comparison: evidence.Comparison | None) -> None:
+    try:
+        for exhibit in filter(None, [comparison, summary]):
+            lab.save(exhibit)
+    except InputError as error:  # a replay from a read-only cache must still give its result
+        warn(f"The summary was not saved. {error}")
+    else:
+        note(f"The summary is in {lab.out / paths.slug(summary.name)}.csv, and in .tex beside it.")
+
+
 def run(args: Namespace) -> None:
     lab = lab_of(args, study=args.study)
     strategies, against = line_up(lab, args.strategies, args.against)
@@ -50,9 +62,9 @@ def run(args: Namespace) -> None:
     if results.runs:
         if against:
             rival = rival_name(lab, against, pairs, results)
-            comparison = lab.save(evidence.compare(results, rival, trials=args.trials))
-        table = lab.save(evidence.summary(results, comparison, **judging_options(args)))
-        note(f"The summary is in {lab.out / paths.slug(table.name)}.csv, and in .tex beside it.")
+            comparison = evidence.compare(results, rival, trials=args.trials)
+        table = evidence.summary(results, comparison, **judging_options(args))
+        _save(lab, table, comparison)
     verdicts = verdicts_of(args, lab, results)
     if args.json:
         print_study_json(results.runs, verdicts, comparison, table)

@@ -65,7 +65,8 @@ def results_of(lab: Lab, pairs: Sequence[Pair], args: Namespace) -> Results | No
     if any(run.calls for run in results.runs):
         client = lab.client
         note(f"{client.calls} model calls, {client.hits} cache hits, {client.budget}.")
-        note(f"Manifests are in {lab.out / 'manifests'}.")
+        if (manifests := lab.out / "manifests").is_dir():
+            note(f"Manifests are in {manifests}.")
     return results
 
 
