@@ -15,7 +15,7 @@ from fsra.data.basket import read_basket
 from fsra.data.market import list_tickers, read_market
 from fsra.errors import FsraError
 from fsra.evidence.exhibits.probe import probe
-from fsra.evidence.reviewing import judge
+from fsra.evidence.exhibits.reviewing import judge
 from fsra.lab import Lab
 from fsra.lab.forward import forward
 from fsra.lab.journal import Journal

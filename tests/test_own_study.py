@@ -126,14 +126,14 @@ def test_the_quickstart_renders_in_jupyterlab(jupyter, tmp_path):
         errors.clear()  # those of JupyterLab's own start are not the notebook's
         page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
         outputs = page.locator(".jp-OutputArea-output")
-        expect(outputs.last).to_contain_text("uncached calls", timeout=120_000)
+        expect(outputs.last).to_contain_text("files are in figures/", timeout=120_000)
         text = "\n".join(outputs.all_inner_texts())
-        assert "Traceback" not in text and not errors
+        assert "uncached calls" in text and "Traceback" not in text and not errors
         assert re.search(r"Model: (\d+)/\1 calls", text)
         assert outputs.locator("table", has_text="Total return").count() == 2
         widths = outputs.locator("img").evaluate_all("all => all.map(img => img.naturalWidth)")
         assert len(widths) == 2 and min(widths) > 300
-        prompts = outputs.locator("details")
+        prompts = outputs.filter(has=page.locator("details")).first.locator("details")
         assert prompts.count() == 7
         prompts.first.locator("summary").click()
         expect(prompts.first.locator("div")).to_be_visible()

@@ -53,7 +53,7 @@ def test_a_notebook_ends_with_a_computed_answer_and_asserts_nothing(path):
 def test_every_link_of_the_report_leads_to_a_file_or_a_section(site):
     for page in site.iterdir():
         html = page.read_text("utf-8")
-        for target in re.findall(r'(?:href|src)="(?!data:)([^"]+)"', html):
+        for target in re.findall(r'(?:href|src)="(?!data:|https://github.com/)([^"]+)"', html):
             name, _, anchor = target.partition("#")
             assert (site / name).is_file() if name else f'id="{anchor}"' in html, (
                 page.name,

@@ -11,7 +11,7 @@ from fsra.cli.output import print_backtest, print_runs, verdict_json
 from fsra.cli.sources import add_market_flags, market_options
 from fsra.data.logs import READINGS
 from fsra.errors import InputError
-from fsra.evidence import reviewing
+from fsra.evidence.exhibits import reviewing
 from fsra.evidence.exhibits.review import Review, checks_record, page_path
 from fsra.evidence.supplied import Checks
 from fsra.lab.log_terms import MISSING

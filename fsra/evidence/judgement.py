@@ -145,7 +145,8 @@ def _judged(
     variances = [own.totals.var(ddof=1) for own in windows if len(own.items) > 1]
     verdict = untestable(entrant) if p is None else _verdict(p, days, needed)
     if verdict == SKILL and test and selection and selection.p_value < test.p_value:
-        verdict = SELECTS
+        # Timing earns alpha too, so the selection test alone cannot name the skill.
+        verdict = SELECTS if selection.split.selection > selection.split.timing else SKILL
     return Judgement(
         labels=entrant.labels,
         verdict=verdict,
