@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 FINISHING = "Waiting for calls in flight, to cache them. Ctrl-C again drops them."
+WAKE_EVERY = 0.2  # seconds; a wait with no limit can sleep through a Ctrl-C that comes as it begins
 
 
 def bar(description: str, total: int, unit: str) -> Any:

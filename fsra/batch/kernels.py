@@ -128,12 +128,13 @@ def run_together(tasks: Sequence[Task], workers: int) -> None:
         try:
             for task in tasks:
                 if len(running) == workers:
-                    done, running = wait(running, return_when=FIRST_COMPLETED)
+                    done = _first_done(running)
+                    running -= done
                     if any(future.exception() for future in done):
                         running |= done
                         break
                 running.add(pool.submit(kernels.execute, task))
-            wait(running)
+            _wait_for(running)
         except KeyboardInterrupt:
             _wind_down(kernels, running)
             raise
@@ -141,10 +142,21 @@ def run_together(tasks: Sequence[Task], workers: int) -> None:
         future.result()
 
 
+def _first_done(running: set[Future[None]]) -> set[Future[None]]:
+    while not (done := wait(running, progress.WAKE_EVERY, FIRST_COMPLETED).done):
+        pass
+    return done
+
+
+def _wait_for(running: set[Future[None]]) -> None:
+    while wait(running, progress.WAKE_EVERY).not_done:
+        pass
+
+
 def _wind_down(kernels: _Kernels, running: set[Future[None]]) -> None:
     try:
         kernels.stop(at_once=False)
         print(f"\n{progress.FINISHING}", file=sys.stderr, flush=True)
-        wait(running)
+        _wait_for(running)
     except KeyboardInterrupt:
         kernels.stop(at_once=True)

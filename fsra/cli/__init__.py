@@ -46,6 +46,7 @@ def _finish_calls() -> None:
         if threads := calls_in_flight():
             print(f"\n{progress.FINISHING}", file=sys.stderr, flush=True)
         for thread in threads:
-            thread.join()
+            while thread.is_alive():
+                thread.join(progress.WAKE_EVERY)
     except KeyboardInterrupt:
         os._exit(INTERRUPTED)  # an orderly exit would wait for them again

@@ -145,6 +145,7 @@ class Batch:
         finished: queue.SimpleQueue[Future[_Answered]] = queue.SimpleQueue()
         in_flight = 0
         looked_at = time.monotonic()
+        self._show()  # before any call, since a bar that is interrupted half made cannot be closed
         while self._queue or in_flight or self._claimed_by_others:
             if time.monotonic() - looked_at >= _LOOK_AGAIN:
                 looked_at = time.monotonic()
