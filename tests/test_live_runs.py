@@ -10,6 +10,7 @@ import threading
 import time
 from collections import Counter
 
+import nbformat
 import pytest
 from fake_server import DROP, completion, error
 from helpers import FSRA, ROOT, command
@@ -163,7 +164,6 @@ def test_ctrl_c_waits_for_calls_in_flight_and_a_second_drops_them(server, comman
             if presses == 2:
                 process.send_signal(signal.SIGINT)
             else:
-                time.sleep(6 if "reproduce" in command else 0)  # Jupyter gives a kernel 5 seconds
                 release.set()
             assert process.wait(60) == 130
             assert "Traceback" not in process.stderr.read()
@@ -172,6 +172,37 @@ def test_ctrl_c_waits_for_calls_in_flight_and_a_second_drops_them(server, comman
             process.kill()
     assert len(server.requests) == 4
     assert len(list(fsra.Client().store.scan())) == (4 if presses == 1 else 0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
+def test_ctrl_c_keeps_a_notebooks_own_calls_and_ends_a_kernel_that_will_not_exit(server, tmp_path):
+    in_flight, release = threading.Barrier(2), threading.Event()
+
+    def hold(*_):
+        in_flight.wait(120)
+        release.wait(120)
+
+    server.respond = hold
+    code = (
+        "import atexit, time, fsra\n"
+        "atexit.register(time.sleep, 3600)\n"
+        f"fsra.Lab('sample', 'fake', base_url='{server.url}', concurrency=1).run('news_only')"
+    )
+    notebook = tmp_path / "own.ipynb"
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)]), notebook)
+    words = [*FSRA, "reproduce", str(notebook)]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            in_flight.wait(120)
+            process.send_signal(signal.SIGINT)
+            assert any("Ctrl-C again" in line for line in process.stderr)
+            time.sleep(6)  # Jupyter gives a kernel 5 seconds
+            release.set()
+            assert process.wait(60) == 130
+        finally:
+            release.set()
+            process.kill()
+    assert len(server.requests) == len(list(fsra.Client().store.scan())) == 1
 
 
 def billed(server):

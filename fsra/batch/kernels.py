@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 
 from fsra import errors, progress
 from fsra.errors import FsraError
+from fsra.llm.batch import ENDS_WITH_CELL
 
 _LONGEST_SOCKET_PATH = 100
-_LONGEST_SHUTDOWN = 86_400.0  # seconds; by default, a kernel with calls in flight is killed after 5
 
 
 class Task(NamedTuple):
@@ -61,7 +61,7 @@ class _Kernels:
         managers = self._managers
         # The kernel that is named python3 may be another Python, which lacks the kit.
         launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        this_python = KernelSpec(argv=launch, language="python")
+        this_python = KernelSpec(argv=launch, language="python", env={ENDS_WITH_CELL: "1"})
 
         class Manager(AsyncKernelManager):
             kernel_spec = this_python
@@ -108,7 +108,6 @@ class _Kernels:
         """Interrupt each kernel's cell, or kill the kernel."""
         self._interrupted.set()
         for manager in list(self._managers):
-            manager.shutdown_wait_time = _LONGEST_SHUTDOWN
             if process := manager.provisioner:
                 with suppress(ProcessLookupError):
                     asyncio.run(process.kill() if at_once else process.send_signal(signal.SIGINT))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import os
 import queue
 import threading
 import time
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
     from fsra.llm.endpoint import Endpoint
 
 Callback = Callable[[Reply | None], None]
+# A variable that is set in a batch's kernels. An interrupted cell is their last, so it waits for
+# its calls in flight. Elsewhere they finish in the background.
+ENDS_WITH_CELL = "FSRA_BATCH_KERNEL"
 _THREAD_NAME = "fsra-call"
 _LOOK_AGAIN = 0.05  # seconds between looks at a request that another process is buying
 
@@ -127,7 +131,7 @@ class Batch:
         try:
             self._buy_all(pool)
         except KeyboardInterrupt:
-            wait = self.client.waits_when_interrupted
+            wait = ENDS_WITH_CELL in os.environ
             raise
         finally:
             # Calls in flight are paid for. They are cached, in the background if need be.

@@ -57,7 +57,6 @@ class Client:
         self.store = Store(cache)
         self.calls = 0
         self.hits = 0
-        self.waits_when_interrupted = False  # or calls in flight finish in the background
         self._endpoints: list[tuple[Model, Endpoint]] = []
 
     def replaying(self) -> Client:

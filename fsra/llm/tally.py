@@ -36,7 +36,6 @@ class Tally:
         client.budget.spent = self.spent
         client.budget.unpriced = self.unpriced
         client.calls = self.calls
-        client.waits_when_interrupted = True  # so that the tally has the calls in flight
 
     def save(self, client: Client) -> None:
         added = _Share(
