@@ -13,7 +13,7 @@ from fsra.lab.jobs import Job
 from fsra.lab.journal import Decided, Entry
 from fsra.llm.client import Batch, Client
 from fsra.llm.kept import portable, replaying
-from fsra.llm.records import Record
+from fsra.llm.records import Record, record_of
 from fsra.market import Decision, Market, View
 from fsra.market.basket import Basket, BasketView
 
@@ -58,10 +58,9 @@ class Desk:
             if name not in answers:
                 raise NotRecorded(f"{player.lack} Give --live or --base-url to call the model.")
             for call in answers[name].every_call:
-                head = {"kind": "reply", "key": call.request.key, "model": call.request.model.name}
-                replies[call.request.key] = portable({**head, **vars(call.reply)})
-            for key in player.records:
-                replies[key] = batch.client.store.get(key) or {}
+                replies[call.request.key] = portable(record_of(call.request, call.reply))
+            for record in filter(None, map(batch.client.store.get, player.records)):
+                replies[record["key"]] = record
         return Answers(answers, [replies[key] for key in sorted(replies)])
 
     def trade(self, answers: Mapping[str, Any], market: Market) -> list[Decided]:

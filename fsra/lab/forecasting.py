@@ -59,8 +59,15 @@ def _train(tasks: Sequence[Task]) -> list[Record]:
     found = []
     for task in tasks:
         own = {key: forecasts[key] for v in task.inputs if (key := name_of(v)) in forecasts}
-        head = {"kind": "forecast", "key": task.key, "model": MODEL}
-        found.append({**head, "settings": network.settings, "returns": own, "rejected": rejected})
+        record = Record(
+            kind="forecast",
+            key=task.key,
+            model=MODEL,
+            settings=network.settings,
+            returns=own,
+            rejected=rejected,
+        )
+        found.append(record)
     return found
 
 

@@ -12,6 +12,7 @@ from fsra.agents.playing import ModelStrategy, alternatives, replies_held
 from fsra.errors import NotRecorded, warn
 from fsra.llm.client import Batch, Client
 from fsra.llm.estimate import Planned
+from fsra.llm.records import Record
 from fsra.llm.request import PROMPT_FILTERED
 from fsra.market import PERIODS_PER_YEAR, Decision, Market, Window
 from fsra.market.basket import Basket
@@ -143,7 +144,7 @@ class _Play:
     def _keep(self, run: Run) -> None:
         store = self._batch.client.store
         if all(call.reply.finish_reason != PROMPT_FILTERED for call in run.calls):
-            listing = {
+            listing: Record = {
                 "kind": "run",
                 "key": self.job.key,
                 "model": run.calls[-1].request.model.name,

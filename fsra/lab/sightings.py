@@ -10,16 +10,27 @@ from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field, replace
 from datetime import date
 from statistics import median
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from fsra.market import DAY, Article, Market, as_day
 from fsra.market.bars import Bar
 from fsra.market.basket import Basket
 from fsra.market.series import Filing
 
-Sighting = dict[str, Any]  # as a journal stores it
 _ABOUT = ("name", "kind", "timing", "currency", "synthetic", "allow_gaps")
 _OVERLAP = 21  # days compared, to tell a file that was adjusted from one that was corrected
+
+
+class Sighting(TypedDict):
+    """What one morning adds to `Seen`, as a journal stores it. Days are text, and NaN is None."""
+
+    about: NotRequired[dict[str, Any]]  # the market's own settings, on the first morning
+    scale: float
+    prices: dict[str, float | None]
+    statistics: dict[str, dict[str, float | None]]
+    news: dict[str, list[list[str]]]  # each article's fields
+    filings: list[list[str]]  # each one's day, period and text
+    bars: dict[str, list[float | None]]
 
 
 def _stored(value: float) -> float | None:
@@ -55,8 +66,7 @@ class Seen:
         finished = day if files.timing == "close" else day - DAY
         known = zip(files.days[: position + 1], files.prices, strict=False)
         news_days = [*earlier_news, *files.fresh_days(position)]
-        return {
-            **({} if self.about else {"about": {key: getattr(files, key) for key in _ABOUT}}),
+        sighting: Sighting = {
             "scale": scale,
             "prices": {str(on): _stored(scale * price) for on, price in known if on > last},
             "statistics": {
@@ -80,6 +90,9 @@ class Seen:
                 if bar.day <= finished and bar.day not in self.bars
             },
         }
+        if not self.about:
+            sighting["about"] = {key: getattr(files, key) for key in _ABOUT}
+        return sighting
 
     def _scale(self, files: Market) -> float:
         """A split rescales all earlier prices, and a correction only a few. The median tells."""

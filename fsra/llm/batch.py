@@ -20,7 +20,7 @@ from fsra.llm.claims import Claims, claims_in
 from fsra.llm.estimate import Planned, plan
 from fsra.llm.names import same_model
 from fsra.llm.profile import Model
-from fsra.llm.records import Record
+from fsra.llm.records import record_of, reply_in
 from fsra.llm.request import CHARS_PER_TOKEN, PROMPT_FILTERED, Reply, Request
 
 if TYPE_CHECKING:
@@ -44,10 +44,6 @@ class _Answered(NamedTuple):
     key: str
     reply: Reply
     bought: bool  # or another process did
-
-
-def _reply(record: Record) -> Reply:
-    return Reply(record["text"], record["finish_reason"], record["usage"], record["provenance"])
 
 
 class Batch:
@@ -80,7 +76,7 @@ class Batch:
         reply = self._known.get(key)
         if reply is None and key not in self._waiting:
             if record := self.client.store.get(key):
-                reply = self._known[key] = _reply(record)
+                reply = self._known[key] = reply_in(record)
                 self._check_origin(request.model, reply)
             elif self.dry_run:
                 self._ready.append((then, self._measure(request)))
@@ -203,13 +199,12 @@ class Batch:
     def _buy(self, endpoint: Endpoint, request: Request) -> _Answered:
         store, key = self.client.store, request.key
         if record := store.working(key):  # another process bought it while it was queued
-            return _Answered(key, _reply(record), bought=False)
+            return _Answered(key, reply_in(record), bought=False)
         reply = endpoint.complete(request, self._stop)
         with self._counting:
             self.client.calls += 1
         if reply.finish_reason != PROMPT_FILTERED:  # that is an error from the service, not a reply
-            record = {"kind": "reply", "key": key, "model": request.model.name, **vars(reply)}
-            reply = _reply(store.add_paid(record))
+            reply = reply_in(store.add_paid(record_of(request, reply)))
         return _Answered(key, reply, bought=True)
 
     def _show(self) -> None:

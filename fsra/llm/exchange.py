@@ -40,7 +40,7 @@ class Outcome:
             )
 
 
-def _content(record: Record) -> Record:
+def _content(record: Record) -> dict[str, object]:
     return {name: value for name, value in record.items() if name not in ("provenance", "usage")}
 
 

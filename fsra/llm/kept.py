@@ -43,9 +43,10 @@ def portable(record: Record) -> Record:
     """Without the folders that a local server may put in a model's name."""
     if "provenance" not in record:
         return record
-    origin = dict(record["provenance"])
-    for key in origin.keys() & {"served_as", "asked_as"}:
-        origin[key] = without_folders(origin[key])
+    origin = record["provenance"].copy()
+    for key in ("served_as", "asked_as"):
+        if key in origin:
+            origin[key] = without_folders(origin[key])
     return {**record, "provenance": origin}
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from fsra.errors import CacheError
 from fsra.files import canonical, digest, read_text
+from fsra.llm.request import Provenance, Reply, Request, Usage
 
 FORMAT = 1
 _FIELDS: dict[str, dict[str, type]] = {
@@ -17,7 +18,49 @@ _FIELDS: dict[str, dict[str, type]] = {
     "forecast": {"settings": dict, "returns": dict, "rejected": str},
     "similarity": {"values": list},
 }
-Record = dict[str, Any]
+
+
+class Record(TypedDict):
+    """What a cache or a recording keeps. Which of the later fields it has depends on its kind."""
+
+    kind: Literal["reply", "run", "forecast", "similarity"]
+    key: str
+    model: str
+
+    # A reply
+    text: NotRequired[str]
+    finish_reason: NotRequired[str]
+    usage: NotRequired[Usage]
+    provenance: NotRequired[Provenance]
+
+    # A complete run, with the keys of its records
+    labels: NotRequired[dict[str, Any]]
+    replies: NotRequired[list[str]]
+    similarities: NotRequired[list[str]]
+
+    # A network's forecasts, by the hash of each input, or else why its look-back was refused
+    settings: NotRequired[dict[str, Any]]
+    returns: NotRequired[dict[str, float]]
+    rejected: NotRequired[str]
+
+    # The cosines of one text with several others
+    values: NotRequired[list[float]]
+
+
+def reply_in(record: Record) -> Reply:
+    return Reply(record["text"], record["finish_reason"], record["usage"], record["provenance"])
+
+
+def record_of(request: Request, reply: Reply) -> Record:
+    return Record(
+        kind="reply",
+        key=request.key,
+        model=request.model.name,
+        text=reply.text,
+        finish_reason=reply.finish_reason,
+        usage=reply.usage,
+        provenance=reply.provenance,
+    )
 
 
 def needs(record: Record) -> list[str]:
@@ -27,8 +70,8 @@ def needs(record: Record) -> list[str]:
 
 def encode(record: Record) -> str:
     """A record as one line. The checksum catches damage that leaves the JSON valid."""
-    record = {**record, "format": FORMAT}
-    return canonical({**record, "check": digest(record)[:16]})
+    fields = {**record, "format": FORMAT}
+    return canonical({**fields, "check": digest(fields)[:16]})
 
 
 def decode(line: str) -> Record:
@@ -52,7 +95,7 @@ def decode(line: str) -> Record:
         if not isinstance(record.get(name), kind):
             raise ValueError(f"it has no valid {name}")
     del record["format"]
-    return record
+    return cast(Record, record)
 
 
 def files_in(path: Path) -> list[Path]:

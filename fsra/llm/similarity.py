@@ -88,8 +88,9 @@ class Similarities:
             first, *rest = self._embedded(texts)
             # Adding zero turns -0.0 into 0.0.
             values = [round(math.fsum(map(float.__mul__, first, v)), 4) + 0.0 for v in rest]
-            head = {"kind": "similarity", "key": key, "model": self._embedder.name}
-            record = client.store.add_paid({**head, "values": values})
+            record = client.store.add_paid(
+                {"kind": "similarity", "key": key, "model": self._embedder.name, "values": values}
+            )
         if record is None:
             return None
         self.used.add(key)

@@ -118,6 +118,8 @@ def moment(cell: Cell, day_first: bool = False, zone: tzinfo | None = None) -> d
 
 def _parsed(cell: str, day_first: bool, zone: tzinfo) -> datetime | None:
     text = " ".join(_clean(cell).lstrip("'").split())
+    if not re.search(r"\d", text):  # spares every heading and key the patterns below
+        return None
     if packed := _PACKED.fullmatch(text):
         digits, *clock_parts, universal = packed.groups()
         text = f"{digits} {':'.join(filter(None, clock_parts))}{universal}"
