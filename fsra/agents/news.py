@@ -37,14 +37,15 @@ def clip_all(texts: Sequence[str], total: int, each: int) -> list[str]:
     return [clip(text, each) for text in texts]
 
 
-def budget(model: Model, parts: int = 1) -> int:
+def budget(model: Model, parts: int = 1, taken: int = 0) -> int:
     """The profile's budget, lowered to what the context leaves at three characters a token.
 
-    That room is shared if the prompt has several `parts` of this size.
+    That room is shared if the prompt has several `parts` of this size. `taken` is the tokens
+    that it needs beyond those of a single asset's prompt.
     """
     if model.context is None:
         return model.news_chars
-    free = model.context - max(model.report_tokens, model.decision_tokens) - 1000
+    free = model.context - max(model.report_tokens, model.decision_tokens) - 1000 - taken
     return min(model.news_chars, max(3 * free // parts, SHORTEST))
 
 

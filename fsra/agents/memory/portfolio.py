@@ -23,10 +23,14 @@ from fsra.agents.targets import UNREADABLE, by_symbol, json_objects
 from fsra.baselines.allocations import FIRST_PRICES, optimal_weights
 from fsra.errors import NotRecorded
 from fsra.llm.client import Batch
+from fsra.llm.profile import Model
 from fsra.llm.request import Reply, Request
+from fsra.market import View
 from fsra.market.basket import Allocation, BasketView
 
-_TOKENS_AN_ASSET = 48
+_TOKENS_AN_ASSET = 48  # of the reply
+_TOKENS_A_TAG = 25  # around a note, with its id and date
+_TOKENS_A_TREND = 70
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,8 @@ class _Careers(Career):
         role = ROLE if labels is None else "warm_up"
         template = trader.agent.texts[ROLE]
         values = common_slots(view, model)
-        values["assets"] = "\n\n".join(self._section(view, s, retrieved[s]) for s in view)
+        fitted = _with_room_for(retrieved, model)
+        values["assets"] = "\n\n".join(self._section(view[s], retrieved[s], fitted) for s in view)
         values["answer"] = templates.fill(trader.agent.texts[trader.answer_field], values)
         request = Request(
             model,
@@ -117,16 +122,22 @@ class _Careers(Career):
         weights = optimal_weights(view.history(FIRST_PRICES + view.elapsed + 1), directions)
         return Allocation.of(dict(zip(view, weights.tolist(), strict=True)), view)
 
-    def _section(self, view: BasketView, symbol: str, retrieved: Sequence[Item]) -> str:
-        agent, model = self._trader.agent, self._trader.decider
-        # Each asset has two kinds of notes, news and deeper ones, and all share the context.
-        room = news.budget(model, parts=2 * len(view))
-        notes = agent.notes(retrieved, replace(model, news_chars=room)).values()
-        (trend,) = agent.perceive(view[symbol], None, model.follows).values()
+    def _section(self, view: View, retrieved: Sequence[Item], model: Model) -> str:
+        agent = self._trader.agent
+        notes = agent.notes(retrieved, model).values()
+        (trend,) = agent.perceive(view, None, model.follows).values()
         if agent.released_inputs:
             trend = f"Momentum: {trend or 'unknown'}."
         values = {"notes": "\n".join(filter(None, notes)) or "(No notes.)", "trend": trend}
-        return templates.fill(agent.texts["asset"], self._context(view[symbol]) | values)
+        return templates.fill(agent.texts["asset"], self._context(view) | values)
+
+
+def _with_room_for(retrieved: Mapping[str, Sequence[Item]], model: Model) -> Model:
+    """The model with a budget of news under which all assets' notes fit its context."""
+    assets, notes = len(retrieved), sum(map(len, retrieved.values()))
+    taken = assets * (_TOKENS_AN_ASSET + _TOKENS_A_TREND) + notes * _TOKENS_A_TAG
+    # Each asset has two kinds of notes: news, and deeper ones.
+    return replace(model, news_chars=news.budget(model, parts=2 * assets, taken=taken))
 
 
 def _after(recalls: Mapping[str, Recall]) -> dict[str, Memory]:
