@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from itertools import product
 
@@ -140,6 +141,18 @@ def test_the_memory_agent_makes_one_call_a_day_and_only_bounds_the_weights(serve
         assert weights == pytest.approx(optimal_weights(prices, [1, 0]))
     memories = result.decisions[-1].recall
     assert {item.kind for item in memories["SYN"].after.items} == {"news", "filing"}
+
+
+def test_the_notes_of_all_assets_and_the_reply_fit_the_context(server, run, sample):
+    story = "The market is to grow from USD 1,320.3 billion in 2019 by 12.8% a year. " * 5
+    news = {day: [fsra.Article(f"{day} {n}", story) for n in range(5)] for day in sample.days}
+    basket = fsra.Basket({s: replace(sample, asset=s, news=news) for s in ("A", "B", "C", "D")})
+    small = {"context": 4096, "report_tokens": 72, "decision_tokens": 24}
+    result = run(basket, "investorbench_portfolio", **small)
+    for day in result.decisions:
+        call = day.calls["trade"]
+        tokens = re.findall(r"[A-Za-z]+| (?=\d)|\S", call.prompt)  # roughly as SmolLM splits it
+        assert 2000 < len(tokens) + call.request.max_tokens <= 4096
 
 
 @pytest.mark.parametrize("agent", ["fs_portfolio", "investorbench_portfolio"])
