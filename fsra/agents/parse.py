@@ -48,6 +48,14 @@ _OTHERS_LEAD = re.compile(
     rf"\b(?:{_ELSEWHERE}|option|last time|said|says|wrote|writes|quot\w+|according|normally"
     r"|analysts?|advis[eo]rs?|confidence)\b|^\W*(?:should|were|had)\b|weight\W*$"
 )
+# Words before a label in its own sentence must give a reason, draw a conclusion or be a field.
+# Any others may be a scenario that no list foresees, such as "In a breakout,".
+_OWN_LEAD = re.compile(
+    r"^[^a-z]*$|\b(?:given|based on|because|since|due to|despite|in (?:light|view) of|consider\w+"
+    r"|weigh\w*|balanc\w+|reasons?|reasoning|risk management|so|therefore|thus|hence|accordingly"
+    r"|consequently|overall|ultimately|summary|conclu\w+|result|final\w*|today|now"
+    r"|action|decision|answer|recommendation)\b"
+)
 _CLEAN_END = re.compile(
     r"""[ "')\]]*(?:$|[(\[,;|→]|-+[ >]|-(?=[a-z])
         |(?:because|since|as|given|due|based|with|after|amid|today|for[ ]today|of|to[ ][a-z]+
@@ -65,12 +73,14 @@ _CORRECTION = re.compile(
     r"|i meant|go with|settle (?:on|for))\b.*(?:\d|buy|sell|hold)"
 )
 _GLOSS = re.compile(rf"[ (\[,:-]*(?:(?:a|i\.e\.,?|{_DEGREE}|meaning) )*{_VERB}")
+_SENTENCE_END = re.compile(r"\n|(?<!e\.g)[.!](?: |$)")
 _DOUBT = float("nan")  # it agrees with nothing, not even with itself
 
 
 class _Statement(NamedTuple):
     sign: float
     action: float | None  # None for a direction without a size, such as "Decision: buy"
+    own: bool = True  # if not, it may be a scenario: it can agree or disagree, but never decide
     final: bool = False
     end: int = 0
 
@@ -95,7 +105,8 @@ def parse_action(text: str) -> float | None:
         return None
     actions = {statement.action for statement in statements} - {None}
     agree = all(statement.sign == statements[0].sign for statement in statements)
-    return actions.pop() if agree and len(actions) == 1 else None
+    decided = any(statement.own and statement.action is not None for statement in statements)
+    return actions.pop() if decided and agree and len(actions) == 1 else None
 
 
 def _last_line(text: str) -> str:
@@ -114,17 +125,21 @@ def _statements(text: str) -> Iterator[_Statement]:
         if value and (statement := _read(value)):
             if label["joint"] == "-" and re.match(r" +[.\d]", value[0]) and statement.action:
                 statement = _Statement(_DOUBT, None)  # "Action - 0.3": a separator or a minus
-            final = re.search("final|revised|corrected|updated", label["words"]) is not None
-            yield statement._replace(
-                final=final and bool(re.search(r"\d|hold", value[0])), end=value.start("rest")
-            )
+            own = bool(_OWN_LEAD.search(_sentence_before(text, label.start("words"))))
+            called_final = re.search("final|revised|corrected|updated", label["words"])
+            final = own and bool(called_final and re.search(r"\d|hold", value[0]))
+            yield statement._replace(own=own, final=final, end=value.start("rest"))
+
+
+def _sentence_before(text: str, position: int) -> str:
+    return _SENTENCE_END.split(text[max(0, position - 200) : position])[-1]
 
 
 def _lead(text: str, position: int) -> str:
     """What introduces a label: the start of its sentence, or the heading or colon above it."""
     before = text[max(0, position - 200) : position].rstrip(" \n-#|0123456789)")
     before = re.sub(r"\n[ #]*\d\d?\.$", "", before).rstrip()
-    lead = re.split(r"\n|(?<!e\.g)[.!](?: |$)", before)[-1]
+    lead = _SENTENCE_END.split(before)[-1]
     on_this_line = "\n" not in text[max(0, position - 200) + len(before) : position]
     is_heading = lead.endswith(":") or (len(lead.split()) <= 6 and ":" not in lead)
     return lead if on_this_line or is_heading else ""
