@@ -9,6 +9,9 @@ from fsra.market.controls import CONTROLS
 RUN = 8  # this many words in a row count as copied
 LONG = 30  # more than a sentence
 TEXTS = ("news", "short_term", "mid_term", "long_term")
+MODELS = ("smollm2-360m", "smollm3-3b")
+
+Pair = tuple[list[str], list[str]]
 
 
 def words(text: str) -> list[str]:
@@ -26,26 +29,38 @@ def copied(reply: list[str], source: list[str]) -> Iterator[range]:
             yield range(start, stop)
 
 
-def main() -> None:
-    lab, pairs = fsra.Lab(["fsra", "cryptotrade", "investorbench"]), {}
+def replies_and_sources(model: str) -> list[Pair]:
+    """Each distinct reply of the model's recorded runs, with the texts of its day."""
+    lab, pairs = fsra.Lab(["fsra", "cryptotrade", "investorbench"], model), {}
     studies = {study.name: study for study in lab.studies}
     for record in lab.client.store.recorded.values():
         labels = record.get("labels", {})
-        if study := studies.get(labels.get("study")):
-            control = labels["variant"] if labels["variant"] in CONTROLS else ""
-            spec = f"{labels['strategy']}:{'' if control else labels['variant']}"
-            where = labels["asset"], labels["regime"], labels["protocol"], study, control
-            run = lab.run(spec, *where).runs[0]
-            for decision in (*run.decisions[0].warm_up, *run.decisions):
-                calls = decision.calls.values()
-                news = max(" ".join(call.inputs.get(name, "") for name in TEXTS) for call in calls)
-                pairs |= {call.request.key: (words(call.reply.text), words(news)) for call in calls}
-    found = [list(copied(*pair)) for pair in pairs.values()]
-    total = sum(len(reply) for reply, _ in pairs.values())
-    share = sum(len(set().union(*runs)) for runs in found) / total
-    longest = [max(map(len, runs), default=0) for runs in found]
-    print(f"{len(pairs)} replies, {total} words, {share:.1%} copied")
-    print(f"{sum(n > LONG for n in longest)} with a run over {LONG} words, longest {max(longest)}")
+        study = studies.get(labels.get("study"))
+        if study is None or labels["model"] != lab.models[0].name:
+            continue
+        control = labels["variant"] if labels["variant"] in CONTROLS else ""
+        spec = f"{labels['strategy']}:{'' if control else labels['variant']}"
+        where = labels["asset"], labels["regime"], labels["protocol"], study, control
+        run = lab.run(spec, *where).runs[0]
+        for decision in (*run.decisions[0].warm_up, *run.decisions):
+            calls = decision.calls.values()
+            texts = {call.inputs.get(name, "") for call in calls for name in TEXTS}
+            source = words(" ".join(sorted(texts)))
+            pairs |= {call.request.key: (words(call.reply.text), source) for call in calls}
+    return list(pairs.values())
+
+
+def main() -> None:
+    for model in MODELS:
+        pairs = replies_and_sources(model)
+        found = [list(copied(*pair)) for pair in pairs]
+        total = sum(len(reply) for reply, _ in pairs)
+        share = sum(len(set().union(*runs)) for runs in found) / total
+        longest = [max(map(len, runs), default=0) for runs in found]
+        print(
+            f"{model}: {len(pairs)} replies, {total} words, {share:.1%} copied; "
+            f"{sum(n > LONG for n in longest)} with a run over {LONG} words, longest {max(longest)}"
+        )
 
 
 if __name__ == "__main__":
