@@ -30,6 +30,14 @@ def words(server, *more):
     return ["run", "fs_reasoning", "--model", "fake", "--base-url", server.url, "--json", *more]
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell's background job ignores Ctrl-C, and so would every process that it starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def test_results_do_not_depend_on_concurrency_or_arrival(live, server, tmp_path):
     serial = live(concurrency=1).run(AGENTS)
     assert server.peak == 1
