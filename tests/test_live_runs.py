@@ -282,3 +282,29 @@ def test_progress_and_manifest(live, capsys):
     analyst = manifest["usage"]["news_analyst"]
     assert (analyst["bought_now"], analyst["output_tokens"]) == (8, 160)
     assert analyst["dropped_articles"] > 0
+
+
+def test_the_first_call_does_not_wait_for_the_prompts_of_later_days(live, server, monkeypatch):
+    fit, calls_made = fsra.agents.news.fit, set()
+
+    def counting(*arguments):
+        calls_made.add(len(server.requests))
+        return fit(*arguments)
+
+    monkeypatch.setattr(fsra.agents.news, "fit", counting)
+    live(concurrency=1).run("fs_reasoning", regimes="bull")
+    assert calls_made == {7 * day for day in range(8)}
+
+
+def test_many_calls_fly_at_once_and_keep_their_connections(live, server):
+    all_flying, connections = threading.Barrier(32), set()
+
+    def gather(_, number):
+        connections.add(threading.current_thread())  # the server has one for each
+        if number <= 32:
+            all_flying.wait(60)
+
+    server.respond = gather
+    assert live(concurrency=32).run(AGENTS).runs
+    assert server.peak == len(connections) == 32
+    assert len(server.requests) > 5 * 32

@@ -141,7 +141,7 @@ class _Advice(Day):
 
 
 class Meetings:
-    """A run's days. In a live run the advisers of all days start at once."""
+    """A run's days. In a live run the advisers of later days start early."""
 
     records = ()
 
@@ -158,10 +158,6 @@ class Meetings:
         }
         self._today: Mapping[str, _Advice] = {}
         self._lack = ""
-        if batch.client.live and not batch.dry_run:
-            for day in self._advice.values():
-                for advice in day.values():
-                    advice.start()
 
     @property
     def lack(self) -> str:

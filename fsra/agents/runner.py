@@ -166,7 +166,7 @@ class Trader:
 
 
 class Days:
-    """A run's days. In a live run, each starts at once on the roles that need no portfolio."""
+    """A run's days. In a live run, each starts early on the roles that need no portfolio."""
 
     records = ()
 
@@ -174,9 +174,6 @@ class Days:
         # The run with the most days left is the one that the whole batch will wait for.
         self._days = {v.day: Day(trader, batch, v, n - len(views)) for n, v in enumerate(views)}
         self._today = self._days[views[0].day]
-        if batch.client.live and not batch.dry_run:
-            for day in self._days.values():
-                day.start()
 
     @property
     def lack(self) -> str:
@@ -201,6 +198,7 @@ class Day:
         self._fitted: dict[tuple[int, int], news.Fitted] = {}
         self._then: Then | None = None
         self.lack = ""
+        batch.ahead(self.start, priority)
 
     @property
     def _roles(self) -> Sequence[Role]:

@@ -62,6 +62,7 @@ class Batch:
         self._ready: deque[tuple[Callback, Reply | None]] = deque()
         self._waiting: dict[str, list[Callback]] = {}
         self._queue: list[tuple[float, int, Request]] = []
+        self._put_off: list[tuple[float, int, Callable[[], None]]] = []
         self._claimed_by_others: list[tuple[float, int, Request]] = []
         self._origins: set[tuple[str, str]] = set()
         self._counting = threading.Lock()
@@ -96,6 +97,15 @@ class Batch:
         else:
             self._ready.append((then, reply))
 
+    def ahead(self, work: Callable[[], None], priority: float) -> None:
+        """In a live run, do `work`, which asks for replies early, once its calls are next in line.
+
+        So the first calls do not wait for the prompts of the last.
+        """
+        if self.client.live and not self.dry_run:
+            self._asked += 1
+            heapq.heappush(self._put_off, (priority, self._asked, work))
+
     def _check_origin(self, model: Model, reply: Reply) -> None:
         """`served_as` is no part of a key, so a change to it alone finds the old replies."""
         wanted = model.served_as or model.name
@@ -120,7 +130,7 @@ class Batch:
     def drain(self) -> None:
         """Return once every callback has run."""
         self._deliver()
-        if not self._queue:
+        if not self._has_next():
             return
         pool = ThreadPoolExecutor(self.client.concurrency, thread_name_prefix=_THREAD_NAME)
         wait = True
@@ -141,17 +151,24 @@ class Batch:
             then, reply = self._ready.popleft()
             then(reply)
 
+    def _has_next(self) -> bool:
+        """Whether a call waits to be made. If so, the most urgent is first in the queue."""
+        while self._put_off and not (self._queue and self._queue[0][0] <= self._put_off[0][0]):
+            heapq.heappop(self._put_off)[-1]()
+            self._deliver()
+        return bool(self._queue)
+
     def _buy_all(self, pool: ThreadPoolExecutor) -> None:
         finished: queue.SimpleQueue[Future[_Answered]] = queue.SimpleQueue()
         in_flight = 0
         looked_at = time.monotonic()
         self._show()  # before any call, since a bar that is interrupted half made cannot be closed
-        while self._queue or in_flight or self._claimed_by_others:
+        while in_flight or self._has_next() or self._claimed_by_others:
             if time.monotonic() - looked_at >= _LOOK_AGAIN:
                 looked_at = time.monotonic()
                 while self._claimed_by_others:
                     heapq.heappush(self._queue, self._claimed_by_others.pop())
-            while self._queue and in_flight < self.client.concurrency:
+            while in_flight < self.client.concurrency and self._has_next():
                 if future := self._start_next(pool):
                     future.add_done_callback(finished.put)
                     in_flight += 1

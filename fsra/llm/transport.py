@@ -4,7 +4,8 @@ import json
 import queue
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import openai
@@ -14,6 +15,7 @@ from fsra.llm.faults import Fault, from_body
 
 _LONGEST_CONNECT = 10
 _LONGEST_IDLE = 10
+_CALLS_A_CLIENT = 8
 
 
 class _Answer(NamedTuple):
@@ -49,12 +51,34 @@ class _Couriers:
                 self._idle.release()
 
 
+class _Clients:
+    """Each takes only a few calls at once, because it checks all its connections at every call."""
+
+    def __init__(self, url: str, key: str) -> None:
+        self._url, self._key = url, key
+        self._free: list[openai.OpenAI] = []
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def lend(self) -> Iterator[openai.OpenAI]:
+        with self._lock:
+            if not self._free:
+                # The client's own retries would multiply ours unseen.
+                new = openai.OpenAI(base_url=self._url, api_key=self._key, max_retries=0)
+                self._free += [new] * _CALLS_A_CLIENT
+            client = self._free.pop()
+        try:
+            yield client
+        finally:
+            self._free.append(client)
+
+
 class Transport:
     def __init__(self, url: str, credential: Credential) -> None:
+        self._url = url
         self._credential = credential
         self._couriers = _Couriers()
-        # The client's own retries would multiply ours unseen.
-        self._client = openai.OpenAI(base_url=url, api_key=credential.key or "none", max_retries=0)
+        self._clients = _Clients(url, credential.key or "none")
 
     def exchange(self, path: str, body: Mapping[str, Any] | None, seconds: float) -> dict[str, Any]:
         """The JSON object that answers a POST of `body`, or a GET. Anything else is a `Fault`."""
@@ -75,7 +99,9 @@ class Transport:
 
         def work() -> None:
             try:
-                outcomes.put(self._send(path, body, seconds, deadline))
+                with self._clients.lend() as client:
+                    answer = _send(client, self._url + path, body, seconds, deadline)
+                outcomes.put(answer)
             except Exception as error:  # reading a body raises the HTTP library's own errors
                 outcomes.put(error)
 
@@ -91,24 +117,25 @@ class Transport:
         cause = self._credential.scrubbed(str(outcome.__cause__ or outcome))
         raise Fault(None, f"connection failed ({cause})")
 
-    def _send(
-        self, path: str, body: Mapping[str, Any] | None, seconds: float, deadline: float
-    ) -> _Answer:
-        timeout = openai.Timeout(seconds, connect=min(_LONGEST_CONNECT, seconds))
-        how: dict[str, Any] = {"cast_to": object, "options": {"timeout": timeout}, "stream": True}
-        try:
-            if body is None:
-                response = self._client.get(path, **how).response
-            else:
-                response = self._client.post(path, body=body, **how).response
-        except openai.APIStatusError as error:
-            return _Answer(error.status_code, error.response.text, error.response.headers)
-        try:
-            parts = []
-            for part in response.iter_text():
-                if time.monotonic() > deadline:  # hanging up tells the server to stop
-                    raise TimeoutError
-                parts.append(part)
-            return _Answer(response.status_code, "".join(parts), response.headers)
-        finally:
-            response.close()
+
+def _send(
+    client: openai.OpenAI, url: str, body: Mapping[str, Any] | None, seconds: float, deadline: float
+) -> _Answer:
+    timeout = openai.Timeout(seconds, connect=min(_LONGEST_CONNECT, seconds))
+    how: dict[str, Any] = {"cast_to": object, "options": {"timeout": timeout}, "stream": True}
+    try:
+        if body is None:
+            response = client.get(url, **how).response
+        else:
+            response = client.post(url, body=body, **how).response
+    except openai.APIStatusError as error:
+        return _Answer(error.status_code, error.response.text, error.response.headers)
+    try:
+        parts = []
+        for part in response.iter_text():
+            if time.monotonic() > deadline:  # hanging up tells the server to stop
+                raise TimeoutError
+            parts.append(part)
+        return _Answer(response.status_code, "".join(parts), response.headers)
+    finally:
+        response.close()
