@@ -86,6 +86,7 @@ class Handler(BaseHTTPRequestHandler):
         with server.lock:
             server.requests.append(body)
             server.keys.add(self.headers["Authorization"])
+            server.last_headers = self.headers
             number = len(server.requests)
             server.active += 1
             server.peak = max(server.peak, server.active)
@@ -115,6 +116,7 @@ class FakeServer(ThreadingHTTPServer):
         self.url, self.latency = f"{self.root}/v1", latency
         self.requests, self.keys, self.lock = [], set(), threading.Lock()
         self.active = self.peak = 0
+        self.last_headers = None
         self.embedded = []
         self.models = ["fake", "other"]
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

@@ -1,4 +1,4 @@
-"""One call, through the real `openai` client, against a server that misbehaves."""
+"""One call, through the HTTP client of `openai`, against a server that misbehaves."""
 
 import socket
 import threading
@@ -234,3 +234,13 @@ def test_the_key_goes_to_the_server_and_nowhere_else(
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert any(path.suffix == ".json" for path in files)
     assert not any(KEY.encode() in path.read_bytes() for path in files)
+
+
+def test_calls_are_billed_to_the_project_that_the_environment_names(ask, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-lab")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_thesis")
+    ask()
+    assert server.last_headers["OpenAI-Organization"] == "org-lab"
+    assert server.last_headers["OpenAI-Project"] == "proj_thesis"
+    assert server.last_headers.get_all("Content-Type") == ["application/json"]
+    assert server.last_headers.get_all("Authorization") == ["Bearer none"]

@@ -4,6 +4,7 @@ import json
 import queue
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from fsra.llm.faults import Fault, from_body
 _LONGEST_CONNECT = 10
 _LONGEST_IDLE = 10
 _CALLS_A_CLIENT = 8
+_TELEMETRY = "X-Stainless"
 
 
 class _Answer(NamedTuple):
@@ -52,20 +54,31 @@ class _Couriers:
 
 
 class _Clients:
-    """Each takes only a few calls at once, because it checks all its connections at every call."""
+    """The SDK's HTTP clients, used directly because its own layer adds a third to a call's work.
+
+    Each takes only a few calls at once, since it checks all its connections at every call.
+    """
 
     def __init__(self, url: str, key: str) -> None:
         self._url, self._key = url, key
-        self._free: list[openai.OpenAI] = []
+        self._free: list[openai.DefaultHttpxClient] = []
         self._lock = threading.Lock()
 
+    def _new(self) -> openai.DefaultHttpxClient:
+        client = openai.DefaultHttpxClient(headers={"Authorization": f"Bearer {self._key}"})
+        weakref.finalize(self, client.close)
+        # The SDK knows the headers that the environment asks for, such as OPENAI_PROJECT_ID.
+        sdk = openai.OpenAI(base_url=self._url, api_key=self._key, http_client=client)
+        for name, value in sdk.default_headers.items():
+            if isinstance(value, str) and not name.startswith(_TELEMETRY):
+                client.headers[name] = value
+        return client
+
     @contextmanager
-    def lend(self) -> Iterator[openai.OpenAI]:
+    def lend(self) -> Iterator[openai.DefaultHttpxClient]:
         with self._lock:
             if not self._free:
-                # The client's own retries would multiply ours unseen.
-                new = openai.OpenAI(base_url=self._url, api_key=self._key, max_retries=0)
-                self._free += [new] * _CALLS_A_CLIENT
+                self._free += [self._new()] * _CALLS_A_CLIENT
             client = self._free.pop()
         try:
             yield client
@@ -102,7 +115,7 @@ class Transport:
                 with self._clients.lend() as client:
                     answer = _send(client, self._url + path, body, seconds, deadline)
                 outcomes.put(answer)
-            except Exception as error:  # reading a body raises the HTTP library's own errors
+            except Exception as error:  # the HTTP library differs between the SDK's versions
                 outcomes.put(error)
 
         self._couriers.start(work)
@@ -119,23 +132,18 @@ class Transport:
 
 
 def _send(
-    client: openai.OpenAI, url: str, body: Mapping[str, Any] | None, seconds: float, deadline: float
+    client: openai.DefaultHttpxClient,
+    url: str,
+    body: Mapping[str, Any] | None,
+    seconds: float,
+    deadline: float,
 ) -> _Answer:
     timeout = openai.Timeout(seconds, connect=min(_LONGEST_CONNECT, seconds))
-    how: dict[str, Any] = {"cast_to": object, "options": {"timeout": timeout}, "stream": True}
-    try:
-        if body is None:
-            response = client.get(url, **how).response
-        else:
-            response = client.post(url, body=body, **how).response
-    except openai.APIStatusError as error:
-        return _Answer(error.status_code, error.response.text, error.response.headers)
-    try:
+    method = "GET" if body is None else "POST"
+    with client.stream(method, url, json=body, timeout=timeout) as response:
         parts = []
         for part in response.iter_text():
             if time.monotonic() > deadline:  # hanging up tells the server to stop
                 raise TimeoutError
             parts.append(part)
         return _Answer(response.status_code, "".join(parts), response.headers)
-    finally:
-        response.close()
