@@ -284,16 +284,37 @@ def test_progress_and_manifest(live, capsys):
     assert analyst["dropped_articles"] > 0
 
 
-def test_the_first_call_does_not_wait_for_the_prompts_of_later_days(live, server, monkeypatch):
-    fit, calls_made = fsra.agents.news.fit, set()
+@pytest.fixture
+def fitted(monkeypatch):
+    """The news of each day that a prompt has been written for."""
+    fit, days = fsra.agents.news.fit, []
+    monkeypatch.setattr(fsra.agents.news, "fit", lambda *args: days.append(args[0]) or fit(*args))
+    return days
 
-    def counting(*arguments):
-        calls_made.add(len(server.requests))
-        return fit(*arguments)
 
-    monkeypatch.setattr(fsra.agents.news, "fit", counting)
-    live(concurrency=1).run("fs_reasoning", regimes="bull")
-    assert calls_made == {7 * day for day in range(8)}
+def test_the_first_call_does_not_wait_for_the_prompts_of_later_days(live, fitted, monkeypatch):
+    lab, written = live(concurrency=1), []
+    endpoint = lab.client.endpoint
+    monkeypatch.setattr(
+        lab.client, "endpoint", lambda model: written.append(len(fitted)) or endpoint(model)
+    )
+    lab.run("fs_reasoning", regimes="bull")
+    assert len(fitted) - written[0] == 7  # all days but the first
+
+
+def test_later_days_are_found_in_the_cache_while_a_slow_call_flies(live, server):
+    live().run("fs_reasoning", regimes="bull")
+    lab, hits = live(concurrency=1), []
+
+    def slow_at_first(*_):
+        deadline = time.monotonic() + 30
+        while not hits and lab.client.hits < 5 * 8 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        hits.append(lab.client.hits)
+
+    server.respond = slow_at_first
+    lab.run("fs_reasoning:no_reflection", regimes="bull")
+    assert hits[0] >= 5 * 8  # the five advisers of each day
 
 
 def test_many_calls_fly_at_once_and_keep_their_connections(live, server):

@@ -32,7 +32,7 @@ Callback = Callable[[Reply | None], None]
 # its calls in flight. Elsewhere they finish in the background.
 ENDS_WITH_CELL = "FSRA_BATCH_KERNEL"
 _THREAD_NAME = "fsra-call"
-_LOOK_AGAIN = 0.05  # seconds between looks at a request that another process is buying
+_LOOK_AGAIN = 0.05  # seconds between looks at work that is put off or claimed by another process
 
 
 def calls_in_flight() -> list[threading.Thread]:
@@ -100,7 +100,8 @@ class Batch:
     def ahead(self, work: Callable[[], None], priority: float) -> None:
         """In a live run, do `work`, which asks for replies early, once its calls are next in line.
 
-        So the first calls do not wait for the prompts of the last.
+        So the first calls do not wait for the prompts of the last. It is done sooner if there is
+        time to spare, since the progress line counts a call as due until it is found in the cache.
         """
         if self.client.live and not self.dry_run:
             self._asked += 1
@@ -154,9 +155,12 @@ class Batch:
     def _has_next(self) -> bool:
         """Whether a call waits to be made. If so, the most urgent is first in the queue."""
         while self._put_off and not (self._queue and self._queue[0][0] <= self._put_off[0][0]):
-            heapq.heappop(self._put_off)[-1]()
-            self._deliver()
+            self._catch_up()
         return bool(self._queue)
+
+    def _catch_up(self) -> None:
+        heapq.heappop(self._put_off)[-1]()
+        self._deliver()
 
     def _buy_all(self, pool: ThreadPoolExecutor) -> None:
         finished: queue.SimpleQueue[Future[_Answered]] = queue.SimpleQueue()
@@ -173,9 +177,12 @@ class Batch:
                     future.add_done_callback(finished.put)
                     in_flight += 1
             self._show()
+            patience = _LOOK_AGAIN if self._claimed_by_others or self._put_off else 1
             try:
-                future = finished.get(timeout=_LOOK_AGAIN if self._claimed_by_others else 1)
+                future = finished.get(timeout=patience)
             except queue.Empty:
+                while self._put_off and finished.empty():
+                    self._catch_up()
                 continue
             in_flight -= 1
             self._receive(future.result())
