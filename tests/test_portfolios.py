@@ -246,3 +246,14 @@ def test_the_recordings_of_single_assets_give_portfolios_at_no_cost():
     assert bear.decisions[0].calls["BTC trade"].reply == own.decisions[first].calls["trade"].reply
     assert "longer window" in bear.note
     assert "longer window" not in bull.note
+
+
+@pytest.mark.paper_data
+def test_the_two_recorded_managers_read_the_same_reports():
+    lab = fsra.Lab("fsra", ["smollm2-360m", "smollm3-3b-manager"])
+    small, large = lab.run("fs_portfolio", "coins", "bull").runs
+    for one, other in zip(small.decisions, large.decisions, strict=True):
+        assert other.calls["manager"].request.model.name == "SmolLM3-3B"
+        assert [
+            role for role, call in one.calls.items() if call.reply != other.calls[role].reply
+        ] == ["manager"]
