@@ -254,6 +254,5 @@ def test_the_two_recorded_managers_read_the_same_reports():
     small, large = lab.run("fs_portfolio", "coins", "bull").runs
     for one, other in zip(small.decisions, large.decisions, strict=True):
         assert other.calls["manager"].request.model.name == "SmolLM3-3B"
-        assert [
-            role for role, call in one.calls.items() if call.reply != other.calls[role].reply
-        ] == ["manager"]
+        differing = [role for role in one.calls if one.calls[role].reply != other.calls[role].reply]
+        assert differing == ["manager"]
