@@ -39,6 +39,8 @@ elif pkg-config --exists openblas 2>/dev/null; then
   # OpenBLAS doubles the speed at which prompts are read. macOS has its own BLAS.
   configure=(-DGGML_BLAS=ON -DGGML_BLAS_VENDOR=OpenBLAS)
 fi
+# Built by GCC 12, the server crashes in its code for the AMX units of recent Xeons.
+if grep -qw amx_int8 /proc/cpuinfo 2>/dev/null; then serve+=(--no-repack); fi
 
 mkdir -p "$home"
 cd "$home"
