@@ -83,6 +83,21 @@ def test_recorded_models_are_used_only_when_asked_for(tmp_path):
     assert [own.profile for own in fsra.Lab(study).models] == ["smollm2-360m"]
 
 
+@pytest.mark.parametrize("live", [{"max_cost": 1}, {"base_url": "http://127.0.0.1:1/v1"}])
+def test_only_a_replay_of_a_paper_takes_all_its_recorded_models(live):
+    def in_lab(**given):
+        return [model.profile for model in fsra.Lab("fsra", "recorded", **given).models]
+
+    def in_batch(given, dry_run=False):
+        (parameters,) = batch.plan(["03"], given, dry_run).values()
+        return parameters["models"]
+
+    assert in_lab() == in_batch({}) == ["smollm2-360m", "smollm3-3b"]
+    assert in_lab(**live) == in_batch(live) == ["smollm2-360m"]
+    assert in_lab(live=True) == in_batch({"options": {"live": True}}) == ["smollm2-360m"]
+    assert in_lab(dry_run=True) == in_batch({}, dry_run=True) == ["smollm2-360m"]
+
+
 def test_a_team_profile_survives_ablations_and_other_agents(tmp_path, live):
     study = write_experiment(tmp_path, 'strategies = "debate.toml"')
     team = fsra.load_model("fake", roles={"bear": "other"})

@@ -2,6 +2,7 @@ import csv
 import io
 import subprocess
 from html.parser import HTMLParser
+from itertools import pairwise
 
 import pytest
 from fake_server import completion
@@ -131,6 +132,18 @@ def test_a_changed_number_changes_a_plot_s_text_and_fails_its_check():
     line.set_ydata([y + 0.01 for y in line.get_ydata()])
     assert repr(plot) != before
     assert not report.ends_agree(plot, results)
+
+
+def test_the_lanes_of_positions_have_names_that_differ_and_do_not_overlap():
+    lab = fsra.Lab()
+    agents = ["cryptotrade", "fs_reasoning"]
+    results = lab.run([*agents, *(f"{agent}:no_reflection" for agent in agents)], regimes="bull")
+    plot = report.equity_plot(results, lab.study, "SYN")
+    plot.figure.draw_without_rendering()
+    labels = plot.figure.axes[1].get_yticklabels()
+    assert len({label.get_text() for label in labels}) == 4
+    boxes = [label.get_window_extent() for label in labels]
+    assert all(upper.y0 > lower.y1 for upper, lower in pairwise(boxes))
 
 
 def test_a_figure_that_is_changed_after_saving_is_laid_out_again(tmp_path):

@@ -21,7 +21,7 @@ Plan = dict[Path, dict[str, Any]]  # each notebook's parameters
 MOST_WORKERS = 4  # more would only wait for the slowest notebook
 
 
-def plan(names: Sequence[str], given: Mapping[str, Any]) -> Plan:
+def plan(names: Sequence[str], given: Mapping[str, Any], dry_run: bool = False) -> Plan:
     """Each notebook with those of the parameters that it takes. Each must suit at least one."""
     chosen = [notebooks.find(name) for name in names] or notebooks.every()
     declared = {path: notebooks.defaults(path) for path in chosen}
@@ -34,14 +34,20 @@ def plan(names: Sequence[str], given: Mapping[str, Any]) -> Plan:
     get_protocol(values.get("protocol") or "described")
     for model in listed(values.get("models") or REFERENCE_MODEL):
         load_model(model, **options.profile_changes(values.get("options", {})))
-    defaults = {path: _defaults(path, values.get("study")) for path in chosen}
+    live = dry_run or _is_live(values)
+    defaults = {path: _defaults(path, values.get("study"), live) for path in chosen}
     return {
         path: {name: values.get(name, value) for name, value in own.items()}
         for path, own in defaults.items()
     }
 
 
-def _defaults(path: Path, study: Any) -> dict[str, Any]:
+def _is_live(values: Mapping[str, Any]) -> bool:
+    spends = values.get("base_url") is not None or values.get("max_cost") is not None
+    return spends or bool(values.get("options", {}).get("live"))
+
+
+def _defaults(path: Path, study: Any, live: bool = False) -> dict[str, Any]:
     """A notebook's parameters. They give way to what the experiment of its study states."""
     defaults = notebooks.defaults(path)
     named = listed(study or defaults.get("study") or [])
@@ -50,7 +56,7 @@ def _defaults(path: Path, study: Any) -> dict[str, Any]:
     first = load_study(named[0])
     models = defaults.get("models")
     if models is None or models == RECORDED:
-        models = list(default_models(first, recorded=models == RECORDED))
+        models = list(default_models(first, models == RECORDED, live))
     found = {"models": models, "protocol": defaults.get("protocol") or "described"}
     found |= stated_options(first)
     return {name: found.get(name, value) for name, value in defaults.items()}
@@ -64,9 +70,8 @@ def studies(planned: Plan) -> list[Study]:
 def workers(planned: Plan) -> int:
     """How many may run at once. Live ones share a cap, and a user's own may rely on their order."""
     for path, values in planned.items():
-        own = values.get("options", {})
-        spends = values.get("base_url") is not None or values.get("max_cost") is not None
-        if spends or own.get("live") or own.get("train") or path not in notebooks.every():
+        trains = values.get("options", {}).get("train")
+        if _is_live(values) or trains or path not in notebooks.every():
             return 1
     return min(len(planned), os.cpu_count() or 1, MOST_WORKERS)
 

@@ -66,7 +66,7 @@ def _plan(args: Namespace) -> batch.Plan:
         if "options" in values:
             raise InputError("Options are given both by -p and by flags. Use one or the other.")
         values["options"] = options
-    planned = batch.plan(args.notebooks, values)
+    planned = batch.plan(args.notebooks, values, args.dry_run)
     try:
         for study in batch.studies(planned):
             study.download()

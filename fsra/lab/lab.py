@@ -67,7 +67,7 @@ class Lab:
         study: A shipped study's name or a .toml file. Several share one cache and one cap, and
             the first is the default.
         models: Profile names, .toml files or any model names. Each plays every agent. The default
-            is the reference model, and "recorded" gives all whose replies ship with the study.
+            is the reference model, and "recorded" replays all whose replies ship with the study.
         protocol: "described", the default, follows the papers' text, and "released" their code.
         base_url: An OpenAI-compatible endpoint. Giving one makes the lab live.
         max_cost: A cap on spending, in USD. Giving one makes the lab live.
@@ -116,8 +116,15 @@ class Lab:
         stated = stated_options(self.study)
         changes = options.profile_changes(stated)
         changes |= options.profile_changes({**more, "settings": settings or {}})
+        self.client = client or Client(
+            base_url,
+            live=False if dry_run else live,
+            max_cost=max_cost,
+            concurrency=concurrency,
+            cache=cache,
+        )
         if models is None or models == RECORDED:
-            models = default_models(self.study, recorded=models == RECORDED)
+            models = default_models(self.study, models == RECORDED, self.client.live or dry_run)
         self.models = labelled_apart([load_model(model, **changes) for model in listed(models)])
         if not self.models:
             raise InputError("The list of models is empty. Name at least one.")
@@ -129,13 +136,6 @@ class Lab:
         self.executor = executor
         self.dry_run = dry_run
         self.train = train and not dry_run
-        self.client = client or Client(
-            base_url,
-            live=False if dry_run else live,
-            max_cost=max_cost,
-            concurrency=concurrency,
-            cache=cache,
-        )
         label = paths.slug(self.study.name, *(m.label for m in self.models), self.protocol.name)
         self.out = Path(out) if out else paths.figures() / "runs" / label
         self._tally = Tally(tally) if tally else None

@@ -38,8 +38,10 @@ def stated_options(study: Study) -> dict[str, Any]:
     return stated
 
 
-def default_models(study: Study, recorded: bool = False) -> Sequence[str]:
+def default_models(study: Study, recorded: bool = False, live: bool = False) -> Sequence[str]:
     """The experiment's models. If it names none, the reference model or all that are recorded."""
     if models := stated_options(study).get("models"):
         return list(models)
+    if live and study.paper:  # the kit's models share an address, where one is served at a time
+        return [REFERENCE_MODEL]
     return study.recorded_models if recorded and study.recorded_models else [REFERENCE_MODEL]

@@ -97,7 +97,8 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
     styles = _styles(results.runs)
     handles = {}
     low = -100 if any(d.target for run in results.runs for d in run.decisions) else 0
-    lanes = 0.2 * max(len(styles), 3)
+    short = _lane_names(list(styles))
+    lanes = (0.3 if any("\n" in name for name in short) else 0.2) * max(len(styles), 3)
     title = names.titled(f"{asset}, {study.title}: {protocols} protocol", study)
     title += "".join(f"\n{fill(note, 90)}" for note in names.asset_notes(study, [asset]))
     if any(len(_recorded(own)) > 1 for own in _repeats(results)):
@@ -120,7 +121,6 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
             bottom.set(ylim=(-max(len(styles), 1), 0), xlabel=f"Held in {asset}, {low} to 100%")
             _dates(bottom)
         grid[0, 0].set_ylabel("Return (%)")
-        short = _lane_names(list(styles))
         grid[1, 0].set_yticks([-0.6 - lane for lane in range(len(styles))], short, fontsize=7)
         grid[1, 0].grid(False, axis="y")
         if handles:
@@ -132,10 +132,10 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
 
 
 def _lane_names(full: Sequence[str]) -> list[str]:
-    """The strategy or its variant, with the model where that alone tells lanes apart."""
+    """The strategy or its variant, or the whole name where that does not tell lanes apart."""
     short = [name.partition(" (")[0].split(", ")[-1] for name in full]
     return [
-        f"{own}\n{name.partition(' (')[2][:-1]}".strip() if short.count(own) > 1 else own
+        name.replace(" (", "\n(", 1) if short.count(own) > 1 else own
         for own, name in zip(short, full, strict=True)
     ]
 
