@@ -132,12 +132,11 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
 
 
 def _lane_names(full: Sequence[str]) -> list[str]:
-    """The strategy or its variant, or the whole name where that does not tell lanes apart."""
+    """Each strategy or variant, or the whole names if those do not tell the lanes apart."""
     short = [name.partition(" (")[0].split(", ")[-1] for name in full]
-    return [
-        name.replace(" (", "\n(", 1) if short.count(own) > 1 else own
-        for own, name in zip(short, full, strict=True)
-    ]
+    if len(set(short)) == len(short):
+        return short
+    return [name.replace(" (", "\n(", 1) for name in full]
 
 
 def _draw_returns(axes: Any, runs: Sequence[Run], style: dict[str, Any]) -> Any:
