@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from fsra.report.grid import MATCH, Cell, Grid
+from fsra.run import NOT_RECORDED
 
 _TEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -22,6 +24,7 @@ _TEX = {
 }
 _MARKS = {"": "{}", "best": r"\textbf{{{}}}", "second": r"\underline{{{}}}"}
 _ONE_COLUMN = 55  # the characters of a row that fit one column of a two-column page
+_TWO_COLUMNS = 120  # beyond these, long text wraps
 
 
 def _tex_char(char: str) -> str:
@@ -41,6 +44,17 @@ def tex(text: str) -> str:
 def _cell(cell: Cell) -> str:
     text = _MARKS[cell.mark].format(re.sub(r"^-(?=\d)", "$-$", tex(cell.text)))
     return rf"{text}\textsuperscript{{{tex(cell.note)}}}" if cell.note else text
+
+
+def _row(cells: Sequence[Cell]) -> str:
+    """A missing run's words run into the empty cell beside them, and so widen no column."""
+    parts: list[str] = []
+    for before, cell in pairwise([Cell(), *cells]):
+        if before.text == NOT_RECORDED and cell == Cell():
+            parts[-1] = rf"\multicolumn{{2}}{{l}}{{{parts[-1]}}}"
+        else:
+            parts.append(_cell(cell))
+    return " & ".join(parts) + r" \\"
 
 
 def _head(grid: Grid) -> list[str]:
@@ -63,23 +77,23 @@ def _body(grid: Grid) -> list[str]:
         if isinstance(row, str):
             lines.append(rf"\multicolumn{{{len(grid.columns)}}}{{l}}{{\textit{{{tex(row)}}}}} \\")
         else:
-            lines.append(" & ".join(map(_cell, row)) + r" \\")
+            lines.append(_row(row))
     return lines
 
 
 def environment(grid: Grid, label: str, caption: str, notes: Sequence[str]) -> str:
     """A wide table spans both columns of a page, and is scaled down only if it still overflows."""
     widths = [max(map(len, texts), default=0) for texts in grid.texts]
+    headed = [
+        max(width, len(heading)) + 1
+        for width, (_, heading) in zip(widths, grid.columns, strict=True)
+    ]
     layout = ""
     for numeric, width in zip(grid.numeric, widths, strict=True):
         if numeric:
             layout += "r"
         else:
-            layout += "p{5cm}" if width > 45 else "l"
-    headed = [
-        max(width, len(heading)) + 1
-        for width, (_, heading) in zip(widths, grid.columns, strict=True)
-    ]
+            layout += "p{5cm}" if width > 45 and sum(headed) > _TWO_COLUMNS else "l"
     kind = "table*" if sum(headed) > _ONE_COLUMN else "table"
     small_print = "".join(f"{tex(note)}\n" for note in notes)
     return "\n".join(

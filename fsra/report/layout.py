@@ -74,10 +74,16 @@ class Layout:
         for (strategy, variant, model), *cells in zip(keys, *columns, strict=True):
             sources = {record["source"] for record in lines[strategy, variant, model]} - {"printed"}
             source = "recorded" if "recorded" in sources else min(sources, default="")
-            rows.append(
-                [Cell(names.strategy_name(strategy, variant)), Cell(model), Cell(source), *cells]
-            )
+            rows.append([Cell(self._name(strategy, variant)), Cell(model), Cell(source), *cells])
         return rows
+
+    def _name(self, strategy: str, variant: str) -> str:
+        """The variants of a table's only agent do not repeat its name, so that rows stay short."""
+        name = names.strategy_name(strategy, variant)
+        is_only = all(record["strategy"] == strategy for record in self.records)
+        if is_only and where(self.records, variant="full"):
+            return name.removeprefix(f"{names.strategy_name(strategy)}, ")
+        return name
 
     def _column(self, lines: Sequence[Sequence[Row]], block: str, name: str) -> list[Cell]:
         asked = [[record for record in line if _block(record) == block] for line in lines]
