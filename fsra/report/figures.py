@@ -98,7 +98,8 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
     handles = {}
     low = -100 if any(d.target for run in results.runs for d in run.decisions) else 0
     short = _lane_names(list(styles))
-    lanes = (0.3 if any("\n" in name for name in short) else 0.2) * max(len(styles), 3)
+    breaks = max((name.count("\n") for name in short), default=0)
+    lanes = (2 + breaks) / 10 * max(len(styles), 3)
     title = names.titled(f"{asset}, {study.title}: {protocols} protocol", study)
     title += "".join(f"\n{fill(note, 90)}" for note in names.asset_notes(study, [asset]))
     if any(len(_recorded(own)) > 1 for own in _repeats(results)):
@@ -136,7 +137,7 @@ def _lane_names(full: Sequence[str]) -> list[str]:
     short = [name.partition(" (")[0].split(", ")[-1] for name in full]
     if len(set(short)) == len(short):
         return short
-    return [name.replace(" (", "\n(", 1) for name in full]
+    return list(map(names.stacked, full))
 
 
 def _draw_returns(axes: Any, runs: Sequence[Run], style: dict[str, Any]) -> Any:

@@ -41,6 +41,11 @@ def run_name(labels: Labels) -> str:
     return f"{name} ({', '.join(who)})" if who else name
 
 
+def stacked(name: str) -> str:
+    """A run's name with its model on a line of its own, for an axis."""
+    return name.replace(" (", "\n(")
+
+
 def window_name(run: Run) -> str:
     labels = run.labels
     where = " ".join(filter(None, (labels.asset, labels.regime)))

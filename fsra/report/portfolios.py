@@ -60,7 +60,7 @@ def _draw(axes: Any, run: PortfolioRun, drawn: Any) -> None:
         axes.stackplot(days, *layers.values(), labels=labels, colors=colours, step="post")
     name = names.run_name(replace(run.labels, repeat=0))
     axes.plot(days, weights.sum(axis=1), drawstyle="steps-post", color="black", lw=0.6, gid=name)
-    axes.set_title(name.replace(" (", "\n("), fontsize=8)
+    axes.set_title(names.stacked(name), fontsize=8)
     axes.xaxis.set_major_locator(dates.AutoDateLocator(minticks=2, maxticks=4))
     axes.xaxis.set_major_formatter(dates.DateFormatter("%d %b"))
     axes.tick_params(labelbottom=True)

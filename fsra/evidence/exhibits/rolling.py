@@ -149,7 +149,7 @@ class Rolling:
                     places, [own[n] for own in leads.values()], gid=name, fillstyle="none", **style
                 )
             right.axhline(0, color="#777777", linewidth=0.8)
-            right.set_xticks(range(len(leads)), [name.replace(" (", "\n(") for name in leads])
+            right.set_xticks(range(len(leads)), [names.stacked(name) for name in leads])
             right.set(
                 ylabel="Lead over buy and hold (points)",
                 xlabel="Median, middle half, and 5th to 95th percentile",

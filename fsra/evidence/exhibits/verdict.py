@@ -10,6 +10,7 @@ from pathlib import Path
 from fsra.evidence.entrants import entrants
 from fsra.evidence.exhibits.cells import Record, notes_on, table_of
 from fsra.evidence.judgement import Judgement
+from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.table import Table
 from fsra.run import Missing
@@ -106,9 +107,7 @@ def _plot(table: Table) -> Plot:
         )
         leads = [record["lead"] for record in records]
         right.plot(leads, lanes, "o", color="black", markersize=4)
-        left.set_yticks(
-            lanes, [record["name"].replace(" (", "\n(") for record in records], fontsize=7
-        )
+        left.set_yticks(lanes, [names.stacked(record["name"]) for record in records], fontsize=7)
         left.set(xlabel="Parts of the return (points)", ylim=(len(records) - 0.4, -0.6))
         right.set_xlabel("Lead over buy and hold, 95% interval (points)")
         for axes in (left, right):
