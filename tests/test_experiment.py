@@ -94,6 +94,8 @@ def test_only_a_replay_of_a_paper_takes_all_its_recorded_models(live):
 
     assert in_lab() == in_batch({}) == ["smollm2-360m", "smollm3-3b"]
     assert in_lab(**live) == in_batch(live) == ["smollm2-360m"]
+    replay = {**live, "options": {"live": False}}
+    assert in_lab(**live, live=False) == in_batch(replay) == ["smollm2-360m", "smollm3-3b"]
     assert in_lab(live=True) == in_batch({"options": {"live": True}}) == ["smollm2-360m"]
     assert in_lab(dry_run=True) == in_batch({}, dry_run=True) == ["smollm2-360m"]
 

@@ -286,6 +286,7 @@ def test_labs_that_run_at_once_all_count(server, tmp_path):
         ({"max_cost": 0}, 1),
         ({"base_url": "http://127.0.0.1:1/v1"}, 1),
         ({"options": {"live": True}}, 1),
+        ({"max_cost": 0, "options": {"live": False}}, 2),
         ({"options": {"train": True}}, 1),
     ],
 )

@@ -12,6 +12,7 @@ from fsra.errors import InputError
 from fsra.files import is_settings_file
 from fsra.lab import listed, options
 from fsra.lab.stated import RECORDED, default_models, stated_options
+from fsra.llm.client import is_live
 from fsra.llm.profile import REFERENCE_MODEL, check_url, load_model
 from fsra.protocol import get_protocol
 from fsra.study import Study
@@ -43,8 +44,8 @@ def plan(names: Sequence[str], given: Mapping[str, Any], dry_run: bool = False) 
 
 
 def _is_live(values: Mapping[str, Any]) -> bool:
-    spends = values.get("base_url") is not None or values.get("max_cost") is not None
-    return spends or bool(values.get("options", {}).get("live"))
+    live = values.get("options", {}).get("live")
+    return is_live(live, values.get("base_url"), values.get("max_cost"))
 
 
 def _defaults(path: Path, study: Any, live: bool = False) -> dict[str, Any]:

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 __all__ = ["Batch", "Callback", "Client"]
 
 
+def is_live(live: bool | None, base_url: str | None, max_cost: float | None) -> bool:
+    """Unless `live` says otherwise, an endpoint or a cap asks for live calls."""
+    return (base_url is not None or max_cost is not None) if live is None else live
+
+
 class Client:
     """Answers model calls from the cache. It sends nothing unless it is live.
 
@@ -49,7 +54,7 @@ class Client:
             check_url(base_url)
         if not 1 <= concurrency <= 1024:
             raise InputError(f"The concurrency is {concurrency}. Give 1 to 1024 calls at a time.")
-        self.live = (base_url is not None or max_cost is not None) if live is None else live
+        self.live = is_live(live, base_url, max_cost)
         self.base_url = base_url
         self.concurrency = concurrency
         self.progress = progress
