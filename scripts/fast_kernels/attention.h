@@ -27,7 +27,7 @@ float soften(float *scores, const ggml_fp16_t *mask, int64_t keys, float scale) 
 // One sequence's attention through one head of keys and values, which `group` heads of queries share.
 template <int HEAD>
 void attend(ggml_tensor *out, int64_t sequence, int64_t head, float scale) {
-    static Scratch turned, widened, scoring;
+    static thread_local Scratch turned, widened, scoring;
     const ggml_tensor *q = out->src[0], *k = out->src[1], *v = out->src[2], *mask = out->src[3];
     const int64_t tokens = q->ne[1], group = q->ne[2] / k->ne[2], queries = tokens * group;
     auto masked = [&](int64_t query) { return row_of<ggml_fp16_t>(mask, query / group, 0, sequence); };

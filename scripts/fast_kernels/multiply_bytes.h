@@ -61,18 +61,21 @@ void byte_tile(const Blocks *weights, int64_t blocks, const Inputs *inputs, floa
     ALL_TOKENS BOTH _mm512_storeu_ps(out + t * stride + v * LANES, sums[t][v]);
 }
 
-void multiply(const Blocks *weights, int64_t rows, int64_t length, const float *inputs, int64_t tokens, float *out) {
+void multiply(const Blocks *weights, int64_t rows, int64_t length, const float *inputs, int64_t tokens, float *out, int ith, int nth) {
     static constexpr decltype(&byte_tile<1>) BYTE_TILES[] = {
         nullptr, byte_tile<1>, byte_tile<2>, byte_tile<3>, byte_tile<4>, byte_tile<5>, byte_tile<6>};
-    static std::vector<Inputs> rounded;
+    static thread_local std::vector<Inputs> rounded;
     const int64_t blocks = length / BLOCK;
     rounded.resize(std::max<size_t>(rounded.size(), (tokens + TOKENS) * blocks));
     for (int64_t t = 0; t < tokens; t++)  // in the order in which the tiles read them
         for (int64_t b = 0; b < blocks; b++)
             round_block(inputs + (t * blocks + b) * BLOCK, rounded[(t / TOKENS * blocks + b) * TOKENS + t % TOKENS]);
-    for (int64_t row = 0; row < rows; row += OUTPUTS, weights += blocks)
+    const int64_t tiles = rows / OUTPUTS, first = tiles * ith / nth, last = tiles * (ith + 1) / nth;
+    const Inputs *ready = rounded.data();
+    weights += first * blocks;
+    for (int64_t row = first * OUTPUTS; row < last * OUTPUTS; row += OUTPUTS, weights += blocks)
         for (int64_t t = 0; t < tokens; t += TOKENS)
-            BYTE_TILES[std::min<int64_t>(TOKENS, tokens - t)](weights, blocks, &rounded[t * blocks], out + t * rows + row, rows);
+            BYTE_TILES[std::min<int64_t>(TOKENS, tokens - t)](weights, blocks, ready + t * blocks, out + t * rows + row, rows);
 }
 
 }  // namespace
