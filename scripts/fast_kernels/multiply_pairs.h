@@ -61,29 +61,60 @@ float round_token(const float *from, int64_t blocks, __m128 *finest, Inputs *to,
     return unit;
 }
 
-// Adds half a block to the OUTPUTS sums of every token.
-inline void add_half(const Blocks &block, int half, const Inputs *inputs, int64_t tokens, __m256 *sums) {
+// Adds half a block to the OUTPUTS sums of every token. Each turn of the loop sums one token's products and
+// scales those of the token before, in the order that ran fastest on Zen 3. The first turn adds 0 to sums[-2..-1].
+__attribute__((always_inline)) inline void add_half(const Blocks &block, int half, const Inputs *inputs, int64_t tokens, __m256 *sums) {
 #define BOTH _Pragma("GCC unroll 2") for (int v = 0; v < 2; v++)
-#define ALL_PAIRS _Pragma("GCC unroll 4") for (int p = 0; p < PAIRS; p++)
-    __m256i weights[PAIRS][2], dots[2];
-    __m256 scales[2];
-    ALL_PAIRS BOTH weights[p][v] = _mm256_load_si256((const __m256i *)block.weights[half][p] + v);
-    BOTH scales[v] = widen(block.scales + 8 * v);
-#pragma GCC unroll 2
-    for (const Inputs *end = inputs + tokens; inputs < end; inputs++, sums += 2) {
-        BOTH dots[v] = _mm256_set1_epi32(inputs->offsets[half]);
-        ALL_PAIRS BOTH dots[v] =
-            _mm256_add_epi16(dots[v], _mm256_maddubs_epi16(weights[p][v], _mm256_set1_epi32(inputs->pairs[p][half])));
-        BOTH sums[v] += _mm256_cvtepi32_ps(_mm256_madd_epi16(dots[v], _mm256_set1_epi32(inputs->steps[half]))) * scales[v];
-    }
+    const __m256i *w = (const __m256i *)block.weights[half];
+    const __m256 scales[2] = {widen(block.scales), widen(block.scales + 8)};
+    __m256i dots[2] = {}, a, b, c, e;
+    const char *in = (const char *)&inputs->pairs[0][half], *end = in + tokens * sizeof(Inputs);
+    asm volatile(".p2align 5; 1:;"
+        "vpbroadcastd 0(%[in]), %[e];"
+        "vpmaddubsw %[e], %[w1], %[c];"
+        "vpbroadcastd 8(%[in]), %[b];"
+        "vpbroadcastd 32(%[in]), %[a];"
+        "vpaddw %[a], %[c], %[c];"
+        "vpmaddubsw %[e], %[w0], %[e];"
+        "vpaddw %[a], %[e], %[e];"
+        "vpmaddubsw %[b], %[w3], %[a];"
+        "vpaddw %[c], %[a], %[c];"
+        "vpbroadcastd 16(%[in]), %[a];"
+        "vpmaddubsw %[b], %[w2], %[b];"
+        "vpaddw %[e], %[b], %[e];"
+        "vpmaddubsw %[a], %[w4], %[b];"
+        "vpmaddubsw %[a], %[w5], %[a];"
+        "vpaddw %[c], %[a], %[c];"
+        "vpbroadcastd 24(%[in]), %[a];"
+        "vpaddw %[e], %[b], %[e];"
+        "vpbroadcastd -8(%[in]), %[b];"
+        "vpmaddwd %[d0], %[b], %[d0];"
+        "vpmaddwd %[d1], %[b], %[b];"
+        "vcvtdq2ps %[b], %[b];"
+        "vpmaddubsw %[a], %[w6], %[d1];"
+        "vfmadd213ps -32(%[sums]), %[s1], %[b];"
+        "vmovaps %[b], -32(%[sums]);"
+        "vcvtdq2ps %[d0], %[b];"
+        "vfmadd213ps -64(%[sums]), %[s0], %[b];"
+        "vmovaps %[b], -64(%[sums]);"
+        "vpaddw %[e], %[d1], %[d0];"
+        "vpmaddubsw %[a], %[w7], %[e];"
+        "vpaddw %[c], %[e], %[d1];"
+        "add $48, %[in]; add $64, %[sums]; cmp %[end], %[in]; jb 1b"
+        : [in] "+r"(in), [sums] "+r"(sums), [d0] "+x"(dots[0]), [d1] "+x"(dots[1]), [a] "=&x"(a), [b] "=&x"(b), [c] "=&x"(c), [e] "=&x"(e)
+        : [end] "r"(end), [s0] "x"(scales[0]), [s1] "x"(scales[1]), [w0] "x"(w[0]), [w1] "x"(w[1]), [w2] "x"(w[2]), [w3] "x"(w[3]),
+          [w4] "x"(w[4]), [w5] "x"(w[5]), [w6] "x"(w[6]), [w7] "x"(w[7])
+        : "memory", "cc");
+    const __m256i steps = _mm256_set1_epi32(inputs[tokens - 1].steps[half]);
+    BOTH sums[v - 2] += _mm256_cvtepi32_ps(_mm256_madd_epi16(dots[v], steps)) * scales[v];
 }
 
 // Thread `ith` of `nth` computes its share of the rows.
 void multiply(const Blocks *weights, int64_t rows, int64_t length, const float *inputs, int64_t tokens, float *out, int ith, int nth) {
     static thread_local Scratch rounding, summing, stepping, scaling;
     const int64_t blocks = length / BLOCK, tiles = rows / OUTPUTS;
-    Inputs *rounded = (Inputs *)rounding.of(tokens * blocks * sizeof(Inputs) / 4);
-    __m256 *sums = (__m256 *)summing.of(tokens * OUTPUTS);
+    Inputs *rounded = (Inputs *)rounding.of((tokens * blocks + 1) * sizeof(Inputs) / 4) + 1;
+    __m256 *sums = (__m256 *)summing.of((tokens + 1) * OUTPUTS) + 2;
     float *units = scaling.of(tokens), *finest = stepping.of(blocks * GROUPS);
     for (int64_t t = 0; t < tokens; t++) units[t] = round_token(inputs + t * length, blocks, (__m128 *)finest, rounded + t, tokens);
     for (int64_t tile = tiles * ith / nth; tile < tiles * (ith + 1) / nth; tile++) {
