@@ -27,15 +27,13 @@ archive=llama_cpp_python-$version
 llama=$archive/vendor/llama.cpp
 weights=$model-q8_0.gguf
 
-build=build configure=() serve=(--ubatch-size 2048) slots=${SLOTS:-8}
+configure=() serve=(--ubatch-size 2048) slots=${SLOTS:-8}
 if [ "${FAST_KERNELS:-0}" != 0 ]; then
-  if ! grep -qw avx2 /proc/cpuinfo 2>/dev/null; then
-    echo "FAST_KERNELS needs Linux and a processor with AVX2. Run without it." >&2
-    exit 1
-  fi
-  build=build-fast configure=("-DCMAKE_PROJECT_llama.cpp_INCLUDE=$scripts/fast_kernels/link.cmake")
+  echo "FAST_KERNELS serves with llama.cpp's own kernels, on one thread. See cache/README.md." >&2
+  export OPENBLAS_NUM_THREADS=1
   serve=(--threads 1 --ubatch-size 192) slots=${SLOTS:-12}
-elif pkg-config --exists openblas 2>/dev/null; then
+fi
+if pkg-config --exists openblas 2>/dev/null; then
   # OpenBLAS doubles the speed at which prompts are read. macOS has its own BLAS.
   configure=(-DGGML_BLAS=ON -DGGML_BLAS_VENDOR=OpenBLAS)
 fi
@@ -68,14 +66,14 @@ snapshot_download('HuggingFaceTB/$repository', revision='$revision', local_dir='
   mv partial.gguf "$weights"
 fi
 
-if [ ! -x $build/bin/llama-server ]; then
-  cmake -S $llama -B $build -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON -DBUILD_SHARED_LIBS=OFF \
+if [ ! -x build/bin/llama-server ]; then
+  cmake -S $llama -B build -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON -DBUILD_SHARED_LIBS=OFF \
     -DCMAKE_C_FLAGS=-w -DCMAKE_CXX_FLAGS=-w -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_TESTS=OFF \
     -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_UI=OFF -DLLAMA_USE_PREBUILT_UI=OFF \
     ${configure[@]+"${configure[@]}"}
-  cmake --build $build --parallel "$(getconf _NPROCESSORS_ONLN)" --target llama-server
+  cmake --build build --parallel "$(getconf _NPROCESSORS_ONLN)" --target llama-server
 fi
 
-exec $build/bin/llama-server --model "$weights" --alias "$model" --host 127.0.0.1 \
+exec build/bin/llama-server --model "$weights" --alias "$model" --host 127.0.0.1 \
   --port "${PORT:-8080}" --parallel "$slots" --ctx-size $((context * slots)) "${serve[@]}" \
   ${template[@]+"${template[@]}"} "$@"
