@@ -31,6 +31,14 @@ def test_each_figure_draws_its_own_numbers():
     }
 
 
+def test_more_agents_than_colours_are_told_apart():
+    lab = fsra.Lab()
+    removed = ["no_reflection", "no_fact_reasoning", "no_subjectivity_reasoning", "no_statistics"]
+    agents = ["fs_reasoning", "cryptotrade", "single_llm", *(f"fs_reasoning:{r}" for r in removed)]
+    (legend,) = report.equity_plot(lab.run(agents, regimes="bull"), lab.study, "SYN").figure.legends
+    assert len({(line.get_color(), line.get_linestyle()) for line in legend.get_lines()}) == 7
+
+
 def test_three_released_ablations_cannot_change_a_decision():
     records = report.removals_table("fs_reasoning").records
     assert [r["wiring"] for r in records if not r["can_change_a_decision"]] == ["released"] * 3

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from itertools import cycle
+from itertools import cycle, product
 from statistics import fmean
 from textwrap import fill
 from typing import Any
@@ -63,7 +63,7 @@ def _dates(axes: Any) -> None:
 
 def _styles(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
     """Only agents are thick, and rules are dashed, so that they differ without colour too."""
-    solid = cycle(COLOURS)
+    strong = cycle(product([(), *_DASHES], COLOURS))  # solid until the colours run out
     faint = cycle([*COLOURS[:1:-1], "#777777"])
     dashes = cycle(_DASHES)
     styles: dict[str, dict[str, Any]] = {}
@@ -73,7 +73,9 @@ def _styles(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
         if run.labels.strategy == "buy_and_hold":
             styles[name] = {"color": "black", "linewidth": 1}
         elif run.labels.model:
-            styles[name] = {"color": next(solid), "linewidth": 1.7 if run.calls else 0.8}
+            pattern, colour = next(strong)
+            width = 1.7 if run.calls else 0.8
+            styles[name] = {"color": colour, "dashes": pattern, "linewidth": width}
         else:
             styles[name] = {"color": next(faint), "dashes": next(dashes), "linewidth": 1}
     return styles
