@@ -112,10 +112,8 @@ def matters_more(regime: str, more: str, less: str) -> Callable[[Returns], Findi
         )
         if a is None or b is None:
             return None
-        return (
-            a > b,
-            f"removing {more} reasoning costs {a:z.2f} points, and {less} reasoning {b:z.2f}",
-        )
+        costs = f"removing {more} reasoning costs {a:z.2f} points, and {less} reasoning {b:z.2f}"
+        return a > b, f"{costs}, as a mean over the models"
 
     return check
 
