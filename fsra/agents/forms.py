@@ -7,19 +7,37 @@ from typing import Any
 from fsra.agents import parse_1, templates
 from fsra.agents.graph import Agent
 from fsra.agents.parse import parse_action, parse_released
+from fsra.errors import InputError
 from fsra.llm.profile import NEWEST_CONVENTIONS, Model
 from fsra.llm.request import Reply
 
 OUTLOOKS = {"bullish": 0.5, "bearish": -0.5, "neutral": 0.0}
 _OUTLOOK = re.compile(rf"(?:^|outlook\W+)\W*({'|'.join(OUTLOOKS)})(?:\"|\W*$)", re.IGNORECASE)
 _TEXT, _NUMBER = {"type": "string"}, {"type": "number"}
+# The control "reworded". Every trader's prompt has some of these, whoever wrote the agent.
+_SAME_MEANING = {
+    "Decide today's trade.": "Choose the trade for today.",
+    "a number from -1 to 1 with one decimal.": "a number with one decimal, from -1 to 1.",
+    "0 means no trade.": "With 0, nothing is traded.",
+    "What is the overall sentiment of": "Taken together, what is the sentiment of",
+}
 
 
 def instruction(agent: Agent, form: str) -> str:
-    if agent.probe:
-        return agent.template("answer_price")
+    """What fills the slot {answer} of the trader's prompt."""
     weighted = "_weighted" if agent.weighs and form != "outlook" else ""
-    return agent.template(f"answer_{form}{weighted}")
+    name = "answer_price" if agent.probe else f"answer_{form}{weighted}"
+    text = original = agent.template(name)
+    if not agent.reworded:
+        return text
+    for words, others in _SAME_MEANING.items():
+        text = text.replace(words, others)
+    if text == original:
+        raise InputError(
+            f"The control reworded has no other words for {name}.txt. Reword a copy of it "
+            "yourself, and run the agent with that folder of prompts."
+        )
+    return text
 
 
 def schema(agent: Agent, form: str) -> dict[str, Any] | None:

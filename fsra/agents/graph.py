@@ -80,6 +80,7 @@ class Agent:
         asset_called: One name for every asset, as in CryptoTrade's code.
         prompts: A folder of templates to use in place of the kit's.
         probe: Whether the last role states a price, so that nothing is traded.
+        reworded: Whether the trader is asked for its answer in other words, as a control.
     """
 
     name: str
@@ -92,6 +93,7 @@ class Agent:
     asset_called: str = ""
     prompts: str | Path | None = None
     probe: bool = False
+    reworded: bool = False
 
     def __post_init__(self) -> None:
         if not self.roles:
