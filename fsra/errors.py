@@ -1,9 +1,12 @@
 """Errors that a user can act on. Each message names the cause and the cure."""
 
+import json
+import shlex
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Literal
 
 
 class FsraError(Exception):
@@ -68,6 +71,42 @@ def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
-def option(name: str) -> str:
-    """How a message names an option, since it does not know who is calling."""
-    return f"--{name.replace('_', '-')} (`{name}` in a study or in Python)"
+Place = Literal["python", "command", "study"]
+_places: list[Place] = ["python"]  # not a context variable, which threads would not inherit
+
+
+@contextmanager
+def worded_for(place: Place) -> Iterator[None]:
+    """Inside this block, `option` names what the user can type in that place."""
+    _places.append(place)
+    try:
+        yield
+    finally:
+        _places.pop()
+
+
+def option(name: str, value: object = None, *, flag: str = "") -> str:
+    """An option as the user would write it where they are. Call it when the message is made.
+
+    `option("kind", "stock")` is `--kind stock` in a command, `kind="stock"` in Python or a
+    notebook, and `kind = "stock"` in a study file.
+
+    Args:
+        name: The argument, or the study's key.
+        value: What to give it. None names the option alone.
+        flag: The whole of a command's spelling, where it does not follow from these.
+    """
+    if _places[-1] == "command":
+        dashed = name.replace("_", "-")
+        if flag or value is False:
+            return flag or f"--no-{dashed}"
+        is_bare = value is None or value is True
+        return f"--{dashed}" if is_bare else f"--{dashed} {shlex.quote(str(value))}"
+    written = json.dumps(value, default=str, ensure_ascii=False)
+    if _places[-1] == "study":
+        return (
+            f"the study's key `{name}`" if value is None else f"`{name} = {written}` in the study"
+        )
+    if value is None:
+        return f"`{name}`"
+    return f"`{name}={value if isinstance(value, bool) else written}`"

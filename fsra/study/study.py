@@ -16,7 +16,7 @@ from fsra.data import download
 from fsra.data.hints import Hints
 from fsra.data.market import read_market
 from fsra.data.news import DailyFiles
-from fsra.errors import DataWarning, InputError, unknown
+from fsra.errors import DataWarning, InputError, unknown, worded_for
 from fsra.market import Market, Window, as_day
 from fsra.market.basket import Basket
 from fsra.protocol import Costs
@@ -223,7 +223,7 @@ class Study:
     def _read(self, asset: Asset, **files: Any) -> Market:
         # No user can mend a paper's file, so doubts about it would only be noise.
         quietly = warnings.catch_warnings(action="ignore", category=DataWarning)
-        with quietly if self.pinned(asset.prices) else nullcontext():
+        with quietly if self.pinned(asset.prices) else nullcontext(), worded_for("study"):
             return read_market(
                 self.file(asset.prices),
                 asset=asset.symbol,
