@@ -12,6 +12,7 @@ from fsra.market.bars import Bar
 from fsra.market.coverage import naming
 from fsra.market.series import DAY, UNNAMED, Market, Window
 
+REWORDED = "reworded"
 FAR_DAY = date(2100, 1, 7)
 _MONTH = (
     r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
@@ -105,4 +106,5 @@ def _unnamed(statistic: str, name: re.Pattern[str]) -> str:
 CONTROLS: dict[str, Callable[[Market, Window, Window | None], Market]] = {
     "other_news": other_news,
     "masked": masked,
+    REWORDED: lambda market, *_: market,  # it changes the trader's prompt, and not the data
 }
