@@ -1,5 +1,6 @@
 """Skill or luck, and whether A is better than B, for any run or track. See docs/statistics.md."""
 
+from fsra.evidence.anytime import e_value
 from fsra.evidence.contrast import Contrast
 from fsra.evidence.exhibits import answers
 from fsra.evidence.exhibits.ablations import differences_table, possible_controls
@@ -53,6 +54,7 @@ __all__ = [
     "deflated_sharpe",
     "difference",
     "differences_table",
+    "e_value",
     "frictions_table",
     "intervals",
     "judge",

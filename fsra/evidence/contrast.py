@@ -11,6 +11,7 @@ import numpy as np
 
 from fsra.evidence import judgement
 from fsra.evidence.entrants import Entrant, Repeats
+from fsra.evidence.leads import LogLead, log_lead
 from fsra.evidence.placebos import Split, mean_split
 from fsra.evidence.repeats import Lead, lead_test
 from fsra.evidence.stand_in import scores, two_sided
@@ -44,6 +45,7 @@ class Contrast:
         days: How many different days those have.
         repeats: The fewest runs that each side has in a window.
         lead: The difference of the mean total returns.
+        log_lead: The lead in log points, with its interval. None under 20 days, or after ruin.
         split: Its parts: exposure, timing and fees. None if positions are unknown.
         timing: The timing part with its 95% interval. None if there is none to test.
         timing_p: The two-sided stand-in test of the difference in positions.
@@ -59,6 +61,7 @@ class Contrast:
     days: int
     repeats: tuple[int, int]
     lead: float
+    log_lead: LogLead | None
     split: Split | None
     timing: Interval | None
     timing_p: float | None
@@ -151,6 +154,7 @@ def contrast(pairs: Sequence[Pairing], placebos: int, seed: int) -> Contrast:
         days=days,
         repeats=(min(len(own.items) for own in ours), min(len(own.items) for own in theirs)),
         lead=fmean(a.totals.mean() - b.totals.mean() for a, b in pairs),
+        log_lead=log_lead(pairs),
         split=split,
         timing=timing,
         timing_p=timing_p,

@@ -147,3 +147,11 @@ def with_runs(field: Sequence[Entrant]) -> list[Entrant]:
     if not ready:
         raise NotRecorded(str(field[0].missing[0]))
     return ready
+
+
+def only_entrant(runs: Judged) -> Entrant:
+    """The one strategy that these runs are of."""
+    entrant, *others = with_runs(entrants(runs))
+    if others:
+        raise InputError("These runs are of several strategies. Use `judge`, or select one.")
+    return entrant

@@ -13,11 +13,10 @@ from fsra.evidence import uncertainty
 from fsra.evidence.entrants import Entrant, Judged, Repeats, entrants, with_runs
 from fsra.evidence.placebos import Split, TimingTest, check_count, mean_split, pooled_timing
 from fsra.evidence.portfolio import Selection, either, selection_of
-from fsra.evidence.uncertainty import LEVEL
+from fsra.evidence.uncertainty import FEWEST_DAYS, LEVEL
 from fsra.run import Labels, Track, metrics
 from fsra.simulator.paths import benchmark_of
 
-FEWEST_DAYS = 20
 MOST_DAYS = 3650  # an edge that would take longer to show is as good as none
 STEADY = 0.02  # a position whose standard deviation is below this hardly changes
 

@@ -16,6 +16,7 @@ from fsra.simulator.paths import Floats, compounded
 RESAMPLES = 2000
 LEVEL = 0.05
 POWER = 0.8
+FEWEST_DAYS = 20  # for a verdict or an interval
 _NORMAL = NormalDist()
 # Without skill, daily differences are uncorrelated. Longer blocks make SPA reject too often.
 _TEST_BLOCK = 1

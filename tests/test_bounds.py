@@ -1,0 +1,61 @@
+"""What a result rules out: the bound on timing, the interval of a lead, and the e-value."""
+
+import math
+
+import numpy as np
+import pytest
+from helpers import FREE, market_of, playing
+from tracks import informed, prices_of, track_of
+
+import fsra
+from fsra import evidence
+from fsra.errors import InputError
+
+
+def test_a_lead_s_interval_written_out_slowly():
+    prices = prices_of(50)
+    a, b = track_of(prices, informed(prices, 0.3, 0)), track_of(prices, [1] * 50, "B")
+    gaps = 100 * np.diff(np.log(a.worth / b.worth))
+    waves = [
+        math.sqrt(2) * sum(d * math.cos(math.pi * j * (t + 0.5) / 50) for t, d in enumerate(gaps))
+        for j in range(1, 6)
+    ]
+    half = 2.015 * math.sqrt(np.mean(np.square(waves)))  # Student's t, with 5 degrees of freedom
+    lead = evidence.compare(a, b, placebos=9).pooled[0].log_lead
+    assert lead.value == pytest.approx(100 * math.log(a.worth[-1] / b.worth[-1]))
+    assert (lead.value - lead.low, lead.high - lead.value) == pytest.approx((half, half), rel=1e-4)
+    assert lead.p_value(lead.high) == pytest.approx(0.05)
+    assert lead.excludes(lead.high + 0.1) and not lead.excludes(lead.high - 0.1)
+
+
+def targets(positions):
+    return playing([fsra.Decision(float(share), target=True) for share in positions])
+
+
+def test_the_e_value_grows_with_skill_alone():
+    prices = prices_of(150)
+    market = market_of(prices)
+
+    def e_value(positions):
+        run = fsra.backtest(market, targets(positions[60:]), market.days[60], costs=FREE)
+        return evidence.e_value(run)
+
+    assert e_value(informed(prices, 1, 0)) > 20
+    assert e_value(informed(prices, -1, 0)) < 1
+    assert e_value([0.5] * 150) < 1.1
+
+
+def test_a_track_s_first_ten_days_make_no_bet():
+    prices = prices_of(90)
+    positions = informed(prices, 3, 0)
+    found = [evidence.e_value(track_of(prices[: n + 1], positions[:n])) for n in (1, 10, 90)]
+    assert found[:2] == [1, 1] and found[2] > 20
+
+
+def test_an_e_value_is_of_one_window_of_one_asset_or_many():
+    prices = np.column_stack([prices_of(90, seed) for seed in range(3)])
+    assert evidence.e_value(track_of(prices, informed(prices, 3, 0) / 3)) > 20
+    basket = fsra.Basket({name: market_of(own) for name, own in zip("ABC", prices.T, strict=True)})
+    assert evidence.e_value(fsra.backtest(basket, "cross_momentum", basket.days[40])) < 20
+    with pytest.raises(InputError, match="several windows"):
+        evidence.e_value(fsra.Lab().run("sma"))
