@@ -16,6 +16,10 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 from fsra.errors import InputError, unknown
 
 MOST_BYTES = 200_000_000
+MOST_SETTINGS = 5_000_000  # characters in a TOML file
+_DEEP_KEY = re.compile(
+    r"""(?:^|[\[{,])(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){50}""", re.M
+)
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]  # the first two need their mark
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1f]")
 _canonical = json.JSONEncoder(
@@ -100,16 +104,38 @@ def write_bytes(path: Path, content: bytes) -> None:
         ) from None
 
 
+def check_ours(path: Path, mark: bytes) -> None:
+    """Refuse to replace a file that lacks the `mark` which the kit leaves in its own."""
+    if path.is_file() and path.stat().st_size and mark not in read_bytes(path):
+        raise InputError(
+            f"{path} was not written by fsra, so it is not replaced. Move it, or write elsewhere."
+        )
+
+
 def is_settings_file(name: object) -> bool:
     return str(name).lower().endswith(".toml")
 
 
+def _parsed(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    if len(text) > MOST_SETTINGS:
+        raise InputError(f"{path} is too large for settings: over {MOST_SETTINGS // 10**6} MB.")
+    too_deep = InputError(f"{path} nests lists or tables too deeply. Correct it.")
+    if _DEEP_KEY.search(text):  # which takes quadratic time and memory to parse
+        raise too_deep
+    try:
+        settings = tomllib.loads(text)
+        json.dumps(settings, default=str)  # a message could not show what this cannot
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    return settings
+
+
 def read_settings(path: Path) -> dict[str, Any]:
     """A versioned TOML file, without its `format` key."""
-    try:
-        settings = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    settings = _parsed(path)
     if str(version := settings.pop("format", 1)) not in ("1", "1.0"):
         raise InputError(f"{path} has format {version!r}; this fsra reads format 1. Upgrade fsra.")
     return settings

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import zlib
 from pathlib import Path, PureWindowsPath
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -11,6 +12,7 @@ ROOT = _PACKAGE / "bundle" if INSTALLED else _PACKAGE.parent
 DATA = ROOT / "data"
 NOTEBOOKS = ROOT / "notebooks"
 MARKER = ".fsra"
+_LONGEST_NAME = 120
 
 
 def _workspace() -> Path:
@@ -27,6 +29,16 @@ def locate(path: str | Path) -> Path:
     if os.path.lexists(path) or not (root / MARKER).is_file():
         return path
     return Path(os.path.relpath(root)) / path if os.path.lexists(root / path) else path
+
+
+def is_own(file: Path) -> bool:
+    """Whether a file lies in the very folder where the user works, and so is taken as theirs."""
+    return file.parent.resolve() in (Path.cwd().resolve(), _workspace().resolve())
+
+
+def is_inside(path: Path, folder: Path) -> bool:
+    """Whether a path is still in a folder, or below it, once links and ".." are followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def _chosen(variable: str, default: Path) -> Path:
@@ -67,4 +79,7 @@ def figures() -> Path:
 def slug(*parts: object) -> str:
     """A file name made of `parts` that cannot leave its folder."""
     text = "_".join(str(part) for part in parts if part)
-    return re.sub(r"[^\w-]+", "-", text.lower()).strip("-")[:120] or "unnamed"
+    name = re.sub(r"[^\w-]+", "-", text.lower()).strip("-") or "unnamed"
+    if len(name) > _LONGEST_NAME:  # two that differ only at the end must stay apart
+        return f"{name[: _LONGEST_NAME - 9]}_{zlib.crc32(name.encode()):08x}"
+    return name

@@ -10,7 +10,7 @@ from importlib.metadata import version
 
 from fsra import progress
 from fsra.cli import backtest, bundle, cache, data, forward, init, judge, probe, reproduce, run
-from fsra.errors import FsraError
+from fsra.errors import FsraError, worded_for
 from fsra.llm.batch import calls_in_flight
 
 INTERRUPTED = 130
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console may lack ± or a model's own script
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), worded_for("command"):
             warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
             return int(args.handler(args) or 0)
     except FsraError as error:

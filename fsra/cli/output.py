@@ -27,7 +27,7 @@ def _as_json(run: Run) -> dict[str, Any]:
         **about,
         "parameters": dict(run.parameters),
         "cutoff": run.cutoff,
-        "note": run.note,
+        "note": run.full_note,
         **({"weights": run.weights.to_dict("list")} if isinstance(run, PortfolioRun) else {}),
     }
 

@@ -29,11 +29,6 @@ def add_running_flags(parser: ArgumentParser) -> None:
         help="how many strategies you tried in all, which verdicts then allow for",
     )
     add(
-        "--rerun",
-        action="store_true",
-        help="test your own function by running it again on reordered moves, which is slow",
-    )
-    add(
         "--edge",
         type=float,
         metavar="E",
@@ -43,6 +38,7 @@ def add_running_flags(parser: ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON")
     add("--out", metavar="DIR", help="where manifests and tables go (default: the working cache)")
     add_model_flags(parser)
+    parser.set_defaults(rerun=False)
 
 
 def lab_of(args: Namespace, **more: Any) -> Lab:
@@ -87,7 +83,7 @@ def _print_estimate(lab: Lab, pairs: Sequence[Pair], args: Namespace) -> None:
 
 
 def judging_options(args: Namespace) -> dict[str, Any]:
-    return {"trials": args.trials, "rerun": args.rerun or None}
+    return {"trials": args.trials}
 
 
 def verdicts_of(args: Namespace, lab: Lab, results: Results) -> list[Verdict]:

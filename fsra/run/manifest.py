@@ -109,8 +109,9 @@ def save(run: Run, folder: Path) -> Path:
     unique = digest([manifest["labels"], manifest["settings"], manifest["data"]])[:8]
     stem = paths.slug(labels.asset, labels.regime, labels.strategy, labels.variant, labels.model)
     path = folder / f"{stem}_{unique}.json"
+    outcome = {"actions": run.actions, **({"notes": run.notes} if run.notes else {})}
     try:
-        write_text(path, json.dumps({**manifest, "actions": run.actions}, indent=1) + "\n")
+        write_text(path, json.dumps({**manifest, **outcome}, indent=1) + "\n")
     except InputError:  # a replay from a read-only cache must still give its result
         warn(f"Manifests were not saved, because {folder} is full or read-only. Give --out.")
     return path

@@ -99,13 +99,14 @@ class Run:
         leading_zero: Whether daily returns begin with an extra zero, as in the released rules.
         synthetic: Whether the data is invented.
         parameters: Those of a rule or a forecaster.
-        note: What a reader of its numbers should know.
+        note: How its strategy was set up, and whether it was ruined.
         manifest: Versions, settings, hashes of the data, and usage by role.
         costs: What each trade was charged.
         market: The data that it traded.
         strategy: The strategy itself, if it can be run again without a model.
         supplied: Whether it was rebuilt from someone's log, as by `fsra.judge`.
         benchmark: The net worth of buying and holding, if it did not start as the kit's runs do.
+        caveats: What else limits its numbers, such as a setting that its model ignored.
     """
 
     labels: Labels
@@ -122,6 +123,7 @@ class Run:
     strategy: Strategy | None = None
     supplied: bool = False
     benchmark: Floats | None = None
+    caveats: Sequence[str] = ()
 
     @property
     def source(self) -> str:
@@ -137,6 +139,16 @@ class Run:
         return settings
 
     @property
+    def notes(self) -> list[str]:
+        """What a reader must know of its data and its model. Every form of the result has them."""
+        return list(dict.fromkeys([*getattr(self.market, "notes", ()), *self.caveats]))
+
+    @property
+    def full_note(self) -> str:
+        """Its `note` and its `notes`, as one text."""
+        return " ".join(filter(None, [self.note, *self.notes]))
+
+    @property
     def ruined_on(self) -> date | None:
         """The day on which nothing was left, so that trading stopped. None if it never came."""
         return next((entry.day for entry in self.entries if entry.net_worth <= 0), None)
@@ -145,7 +157,7 @@ class Run:
         """A row for a table: the named labels, the source, the measures, and any warnings."""
         head = {name: getattr(self.labels, name) for name in labels}
         cutoff = {"cutoff": self.cutoff} if self.calls else {}
-        return {**head, "source": self.source, **measures, **cutoff, "note": self.note}
+        return {**head, "source": self.source, **measures, **cutoff, "note": self.full_note}
 
     @property
     def actions(self) -> list[float | None]:
@@ -238,6 +250,7 @@ class Run:
             source=self.source,
             synthetic=self.synthetic,
             origin=self.labels,
+            notes=self.notes,
         )
 
     @property
@@ -311,7 +324,7 @@ class Run:
             facts["Empty or refused replies"] = f"{m['withheld']} of {len(self.calls)}"
         notes = {
             "Parameters": ", ".join(f"{name} {value}" for name, value in self.parameters.items()),
-            "Note": self.note,
+            "Note": self.full_note,
             "Cut-off": self.cutoff_warning,
             "Data": "synthetic" if self.synthetic else "",
             "Source": "supplied" if self.supplied else "",

@@ -52,6 +52,7 @@ class Track:
         source: "supplied", "recorded" or "recomputed".
         synthetic: Whether the data is invented.
         origin: The labels of the run that it came from, in place of `name` and `repeat`.
+        notes: What a reader must know of its data and its model.
     """
 
     days: Sequence[date]
@@ -69,6 +70,7 @@ class Track:
     source: str = "supplied"
     synthetic: bool = False
     origin: Labels | None = None
+    notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         days = tuple(map(as_day, self.days))
