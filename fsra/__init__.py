@@ -1,6 +1,6 @@
 """A Jupyter-first reproducibility kit for LLM trading agents. It places no orders."""
 
-from fsra import _moved, evidence, report
+from fsra import evidence, report
 from fsra.agents.catalog import load_agent, variants
 from fsra.agents.graph import Agent, Role
 from fsra.agents.memory.agent import MemoryAgent
@@ -82,5 +82,3 @@ __all__ = [
     "simulate_many",
     "variants",
 ]
-
-_moved.install()

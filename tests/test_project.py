@@ -17,9 +17,9 @@ from fsra.llm.store import Store
 from fsra.report.printed import published, splits, where
 
 ORDER = [
-    *("errors", "paths", "files", "progress", "protocol", "_moved"),
-    *("market", "llm", "data", "baselines", "agents", "study", "run", "simulator", "lab"),
-    *("report", "evidence", "audit", "collect", "batch", "cli", "__init__", "__main__"),
+    *("errors", "paths", "files", "progress", "protocol"),
+    *("market", "llm", "data", "baselines", "agents", "study", "run", "simulator", "report"),
+    *("lab", "evidence", "audit", "collect", "batch", "cli", "__init__", "__main__"),
 ]
 
 

@@ -1,85 +1,18 @@
-"""What was written against a release, and what it stored, must go on working."""
+"""What a release stored must go on replaying."""
 
-import importlib
 import json
 import sqlite3
 from contextlib import closing
-from functools import reduce
 
 import pytest
 import released_runs
-import surface
 from helpers import FIXTURES
 
 import fsra
 
 RELEASED = FIXTURES / "released"
-SURFACE = [json.loads(line) for line in (RELEASED / "surface.jsonl").read_text().splitlines()]
 
 pytestmark = pytest.mark.filterwarnings("ignore::fsra.errors.DataWarning")
-
-
-def released(part):
-    return {name: entry for own, name, entry in SURFACE if own == part}
-
-
-def takes_every_call_of(old, new):
-    """Whether positions, names and defaults are kept, and any further argument is optional."""
-    by_position = [name.strip("=") for name in old if not name.startswith("*")]
-    names = {name.strip("*=") for name in new}
-    needed_before = {name.strip("*") for name in old if not name.endswith("=")}
-    return (
-        [name.strip("=") for name in new[: len(by_position)]] == by_position
-        and {name.strip("*=") for name in old} <= names
-        and {name.strip("*") for name in new if not name.endswith("=")} <= needed_before
-    )
-
-
-@pytest.mark.parametrize(
-    ("new", "kept"),
-    [
-        (["a", "b=", "c=", "*d="], True),
-        (["a", "c=", "b="], False),
-        (["a", "b", "*c="], False),
-        (["a", "b="], False),
-        (["a", "b=", "*c=", "*d"], False),
-    ],
-)
-def test_the_check_of_arguments_finds_a_break(new, kept):
-    assert takes_every_call_of(["a", "b=", "*c="], new) == kept
-
-
-def test_every_module_name_and_argument_is_kept():
-    broken = []
-    for path, names in released("modules").items():
-        module = importlib.import_module(path)
-        for name, arguments in names.items():
-            try:
-                value = reduce(getattr, name.split("."), module)
-            except AttributeError:
-                broken.append(f"{path}.{name} is gone")
-                continue
-            if arguments and not takes_every_call_of(arguments, surface.arguments(value)):
-                broken.append(f"{path}.{name} no longer takes {arguments}")
-    assert broken == []
-
-
-def test_an_old_path_gives_the_same_module_as_the_new_one():
-    assert importlib.import_module("fsra.jobs") is importlib.import_module("fsra.lab.jobs")
-    assert fsra.metrics is fsra.run.metrics
-
-
-def test_every_flag_and_its_values_are_kept():
-    now = surface.flags()
-    for command, flags in released("flags").items():
-        for flag, choices in flags.items():
-            assert set(choices) <= set(now[command][flag] or choices), f"{command} {flag}"
-
-
-def test_every_notebook_parameter_is_kept():
-    now = surface.parameters()
-    for notebook, names in released("parameters").items():
-        assert set(names) <= set(now[notebook]), notebook
 
 
 @pytest.fixture

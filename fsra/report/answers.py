@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from html import escape
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from fsra import paths
 from fsra.baselines.forecasters import NETWORKS
 from fsra.baselines.rules import DEFAULTS
-from fsra.lab import Lab, listed
 from fsra.report import names
 from fsra.report.layout import matches
 from fsra.report.positions import investorbench_metrics
@@ -19,46 +16,6 @@ from fsra.report.printed import Row, where
 from fsra.report.table import Table
 from fsra.run import NOT_RECORDED, Run
 from fsra.run.results import Results
-from fsra.run.trace import NO_MATHS
-
-
-@dataclass(frozen=True, repr=False)
-class Answer:
-    """A notebook's answer to its question. The report's first page shows it too.
-
-    Args:
-        sentences: The answer, with the main point first.
-        saved: Where the notebook's files are.
-    """
-
-    sentences: Sequence[str]
-    saved: str = ""
-
-    def _repr_html_(self) -> str:
-        points = "".join(f"<li>{escape(sentence)}</li>" for sentence in self.sentences)
-        return (
-            f'<div {NO_MATHS}><ul>{points}</ul><p style="opacity:.7">{escape(self.saved)}</p></div>'
-        )
-
-    def __repr__(self) -> str:
-        return "\n".join([*self.sentences, "", self.saved])
-
-
-def answer(lab: Lab, *parts: str | Iterable[str]) -> Answer:
-    """Join sentences into a notebook's answer, and say where its files are.
-
-    Args:
-        lab: The one that saved them.
-        *parts: Each a sentence or several, such as those of `fsra.report.answers`.
-
-    Returns:
-        The answer, to show in the last cell.
-    """
-    folder = lab.out.resolve()
-    if folder.is_relative_to(figures := paths.figures().resolve()):
-        folder = "figures" / folder.relative_to(figures)
-    sentences = [" ".join(sentence.split()) for part in parts for sentence in listed(part)]
-    return Answer(sentences, f"This notebook's files are in {folder.as_posix()}/.")
 
 
 def _listing(parts: Sequence[str]) -> str:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fsra.agents.catalog import load_agent, variants
 from fsra.agents.graph import Agent, levels
 from fsra.baselines.forecasters import NETWORKS, TRAINING
 from fsra.errors import InputError
-from fsra.lab.strategies import StrategyLike, ablations_among, graph_of
 from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.table import Table
@@ -34,7 +34,7 @@ def graph_plot(agents: Mapping[str, Agent], name: str = "graph") -> Plot:
     return Plot(name, figure)
 
 
-def wirings_plot(agent: StrategyLike, protocols: Sequence[str] = _PROTOCOLS) -> Plot:
+def wirings_plot(agent: str | Agent, protocols: Sequence[str] = _PROTOCOLS) -> Plot:
     """Draw an agent as each protocol wires it.
 
     Args:
@@ -50,8 +50,9 @@ def wirings_plot(agent: StrategyLike, protocols: Sequence[str] = _PROTOCOLS) -> 
     return graph_plot(panels, f"{first.name}_graph")
 
 
-def _graph(agent: StrategyLike, protocol: str) -> Agent:
-    if graph := graph_of(agent, protocol):
+def _graph(agent: str | Agent, protocol: str) -> Agent:
+    graph = load_agent(agent, protocol) if isinstance(agent, str) else agent
+    if isinstance(graph, Agent):
         return graph
     raise InputError(f"{agent} has no roles. Give an agent, or its .toml file.")
 
@@ -129,7 +130,7 @@ def _draw(axes: Any, agent: Agent) -> None:
 
 
 def removals_table(
-    agent: StrategyLike | list[StrategyLike], protocols: Sequence[str] = _PROTOCOLS
+    agent: str | Agent | list[str | Agent], protocols: Sequence[str] = _PROTOCOLS
 ) -> Table:
     """Work out from an agent's graph what each of its ablations takes from the trader.
 
@@ -141,7 +142,7 @@ def removals_table(
         A row for each ablation under each wiring, with whether it can change a decision at all.
     """
     records = []
-    whole, *ablations = agent if isinstance(agent, list) else ablations_among((), agent)
+    whole, *ablations = agent if isinstance(agent, list) else variants(agent)
     name = _graph(whole, protocols[0]).name
     for ablation in ablations:
         for protocol in sorted(protocols):

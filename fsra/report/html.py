@@ -1,5 +1,6 @@
 """A table in HTML. Styles are inline, since a notebook that is not trusted keeps no others."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 
@@ -7,14 +8,23 @@ from fsra.report.grid import Cell, Grid
 from fsra.run.trace import NO_MATHS
 
 _MARKS = {"": "{}", "best": "<b>{}</b>", "second": "<u>{}</u>"}
+_LONG_WORD = re.compile(r"\S{30}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _PAD = "padding:.3em .45em"
 _OPAQUE = "background:var(--jp-layout-color0,Canvas)"
 # A row's name stays in view while its numbers scroll sideways.
 _PINNED = f"position:sticky;left:0;{_OPAQUE}"
 
 
+def _breakable(text: str) -> str:
+    """Escaped text that wraps inside a word too long for any column, and never inside a date."""
+    if _LONG_WORD.search(text):
+        return f'<span style="overflow-wrap:anywhere">{escape(text)}</span>'
+    return _DATE.sub(r'<span style="white-space:nowrap">\g<0></span>', escape(text))
+
+
 def _cell(cell: Cell) -> str:
-    text = _MARKS[cell.mark].format(escape(cell.text))
+    text = _MARKS[cell.mark].format(_breakable(cell.text))
     if cell.note:
         text += f'<sup style="line-height:0">{escape(cell.note)}</sup>'
     if cell.beneath:

@@ -12,15 +12,23 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fsra import paths
 from fsra.files import digest, write_bytes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which readers with colour blindness can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
-_STYLE: Any = {
+# Okabe and Ito's colours, which readers with colour blindness can tell apart, then two of Tol's.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#999933")
+_DASHES = ("-", "--", ":", "-.")
+# For `plt.style.use`. Lines take a new dash when the colours run out.
+STYLE: Any = {
+    "axes.prop_cycle": f"cycler(linestyle={_DASHES}) * cycler(color={COLOURS})",
+    "figure.figsize": (7.2, 3.2),
+    "figure.constrained_layout.use": True,
+    "axes.axisbelow": True,
     "font.size": 8,
     "axes.titlesize": 9,
     "figure.titlesize": 10,
@@ -40,7 +48,7 @@ _STYLE: Any = {
 def _styled() -> Iterator[None]:
     from matplotlib import style
 
-    with style.context(["default", _STYLE]):
+    with style.context(["default", STYLE]):
         yield
 
 
@@ -70,8 +78,6 @@ class Plot:
     @property
     def lines(self) -> dict[str, list[float]]:
         """The numbers that are really drawn, by the id of each line or set of bars."""
-        import numpy as np
-
         drawn: dict[str, list[float]] = {}
         for axes in self.figure.axes:
             for line in axes.lines:
@@ -89,7 +95,10 @@ class Plot:
             if not figure.stale:  # laying it out again would double the time
                 figure.set_layout_engine(None)
             try:
-                figure.savefig(out, format=kind, dpi=dpi, metadata=stamps[kind])
+                # A tight box grows around a long label, where the figure's own would cut it.
+                figure.savefig(
+                    out, format=kind, dpi=dpi, metadata=stamps[kind], bbox_inches="tight"
+                )
             finally:
                 figure.set_layout_engine(engine)
         figure.stale = False
@@ -116,6 +125,17 @@ class Plot:
 
     def __repr__(self) -> str:
         # nbval skips images but compares this text, so a changed number in a plot fails it.
-        drawn = {name: [f"{y:z.6g}" for y in values] for name, values in self.lines.items()}
-        count = sum(map(len, drawn.values()))
-        return f"Plot {self.name}: {count} numbers, checksum {digest(drawn)[:12]}"
+        drawn = [f"{number:z.6g}" for axes in self.figure.axes for number in _numbers(axes)]
+        return f"Plot {self.name}: {len(drawn)} numbers, checksum {digest(drawn)[:12]}"
+
+
+def _numbers(axes: Any) -> Iterator[float]:
+    """The coordinates of all lines, bars, points and areas, and the values of images."""
+    parts = [line.get_xydata() for line in axes.lines]
+    bars = (bar for group in axes.containers for bar in group if hasattr(bar, "get_bbox"))
+    parts += [bar.get_bbox().get_points() for bar in bars]
+    for shapes in axes.collections:
+        parts += [shapes.get_offsets(), *(path.vertices for path in shapes.get_paths())]
+    parts += [image.get_array() for image in axes.images]
+    # Rounding hides the last bits, which differ between processors.
+    return (round(float(n), 8) for part in parts for n in np.ma.filled(part, 0).ravel())

@@ -30,7 +30,7 @@ def allocation_plot(results: Results | PortfolioRun) -> Plot:
     if len({(run.labels.asset, run.labels.start, run.labels.end) for run in runs}) != 1:
         raise InputError('Give the runs of one basket in one window, as in select(regime="bull").')
     sizes = sum(np.abs(run.shares).mean(axis=0) for run in runs)
-    drawn = np.sort(np.argsort(-sizes, kind="stable")[: len(COLOURS)])
+    drawn = np.sort(np.argsort(-sizes, kind="stable")[:6])
     columns = min(_COLUMNS, len(runs))
     rows = math.ceil(len(runs) / columns)
     with canvas(f"Weights: {names.window_name(runs[0])}", 1 + 1.5 * rows) as figure:

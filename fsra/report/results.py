@@ -7,7 +7,8 @@ from typing import Any
 
 from fsra.report import names, printed
 from fsra.report.exhibit import model_notes
-from fsra.report.layout import Layout, mean_of
+from fsra.report.layout import Layout
+from fsra.report.layout import mean_of as mean_of
 from fsra.report.printed import KINDS, PAPERS, Row, where
 from fsra.report.settings import settings_notes
 from fsra.report.table import Cell, Table
@@ -15,18 +16,6 @@ from fsra.run import NOT_RECORDED, Missing, Run
 from fsra.run.metrics import PRINTED
 from fsra.run.results import Results
 from fsra.study import Study
-
-__all__ = [
-    "HEAD",
-    "NOT_RECORDED",
-    "cutoff_flag",
-    "days_changed",
-    "decreases",
-    "mean_of",
-    "model_notes",
-    "our_records",
-    "results_table",
-]
 
 _ABLATIONS = ("agent_ablation", "reflection", "input_ablation")
 _KEY = ("regime", "strategy", "variant", "model")

@@ -21,6 +21,9 @@ class Several:
 
     exhibits: Sequence[Any]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "exhibits", tuple(self.exhibits))  # a generator serves only once
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self.exhibits)
 

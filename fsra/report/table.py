@@ -19,13 +19,10 @@ from fsra.errors import unknown
 from fsra.files import write_text
 from fsra.report import html, latex
 from fsra.report.grid import Cell, Grid
-from fsra.report.latex import tex
-from fsra.run.metrics import NoNumber
+from fsra.run.metrics import NoNumber as NoNumber
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["Cell", "NoNumber", "Table", "as_text", "tex"]
 
 _QUALIFIED = re.compile(r"([-+]?\d[\d.,%]*) (\(.*\)|\[.*\]|± .*)")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -39,6 +36,10 @@ def as_text(value: Any, decimals: int | None = 2) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:z.{decimals}f}" if isinstance(value, float) and decimals else str(value)
+
+
+def heading(key: str) -> str:
+    return key[:1].upper() + key[1:].replace("_", " ")
 
 
 def _csv_cell(value: Any, decimals: int | None = 4) -> str:
@@ -86,7 +87,7 @@ class Table:
         records = list(records)
         keys = sorted((key for key in _keys(records) if key not in hide), key=last.__eq__)
         rows = [[Cell(as_text(record.get(key))) for key in keys] for record in records]
-        columns = [("", key[:1].upper() + key[1:].replace("_", " ")) for key in keys]
+        columns = [("", heading(key)) for key in keys]
         return cls(name, caption, records, columns, rows, notes)
 
     @property
@@ -107,7 +108,7 @@ class Table:
             The narrower table. Its records, and so its CSV file, are unchanged.
         """
         groups = {group for group, _ in self.columns if group}
-        headings = {heading for _, heading in self.columns}
+        headings = {text for _, text in self.columns}
         for name in names:
             if name not in groups | headings:
                 raise unknown("column", name, sorted(groups | headings))
@@ -181,7 +182,7 @@ class Table:
 
     def __repr__(self) -> str:
         grid = Grid(self.columns, self.rows)
-        head = [heading for _, heading in self.columns]
+        head = [text for _, text in self.columns]
         widths = [max(map(len, [h, *texts])) for h, texts in zip(head, grid.texts, strict=True)]
         numeric = grid.numeric
 

@@ -1,0 +1,82 @@
+"""The computed answer that ends a notebook."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from fsra import paths
+from fsra.run import Run
+from fsra.run.results import Results
+from fsra.run.trace import NO_MATHS
+
+
+@dataclass(frozen=True, repr=False)
+class Answer:
+    """A notebook's answer to its question. The report's first page shows it too.
+
+    Args:
+        sentences: The answer, with the main point first.
+        saved: Where the notebook's files are.
+    """
+
+    sentences: Sequence[str]
+    saved: str = ""
+
+    def _repr_html_(self) -> str:
+        points = "".join(f"<li>{escape(sentence)}</li>" for sentence in self.sentences)
+        return (
+            f'<div {NO_MATHS}><ul>{points}</ul><p style="opacity:.7">{escape(self.saved)}</p></div>'
+        )
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.sentences, "", self.saved])
+
+
+def answer(lab: Any, *parts: str | Iterable[str]) -> Answer:
+    """Join sentences into a notebook's answer, and say where its files are.
+
+    Args:
+        lab: The one that saved them.
+        *parts: Each a sentence or several, with the main point first. Empty ones are dropped.
+
+    Returns:
+        The answer, to show in the cell tagged `answer`.
+    """
+    folder = lab.out.resolve()
+    if folder.is_relative_to(figures := paths.figures().resolve()):
+        folder = "figures" / folder.relative_to(figures)
+    given = (text for part in parts for text in ([part] if isinstance(part, str) else part))
+    sentences = [" ".join(text.split()) for text in given if text]
+    return Answer(sentences, f"This notebook's files are in {folder.as_posix()}/.")
+
+
+def listing(parts: Iterable[str]) -> str:
+    """Join words as a sentence does, without repeats: "BTC, ETH and SOL"."""
+    *others, last = list(dict.fromkeys(parts)) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def recorded(results: Results) -> tuple[Results, str]:
+    """Leave out the gaps of a model that has only some of its runs.
+
+    Args:
+        results: From `Lab.run`.
+
+    Returns:
+        The rest, and a sentence that says what is lacking and how to record it. The sentence is
+        empty if nothing lacks. A model with no run at all stays, so that tables give its commands.
+    """
+    if not results.missing:
+        return results, ""
+    present = {run.labels.model for run in results.runs}
+    kept = (item for item in results if isinstance(item, Run) or item.labels.model not in present)
+    models = listing(item.labels.model for item in results.missing)
+    assets = listing(item.labels.asset for item in results.missing)
+    count = len(results.missing)
+    return Results(tuple(kept)), (
+        f"{count} {'run' if count == 1 else 'runs'} of {models} on {assets} had no stored replies, "
+        f"and so no result. Record the first with: {results.missing[0].command}"
+    )
