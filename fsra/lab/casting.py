@@ -20,12 +20,14 @@ from fsra.agents.memory.trader import MemoryTrader, WarmUp
 from fsra.agents.playing import ModelStrategy
 from fsra.agents.portfolio import PortfolioAgent, PortfolioTrader
 from fsra.agents.runner import Trader
+from fsra.errors import InputError
 from fsra.lab.jobs import Job
 from fsra.lab.options import model_flags
 from fsra.lab.setting import LIVE_CALL, Setting
 from fsra.lab.stated import stated_options
 from fsra.llm.client import Client
 from fsra.llm.profile import Model
+from fsra.market.controls import REWORDED
 from fsra.market.coverage import warn_of_news
 from fsra.run import Spec
 
@@ -39,6 +41,8 @@ def graph_jobs(setting: Setting, lab: Lab, agent: Agent, spelled: str = "") -> l
     agent = replace(agent, prompts=agent.prompts or lab.prompts)
     if setting.shown and setting.shown.asset != setting.market.asset:
         agent = replace(agent, asset_called="")  # a mask hides that name too
+    if setting.control == REWORDED:
+        agent = replace(agent, reworded=True)
     released_parser = setting.protocol.released_agents
     return [
         _job(setting, Trader(agent, model, lab.client, repeat, released_parser), spelled)
@@ -104,6 +108,11 @@ def _warm_up(setting: Setting, agent: MemoryAgent) -> WarmUp | None:
 
 def _job(setting: Setting, trader: ModelStrategy, spelled: str) -> Job:
     agent, model = trader.agent, trader.model
+    if setting.control == REWORDED and not getattr(agent, "reworded", False):
+        raise InputError(
+            f"The control {REWORDED} cannot change the prompts of {agent.name}. Give an agent made "
+            "of roles, by its name, its file or as an Agent."
+        )
     job = setting.job(
         setting.labels(agent.name, agent.variant, model.label, trader.repeat),
         trader,
