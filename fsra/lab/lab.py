@@ -28,6 +28,7 @@ from fsra.llm.profile import REFERENCE_MODEL, Model, labelled_apart, load_model
 from fsra.llm.tally import Tally
 from fsra.market import Market, as_day
 from fsra.protocol import PROTOCOLS, Costs, Protocol, get_protocol
+from fsra.report.frames import as_exhibit
 from fsra.run import Missing, Run, manifest
 from fsra.run.results import Results
 from fsra.study import Study
@@ -303,8 +304,34 @@ class Lab:
         idle.train = False
         return plan_jobs(_single_jobs(jobs_of(pairs, idle), self.study), self.client)
 
-    def save(self, exhibit: Exhibit) -> Exhibit:
-        """Write a table, a plot or a verdict to the output folder, and hand it back for display."""
+    def save(
+        self,
+        exhibit: Any,
+        name: str = "",
+        caption: str = "",
+        notes: str | Sequence[str] = (),
+        *,
+        data: Study | str | None = None,
+        runs: Sequence[Run] = (),
+        **layout: Any,
+    ) -> Any:
+        """Write a table or a plot to the output folder, and hand it back for display.
+
+        Args:
+            exhibit: A DataFrame or a Series, saved as CSV and LaTeX; a matplotlib figure or its
+                axes, saved as PNG and PDF; or one of the kit's exhibits, which needs nothing more.
+            name: The stem of the files.
+            caption: The title.
+            notes: Sentences to go under it.
+            data: The study that it shows, if not the lab's first, or a word such as "printed".
+                The CSV file names it, and the caption marks synthetic data.
+            runs: Those that it shows. What a reader should know of their models joins the notes.
+            **layout: How a DataFrame is shown; its CSV file always holds all of it. `columns`
+                lists those to show, or maps each to a heading or to a group and a heading.
+                `sections` names a column whose values head groups of rows. `formats` maps a
+                column to a format such as ".3f".
+        """
+        exhibit = as_exhibit(exhibit, name, caption, notes, data or self.study, runs, **layout)
         exhibit.save(self.out)
         return exhibit
 
