@@ -50,6 +50,10 @@ class Costs:
         object.__setattr__(self, "fee", float(self.fee))
         object.__setattr__(self, "gas", float(self.gas))
 
+    def stored(self) -> dict[str, float | bool]:
+        """The costs in keys, manifests and journals."""
+        return {"fee": self.fee, "gas": self.gas, "overdraft": self.overdraft}
+
 
 @dataclass(frozen=True)
 class Protocol:

@@ -7,15 +7,12 @@ from typing import Any
 from fsra.cli.baskets import basket_of, wants_basket
 from fsra.cli.options import add_command, given, note
 from fsra.cli.output import print_backtest
-from fsra.cli.run import run
 from fsra.cli.running import add_running_flags, lab_of, results_of, verdicts_of
 from fsra.cli.sources import add_market_flags, market_of
 from fsra.cli.strategies import NAMES, with_parameters
 from fsra.errors import InputError, NotRecorded
 from fsra.lab.setting import Setting
 from fsra.market.coverage import warn_of_news
-
-__all__ = ["backtest", "register", "run"]
 
 
 def register(commands: Any) -> None:
@@ -50,7 +47,7 @@ def register(commands: Any) -> None:
 def backtest(args: Namespace) -> None:
     if len(args.model or ()) > 1:
         raise InputError("backtest takes one --model. Use `fsra run` to compare several.")
-    args.verdict |= args.rerun or args.trials is not None  # they serve nothing else here
+    args.verdict |= args.trials is not None  # it serves nothing else here
     lab = lab_of(args, train=True)
     market = basket_of(args) if wants_basket(args) else market_of(args)
     costs = replace(lab.protocol.costs, **given({"fee": args.fee, "gas": args.gas}))

@@ -102,6 +102,7 @@ class Market:
         places: The file and the row of each price, for messages.
         currency: The code of the prices' currency.
         bars: A `Bar` for each day whose high, low or volume is known.
+        notes: What a reader of any result on this data should know.
     """
 
     asset: str
@@ -119,6 +120,7 @@ class Market:
     places: Mapping[date, str] = field(default_factory=dict, repr=False)
     currency: str = "USD"
     bars: Iterable[Bar] = field(default=(), repr=False)
+    notes: Sequence[str] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         check_kind_and_timing(self.kind, self.timing)

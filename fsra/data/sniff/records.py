@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
@@ -76,11 +76,6 @@ def _leaves(
             yield from _leaves(value, (*above, key))
         elif not isinstance(value, list | dict):
             yield (*above, key), value
-
-
-def csv_records(source: Opened, wanted: Collection[str]) -> Iterator[Placed]:
-    """The rows below the first that has one of the `wanted` plain headings."""
-    return table_records(source, lambda heading: plain(heading) in wanted)
 
 
 def table_records(source: Opened, is_wanted: Callable[[str], bool]) -> Iterator[Placed]:

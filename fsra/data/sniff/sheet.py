@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.sniff import cells, stamps
@@ -18,7 +18,7 @@ from fsra.data.sniff.header import body_of, find_header, less_a_cut_row, texts_o
 from fsra.data.sniff.headings import plain
 from fsra.data.sniff.records import json_records, records_rows
 from fsra.data.sniff.rows import table_lines
-from fsra.data.sniff.sources import Opened, Source, csv_text, open_source
+from fsra.data.sniff.sources import Opened, Source, open_source
 from fsra.errors import InputError, option
 
 T = TypeVar("T")
@@ -138,11 +138,6 @@ class Sheet:
                     f"value. Delete one, or choose the first or the last with {option('keep')}."
                 )
         return {day: found[day] for day in sorted(found)}
-
-
-def records_text(records: Sequence[Any], name: str) -> str:
-    """JSON records as CSV text."""
-    return csv_text(records_rows(records, name))
 
 
 def read_sheet(

@@ -5,14 +5,13 @@ Text stays text. The others give rows whose numbers and times keep their types.
 
 from __future__ import annotations
 
-import csv
 import gzip
 import io
 import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -59,7 +58,7 @@ def open_source(source: Source, sheet: str | None = None, row_is: str = "rows") 
                 if "xl/workbook.xml" in archive.namelist():
                     return _workbook(raw, str(path), sheet, row_is)
                 raw = _only_member(archive, path)
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, EOFError, RuntimeError, UnicodeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged or locked ({error}). Export it again.") from None
     if raw.startswith(b"PAR1"):
         return Opened(str(path), "", "Parquet", _parquet_rows(raw, str(path), row_is))
@@ -75,12 +74,6 @@ def _only_member(archive: zipfile.ZipFile, path: Path) -> bytes:
     if len(names) != 1:
         raise InputError(f"{path} holds {len(names)} files. Give one of them, as CSV or .xlsx.")
     return read_stream(archive.open(names[0]), path)
-
-
-def csv_text(rows: Iterable[Iterable[Any]]) -> str:
-    out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows(map(cell_text, row) for row in rows)
-    return out.getvalue()
 
 
 def _frame_rows(frame: Any, name: str, row_is: str) -> _Rows:
