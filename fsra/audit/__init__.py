@@ -3,7 +3,6 @@
 from fsra.audit import answers
 from fsra.audit.claims import claims_table
 from fsra.audit.errata import printed_errata
-from fsra.audit.investorbench import investorbench_scorecard
 from fsra.audit.log_exhibits import PublishedLogs, published_logs
 from fsra.audit.log_sources import download_logs
 from fsra.audit.rechecks import data_errata
@@ -22,7 +21,6 @@ __all__ = [
     "claims_table",
     "data_errata",
     "download_logs",
-    "investorbench_scorecard",
     "other_runs_table",
     "printed_errata",
     "published_logs",
