@@ -7,7 +7,7 @@ from typing import Any
 
 from fsra.cli.options import add_command, add_model_flags, lab_options, lab_parameters, note
 from fsra.errors import NotRecorded
-from fsra.evidence.exhibits.probe import Probe, probe
+from fsra.evidence.preference import Probe, probe
 from fsra.lab import Lab, probing
 from fsra.llm.estimate import Estimate
 

@@ -28,7 +28,6 @@ from fsra.lab.stated import stated_options
 from fsra.llm.client import Client
 from fsra.llm.profile import Model
 from fsra.market.controls import REWORDED
-from fsra.market.coverage import warn_of_news
 from fsra.run import Spec
 
 if TYPE_CHECKING:
@@ -113,17 +112,12 @@ def _job(setting: Setting, trader: ModelStrategy, spelled: str) -> Job:
             f"The control {REWORDED} cannot change the prompts of {agent.name}. Give an agent made "
             "of roles, by its name, its file or as an Agent."
         )
-    job = setting.job(
+    return setting.job(
         setting.labels(agent.name, agent.variant, model.label, trader.repeat),
         trader,
         note=trader.note,
         command=_command(setting, trader, spelled),
     )
-    is_shipped = setting.market.synthetic or (setting.study and setting.study.paper)
-    if trader.reads_news and not is_shipped:  # notebook 01 reports on the papers' news
-        for market in job.markets:
-            warn_of_news(market, setting.window)
-    return job
 
 
 def live_flags(

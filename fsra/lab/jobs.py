@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +45,7 @@ class Job:
     note: str = ""
     command: str = ""  # records this run
     shown: Market | None = None  # in a control
+    caveats: Sequence[str] = ()
 
     @cached_property
     def trader(self) -> ModelStrategy | None:
@@ -54,7 +55,7 @@ class Job:
     @cached_property
     def settings(self) -> dict[str, Any]:
         own = self.trader.settings if self.trader else self.parameters
-        return {"costs": asdict(self.costs), "leading_zero": self.leading_zero, **own}
+        return {"costs": self.costs.stored(), "leading_zero": self.leading_zero, **own}
 
     @cached_property
     def key(self) -> str:
@@ -97,6 +98,7 @@ class Job:
             synthetic=self.market.synthetic,
             parameters=self.parameters,
             note=self.note,
+            caveats=self.caveats,
             manifest=manifest.describe(
                 self.labels,
                 self.settings,
