@@ -75,3 +75,50 @@ def test_a_file_as_windows_saves_it_gives_the_same_prompts(live, file):
 def test_a_mistake_in_the_file_is_named(file, text, message):
     with pytest.raises(InputError, match=message):
         fsra.load_agent(str(file(text, "agent.toml")))
+
+
+@pytest.mark.parametrize("name", ["../private", "ABSOLUTE", "link", "linked/private"])
+def test_a_template_cannot_leave_the_agent_s_folder(tmp_path, name):
+    (tmp_path / "private.txt").write_text("A private note")
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/link.txt").symlink_to(tmp_path / "private.txt")
+    (tmp_path / "theirs/linked").symlink_to(tmp_path)
+    name = name.replace("ABSOLUTE", str(tmp_path / "private"))
+    (tmp_path / "theirs/a.toml").write_text(f"[roles.t]\ntemplate = '{name}'")
+    with pytest.raises(InputError, match="leads outside"):
+        fsra.load_agent(str(tmp_path / "theirs/a.toml"))
+
+
+@pytest.mark.parametrize(
+    "slot",
+    ["{ prices }", "{prices }", "{{ prices }}", "{prices:.2f}", "{prices[-1]}", "{prices!r}"],
+)
+def test_what_is_nearly_a_slot_is_refused(file, tmp_path, slot):
+    with pytest.raises(InputError, match=r"Write \{prices\}"):
+        fsra.load_agent(str(file(f"[roles.t]\nprompt = '{slot}'", "a.toml")))
+    file(f"{{news}}\n\n{slot}\n\n{{answer}}", "news_trade.txt")
+    with pytest.raises(InputError, match=r"Write \{prices\}"):
+        fsra.Lab(prompts=tmp_path).estimate("news_only")
+
+
+def test_other_braces_in_a_prompt_are_text(file):
+    text = '{prices} Say {"action": 0.3}, {action: 0.3}, { } or one of {buy, sell}.'
+    agent = fsra.load_agent(str(file(f"[roles.t]\nprompt = '{text}'", "a.toml")))
+    assert agent.texts["t"].startswith(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name = " + "[" * 5000 + "]" * 5000,
+        "name = " + "{a = " * 5000 + "1" + "}" * 5000,
+        "name" + ".a" * 200_000 + " = 1",
+        "[name" + '."a"' * 200_000 + "]",
+        "market_days = " + "9" * 5000,
+        "#" * 6_000_000,
+    ],
+    ids=range(6),
+)
+def test_a_file_past_the_limits_is_refused(file, text):
+    with pytest.raises(InputError, match=r"too deeply|not valid TOML|too large"):
+        fsra.load_agent(str(file(text, "a.toml")))

@@ -1,8 +1,10 @@
 """A bundle, made in one folder and replayed in another."""
 
 import csv
+import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -30,14 +32,14 @@ def contents(path):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-def repacked(path, changes, relist=True):
+def repacked(path, changes, relist=True, of=STORED):
     """The stored bundle with other files, as a zip program or a careless hand would leave it."""
-    files = contents(STORED) | changes
+    files = contents(of) | changes
     if relist:
         index = json.loads(files["bundle.json"])
         index["files"] |= {name: bundle_archive.checksum(own) for name, own in changes.items()}
         files["bundle.json"] = json.dumps(index)
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
     return path
@@ -96,7 +98,7 @@ def test_it_replays_from_an_installed_wheel(finished, tmp_path):
     run("-m", "pip", "install", "--no-deps", "--target", site, *there.glob("*.whl"))
     assert str(site) in run("-c", "import fsra; print(fsra)", PYTHONPATH=str(site))
     words = ["reproduce", "--study", "b.zip", "--check"]
-    assert "All 6 table files equal" in run(site / "bin/fsra", *words, PYTHONPATH=str(site))
+    assert "of all 3 tables equal" in run(site / "bin/fsra", *words, PYTHONPATH=str(site))
 
 
 def test_without_data_it_holds_checksums(finished, tmp_path):
@@ -159,7 +161,7 @@ def test_python_runs_only_when_that_is_allowed(tmp_path, capsys):
     (tmp_path / "mine.py").write_text(
         "import math\nfrom my_sizes import HALF\nprint('ran')\ndef half(view):\n    return HALF"
     )
-    index = fsra.bundle(study, tmp_path / "b.zip")
+    index = fsra.bundle(fsra.Lab(study, allow_python=True), tmp_path / "b.zip")
     assert index.python == ["strategies/mine.py", "strategies/my_sizes.py"]
     capsys.readouterr()
     words = ["reproduce", "--study", str(tmp_path / "b.zip"), "--check"]
@@ -167,6 +169,38 @@ def test_python_runs_only_when_that_is_allowed(tmp_path, capsys):
     out, err = capsys.readouterr()
     assert "ran" not in out and "--allow-python" in err
     assert main([*words, "--allow-python"]) == 0
+
+
+def test_each_bundle_s_python_gets_its_own_modules(tmp_path):
+    for size in (0.25, 0.5):
+        study = write_experiment(tmp_path / str(size), 'strategies = ["mine.py"]')
+        (study.parent / "own_parts").mkdir()  # a package with no __init__.py
+        (study.parent / "own_parts/sizes.py").write_text(f"SIZE = {size}")
+        (study.parent / "mine.py").write_text(
+            "from own_parts.sizes import SIZE\nf = lambda v: SIZE"
+        )
+        index = fsra.bundle(fsra.Lab(study, allow_python=True), tmp_path / f"{size}.zip")
+        assert index.python == ["strategies/mine.py", "strategies/own_parts/sizes.py"]
+    for size in (0.25, 0.5):
+        replay = fsra.replay_bundle(tmp_path / f"{size}.zip", data=study.parent, allow_python=True)
+        assert set(replay.results.one().actions) == {size}
+
+
+def test_it_replaces_only_a_bundle(tmp_path):
+    study, path = write_experiment(tmp_path, 'strategies = ["sma"]'), tmp_path / "b.zip"
+    for _ in range(2):
+        fsra.bundle(study, path)
+    with zipfile.ZipFile(path, "a") as archive:
+        assert {member.create_system for member in archive.infolist()} == {3}
+        archive.writestr("my_notes.md", "Mine")
+    with zipfile.ZipFile(tmp_path / "prices.zip", "w") as archive:
+        archive.write(tmp_path / "data/prices.csv", "prices.csv")
+    (tmp_path / "text.zip").write_text("No archive")
+    for other in (path, tmp_path / "prices.zip", tmp_path / "text.zip"):
+        before = other.read_bytes()
+        with pytest.raises(InputError, match="not replaced"):
+            fsra.bundle(study, other)
+        assert other.read_bytes() == before
 
 
 def test_an_unfinished_or_random_experiment_is_refused(tmp_path):
@@ -183,7 +217,7 @@ def test_a_bundle_of_format_1_replays_also_when_it_was_zipped_again(tmp_path):
         for name, content in {**contents(STORED), ".DS_Store": b""}.items():
             archive.writestr(f"my bundle/{name}", content)
     replay = fsra.replay_bundle(tmp_path / "again.zip")
-    # The numbers, since a later fsra may lay its tables out in another way.
+    assert replay.differences == []
     rows = csv.DictReader(contents(STORED)["tables/study_main_syn.csv"].decode().splitlines())
     returns = {run.labels.strategy: run.metrics["total_return"] for run in replay.results}
     assert list(returns) == ["debate", "sma"]
@@ -204,6 +238,62 @@ def test_check_fails_if_a_table_differs(tmp_path, capsys):
     path = repacked(tmp_path / "b.zip", {name: contents(STORED)[name].replace(b"SMA", b"AMS")})
     assert main(["reproduce", "--study", str(path), "--check"]) == 1
     assert "study_summary.csv differs" in capsys.readouterr().err
+
+
+def test_a_stock_s_bundle_of_format_1_keeps_its_numbers_and_names_what_has_gone(capsys):
+    path = FIXTURES / "format_1/stock_bundle.zip"
+    returns = [run.metrics["total_return"] for run in fsra.replay_bundle(path).results]
+    assert returns == pytest.approx([-3.4296, -0.5116, 1.4733], abs=1e-4)
+    assert main(["reproduce", "--study", str(path), "--check"]) == 0
+    assert "only CSV files are compared" in capsys.readouterr().out
+
+
+def test_check_compares_values_and_forgives_only_an_earlier_format(tmp_path):
+    name = "tables/study_summary.csv"
+    head, *rows = csv.reader(contents(STORED)[name].decode().splitlines())
+    rows[0][head.index("timing_p")] = "0.001"
+    rows[0][head.index("total_return")] += "000"
+    table = io.StringIO()
+    csv.writer(table).writerows([[*head, "old"], *([*row, 1] for row in rows)])
+    replay = fsra.replay_bundle(repacked(tmp_path / "b.zip", {name: table.getvalue().encode()}))
+    assert replay.differences == []
+    assert re.search(r"Corrected.*timing_p.*\nDropped.*old", repr(replay))
+
+    new = tmp_path / "new.zip"
+    fsra.bundle(write_experiment(tmp_path, 'strategies = ["sma"]'), new)
+    for own, old, told in (
+        (name, b"verdict", "no column"),
+        (name[:-3] + "tex", b"SMA", "tex diff"),
+    ):
+        changes = {own: contents(new)[own].replace(old, b"other")}
+        (found,) = fsra.replay_bundle(repacked(tmp_path / "b.zip", changes, of=new)).differences
+        assert told in found
+
+
+@pytest.mark.parametrize("relist", [False, True])
+@pytest.mark.parametrize("name", ["tables/headline.csv", "tables/more/headline.html"])
+def test_check_names_a_table_that_was_added(tmp_path, capsys, name, relist):
+    path = repacked(tmp_path / "b.zip", {name: b"total_return\n999"}, relist)
+    assert main(["reproduce", "--study", str(path), "--check"]) == 1
+    assert name in capsys.readouterr().err
+
+
+def test_a_bundle_past_the_limits_is_refused_at_once(tmp_path):
+    study = re.sub(rb"repeats = \d+", b"repeats = 100000000", contents(STORED)["study.toml"])
+    with pytest.raises(InputError, match="repeats"):
+        fsra.replay_bundle(repacked(tmp_path / "b.zip", {"study.toml": study}))
+    for name in ("bundle.json", "replies.jsonl"):
+        with pytest.raises(InputError, match="too large"):
+            fsra.replay_bundle(repacked(tmp_path / "b.zip", {name: b"[]," * 4_000_000}, False))
+
+
+def test_a_damaged_or_doubled_name_is_refused(tmp_path):
+    path = repacked(tmp_path / "b.zip", {"tables/é.csv": b"", "study.tomL": b""}, relist=False)
+    whole = path.read_bytes()
+    for old, new, told in (("é".encode(), b"\xff\xfe", "damaged"), (b".tomL", b".toml", "twice")):
+        path.write_bytes(whole.replace(old, new))
+        with pytest.raises(InputError, match=told):
+            fsra.replay_bundle(path)
 
 
 @pytest.mark.parametrize(
@@ -231,7 +321,7 @@ def test_it_unpacks_only_inside_its_folder(tmp_path, name):
 
 def test_a_damaged_newer_or_oversized_bundle_is_refused(tmp_path, monkeypatch):
     path = tmp_path / "b.zip"
-    newer = contents(STORED)["bundle.json"].replace(b'"format": 1', b'"format": 2')
+    newer = contents(STORED)["bundle.json"].replace(b'"format": 1', b'"format": 3')
     for changes, message in (
         ({"replies.jsonl": b""}, "was changed"),
         ({"bundle.json": newer}, "Upgrade"),

@@ -43,7 +43,8 @@ def story(run, days):
 @pytest.mark.parametrize("protocol", ["described", "released"])
 def test_no_rule_or_agent_sees_the_future(remembering, rewritten, protocol):
     real, changed = (
-        remembering(study=s).run(NAMED, None, "bull", protocol) for s in ("sample", rewritten)
+        remembering(study=s, allow_python=True).run(NAMED, None, "bull", protocol)
+        for s in ("sample", rewritten)
     )
     assert len(real.runs) == len(NAMED)
     for a, b in zip(real, changed, strict=True):

@@ -5,12 +5,17 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from fsra import paths
 from fsra.errors import InputError
 from fsra.files import read_text
 
 BUILT_IN = Path(__file__).parent / "prompts"
 COMMON_SLOTS = ("asset", "kind", "date", "currency")  # any template may use these
 _SLOT = re.compile(r"\{(\w+)\}")
+# A slot as other template languages write it: with spaces, a format, an index or an attribute.
+_NEARLY_A_SLOT = re.compile(
+    r"\{(?!\w+\})\s*([A-Za-z_]\w*)(?:[.!-]\w+|\[[\w:-]*\]|:[<>^,.\d]*[dfs%])*\s*\}"
+)
 
 
 def check_folder(folder: str | Path | None) -> None:
@@ -27,7 +32,13 @@ def read(name: str, folder: str | Path | None = None) -> str:
     """A template from the user's folder if it is there, or else the kit's own."""
     check_folder(folder)
     for home in filter(None, (folder, BUILT_IN)):
-        if (path := Path(home) / f"{name}.txt").is_file():
+        path = Path(home) / f"{name}.txt"
+        if not paths.is_inside(path, Path(home)):
+            raise InputError(
+                f"The template {name}.txt leads outside {Path(home).resolve()}, so its text is not "
+                "sent to a model. Copy it into that folder."
+            )
+        if path.is_file():
             return tidied(read_text(path))
     raise InputError(f"There is no template {name}.txt in {folder or BUILT_IN}. Create that file.")
 
@@ -35,6 +46,11 @@ def read(name: str, folder: str | Path | None = None) -> str:
 @lru_cache(maxsize=256)
 def _parts(template: str) -> tuple[str, ...]:
     """Plain text and the names of slots, in turn."""
+    if slip := _NEARLY_A_SLOT.search(template):
+        raise InputError(
+            f"A prompt has {slip[0]}, which is no slot and would be sent as it is. Write "
+            f"{{{slip[1]}}}, with nothing else between the braces, or leave the braces out."
+        )
     return tuple(_SLOT.split(template))
 
 

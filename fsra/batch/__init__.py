@@ -1,6 +1,7 @@
 """Run notebooks through papermill, and publish what they wrote."""
 
 from fsra.batch.planning import (
+    EXECUTED,
     MOST_WORKERS,
     Plan,
     compared_with,
@@ -15,6 +16,7 @@ from fsra.batch.planning import (
 )
 
 __all__ = [
+    "EXECUTED",
     "MOST_WORKERS",
     "Plan",
     "compared_with",

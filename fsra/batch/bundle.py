@@ -5,7 +5,16 @@ from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fsra.batch.bundle_archive import REPLIES, TABLES, Index, check_name, checksum, is_bundle, pack
+from fsra.batch.bundle_archive import (
+    REPLIES,
+    TABLES,
+    Index,
+    check_name,
+    check_replaceable,
+    checksum,
+    is_bundle,
+    pack,
+)
 from fsra.batch.bundle_contents import Contents
 from fsra.batch.bundle_privacy import check_shareable
 from fsra.batch.bundle_replay import tables_of
@@ -34,7 +43,7 @@ def bundle(
 
     Args:
         study: A study file with an `[experiment]`, or a `Lab`, whose arguments override that.
-        path: The .zip file to write.
+        path: The .zip file to write. It may replace an earlier bundle, and nothing else.
         strategies: Names or files, in place of the study's.
         against: The strategy or model to compare with, in place of the study's.
         with_data: Whether to include the data files. Otherwise it holds only their checksums.
@@ -44,6 +53,7 @@ def bundle(
     """
     if not is_bundle(path):
         raise InputError(f"A bundle's name ends in .zip, and {path} does not. Rename it.")
+    check_replaceable(Path(path))
     lab = study if isinstance(study, Lab) else Lab(study)
     chosen, against = line_up(lab, listed(strategies), against)
     results, used = _replayed(lab, chosen)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
-from modulefinder import ModuleFinder
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,15 +13,16 @@ from fsra.data.sniff.records import daily_files
 from fsra.errors import InputError
 from fsra.files import is_settings_file, read_bytes, read_settings
 from fsra.lab import Lab
+from fsra.lab.imports import imported
 from fsra.llm.defaults import is_default
 from fsra.llm.kept import without_folders
 from fsra.llm.profile import Model, load_model
 from fsra.protocol import PROTOCOLS
 from fsra.study import PINNED
 from fsra.study.experiment import NamedFile
+from fsra.study.trust import DATA_KEYS
 from fsra.study.writing import toml_text
 
-DATA_KEYS = ("prices", "statistics", "news", "history", "filings")
 # Where a model was served, and how it was paid for, is no part of any reply's key.
 _PRIVATE = {
     *("base_url", "api_key_env", "provider", "timeout", "profile", "service_tier"),
@@ -100,7 +100,7 @@ class Contents:
             self.folders.append(path.parent)
         number = self.folders.index(path.parent)
         folder = Path(f"strategies_{number + 1}" if number else "strategies")
-        for file in [path, *(template_files(path) if is_settings_file(path) else _imported(path))]:
+        for file in [path, *(template_files(path) if is_settings_file(path) else imported(path))]:
             if ".." in file.parts or not file.is_relative_to(path.parent):
                 raise InputError(f"{path} uses {file}, outside its folder. Move that beside it.")
             self.files[(folder / file.relative_to(path.parent)).as_posix()] = read_bytes(file)
@@ -128,11 +128,3 @@ class Contents:
 def _files_in(path: Path) -> list[Path]:
     """A file, or those in a folder that the readers take."""
     return [file for _, file in daily_files(path, NO_HINTS)] if path.is_dir() else [path]
-
-
-def _imported(path: Path) -> list[Path]:
-    """The modules beside a script that it imports, directly or through each other."""
-    finder = ModuleFinder(path=[str(path.parent)])
-    finder.run_script(str(path))
-    files = (getattr(module, "__file__", None) for module in finder.modules.values())
-    return [Path(file) for file in files if file and file.endswith(".py")]

@@ -7,22 +7,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fsra import evidence, paths, report
-from fsra.agents.agent_file import template_files
-from fsra.batch.bundle_archive import REPLIES, STUDY, TABLES, Index, checksum, unpack
-from fsra.batch.bundle_contents import DATA_KEYS
-from fsra.batch.planning import differences
-from fsra.errors import InputError, NotRecorded
-from fsra.files import is_settings_file, read_bytes, read_settings, write_bytes
+from fsra.batch.bundle_archive import REPLIES, STUDY, Index, checksum, unpack
+from fsra.batch.bundle_check import compared
+from fsra.errors import InputError, NotRecorded, option
+from fsra.files import read_bytes, write_bytes
 from fsra.lab import Lab
 from fsra.lab.rival import line_up, rival_name
-from fsra.lab.stated import stated_options
 from fsra.llm import records
 from fsra.llm.kept import replaying
 from fsra.report import Table
 from fsra.run.results import Results
-from fsra.study import Study
-from fsra.study.experiment import NamedFile
 from fsra.study.file import load_study
+from fsra.study.trust import file_outside
+
+MOST_RUNS = 50_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,13 +31,15 @@ class Replay:
         index: What the bundle holds, and the versions that made it.
         results: Every run.
         tables: Each asset's results, any comparison, and the summary.
-        differences: How those differ from the bundle's. It is empty if they are equal.
+        differences: How their values differ from the bundle's. It is empty if they are equal.
+        notes: What was not compared, such as a statistic that has been corrected since.
     """
 
     index: Index
     results: Results
     tables: Sequence[Table]
     differences: Sequence[str]
+    notes: Sequence[str] = ()
 
     def save(self, folder: Path) -> None:
         """Write the tables, as CSV and LaTeX."""
@@ -47,8 +47,9 @@ class Replay:
             table.save(folder)
 
     def __repr__(self) -> str:
-        equal = f"All {len(self.index.tables)} table files equal those in the bundle."
-        return "\n\n".join([repr(self.tables[-1]), *(self.differences or [equal])])
+        equal = f"The values of all {len(self.tables)} tables equal those in the bundle."
+        found = "\n".join([*(self.differences or [equal]), *self.notes])
+        return f"{self.tables[-1]!r}\n\n{found}"
 
 
 def replay_bundle(
@@ -71,19 +72,21 @@ def replay_bundle(
 
 def replay_folder(folder: Path, index: Index) -> Replay:
     results, tables = tables_of(folder)
-    with TemporaryDirectory(prefix="fsra-") as fresh:
-        for table in tables:
-            table.save(Path(fresh))
-        found = differences(Path(fresh), folder / TABLES, whole=True)
-    found = [text.replace(str(folder / TABLES), "the bundle") for text in found]
-    return Replay(index, results, tables, found)
+    return Replay(index, results, tables, *compared(tables, folder, index))
 
 
 def tables_of(folder: Path) -> tuple[Results, list[Table]]:
-    """The results and tables of an unpacked bundle."""
-    lab = Lab(folder / STUDY, client=replaying(records.load(folder / REPLIES).values()))
+    """The results and tables of an unpacked bundle, which is the user's own or was checked."""
+    client = replaying(records.load(folder / REPLIES).values())
+    lab = Lab(folder / STUDY, client=client, allow_python=True)
     strategies, against = line_up(lab, (), None)
-    pairs = [(strategy, setting) for setting in lab.settings() for strategy in strategies]
+    settings = lab.settings()
+    if len(strategies) * len(settings) * len(lab.models) * lab.repeats > MOST_RUNS:
+        raise InputError(
+            f"A bundle holds at most {MOST_RUNS:,} runs: strategies times windows, models and "
+            "repeats. Its experiment asks for more."
+        )
+    pairs = [(strategy, setting) for setting in settings for strategy in strategies]
     results = lab.results(pairs)
     if results.missing:
         raise NotRecorded(
@@ -109,36 +112,14 @@ def opened(path: Path, data: str | Path | None, allow_python: bool) -> Iterator[
             raise InputError(
                 f"{path} holds Python, which could do anything that you can: "
                 f"{', '.join(index.python)}. Unzip it and read those. If you trust them, give "
-                "--allow-python (`allow_python=True` in Python)."
+                f"{option('allow_python', True)}."
             )
-        for named in _files_named(load_study(folder / STUDY)):
-            if not named.resolve().is_relative_to(folder):
-                raise InputError(f"{path} refers to {named}, outside the bundle. It is not run.")
+        if outside := file_outside(load_study(folder / STUDY, allow_python=True), folder):
+            raise InputError(f"{path} refers to {outside}, outside the bundle. It is not run.")
         places = [Path(data)] if data else [path.parent, Path()]
         for own, expected in index.lacking.items():
             write_bytes(folder / own, _users_copy(own, expected, places))
         yield folder, index
-
-
-def _files_named(study: Study) -> Iterator[Path]:
-    """Each is yielded before it is opened, so that it can be refused first."""
-    for asset in study.assets.values():
-        names = filter(None, (getattr(asset, key) for key in DATA_KEYS))
-        yield from (study.file(name) for name in names if not study.pinned(name))
-    stated = stated_options(study)
-    if "prompts" in stated:
-        yield Path(stated["prompts"])
-    for name in (*study.experiment.strategies, study.experiment.against):
-        if named := NamedFile.of(name):
-            yield named.path
-            if is_settings_file(named.path) and name in study.experiment.strategies:
-                yield from template_files(named.path)
-    for name in filter(is_settings_file, (*stated.get("models", ()), stated.get("embedder", ""))):
-        yield Path(name)
-        profile = read_settings(Path(name))
-        roles = profile.get("roles")
-        others = [profile.get("embedder"), *(roles.values() if isinstance(roles, dict) else ())]
-        yield from (Path(name).parent / str(own) for own in others if is_settings_file(own))
 
 
 def _users_copy(name: str, expected: str, places: Sequence[Path]) -> bytes:

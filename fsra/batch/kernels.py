@@ -78,6 +78,7 @@ class _Kernels:
 
     def execute(self, task: Task) -> None:
         import papermill
+        from nbclient.exceptions import DeadKernelError
 
         name = task.notebook.stem
         logging.getLogger("papermill").setLevel(logging.ERROR)
@@ -97,6 +98,11 @@ class _Kernels:
                     kernel_manager_class=self._manager_class(connection),
                     on_cell_start=self._go_on,
                 )
+        except DeadKernelError:
+            raise FsraError(
+                f"{name}: its kernel died, as when memory runs out. Close other programs, or run "
+                "fewer notebooks at a time."
+            ) from None
         except papermill.PapermillExecutionError as error:
             if hasattr(errors, error.ename):
                 raise FsraError(f"{name}: {error.evalue}") from None

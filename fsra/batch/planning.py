@@ -9,7 +9,7 @@ from typing import Any
 from fsra import paths
 from fsra.batch import kernels, notebooks
 from fsra.errors import InputError
-from fsra.files import is_settings_file
+from fsra.files import check_ours, is_settings_file
 from fsra.lab import listed, options
 from fsra.lab.stated import RECORDED, default_models, stated_options
 from fsra.llm.client import is_live
@@ -19,6 +19,7 @@ from fsra.study import Study
 from fsra.study.file import load_study, shipped_studies
 
 Plan = dict[Path, dict[str, Any]]  # each notebook's parameters
+EXECUTED = b'"input_path"'  # papermill records it in each copy
 MOST_WORKERS = 4  # more would only wait for the slowest notebook
 
 
@@ -36,7 +37,7 @@ def plan(names: Sequence[str], given: Mapping[str, Any], dry_run: bool = False) 
     for model in listed(values.get("models") or REFERENCE_MODEL):
         load_model(model, **options.profile_changes(values.get("options", {})))
     live = dry_run or _is_live(values)
-    defaults = {path: _defaults(path, values.get("study"), live) for path in chosen}
+    defaults = {path: _defaults(path, values, live) for path in chosen}
     return {
         path: {name: values.get(name, value) for name, value in own.items()}
         for path, own in defaults.items()
@@ -48,13 +49,17 @@ def _is_live(values: Mapping[str, Any]) -> bool:
     return is_live(live, values.get("base_url"), values.get("max_cost"))
 
 
-def _defaults(path: Path, study: Any, live: bool = False) -> dict[str, Any]:
+def _study(name: Any, values: Mapping[str, Any]) -> Study:
+    return load_study(name, values.get("options", {}).get("allow_python", False))
+
+
+def _defaults(path: Path, values: Mapping[str, Any], live: bool = False) -> dict[str, Any]:
     """A notebook's parameters. They give way to what the experiment of its study states."""
     defaults = notebooks.defaults(path)
-    named = listed(study or defaults.get("study") or [])
+    named = listed(values.get("study") or defaults.get("study") or [])
     if not (named and (is_settings_file(named[0]) or named[0] in shipped_studies())):
         return defaults  # an unknown study is reported when its data is wanted
-    first = load_study(named[0])
+    first = _study(named[0], values)
     models = defaults.get("models")
     if models is None or models == RECORDED:
         models = list(default_models(first, models == RECORDED, live))
@@ -64,8 +69,8 @@ def _defaults(path: Path, study: Any, live: bool = False) -> dict[str, Any]:
 
 
 def studies(planned: Plan) -> list[Study]:
-    names = (name for values in planned.values() for name in listed(values.get("study", [])))
-    return [load_study(name) for name in dict.fromkeys(names)]
+    named = {name: own for own in planned.values() for name in listed(own.get("study", []))}
+    return [_study(name, values) for name, values in named.items()]
 
 
 def workers(planned: Plan) -> int:
@@ -90,10 +95,21 @@ def execute(planned: Plan, out: Path, options: Mapping[str, Any]) -> list[Path]:
     for path, values in planned.items():
         ours = {"out": str(out), "options": {**values.get("options", {}), **options}}
         parameters = {name: ours.get(name, value) for name, value in values.items()}
-        tasks.append(kernels.Task(path, out / "notebooks" / path.name, parameters))
+        copy = out / "notebooks" / path.name
+        _check_copy(path, copy, [task.copy for task in tasks])
+        tasks.append(kernels.Task(path, copy, parameters))
     count = workers(planned)
     kernels.run_together(tasks[::-1] if count > 1 else tasks, count)  # the slowest are listed last
     return [task.copy for task in tasks]
+
+
+def _check_copy(notebook: Path, copy: Path, others: Sequence[Path]) -> None:
+    """An executed copy replaces only an earlier one, never a notebook that someone works in."""
+    if copy in others:
+        raise InputError(f"Two notebooks are named {copy.name}. Run them with an --out each.")
+    if copy.resolve() == notebook.resolve():
+        raise InputError(f"{notebook} would be replaced by its own copy. Choose another --out.")
+    check_ours(copy, EXECUTED)
 
 
 def _check_replaceable(out: Path) -> None:
@@ -128,7 +144,7 @@ def differences(fresh: Path, kept: Path, whole: bool) -> list[str]:
 
 def _changes(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters and options that can make a notebook's results differ from the reference."""
-    defaults = _defaults(path, values.get("study"))
+    defaults = _defaults(path, values)
     changed = {
         name: values[name]
         for name, default in defaults.items()
@@ -140,6 +156,12 @@ def _changes(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in changed.items() if options.changes_results(name)}
 
 
+def _stem(name: str | Path) -> str:
+    """A file's name, after that of its folder unless it is the user's own."""
+    path = paths.locate(name)
+    return path.stem if paths.is_own(path) else f"{path.resolve().parent.name}_{path.stem}"
+
+
 def _folder_for(planned: Plan, own_notebooks: Sequence[Path]) -> Path:
     changes: dict[str, Any] = {}
     for path, values in planned.items():
@@ -148,7 +170,7 @@ def _folder_for(planned: Plan, own_notebooks: Sequence[Path]) -> Path:
     for name, value in changes.items():
         if name not in ("study", "models", "protocol"):  # their values speak for themselves
             words.append(name)
-        words += [Path(word).stem if is_settings_file(word) else word for word in listed(value)]
+        words += [_stem(word) if is_settings_file(word) else word for word in listed(value)]
     return paths.figures() / "runs" / paths.slug(*map(str, words)) if words else paths.figures()
 
 

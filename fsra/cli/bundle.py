@@ -4,7 +4,6 @@ import json
 import shlex
 from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,8 @@ from fsra.llm import exchange
 from fsra.llm.store import Store
 from fsra.run import manifest
 
-_UNUSED = tuple(own.name for own in OPTIONS if not own.changes_results and own.name != "cache")
+_KEPT = {"cache", "allow_python"}  # of the options that change no result
+_UNUSED = tuple(own.name for own in OPTIONS if not own.changes_results and own.name not in _KEPT)
 
 
 def register(commands: Any) -> None:
@@ -42,7 +42,7 @@ def make_bundle(args: Namespace) -> None:
         lab, args.archive, args.strategy or (), against=args.against, with_data=args.with_data
     )
     if args.json:
-        print(json.dumps(asdict(index)))
+        print(json.dumps(index.stored()))
         return
     replay = ["fsra", "reproduce", "--study", Path(args.archive).name, "--check"]
     print(f"Wrote {args.archive}: {index.replies} replies and {len(index.tables)} table files.")
@@ -56,7 +56,7 @@ def make_bundle(args: Namespace) -> None:
 
 def reproduce_bundle(args: Namespace, run_notebooks: Callable[[Namespace], None]) -> None:
     """Replay its experiment. Any notebooks that are named then run on its study and replies."""
-    if lab_parameters(args) or lab_options(args).keys() - {"cache"} or args.dry_run:
+    if lab_parameters(args) or lab_options(args).keys() - _KEPT or args.dry_run:
         raise InputError(
             "A bundle replays as it was made, so it takes no model flags. To build on it, unzip "
             f"it, run `fsra cache import {REPLIES}`, and give --study {STUDY}."
@@ -79,7 +79,9 @@ def reproduce_bundle(args: Namespace, run_notebooks: Callable[[Namespace], None]
         print(replay)
     if args.check and replay.differences:
         headline = f"The tables in {path} do not reproduce."
-        raise FsraError("\n".join([headline, *replay.differences, *_other_versions(replay)]))
+        raise FsraError(
+            "\n".join([headline, *replay.differences, *replay.notes, *_other_versions(replay)])
+        )
 
 
 def _as_json(replay: Replay) -> dict[str, Any]:
@@ -88,6 +90,7 @@ def _as_json(replay: Replay) -> dict[str, Any]:
         "study": replay.index.study,
         "reproduced": not replay.differences,
         "differences": replay.differences,
+        "notes": replay.notes,
         "versions": replay.index.versions,
         "tables": json.loads(tables, parse_constant=lambda undefined: None),
     }

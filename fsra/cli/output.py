@@ -26,6 +26,7 @@ def _as_json(run: Run) -> dict[str, Any]:
         "actions": run.actions,
         **about,
         "parameters": dict(run.parameters),
+        "costs": run.costs.stored(),
         "cutoff": run.cutoff,
         "note": run.full_note,
         **({"weights": run.weights.to_dict("list")} if isinstance(run, PortfolioRun) else {}),

@@ -11,7 +11,7 @@ from fsra.batch.site import write_report
 from fsra.cli.bundle import reproduce_bundle
 from fsra.cli.options import add_command, add_model_flags, given, lab_options, lab_parameters, note
 from fsra.errors import DataUnavailable, FsraError, InputError, RateLimited
-from fsra.files import write_bytes
+from fsra.files import check_ours, write_bytes
 from fsra.llm.estimate import Estimate
 from fsra.llm.spend import Budget
 from fsra.llm.tally import Tally
@@ -52,7 +52,6 @@ def register(commands: Any) -> None:
     )
     of_bundle = parser.add_argument_group("bundle", "For --study BUNDLE.zip.").add_argument
     of_bundle("--data", metavar="DIR", help="its data, if it holds only the checksums")
-    of_bundle("--allow-python", action="store_true", help="run the Python files that it holds")
     of_bundle("--json", action="store_true", help="print its tables and differences as JSON")
     add_model_flags(parser)
 
@@ -108,13 +107,26 @@ def _check(planned: batch.Plan, args: Namespace) -> None:
         made = batch.tables(fresh)
         found = batch.differences(fresh, kept, whole=not args.notebooks)
         if args.out and args.out.resolve() != kept.resolve():
-            for file in filter(Path.is_file, fresh.rglob("*")):
-                write_bytes(args.out / file.relative_to(fresh), file.read_bytes())
+            _copy(fresh, args.out)
     if made and made.keys().isdisjoint(earlier):
         raise _nothing_to_compare(kept)
     if found:
         raise FsraError("\n".join([f"The tables in {kept} do not reproduce.", *found]))
     print(f"All {len(made)} table files equal those in {kept}.")
+
+
+def _copy(fresh: Path, out: Path) -> None:
+    """The kit's tables and notebooks are told from a user's by the marks that it leaves in them."""
+    files = {out / own.relative_to(fresh): own for own in fresh.rglob("*") if own.is_file()}
+    for copy, file in files.items():
+        if copy.suffix == ".ipynb":
+            check_ours(copy, batch.EXECUTED)
+        elif copy.suffix == ".tex":
+            check_ours(copy, f"{{tab:{copy.stem}}}".encode())
+        elif not any(copy.with_suffix(twin).exists() for twin in (".tex", ".pdf")):
+            check_ours(copy, file.read_bytes().partition(b"\n")[0])
+    for copy, file in files.items():
+        write_bytes(copy, file.read_bytes())
 
 
 def _nothing_to_compare(folder: Path) -> InputError:
@@ -141,8 +153,8 @@ def _write(planned: batch.Plan, out: Path | None) -> None:
 def reproduce(args: Namespace) -> None:
     if is_bundle(args.study):
         reproduce_bundle(args, _run_notebooks)
-    elif any(vars(args).get(flag) for flag in ("data", "allow_python", "json")):
-        raise InputError("--data, --allow-python and --json are for --study BUNDLE.zip.")
+    elif args.data or args.json:
+        raise InputError("--data and --json are for --study BUNDLE.zip.")
     else:
         _run_notebooks(args)
 

@@ -1,6 +1,7 @@
 """`fsra run`: run or record strategies in a study's windows."""
 
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from fsra import evidence, paths
@@ -9,9 +10,10 @@ from fsra.cli.output import print_study_json
 from fsra.cli.running import add_running_flags, judging_options, lab_of, results_of, verdicts_of
 from fsra.cli.strategies import NAMES
 from fsra.errors import InputError, NotRecorded, warn
-from fsra.lab import Lab
+from fsra.files import digest
 from fsra.lab.rival import line_up, rival_name
 from fsra.report.table import Table
+from fsra.run.results import Results
 
 
 def register(commands: Any) -> None:
@@ -40,14 +42,25 @@ def register(commands: Any) -> None:
     add_running_flags(parser)
 
 
-def _save(lab: Lab, summary: Table, comparison: evidence.Comparison | None) -> None:
+def _folder_for(results: Results, against: str, trials: int | None) -> str:
+    """Named for what it holds, with a hash of all that the name leaves out."""
+    parts = ("study", "asset", "regime", "spec", "model")
+    words = dict.fromkeys(str(getattr(own.labels, part)) for part in parts for own in results)
+    runs = [
+        [run.labels.stored(), run.settings, run.manifest["data"], run.metrics["total_return"]]
+        for run in results.runs
+    ]
+    return f"{paths.slug(*words)[:80]}_{digest(repr([runs, against, trials]))[:8]}"
+
+
+def _save(folder: Path, summary: Table, comparison: evidence.Comparison | None) -> None:
     try:
         for exhibit in filter(None, [comparison, summary]):
-            lab.save(exhibit)
+            exhibit.save(folder)
     except InputError as error:  # a replay from a read-only cache must still give its result
         warn(f"The summary was not saved. {error}")
     else:
-        note(f"The summary is in {lab.out / paths.slug(summary.name)}.csv, and in .tex beside it.")
+        note(f"The summary is in {folder / paths.slug(summary.name)}.csv, and in .tex beside it.")
 
 
 def run(args: Namespace) -> None:
@@ -64,7 +77,8 @@ def run(args: Namespace) -> None:
             rival = rival_name(lab, against, pairs, results)
             comparison = evidence.compare(results, rival, trials=args.trials)
         table = evidence.summary(results, comparison, **judging_options(args))
-        _save(lab, table, comparison)
+        own = lab.out / "runs" / _folder_for(results, against, args.trials)
+        _save(lab.out if args.out else own, table, comparison)
     verdicts = verdicts_of(args, lab, results)
     if args.json:
         print_study_json(results.runs, verdicts, comparison, table)

@@ -1,5 +1,5 @@
 """Put strategies in settings, and collect the runs."""
 
-from fsra.lab.lab import Exhibit, Lab, Names, Saved, StudyLike, listed
+from fsra.lab.lab import Lab, Names, StudyLike, listed
 
-__all__ = ["Exhibit", "Lab", "Names", "Saved", "StudyLike", "listed"]
+__all__ = ["Lab", "Names", "StudyLike", "listed"]

@@ -79,6 +79,8 @@ class Lab:
         prompts: A folder of templates to use in place of the kit's.
         settings: Keys that override the models' profiles, such as `{"report_tokens": 300}`.
         train: Whether to train forecasters that are not recorded.
+        allow_python: Whether a study that is not in the folder where you work may run Python, and
+            read files outside its own folder.
         executor: Takes the runs that call no model, such as a process pool or Dask.
         out: Where `save` writes. The default is a folder under figures/runs/.
         dry_run: Whether to send and train nothing, whatever else is given.
@@ -102,6 +104,7 @@ class Lab:
         prompts: str | Path | None = None,
         settings: Mapping[str, Any] | None = None,
         train: bool = False,
+        allow_python: bool = False,
         executor: Executor | None = None,
         out: str | Path | None = None,
         dry_run: bool = False,
@@ -110,7 +113,8 @@ class Lab:
         **more: Any,
     ) -> None:
         options.check(more, "The lab's options")
-        self.studies = [load_study(each) for each in listed(study)]
+        self.allow_python = allow_python
+        self.studies = [load_study(each, allow_python) for each in listed(study)]
         if not self.studies:
             raise InputError("The list of studies is empty. Name at least one.")
         self.study = self.studies[0]
@@ -185,7 +189,7 @@ class Lab:
         control: str = "",
     ) -> list[Setting]:
         """The places where `run` would try a strategy: each asset in each window."""
-        study = load_study(study or self.study)
+        study = load_study(study or self.study, self.allow_python)
         protocol = protocol or self.protocol
         return [
             replace(Setting.in_study(study, symbol, regime, protocol), control=control)

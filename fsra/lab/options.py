@@ -98,6 +98,7 @@ OPTIONS = (
         keys=("input_price", "output_price"),
     ),
     Option("train", bool, "train forecasters that are not recorded"),
+    Option("allow_python", bool, "trust a bundle, or a study in another folder, to run its Python"),
 )
 
 

@@ -6,6 +6,7 @@ import re
 import runpy
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fsra import paths
@@ -27,6 +28,7 @@ from fsra.baselines.forecasters import NETWORKS
 from fsra.baselines.rules import DEFAULTS, Rule
 from fsra.errors import InputError, unknown
 from fsra.lab import casting, planners
+from fsra.lab.imports import imported, is_users
 from fsra.lab.jobs import Job
 from fsra.lab.planners import Jobs, Planner
 from fsra.lab.setting import Setting
@@ -120,8 +122,7 @@ def from_file(spec: str) -> StrategyLike:
     path = paths.locate(found["path"])
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.insert(0, folder)  # as for a script
+    _import_from_beside(path.resolve())
     defined = runpy.run_path(str(path), run_name="strategy")
     own = [
         name
@@ -134,6 +135,17 @@ def from_file(spec: str) -> StrategyLike:
         raise unknown(f"strategy in {path}:", name, own)
     strategy: StrategyLike = defined[name]
     return strategy
+
+
+def _import_from_beside(script: Path) -> None:
+    """As for a script. Another strategy's module of the same name must not stand in for its own."""
+    folder = str(script.parent)
+    sys.path[:] = [folder, *(own for own in sys.path if own != folder)]
+    own = {file.relative_to(folder).parts[0].removesuffix(".py") for file in imported(script)}
+    for name in [name for name in sys.modules if name.partition(".")[0] in own]:
+        loaded = getattr(sys.modules[name], "__file__", None)
+        if loaded and is_users(Path(loaded)) and not Path(loaded).is_relative_to(folder):
+            del sys.modules[name]
 
 
 def graph_of(strategy: StrategyLike, protocol: str = "described") -> Agent | None:
@@ -155,7 +167,7 @@ def ablations_among(listed: Sequence[str], agent: StrategyLike | None = None) ->
     if graph is None:
         raise InputError(f"{agent} has no roles to remove. Give an agent, or its .toml file.")
     if not isinstance(agent, str) or _IN_FILE.fullmatch(agent):
-        return [agent, *variants(graph)[1:]]
+        return [*variants(graph)]
     name = (agent_file_of(agent) or Spec.parse(agent)).name
     others = [other for other in (agent, *listed) if other.startswith(f"{name}:no_")]
     return list(dict.fromkeys([*variants(name), *others]))

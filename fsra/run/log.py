@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -44,17 +45,32 @@ def _values(run: Run, day: int, reading: str) -> Sequence[_Value]:
     return [decision.action if decision.target or reading == "trades" else "hold"]
 
 
-def _rows(run: Run, reading: str) -> Iterator[dict[str, object]]:
+def _as_text(name: str) -> str:
+    """Marked as text, if a spreadsheet would take it for a formula."""
+    return f"'{name}" if re.match(r"\s*[=+\-@]|[\t\r]", name) else name
+
+
+def _name(run: Run, runs: Sequence[Run]) -> str:
+    """With its model, and with whichever other labels differ among the runs."""
     labels = run.labels
-    name = f"{labels.spec} ({labels.model})" if labels.model else str(labels.spec)
+    differing = (
+        getattr(labels, key)
+        for key in ("protocol", "study", "regime")
+        if any(getattr(other.labels, key) != getattr(labels, key) for other in runs)
+    )
+    about = ", ".join(filter(None, [labels.model, *differing]))
+    return f"{labels.spec} ({about})" if about else str(labels.spec)
+
+
+def _rows(run: Run, name: str, reading: str) -> Iterator[dict[str, object]]:
     for day, entry in enumerate(run.entries):
         cash = {"cash": entry.cash if day < len(run.decisions) else None}
         for asset, value in zip(run.track.assets, _values(run, day, reading), strict=True):
             yield {
                 "date": entry.day,
-                "run": name.lstrip("=+-@\t\r "),  # which a spreadsheet would take for a formula
-                "repeat": labels.repeat,
-                "asset": asset,
+                "run": _as_text(name),
+                "repeat": run.labels.repeat,
+                "asset": _as_text(asset),
                 reading: value,
                 **(cash if reading == "holdings" else {}),
                 "net_worth": entry.net_worth,
@@ -69,4 +85,5 @@ def log_of(runs: Sequence[Run]) -> pd.DataFrame:
         raise InputError("A log holds the runs of one window. Select its asset and its regime.")
     readings = set(map(_reading, runs))
     reading = readings.pop() if len(readings) == 1 else "holdings"
-    return pd.DataFrame(row for run in runs for row in _rows(run, reading)).set_index("date")
+    rows = (row for run in runs for row in _rows(run, _name(run, runs), reading))
+    return pd.DataFrame(rows).set_index("date")

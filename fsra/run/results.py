@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from fsra.errors import InputError, unknown
 from fsra.run.identity import FULL, Labels, Spec, distinctions, extended
 from fsra.run.log import log_of
-from fsra.run.run import Missing, Run
+from fsra.run.run import METRICS, Missing, Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -132,11 +132,14 @@ class Results:
         """A DataFrame with a row for each run: its labels, its source and its metrics."""
         import pandas as pd
 
-        rows = []
-        for item in self.items:
-            measures = {**item.metrics, "cutoff": item.cutoff} if isinstance(item, Run) else {}
-            rows.append(item.record(*item.labels.stored(), **measures))
-        return pd.DataFrame(rows)
+        labels = [label.name for label in fields(Labels)]
+        rows = [
+            item.record(*labels, **(item.metrics if isinstance(item, Run) else {}))
+            for item in self.items
+        ]
+        frame = pd.DataFrame(rows, columns=[*labels, "source", *METRICS, "cutoff", "note"])
+        frame["cutoff"] = [getattr(item, "cutoff", "") for item in self.items]
+        return frame if self.runs else frame.astype(dict.fromkeys(METRICS, float))
 
     def _repr_html_(self) -> str:
         return self.frame().to_html(index=False, float_format="{:z.2f}".format, na_rep="")

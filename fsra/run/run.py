@@ -26,6 +26,11 @@ if TYPE_CHECKING:
     from fsra.agents.runner import Call
 
 NOT_RECORDED = NoNumber("not recorded")
+METRICS = (  # the keys of `Run.metrics`, for a table that has no run yet
+    *metrics.PRINTED,
+    *("annual_sharpe", "max_drawdown", "annual_return", "sortino", "calmar", "alpha", "beta"),
+    *("mean_exposure", "turnover", "fees_paid", "buys", "holds", "sells", "unreadable", "withheld"),
+)
 
 
 class Entry(NamedTuple):
@@ -141,7 +146,7 @@ class Run:
     @property
     def notes(self) -> list[str]:
         """What a reader must know of its data and its model. Every form of the result has them."""
-        return list(dict.fromkeys([*getattr(self.market, "notes", ()), *self.caveats]))
+        return list(dict.fromkeys([*(self.market.notes if self.market else ()), *self.caveats]))
 
     @property
     def full_note(self) -> str:

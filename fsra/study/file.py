@@ -15,6 +15,7 @@ from fsra.market import PERIODS_PER_YEAR, TIMINGS, Window, as_day
 from fsra.protocol import Costs
 from fsra.study.experiment import read_experiment
 from fsra.study.study import PINNED, SHIPPED, VALIDATION, Asset, Case, Departure, Portfolio, Study
+from fsra.study.trust import check_trusted
 
 # A file's keys are the fields of these classes. Those that are overridden are read further below.
 _KEYS = keys_of(Study, "argument", "path") | {
@@ -34,12 +35,14 @@ def shipped_studies() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
 
 
-def load_study(study: str | Path | Study) -> Study:
+def load_study(study: str | Path | Study, allow_python: bool = False) -> Study:
     """Load a study.
 
     Args:
         study: The name of a shipped study ("fsra", "cryptotrade", "investorbench" or "sample"),
             or the path of a .toml file. A `Study` is returned as it is.
+        allow_python: Whether a study that is not in the folder where you work may run Python, and
+            read files outside its own folder.
 
     Returns:
         The study. Its data files are read, or downloaded, only when they are first needed.
@@ -81,7 +84,10 @@ def load_study(study: str | Path | Study) -> Study:
         settings["source"] = str(path.resolve().parent / settings["source"])
     settings.setdefault("name", path.stem)
     settings.setdefault("title", settings["name"])
-    return Study(**settings, assets=assets, argument=str(study), path=path)
+    loaded = Study(**settings, assets=assets, argument=str(study), path=path)
+    if not allow_python:
+        check_trusted(loaded)
+    return loaded
 
 
 def _costs(table: Any, where: str) -> Costs:

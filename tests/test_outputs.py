@@ -1,0 +1,82 @@
+"""Nothing of the user's is replaced, and each output is named for what it holds."""
+
+import json
+import shutil
+
+import pytest
+from helpers import ROOT, market_of, rows_of
+
+import fsra
+from fsra import batch, paths
+from fsra.cli import main
+from fsra.errors import InputError
+
+
+def test_two_runs_keep_a_summary_each(tmp_path):
+    for words in (["sma"], ["macd"], ["macd", "--protocol", "released"], ["macd"]):
+        assert main(["run", *words, "--regime", "bull"]) == 0
+    found = sorted((tmp_path / "cache").rglob("sample_summary.csv"))
+    assert [rows_of(path)[0]["strategy"] for path in found] == ["macd", "macd", "sma"]
+    assert found[-1].parent.name.startswith("sample_syn_bull_sma_")
+
+
+@pytest.mark.parametrize("name", ["03_main_results.ipynb", "03"])
+def test_a_workspace_s_notebook_is_not_replaced_by_an_executed_copy(tmp_path, name):
+    (tmp_path / "notebooks").mkdir()
+    mine = shutil.copy(ROOT / "notebooks/03_main_results.ipynb", tmp_path / "notebooks")
+    planned = batch.plan([mine if name.endswith("ipynb") else name], {"study": "sample"})
+    with pytest.raises(InputError, match="replaced"):
+        batch.execute(planned, tmp_path, {})
+
+
+def test_studies_of_one_name_in_two_folders_get_two_folders(tmp_path):
+    folders = set()
+    for name in ("a", "b"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "study.toml").write_text('[assets.X]\nprices = "p.csv"')
+        planned = batch.plan(["03"], {"study": str(tmp_path / name / "study.toml")})
+        folders.add(batch.default_out(planned).name)
+    assert folders == {"a_study", "b_study"}
+
+
+def test_long_names_that_differ_only_at_the_end_stay_apart():
+    assert paths.slug("x" * 200, "a") != paths.slug("x" * 200, "b")
+
+
+def test_a_dead_kernel_is_one_line(tmp_path, capsys):
+    cell = {"cell_type": "code", "id": "a", "metadata": {}, "outputs": [], "execution_count": None}
+    notebook = {
+        "cells": [cell | {"source": "import os; os._exit(1)"}],
+        "metadata": {"kernelspec": {"name": "python3", "display_name": "", "language": "python"}},
+    }
+    path = tmp_path / "dies.ipynb"
+    path.write_text(json.dumps(notebook | {"nbformat": 4, "nbformat_minor": 5}))
+    assert main(["reproduce", str(path)]) == 1
+    assert "dies: its kernel died" in capsys.readouterr().err
+
+
+def test_a_log_names_runs_by_what_differs():
+    lab = fsra.Lab("sample")
+    results = lab.run("macd", None, "bull") + lab.run("macd", None, "bull", "released")
+    assert list(results.log["run"].unique()) == ["macd (described)", "macd (released)"]
+    assert list(results.runs[0].log["run"].unique()) == ["macd"]
+
+
+@pytest.mark.parametrize("name", ["=1+1", "@SUM(A1)", " -2+3"])
+def test_a_log_holds_no_formula(name):
+    def strategy(view):
+        return 0.5
+
+    strategy.__name__ = name
+    prices = market_of([1, 1.1, 1.2])
+    log = fsra.backtest(fsra.Market(name, prices.days, prices.prices), strategy).log
+    assert {*log["asset"], *log["run"]} == {f"'{name}"}
+
+
+def test_a_frame_has_the_same_columns_with_no_run():
+    lab = fsra.Lab("sample", "unrecorded")
+    run = lab.run("sma", None, "bull")
+    frames = [own.frame() for own in (run, fsra.Results(), lab.run("single_llm", None, "bull"))]
+    assert list(frames[0].columns[11:-2]) == list(run.one().metrics)
+    assert all(list(frame) == list(frames[0]) for frame in frames)
+    assert all(frame.total_return.dtype == float for frame in frames)
