@@ -14,8 +14,8 @@ from fsra.batch.bundle_replay import replay_bundle
 from fsra.data.basket import read_basket
 from fsra.data.market import list_tickers, read_market
 from fsra.errors import FsraError
-from fsra.evidence.exhibits.probe import probe
 from fsra.evidence.exhibits.reviewing import judge
+from fsra.evidence.preference import probe
 from fsra.lab import Lab
 from fsra.lab.forward import forward
 from fsra.lab.journal import Journal

@@ -12,7 +12,7 @@ from fsra.report.plot import STYLE, Plot
 from fsra.report.portfolios import allocation_plot
 from fsra.report.positions import investorbench_table
 from fsra.report.reasoning import SideBySide, case_table, weights_plot, weights_table
-from fsra.report.results import results_table
+from fsra.report.results import reproduced, results_table
 from fsra.report.several import Several, equity_plots, results_tables
 from fsra.report.table import Table
 
@@ -41,6 +41,7 @@ __all__ = [
     "positions_agree",
     "recorded",
     "removals_table",
+    "reproduced",
     "results_table",
     "results_tables",
     "splits_plot",

@@ -10,10 +10,11 @@ from fsra.study import Study
 
 
 def model_notes(runs: Sequence[Run]) -> list[str]:
-    """What a reader should know of the models behind these runs."""
+    """What a reader should know of the models and the data behind these runs."""
     models = {call.request.model.name: call.request.model for run in runs for call in run.calls}
     notes = [f"{name} is {model.note}." for name, model in models.items() if model.note]
     notes += dict.fromkeys(run.cutoff_warning for run in runs if run.cutoff_warning)
+    notes += dict.fromkeys(note for run in runs for note in run.notes)
     if withheld := sum(run.metrics["withheld"] for run in runs):
         notes.append(f"{withheld} replies were empty, refused or filtered.")
     return notes

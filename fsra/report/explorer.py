@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cache
-from html import escape
+from html import escape, unescape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fsra import paths
 from fsra.errors import InputError, NotRecorded
-from fsra.files import digest, write_text
+from fsra.files import check_ours, digest, write_text
 from fsra.report import names
 from fsra.report.page import page
 from fsra.run import Missing, Run
@@ -23,10 +25,34 @@ if TYPE_CHECKING:
 _LINE = "display:flex;flex-wrap:wrap;gap:.1em 1.2em;padding:.25em 0"
 _COLUMNS = "display:flex;flex-wrap:wrap;gap:1em;padding:.3em 0 .8em 1em"
 _CARD = "border-left:3px solid #8886;padding-left:.7em;margin:.5em 0;overflow-wrap:anywhere"
-# Hides the days that lack the words. A notebook that is not trusted drops it, and `search=` works.
-_FILTER = (
-    "for (const day of this.parentNode.querySelectorAll('details')) "
-    "day.hidden = !day.textContent.toLowerCase().includes(this.value.toLowerCase())"
+# Hides the days whose replies lack the words, marks them in the others, and counts those days.
+# A notebook that is not trusted drops it, and `search=` still works.
+_FILTER = """
+const words = this.value.toLowerCase(), marks = [];
+const days = [...this.parentNode.querySelectorAll('[data-day]')];
+for (const day of days) {
+  const before = marks.length;
+  for (const reply of words ? day.querySelectorAll('[data-reply]') : []) {
+    const walker = document.createTreeWalker(reply, NodeFilter.SHOW_TEXT);
+    for (let node; (node = walker.nextNode()); ) {
+      const text = node.data.toLowerCase();
+      for (let at = -1; (at = text.indexOf(words, at + 1)) >= 0; ) {
+        const ends = {startOffset: at, endOffset: at + words.length};
+        marks.push(new StaticRange({startContainer: node, endContainer: node, ...ends}));
+      }
+    }
+  }
+  day.hidden = words !== '' && marks.length === before;
+}
+const count = days.filter(day => !day.hidden).length;
+this.nextElementSibling.textContent = words && `${count} of ${days.length} days mention it.`;
+CSS.highlights?.set('fsra', new Highlight(...marks));
+"""
+_SEARCH = (
+    "<style>::highlight(fsra){background:yellow;color:black}</style>"
+    '<input type="search" placeholder="Search the replies" aria-label="Search" '
+    f'style="margin:.4em .8em .4em 0;width:16em;max-width:100%" oninput="{escape(_FILTER)}">'
+    "<output></output>"
 )
 
 
@@ -54,12 +80,14 @@ class Explorer:
     Args:
         runs: Runs on the same days.
         search: Words that a day's reasoning must hold for it to be shown.
-        show_prices: Whether prices are shown as they are, and not as an index from 100.
+        show_inputs: Whether the news is shown, and prices as they are, not as an index from 100.
+        day: The position in the window of the only day to show.
     """
 
     runs: Sequence[Run]
     search: str = ""
-    show_prices: bool = False
+    show_inputs: bool = False
+    day: int | None = None
 
     @property
     def days(self) -> list[int]:
@@ -67,16 +95,20 @@ class Explorer:
         words = self.search.lower()
         return [
             n
-            for n in range(len(self.runs[0].decisions))
+            for n in self._searched
             if not words or any(words in reply.lower() for reply in self._replies(n))
         ]
+
+    @property
+    def _searched(self) -> Sequence[int]:
+        return range(len(self.runs[0].decisions)) if self.day is None else [self.day]
 
     def _replies(self, n: int) -> list[str]:
         return [call.reply.text for run in self.runs for call in run.decisions[n].calls.values()]
 
     def _market(self, n: int) -> dict[str, float]:
         prices = self.runs[0].prices
-        price = prices[n] if self.show_prices else 100 * prices[n] / prices[0]
+        price = prices[n] if self.show_inputs else 100 * prices[n] / prices[0]
         return {"price": price, "next_move": 100 * (prices[n + 1] / prices[n] - 1)}
 
     @property
@@ -106,7 +138,7 @@ class Explorer:
         market = self._market(n)
         fields = [
             f"<b>{self.runs[0].entries[n].day}</b>",
-            f"price {market['price']:,.6g}" if self.show_prices else f"index {market['price']:.1f}",
+            f"price {market['price']:,.6g}" if self.show_inputs else f"index {market['price']:.1f}",
             f"next move {market['next_move']:+z.1f}%",
         ]
         for number, run in enumerate(self.runs, start=1):
@@ -117,30 +149,46 @@ class Explorer:
         spans = "".join(f'<span style="min-width:6em">{field}</span>' for field in fields)
         return f'<summary style="cursor:pointer;{_LINE}">{spans}</summary>'
 
+    def _news(self, n: int) -> str:
+        calls = (call for run in self.runs for call in run.decisions[n].calls.values())
+        news = next((call.inputs["news"] for call in calls if "news" in call.inputs), None)
+        if news is None:
+            return ""
+        text = re.sub("</?article>", "", news).strip().replace("\n\n\n", "\n\n")
+        if not self.show_inputs:
+            text = "It is third-party text, so it is shown only with show_inputs=True."
+        return _card("news", f'<div style="white-space:pre-wrap">{escape(text)}</div>')
+
     def _day(self, n: int) -> str:
         columns = "".join(
-            f'<div style="flex:1 1 18em;min-width:0">{_reasoning(run, n)}</div>'
+            f'<div style="flex:1 1 18em;min-width:0">{_reasoning(run, n, self.search)}</div>'
             for run in self.runs
         )
+        opened = " open" if len(self.days) == 1 else ""
         return (
-            f'<details style="border-top:1px solid #8884">{self._summary(n)}'
-            f'<div style="{_COLUMNS}">{columns}</div></details>'
+            f'<details data-day=""{opened} style="border-top:1px solid #8884">{self._summary(n)}'
+            f'<div style="{_COLUMNS}">{columns}<div style="width:100%">{self._news(n)}</div></div>'
+            "</details>"
         )
 
     def _title(self) -> str:
-        return f"Every day of {names.window_name(self.runs[0])}"
+        which = "One day" if len(self._searched) == 1 else "Every day"
+        return f"{which} of {names.window_name(self.runs[0])}"
 
     def _repr_html_(self) -> str:
         key = names.run_name(self.runs[0].labels)
         if len(self.runs) > 1:
             key = "; ".join(f"({n}) {names.run_name(r.labels)}" for n, r in enumerate(self.runs, 1))
-        days = "".join(map(self._day, self.days)) or f"No day mentions {escape(self.search)}."
+        key += "."
+        if self.search:
+            key += f' {len(self.days)} of {len(self._searched)} days mention "{self.search}".'
+        days = "".join(map(self._day, self.days))
+        if len(self.days) > 1:
+            key += " Click a day to read it."
+            days = f'{_SEARCH}<div style="max-height:40em;overflow-y:auto">{days}</div>'
         return (
-            f'<div {NO_MATHS} data-explorer=""><p><b>{escape(self._title())}</b><br>{escape(key)}. '
-            "Click a day to read its reasoning.</p>"
-            '<input type="search" placeholder="Search the reasoning" aria-label="Search" '
-            f'style="margin:.4em 0;width:16em;max-width:100%" oninput="{_FILTER}">'
-            f'<div style="max-height:36em;overflow-y:auto;font-size:13px">{days}</div></div>'
+            f'<div {NO_MATHS} data-explorer=""><p><b>{escape(self._title())}</b><br>{escape(key)}'
+            f'</p><div style="font-size:13px">{days}</div></div>'
         )
 
     def __repr__(self) -> str:
@@ -151,19 +199,47 @@ class Explorer:
         """Write one page that needs nothing else."""
         labels = self.runs[0].labels
         name = paths.slug("explore", labels.asset, labels.regime, labels.strategy)
-        write_text(Path(folder) / f"{name}.html", page(self._title(), self._repr_html_()))
+        path = Path(folder) / f"{name}.html"
+        check_ours(path, b"data-explorer")
+        write_text(path, page(self._title(), self._repr_html_()))
 
 
-def _reasoning(run: Run, n: int) -> str:
+def _card(title: str, body: str, remark: str = "") -> str:
+    return f'<div style="{_CARD}"><b>{escape(title)}</b> <i>{escape(remark)}</i>{body}</div>'
+
+
+def _marked(html: str, words: str) -> str:
+    """Highlight the words in the text between tags."""
+
+    def mark(between: re.Match[str]) -> str:
+        parts = re.split(f"({re.escape(words)})", unescape(between[0]), flags=re.IGNORECASE)
+        return "".join(
+            f"<mark>{escape(part)}</mark>" if n % 2 else escape(part)
+            for n, part in enumerate(parts)
+        )
+
+    return re.sub(r"(?<=>)[^<]+", mark, html) if words else html
+
+
+def _reasoning(run: Run, n: int, words: str) -> str:
+    """The trader's reply, which is the last call, and then the reports that led to it."""
+    calls = list(run.decisions[n].calls.items())
     cards = [
-        f'<div style="{_CARD}"><b>{escape(role)}</b>{_markdown()(call.reply.text)}</div>'
-        for role, call in run.decisions[n].calls.items()
+        _card(
+            role,
+            f'<div data-reply="">{_marked(_markdown()(call.reply.text), words)}</div>',
+            "cut at the token limit" if call.reply.finish_reason == "length" else "",
+        )
+        for role, call in [*calls[-1:], *calls[:-1]]
     ]
     return f"<i>{escape(names.run_name(run.labels))}</i>{''.join(cards) or '<p>No model.</p>'}"
 
 
 def explore(
-    runs: Run | Missing | Iterable[Run | Missing], search: str = "", show_inputs: bool | None = None
+    runs: Run | Missing | Iterable[Run | Missing],
+    search: str = "",
+    show_inputs: bool | None = None,
+    day: date | str | int | None = None,
 ) -> Explorer:
     """Look through every day of a run: its price, position, action, next move and reasoning.
 
@@ -171,7 +247,9 @@ def explore(
         runs: One run, or several on the same days to show side by side, such as two models'.
             Those that are not recorded are left out.
         search: Show only the days on which some role's reply holds these words.
-        show_inputs: Whether to show third-party prices. The default shows an index from 100.
+        show_inputs: Whether to show third-party news and prices. The default hides the news, and
+            shows an index from 100.
+        day: Show only this day, given as a date or as a position in the window.
 
     Returns:
         A view for Jupyter. Its `frame` is the same as a DataFrame of day by role.
@@ -185,4 +263,5 @@ def explore(
             "These runs are on different assets or days. Pick one window, as in "
             'results.select(asset="BTC", regime="bull").'
         )
-    return Explorer(found, search, found[0].synthetic if show_inputs is None else show_inputs)
+    shown = found[0].synthetic if show_inputs is None else show_inputs
+    return Explorer(found, search, shown, None if day is None else found[0].position_of(day))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from itertools import cycle, product
+from itertools import cycle
 from statistics import fmean
 from textwrap import fill
 from typing import Any
@@ -25,7 +25,7 @@ _REGIME_COLOURS = {
     "bear": COLOURS[1],
     "sideways": COLOURS[0],
 }
-_DASHES = ((4, 1.5), (1, 1), (5, 1.2, 1, 1.2), (2.5, 2.5))
+_DASHES = ((), (3, 1.2), (1, 1), (5, 1.2, 1, 1.2), (2.5, 2.5))
 
 
 def line_name(labels: Labels) -> str:
@@ -62,22 +62,18 @@ def _dates(axes: Any) -> None:
 
 
 def _styles(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
-    """Only agents are thick, and rules are dashed, so that they differ without colour too."""
-    strong = cycle(product([(), *_DASHES], COLOURS))  # solid until the colours run out
-    faint = cycle([*COLOURS[:1:-1], "#777777"])
-    dashes = cycle(_DASHES)
+    """A colour for each strategy and a dash for each model. Only agents are thick."""
+    by_need = sorted(runs, key=lambda run: (not run.calls, run.labels.strategy == "buy_and_hold"))
+    strategies = list(dict.fromkeys(run.labels.spec for run in by_need))
+    models = list(dict.fromkeys(run.labels.model for run in runs if run.calls))
     styles: dict[str, dict[str, Any]] = {}
     for run in runs:
-        if (name := _strategy_name(run.labels)) in styles:
-            continue
+        lap, colour = divmod(strategies.index(run.labels.spec), len(COLOURS))
+        dash = lap * len(models) + models.index(run.labels.model) if run.calls else lap
+        style = {"color": COLOURS[colour], "dashes": _DASHES[dash % len(_DASHES)]}
         if run.labels.strategy == "buy_and_hold":
-            styles[name] = {"color": "black", "linewidth": 1}
-        elif run.labels.model:
-            pattern, colour = next(strong)
-            width = 1.7 if run.calls else 0.8
-            styles[name] = {"color": colour, "dashes": pattern, "linewidth": width}
-        else:
-            styles[name] = {"color": next(faint), "dashes": next(dashes), "linewidth": 1}
+            style = {"color": "black"}
+        styles[_strategy_name(run.labels)] = {**style, "linewidth": 1.7 if run.calls else 0.9}
     return styles
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +86,7 @@ def _table(
     notes: Sequence[str],
     label: str,
     columns: Columns | None = None,
+    rows: Iterable[bool] | None = None,
     sections: str = "",
     formats: Mapping[str, str] | None = None,
 ) -> Table:
@@ -103,13 +105,13 @@ def _table(
         return Cell(format(value, formats[key]) if has_format else as_text(value))
 
     parts: dict[str, list[list[Cell]]] = {}
-    for record in records:
+    for record in records if rows is None else compress(records, rows):
         title = as_text(record[sections]) if sections else ""
         parts.setdefault(title, []).append([cell(key, record[key]) for key in columns])
-    rows = [row for title, own in parts.items() for row in (title, *own) if row]
+    laid_out = [row for title, own in parts.items() for row in (title, *own) if row]
     shown = [("", text) if isinstance(text, str) else text for text in columns.values()]
     labelled = [{"data": label, **record} for record in records]
-    return Table(name, caption, labelled, shown or [("", "")], rows, notes)
+    return Table(name, caption, labelled, shown or [("", "")], laid_out, notes)
 
 
 def _plot(drawn: Any, name: str, caption: str, notes: Sequence[str]) -> Plot:

@@ -15,13 +15,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fsra import paths
-from fsra.files import digest, write_bytes
+from fsra.files import check_ours, digest, write_bytes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which readers with colour blindness can tell apart, then two of Tol's.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#999933")
+COLOURS = (  # Okabe and Ito's, which readers with colour blindness can tell apart, then Tol's
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+    *("#332288", "#999933", "#882255", "#888888"),
+)
+_AT_200_DPI = b"pHYs\x00\x00\x1e\xc2"  # as a PNG file says it
 _DASHES = ("-", "--", ":", "-.")
 # For `plt.style.use`. Lines take a new dash when the colours run out.
 STYLE: Any = {
@@ -112,8 +115,12 @@ class Plot:
 
     def save(self, folder: Path) -> None:
         """Write NAME.png and NAME.pdf to a folder."""
-        for kind in ("png", "pdf"):
-            write_bytes(Path(folder) / f"{paths.slug(self.name)}.{kind}", self._render(kind, 200))
+        files = {kind: Path(folder) / f"{paths.slug(self.name)}.{kind}" for kind in ("png", "pdf")}
+        check_ours(files["pdf"], b"Matplotlib")
+        if not files["pdf"].exists():  # otherwise it vouches for both
+            check_ours(files["png"], _AT_200_DPI)
+        for kind, path in files.items():
+            write_bytes(path, self._render(kind, 200))
 
     def _repr_png_(self) -> bytes:
         return self._render("png", 110)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
+from fsra.protocol import PROTOCOLS
 from fsra.report import names, printed
 from fsra.report.exhibit import model_notes
-from fsra.report.layout import Layout
+from fsra.report.layout import Layout, matches
 from fsra.report.layout import mean_of as mean_of
 from fsra.report.printed import KINDS, PAPERS, Row, where
 from fsra.report.settings import settings_notes
@@ -16,6 +18,9 @@ from fsra.run import NOT_RECORDED, Missing, Run
 from fsra.run.metrics import PRINTED
 from fsra.run.results import Results
 from fsra.study import Study
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _ABLATIONS = ("agent_ablation", "reflection", "input_ablation")
 _KEY = ("regime", "strategy", "variant", "model")
@@ -94,8 +99,10 @@ def results_table(results: Results, study: Study, asset: str, kind: str = "main"
     for regime in regimes:
         rows += [f"{regime.capitalize()}, {windows[regime]}", *layout.section(regime)]
     head = {"data": names.data_label(study), "asset": asset}
-    order = dict.fromkeys((*HEAD, "source"))
-    records = [{**head, **order, **record} for record in [*ours, *theirs]]
+    blank = dict.fromkeys((*HEAD, "source")) | dict.fromkeys(PRINTED, math.nan)
+    records = [{**head, **blank, **record} for record in [*ours, *theirs]]
+    if layout.ablation:  # so that `frame` has this column even where no run is recorded
+        records = [{**r, "days_changed": r.get("days_changed", math.nan)} for r in records]
     notes = [*layout.notes(), *names.asset_notes(study, [asset]), *model_notes(results.runs)]
     if study.is_own:
         notes += settings_notes(results.runs)
@@ -113,3 +120,25 @@ def results_table(results: Results, study: Study, asset: str, kind: str = "main"
         unshown=[2],
         unprinted=daily if len(daily) > 1 else (),
     )
+
+
+def reproduced(tables: Iterable[Table]) -> pd.DataFrame:
+    """Which printed rows equal ours in every metric, at the two decimals that are printed.
+
+    Args:
+        tables: From `results_table`.
+
+    Returns:
+        A row for each printed one: its asset, regime and strategy, and under "released" and
+        "described" whether it equals our row of that protocol.
+    """
+    import pandas as pd
+
+    records = [record for table in tables for record in table.records]
+    keys = ("asset", "regime", "strategy")
+    rows = []
+    for theirs in where(records, source="printed"):
+        same = {key: theirs[key] for key in keys}
+        ours = {protocol: where(records, **same, protocol=protocol) for protocol in PROTOCOLS}
+        rows.append(same | {protocol: matches(theirs, own) for protocol, own in ours.items()})
+    return pd.DataFrame(rows, columns=[*keys, *PROTOCOLS])

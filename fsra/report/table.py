@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from fsra import paths
 from fsra.errors import unknown
-from fsra.files import write_text
+from fsra.files import check_ours, write_text
 from fsra.report import html, latex
 from fsra.report.grid import Cell, Grid
 from fsra.run.metrics import NoNumber as NoNumber
@@ -170,9 +170,13 @@ class Table:
 
     def save(self, folder: Path) -> None:
         """Write NAME.csv and NAME.tex to a folder."""
-        folder = Path(folder)
-        write_text(folder / f"{paths.slug(self.name)}.csv", self.to_csv())
-        write_text(folder / f"{paths.slug(self.name)}.tex", self.to_latex())
+        stem, values = paths.slug(self.name), self.to_csv()
+        csv_file, tex_file = (Path(folder) / f"{stem}.{kind}" for kind in ("csv", "tex"))
+        check_ours(tex_file, rf"\label{{tab:{stem}}}".encode())
+        if not tex_file.exists():  # otherwise its label vouches for both
+            check_ours(csv_file, values.partition("\n")[0].encode())
+        write_text(csv_file, values)
+        write_text(tex_file, self.to_latex())
 
     def _repr_html_(self) -> str:
         return self.to_html()
