@@ -60,7 +60,8 @@ def read_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             return read_stream(file, path)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        start = "" if path.is_absolute() else f", which starts from {Path.cwd()}"
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path{start}.") from None
 
 
 def read_text(path: Path) -> str:

@@ -85,7 +85,6 @@ class PortfolioRun(Run):
         if len(means) > len(largest):
             largest.append(f"and {len(means) - len(largest)} more")
         return super()._facts() | {
-            "Actions": f"traded on {traded} of {len(self.decisions)} days, "
-            f"{self.metrics['unreadable']} unreadable",
+            "Actions": f"traded on {traded} of {len(self.decisions)} days{self._undecided}",
             "Mean weights": ", ".join(largest),
         }

@@ -304,6 +304,14 @@ class Run:
             self.decisions[n], title, self.synthetic if show_inputs is None else show_inputs
         )
 
+    @property
+    def _undecided(self) -> str:
+        """A reply or a log can be unreadable. A function has only returned None."""
+        days = self.metrics["unreadable"]
+        if days and self.source == "recomputed":
+            return f", {days} with nothing returned (return 0 to hold)"
+        return f", {days} unreadable"
+
     def _facts(self) -> dict[str, str]:
         m = self.metrics
         currency = self.market.currency if self.market else "USD"
@@ -323,7 +331,7 @@ class Run:
             "Mean exposure": f"{m['mean_exposure']:.0%}",
             "Turnover": f"{m['turnover']:.2f}",
             "Fees paid": f"{m['fees_paid']:,.0f} {currency}",
-            "Actions": (counts + ", {unreadable} unreadable").format(**m),
+            "Actions": f"{counts.format(**m)}{self._undecided}",
         }
         if self.calls:
             facts["Empty or refused replies"] = f"{m['withheld']} of {len(self.calls)}"
