@@ -1,0 +1,255 @@
+"""What a strategy's actions follow: how much of them each driver predicts, out of sample."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fsra.evidence.entrants import Judged, entrants
+from fsra.evidence.exhibits import cells
+from fsra.market.basket import Basket
+from fsra.report.table import Table
+from fsra.run import Run
+from fsra.run.track import Floats, HasTrack, Track
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FEWEST_DAYS = 20
+WEEK = 6  # moves between seven prices, which is what the kit's agents are shown
+IMITATION = "one-line imitation"
+DRIVERS = {
+    "last day's move": ["day"],
+    "sign of the last day's move": ["day_sign"],
+    "week's move": ["week"],
+    "sign of the week's move": ["week_sign"],
+    "technical signals": ["macd", "average", "band"],
+    "last action": ["last"],
+    "tone of the news": ["tone"],
+}
+# A one-line rule does one thing where a signal is above zero, and another elsewhere.
+_CONDITIONS = {
+    "day": "after an up day",
+    "week": "after an up week",
+    "macd": "while MACD is above its signal line",
+    "average": "while the price is above its 20-day average",
+    "last": "after an action above zero",
+    "tone": "on news with more good words than bad",
+}
+_COLUMNS = {
+    "strategy": ("", "Strategy"),
+    "driver": ("", "Driver"),
+    "r2": ("", "R²"),
+    "low": ("95% interval", "Low"),
+    "high": ("95% interval", "High"),
+    "rule": ("", "Rule"),
+}
+_NOTE = (
+    "R² is the share of the actions' variance that a driver predicts on days that were held out. "
+    "Tone is by a short list of English words."
+)
+_GOOD = re.compile(
+    r"\b(?:approv|boom|boost|bullish|climb|confiden|gain|grow|hopeful|inflow|jump|optimis|positive"
+    r"|rall[iy]|rebound|recover|ris(?:e|ing)|rose\b|soar|strong|surg[ei]|upgrad)"
+)
+_BAD = re.compile(
+    r"\b(?:ban(?:s|ned)?\b|bearish|collaps|crash|declin|downgrad|drop|fall|fear|fell\b|fraud|hack"
+    r"|loss|negative|outflow|panic|pessimis|plung|slump|tumbl|warn|weak|worr)"
+)
+
+
+class Estimate(NamedTuple):
+    """The share of the actions' variance that is predicted, with its 95% interval."""
+
+    r2: float
+    low: float
+    high: float
+
+
+def tone(text: str) -> float:
+    """From -1 to 1: good English words less bad ones, as a share of both."""
+    good, bad = (len(words.findall(text.lower())) for words in (_GOOD, _BAD))
+    return (good - bad) / (good + bad + 1)
+
+
+def signals(prices: pd.Series) -> pd.DataFrame:
+    """What the prices up to each day say. Where their history is too short, a signal is 0."""
+    import pandas as pd
+
+    logs = np.log(prices)
+    day = logs.diff()
+    week = day.rolling(WEEK, min_periods=1).sum()
+    line = prices.ewm(span=12, adjust=False).mean() - prices.ewm(span=26, adjust=False).mean()
+    above = (prices - prices.rolling(20).mean()) / prices.rolling(20).std()
+    found = {
+        "day": day,
+        "day_sign": np.sign(day),
+        "week": week,
+        "week_sign": np.sign(week.round(12)),
+        "macd": np.sign(line - line.ewm(span=9, adjust=False).mean()),
+        "average": np.sign(above),
+        "band": np.sign(above) * (above.abs() > 2),
+    }
+    return pd.DataFrame(found).fillna(0)
+
+
+def _news(run: Run, number: int) -> str:
+    """What an agent read for a decision, or else all that came out for it."""
+    for call in run.decisions[number].calls.values():
+        if "news" in call.inputs:
+            return str(call.inputs["news"])
+    articles = run.market.view(run.entries[number].day).news if run.market else []
+    return " ".join(f"{article.title} {article.body}" for article in articles)
+
+
+def _decisions(item: HasTrack) -> Iterator[pd.DataFrame]:
+    """For each asset, a row a day: the action, and what was known when it was taken."""
+    import pandas as pd
+
+    track = Track.of(item)
+    days, positions = list(track.days[:-1]), track.held
+    market = item.market if isinstance(item, Run) else None
+    if market is None:
+        prices = pd.DataFrame(track.prices, track.days)
+    else:
+        table = market.table if isinstance(market, Basket) else np.array(market.prices)
+        prices = pd.DataFrame(table, market.days)
+    for asset, own in prices.where(prices > 0).items():
+        frame = signals(own).loc[days].assign(action=positions[:, asset], tone=0.0, trades=False)
+        frame[["day", "week"]] /= track.moves[:, asset].std() or 1  # so that assets can be pooled
+        if isinstance(item, Run) and not isinstance(market, Basket):
+            given = np.array(item.actions, dtype=float)
+            trades = not any(decision.target for decision in item.decisions)
+            frame["action"] = np.where(trades | np.isnan(given), given, frame["action"])
+            frame["tone"] = [tone(_news(item, number)) for number in range(len(days))]
+            frame["trades"] = trades
+        frame["last"] = frame["action"].shift().fillna(0)
+        is_solvent = track.worth[:-1] > 0
+        yield frame[is_solvent].dropna(subset="action")  # an unreadable reply is no action
+
+
+def blocks_of(days: Any) -> Floats:
+    """Each decision's block: 3 to 10 runs of dates, so that a day's assets stay together.
+
+    Blocks of much under ten days would take a mood that lasts for many separate pieces of evidence.
+    """
+    dates, ranks = np.unique(days, return_inverse=True)
+    return ranks * np.clip(len(dates) // 10, 3, 10) // len(dates)
+
+
+def _errors(actions: Floats, signals: Floats, blocks: Floats) -> tuple[Floats, Floats]:
+    """Fit by least squares without each block, and lastly without none.
+
+    Gives each fit's squared error on the days that it saw, and on those that it did not.
+    """
+    table = np.column_stack([np.ones(len(actions)), signals, actions])
+    parts = [*(table[blocks == block] for block in np.unique(blocks)), table[:0]]
+    unseen = np.array([part.T @ part for part in parts])
+    seen = unseen.sum(axis=0) - unseen
+    slopes = np.linalg.pinv(seen[:, :-1, :-1], 1e-10, hermitian=True) @ seen[:, :-1, -1:]
+    weights = np.column_stack([-slopes[..., 0], np.ones(len(parts))])
+    inside, outside = (np.einsum("bi,bij,bj->b", weights, own, weights) for own in (seen, unseen))
+    return inside, outside
+
+
+def explained(actions: Floats, choices: Sequence[Floats], blocks: Floats) -> Estimate:
+    """R² on blocks that were held out, against predicting the mean action.
+
+    Of several `choices` of signals, each fit picks the best on the days that it sees. Holding out
+    understates the true R² and fitting on all days overstates it, so the interval reaches down
+    from the first and up from the second. Its error is a jackknife's, on Fisher's scale.
+    """
+    from scipy.stats import t
+
+    def fisher(r2: Any) -> Any:
+        return np.arctanh(np.sqrt(np.clip(r2, 0, 0.9999)))
+
+    inside, outside = np.array([_errors(actions, own, blocks) for own in choices]).swapaxes(0, 1)
+    best = inside.argmin(axis=0), np.arange(inside.shape[1])
+    mean_inside, mean_outside = _errors(actions, np.empty((len(actions), 0)), blocks)
+    r2 = float(1 - outside[best].sum() / mean_outside.sum())
+    *without, fitted = fisher(1 - inside[best] / np.maximum(mean_inside, 1e-12))
+    free = len(without) - 1
+    error = max(np.sqrt(free * np.var(without)), (len(actions) - 3) ** -0.5)  # never below chance's
+    reach = t.ppf(0.975, free) * error
+    low, high = np.tanh([max(min(fisher(r2), fitted) - reach, 0), fitted + reach]) ** 2
+    return Estimate(r2, min(float(low), r2), max(float(high), r2))
+
+
+def _imitation(frame: pd.DataFrame, usable: Sequence[str], blocks: Floats) -> dict[str, Any]:
+    """The rule of one condition that fits best. Its R² allows for that choice."""
+    actions = frame["action"].to_numpy()
+    holds = {name: frame[name].to_numpy() > 0 for name in _CONDITIONS if name in usable}
+    holds = {name: own for name, own in holds.items() if np.ptp(own.astype(float))}
+    if not holds:
+        return {"driver": IMITATION}
+    found = explained(actions, list(holds.values()), blocks)
+    best = max(holds, key=lambda name: abs(np.corrcoef(holds[name], actions)[0, 1]))
+
+    def spoken(action: float) -> str:
+        if not frame["trades"].all():
+            return f"take a position of {action:z.2f}"
+        side = "buy" if action > 0 else "sell"
+        return f"{side} {abs(action):.2f}" if round(action, 2) else "hold"
+
+    then, otherwise = (spoken(actions[own].mean()) for own in (holds[best], ~holds[best]))
+    rule = f"{then} {_CONDITIONS[best]}, and otherwise {otherwise}"
+    if found.low <= 0:
+        rule = "none clearly beats always taking its mean action"
+    return {"driver": IMITATION, **found._asdict(), "rule": rule}
+
+
+def _rows(frame: pd.DataFrame) -> list[dict[str, Any]] | str:
+    """A row for each driver, or the reason why there is none."""
+    days = frame.index.nunique()
+    if days < FEWEST_DAYS:
+        return f"decided on {days} days, and this takes {FEWEST_DAYS}"
+    actions = frame["action"].to_numpy()
+    if np.ptp(actions) < 1e-9:
+        return "always takes the same action"
+    blocks = blocks_of(frame.index)
+    drivers = dict(DRIVERS)
+    if np.count_nonzero(frame["tone"]) < FEWEST_DAYS / 2:
+        del drivers["tone of the news"]
+    drivers["everything"] = [name for own in drivers.values() for name in own]
+    rows = [
+        {"driver": driver, **explained(actions, [frame[own].to_numpy()], blocks)._asdict()}
+        for driver, own in drivers.items()
+    ]
+    return [*rows, _imitation(frame, drivers["everything"], blocks)]
+
+
+def behaviour(runs: Judged) -> Table:
+    """Measure what each strategy's actions follow, and find the rule that imitates it best.
+
+    The action is the day's trade. For a strategy that gives targets, a portfolio or a `Track`, it
+    is each asset's position. A strategy's windows, assets and repeats are pooled.
+
+    Args:
+        runs: A run, a track, a rebuilt log, or several, such as `Results`. A strategy needs 20
+            days with a decision.
+
+    Returns:
+        A table. Its `frame` has a row for each strategy and `driver`: `r2` is the share of the
+        actions' variance that the driver predicts out of sample, and `low` to `high` its 95%
+        interval. The row "one-line imitation" has its `rule` in words.
+    """
+    import pandas as pd
+
+    field = entrants(runs)
+    records, notes = [], [_NOTE]
+    for entrant in (entrant for entrant in field if entrant.windows):
+        items = [item for window in entrant.windows for item in window.items]
+        name, first = cells.name_of(entrant.labels, field), entrant.tracks[0]
+        rows = _rows(pd.concat(own for item in items for own in _decisions(item)))
+        if isinstance(rows, str):
+            notes.append(f"{name} is left out: it {rows}.")
+            continue
+        head = {"data": cells.data_of(first), "strategy": name, "source": first.source}
+        records += [head | row for row in rows]
+    name = f"{field[0].labels.study}_behaviour"
+    notes += cells.notes_on(field)
+    return cells.table_of(name, "What the actions follow", records, _COLUMNS, notes)
