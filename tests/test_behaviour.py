@@ -66,7 +66,7 @@ def test_a_track_a_log_and_a_portfolio_are_read_by_their_positions(market):
     track = Track.from_positions(list(prices.index), prices, long[:-1])
     changes = long[long.diff() != 0]  # a position stands until the log changes it
     log = pd.DataFrame({"date": changes.index, "position": changes.to_numpy()})[1:]
-    rebuilt = fsra.judge(log, market, "positions", fee=0).results
+    rebuilt = fsra.judge(log, market, "positions", fee=0).runs
     rule = "take a position of 1.00 after an up day, and otherwise take a position of 0.00"
     assert drivers(track).rule[IMITATION] == drivers(rebuilt).rule[IMITATION] == rule
 
@@ -82,7 +82,7 @@ def test_a_track_a_log_and_a_portfolio_are_read_by_their_positions(market):
 def test_what_cannot_be_measured_is_left_out_with_its_reason(market):
     short = behaviour(fsra.backtest(market, follows_the_week, "2025-06-20"))
     steady = behaviour(fsra.backtest(market, lambda view: 0.3, "2025-02-01"))
-    assert short.frame.empty and "decided on 10 days" in " ".join(short.notes)
+    assert short.frame.empty and "decided on 11 days" in " ".join(short.notes)
     assert steady.frame.empty and "the same action" in " ".join(steady.notes)
     with pytest.raises(InputError, match="no positions"):
         behaviour(Track([date(2025, 1, 1) + timedelta(n) for n in range(30)], np.ones(30)))
