@@ -134,10 +134,10 @@ def _decisions(item: HasTrack) -> Iterator[pd.DataFrame]:
 def blocks_of(days: Any) -> Floats:
     """Each decision's block: 3 to 10 runs of dates, so that a day's assets stay together.
 
-    Blocks of much under ten days would take a mood that lasts for many separate pieces of evidence.
+    Shorter blocks would count one lasting mood as many separate pieces of evidence.
     """
     dates, ranks = np.unique(days, return_inverse=True)
-    return ranks * np.clip(len(dates) // 10, 3, 10) // len(dates)
+    return ranks * np.clip(len(dates) // 15, 3, 10) // len(dates)
 
 
 def _errors(actions: Floats, signals: Floats, blocks: Floats) -> tuple[Floats, Floats]:
@@ -176,6 +176,8 @@ def explained(actions: Floats, choices: Sequence[Floats], blocks: Floats) -> Est
     error = max(np.sqrt(free * np.var(without)), (len(actions) - 3) ** -0.5)  # never below chance's
     reach = t.ppf(0.975, free) * error
     low, high = np.tanh([max(min(fisher(r2), fitted) - reach, 0), fitted + reach]) ** 2
+    if not all(np.ptp(own, axis=0).all() for own in choices):
+        high = 1  # a signal that never changed may still be followed
     return Estimate(r2, min(float(low), r2), max(float(high), r2))
 
 
