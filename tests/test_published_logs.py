@@ -10,7 +10,6 @@ import fsra
 from fsra import audit
 from fsra.audit.log_figures import audit_logs
 from fsra.errors import DataUnavailable
-from fsra.report.printed import published, where
 
 PLACEBOS = 3999
 
@@ -64,15 +63,6 @@ def test_a_run_that_fills_three_rows_is_one_try(rows):
         *(("cryptotrade", 9), ("finmem", 6), ("finmem", 10)),
         *(("ai_trader_us", 6), ("ai_trader_crypto", 6)),
     }
-
-
-def test_the_scorecard_gains_a_column_and_no_row():
-    records = audit.scorecard({}).records
-    assert len(records) == len(published())
-    beside = [record for record in records if record["supplied_total_return"] is not None]
-    assert {(r["table"], r["status"]) for r in beside} == {(n, "not_run") for n in (1, 9, 10)}
-    (row,) = where(audit.other_runs_table().records, asset="SOL", regime="bull")
-    assert (row["printed"], row["supplied"]) == (102.45, 73.4013)
 
 
 def test_the_sample_reads_no_third_party_file(tmp_path, monkeypatch):

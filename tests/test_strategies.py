@@ -8,7 +8,7 @@ import pytest
 from helpers import FREE, column, market_of, playing
 
 import fsra
-from fsra import audit, report
+from fsra import report
 from fsra.batch import default_out, plan
 from fsra.cli import main
 from fsra.errors import InputError
@@ -198,14 +198,3 @@ def test_changed_data_is_named_before_a_run_is_bought_again(server, sample):
     run(sample)
     with pytest.warns(match="is now read differently.*buys the new replies"):
         run(replace(sample, prices=[2 * price for price in sample.prices]))
-
-
-def test_the_scorecard_has_a_row_for_each_model_and_counts_each_printed_row_once(live):
-    cards = []
-    for models in (["fake"], ["fake", "other"]):
-        results = live(models).run("single_llm", regimes="bull")
-        on_eth = [replace(run, labels=replace(run.labels, asset="ETH")) for run in results]
-        cards.append(audit.scorecard({fsra.load_study("cryptotrade"): fsra.Results(on_eth)}))
-    one, two = ([r["our_model"] for r in card.records if r["our_model"]] for card in cards)
-    assert two == ["fake", "other"] * len(one) != []
-    assert audit.summary_table(cards[0]).records == audit.summary_table(cards[1]).records

@@ -1,33 +1,16 @@
-"""The papers checked by computation: their rows, their claims and their errors."""
+"""What the notebooks need to check the papers: their printed rows, and others' published logs."""
 
-from fsra.audit import answers
-from fsra.audit.claims import claims_table
-from fsra.audit.errata import printed_errata
 from fsra.audit.log_exhibits import PublishedLogs, published_logs
 from fsra.audit.log_sources import download_logs
-from fsra.audit.rechecks import data_errata
-from fsra.audit.scorecard import (
-    other_runs_table,
-    run_everything,
-    scorecard,
-    scorecard_plot,
-    summary_table,
-)
-from fsra.audit.thesis import thesis_runs, thesis_table
+from fsra.audit.papers import daily_returns, lead, printed_rows, run_everything, strengths
 
 __all__ = [
     "PublishedLogs",
-    "answers",
-    "claims_table",
-    "data_errata",
+    "daily_returns",
     "download_logs",
-    "other_runs_table",
-    "printed_errata",
+    "lead",
+    "printed_rows",
     "published_logs",
     "run_everything",
-    "scorecard",
-    "scorecard_plot",
-    "summary_table",
-    "thesis_runs",
-    "thesis_table",
+    "strengths",
 ]

@@ -1,4 +1,4 @@
-"""The papers' printed rows as a DataFrame, and which models count as the stronger ones."""
+"""What the notebooks on the papers' rows and claims share: the printed results, and ours."""
 
 from __future__ import annotations
 
@@ -7,7 +7,17 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from fsra.evidence.leads import LogLead, margin, sum_with_error
+from fsra.evidence.uncertainty import FEWEST_DAYS
+from fsra.lab import Lab
+from fsra.lab.strategies import RULES
 from fsra.report.printed import KINDS, published
+from fsra.run import Run
+from fsra.run.identity import FULL, Spec
+from fsra.run.results import Results
+from fsra.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,9 +38,9 @@ def printed_rows() -> pd.DataFrame:
     """Every row of results that FS-ReasoningAgent and CryptoTrade print.
 
     Returns:
-        The columns of data/printed/published.csv, and two more: `study`, whose data the row is
-        from, and `traded`, the asset that its numbers belong to. That is `asset` everywhere but
-        in CryptoTrade's Table 5, which says ETH and has the numbers of BTC.
+        The columns of data/printed/published.csv, and three more. `name` joins the strategy and any
+        ablation, as in fs_reasoning_no_reflection. `study` has the row's data. `traded` is its
+        asset, except in CryptoTrade's Table 5, which says ETH and has the numbers of BTC.
     """
     import pandas as pd
 
@@ -39,7 +49,8 @@ def printed_rows() -> pd.DataFrame:
         for kind in KINDS.values()
         for asset, number in kind.numbers.items()
     }
-    return pd.DataFrame([{**row, **homes[row["paper"], row["table"]]} for row in published()])
+    rows = pd.DataFrame([{**row, **homes[row["paper"], row["table"]]} for row in published()])
+    return rows.assign(name=[*map(_name, rows.strategy, rows.variant)])
 
 
 def strengths(models: Iterable[str]) -> dict[str, str]:
@@ -65,3 +76,73 @@ def strengths(models: Iterable[str]) -> dict[str, str]:
     larger = distinct[math.ceil(len(distinct) / 2) :]
     ranks = {name: "stronger" if size in larger else "weaker" for name, size in sizes.items()}
     return ranks if larger else {}
+
+
+def run_everything(lab: Lab, rules: str = "released") -> dict[Study, Results]:
+    """Run each strategy that a printed row names, in that row's window.
+
+    Args:
+        lab: Its models play the agents, under its protocol. Only the papers' studies are run.
+        rules: The protocol of the rules. The printed ones were made as released.
+
+    Returns:
+        The results of each study.
+    """
+    rows = printed_rows().query("variant != 'decrease'")
+    found = {}
+    for study in lab.studies:
+        own = rows[(rows.study == study.paper) & rows.traded.isin(list(study.assets))]
+        wanted = own[["traded", "regime", "strategy", "variant"]].drop_duplicates()
+        pairs = [
+            (str(Spec(strategy, variant)), setting)
+            for asset, regime, strategy, variant in wanted.to_numpy()
+            if regime in study.regimes(asset)
+            for setting in lab.settings(asset, regime, rules if strategy in RULES else None, study)
+        ]
+        if pairs:
+            found[study] = lab.run_pairs(pairs)
+    return found
+
+
+def daily_returns(runs: Iterable[Run]) -> pd.DataFrame:
+    """Each run's daily returns in log points, which add up over days.
+
+    Returns:
+        A row for each `study`, `asset`, `regime`, `name`, `model` and `day`, whose `value` is the
+        mean over repeats. Names are those of `printed_rows`. Only an agent has a model.
+    """
+    import pandas as pd
+
+    keys = ["study", "asset", "regime", "strategy", "name", "model", "day"]
+    rows = []
+    for run in runs:
+        own = run.labels
+        name, model = _name(own.strategy, own.variant), own.model if run.calls else ""
+        head = own.study, own.asset, own.regime, own.strategy, name, model
+        points = 100 * np.log1p(run.track.returns)
+        rows += [(*head, *each) for each in zip(run.track.days[:-1], points, strict=True)]
+    table = pd.DataFrame(rows, columns=[*keys, "value"]).astype({"value": float})
+    return table.groupby(keys, as_index=False, sort=False).value.mean()
+
+
+def lead(gaps: pd.Series) -> LogLead | None:
+    """The mean lead a window, with its interval, from daily gaps in log points.
+
+    Args:
+        gaps: Indexed by `day`, and by levels that tell the windows apart. Blanks are left out.
+
+    Returns:
+        The lead with its one-sided 95% bounds, or None if there are under 20 days.
+    """
+    gaps = gaps.dropna()
+    windows = gaps.index.droplevel("day").nunique()
+    daily = gaps.groupby(level="day").sum().to_numpy()
+    if len(daily) < FEWEST_DAYS:
+        return None
+    value, error, degrees = sum_with_error(daily / windows)
+    half = margin(error, degrees)
+    return LogLead(float(value), float(value - half), float(value + half), float(error), degrees)
+
+
+def _name(strategy: str, variant: str) -> str:
+    return strategy if variant in ("", FULL) else f"{strategy}_{variant}"

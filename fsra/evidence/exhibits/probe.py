@@ -1,3 +1,0 @@
-from fsra.evidence.preference import Probe, probe
-
-__all__ = ["Probe", "probe"]
