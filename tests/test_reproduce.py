@@ -22,7 +22,6 @@ from fsra.batch import kernels, notebooks
 from fsra.cli import main
 from fsra.errors import FsraError, InputError
 from fsra.llm.tally import Tally
-from fsra.run import checkout
 
 QUICKSTART, *PAPER_NOTEBOOKS = notebooks.every()
 
@@ -156,21 +155,11 @@ def test_a_user_s_notebook_leaves_the_reference_tables_alone(tmp_path):
     assert main(["reproduce", str(own), "--check"]) == 0
 
 
-def test_a_notebook_that_is_edited_in_a_clone_is_no_reference(tmp_path, monkeypatch):
-    monkeypatch.setattr(paths, "ROOT", tmp_path)
-    monkeypatch.setattr(paths, "NOTEBOOKS", tmp_path / "notebooks")
-    monkeypatch.setattr(checkout, "commit_here", checkout.commit_here.__wrapped__)
-    paths.NOTEBOOKS.mkdir()
-    notebook = write_notebook(paths.NOTEBOOKS / "03_main.ipynb", "fee = 1")
-    git = ["git", "-C", tmp_path, "-c", "user.name=test", "-c", "user.email=test@localhost"]
-    for words in (["init"], ["add", "notebooks"], ["commit", "--message", "Add"]):
-        subprocess.run([*git, *words], check=True, capture_output=True)
-    copy = shutil.copy(notebook, tmp_path)
-    for name in ("03", copy):
-        assert batch.default_out(batch.plan([name], {})) == paths.figures()
-    write_notebook(notebook, "fee = 2")
-    assert batch.default_out(batch.plan(["03"], {})).parent == paths.figures() / "runs"
-    assert batch.compared_with(batch.plan(["03"], {})) == paths.figures()
+def test_a_copy_is_the_reference_until_its_code_is_edited(tmp_path):
+    copy = shutil.copy(QUICKSTART, tmp_path)
+    assert batch.default_out(batch.plan([copy], {})) == paths.figures()
+    write_notebook(tmp_path / QUICKSTART.name, "fee = 2")
+    assert batch.default_out(batch.plan([copy], {})).parent == paths.figures() / "runs"
 
 
 def test_a_table_that_a_spreadsheet_holds_is_named_before_the_work(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ import fsra
 from fsra import report
 from fsra.batch import notebooks
 from fsra.batch.site import write_report
+from fsra.errors import InputError
 
 LAPTOP, PHONE = 1280, 390
 CLIPPED = """all => all.filter(table => table.getBoundingClientRect().width
@@ -50,6 +51,18 @@ def test_a_notebook_ends_with_a_computed_answer_and_asserts_nothing(path):
     assert not any(re.search(r"^\s*assert ", cell.source, re.M) for cell in cells)
 
 
+def outputs(path):
+    return [out for cell in nbformat.read(path, 4).cells for out in cell.get("outputs", ())]
+
+
+def test_every_saved_table_is_displayed():
+    """nbval holds each notebook to its outputs here, and to the tables in figures/."""
+    shown = "".join(str(out.get("data")) for path in notebooks.every() for out in outputs(path))
+    saved = {path.stem for path in (ROOT / "figures").glob("*.csv")}
+    assert saved
+    assert sorted(saved - set(re.findall(r'data-table="([\w-]+)"', shown))) == []
+
+
 def test_every_link_of_the_report_leads_to_a_file_or_a_section(site):
     for page in site.iterdir():
         html = page.read_text("utf-8")
@@ -59,7 +72,7 @@ def test_every_link_of_the_report_leads_to_a_file_or_a_section(site):
                 page.name,
                 target,
             )
-    claims = (site / "10_scorecard.html").read_text("utf-8")
+    claims = (site / "18_claims.html").read_text("utf-8")
     assert '<a href="15_model_size.html">notebook 15</a>' in claims
 
 
@@ -75,11 +88,19 @@ def test_a_failed_notebook_is_never_published(tmp_path):
     assert "did not finish" in index.read_text("utf-8")
 
 
+def test_a_page_that_the_kit_did_not_write_is_kept(tmp_path):
+    (tmp_path / "report").mkdir()
+    (tmp_path / "report/index.html").write_text("<html>mine</html>")
+    with pytest.raises(InputError, match="not written by fsra"):
+        write_report(tmp_path, "report")
+    assert (tmp_path / "report/index.html").read_text() == "<html>mine</html>"
+
+
 @pytest.mark.extras
 def test_the_first_screen_has_the_results_and_a_figure(site, browser):
     page = opened(browser, (site / "index.html").as_uri(), LAPTOP)
-    for words in ("101 of the 105 printed rule rows", "skill beyond chance"):
-        assert page.get_by_text(words).first.bounding_box()["y"] < 700
+    for words in ("101 of the 105 printed rule rows", "11 · Skill or luck"):
+        assert page.get_by_text(words).first.bounding_box()["y"] < 650
     figure = page.locator("img").bounding_box()
     assert figure["y"] + figure["height"] < 800 and figure["width"] > 400
 

@@ -9,7 +9,6 @@ from typing import Any
 from fsra import paths
 from fsra.errors import InputError, unknown
 from fsra.files import read_text
-from fsra.run import checkout
 
 # The types of the parameters whose default does not show them all. The first reads a flag's text.
 TYPES: dict[str, tuple[type, ...]] = {
@@ -46,13 +45,9 @@ def _code(text: str) -> list[str]:
 
 
 def is_reference(notebook: Path) -> bool:
-    """Whether its code is that of the kit's notebook of this name: as committed, in a clone."""
+    """Whether its code is that of the kit's notebook of this name."""
     shipped = paths.NOTEBOOKS / notebook.name
-    if checkout.commit_here():
-        original = checkout.git("show", f"HEAD:./notebooks/{notebook.name}")
-    else:
-        original = read_text(shipped) if shipped.is_file() else None
-    return original is not None and _code(original) == _code(read_text(notebook))
+    return shipped.is_file() and _code(read_text(shipped)) == _code(read_text(notebook))
 
 
 def defaults(notebook: Path) -> dict[str, Any]:

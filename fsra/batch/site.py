@@ -6,10 +6,12 @@ from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fsra.files import write_text
+from fsra.files import check_ours, write_text
 from fsra.report.page import page
 
-_LEADING = ("10_scorecard", "11_skill_or_luck")  # what reproduces, and whether any of it is skill
+# What reproduces, whether any of it is skill, and which claims hold.
+_LEADING = ("10_scorecard", "11_skill_or_luck", "18_claims")
+_MARK = b".anchor-link"  # in the style of every page that the kit has written
 _LEAD_FIGURE = "scorecard.png"
 _MOST_POINTS = 3  # of an answer, on the first page
 _LONG = 3  # the sections from which a page has contents
@@ -141,13 +143,15 @@ def write_report(out: Path, title: str) -> Path:
     """A page for each finished notebook in `out`/notebooks, and a first page. Returns that one."""
     notebooks = [_read(path) for path in sorted((out / "notebooks").glob("*.ipynb"))]
     published = [notebook.stem for notebook in notebooks if not notebook.failed]
-    for notebook in notebooks:
-        path = out / "report" / f"{notebook.stem}.html"
+    index = out / "report" / "index.html"
+    pages = [index.with_stem(notebook.stem) for notebook in notebooks]
+    for path in [index, *pages]:
+        check_ours(path, _MARK)
+    for notebook, path in zip(notebooks, pages, strict=True):
         if notebook.failed:
             path.unlink(missing_ok=True)
         else:
             body = f'<a href="index.html">{escape(title)}</a>\n{_body(notebook, out, published)}'
             write_text(path, page(notebook.heading, body))
-    index = out / "report" / "index.html"
     write_text(index, page(title, _index(notebooks, out, title)))
     return index
