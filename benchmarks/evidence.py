@@ -1,33 +1,16 @@
-"""The speed of verdicts. With `calibration`, it writes the full table to docs/calibration.csv."""
+"""The speed of verdicts."""
 
-import sys
 import time
 from collections.abc import Callable
 from datetime import date, timedelta
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from invented import synthetic_prices
 
 import fsra
 from fsra import evidence
-from fsra.evidence.error_rates import CASES, WIDE
-from fsra.evidence.synthetic import synthetic_prices
-from fsra.report import Table
-
-# The markets of each kind, their days, and what is tried on them.
-DESIGNS = ((2000, 20, CASES), (2000, 60, CASES), (1000, 250, CASES), (500, 60, WIDE))
-
-
-def calibration() -> None:
-    records = []
-    for markets, days, cases in DESIGNS:
-        table = evidence.calibration_table(markets, days, cases=cases)
-        print(table, flush=True)
-        records += table.records
-    path = Path(__file__).parent.parent / "docs/calibration.csv"
-    path.write_text(Table.plain("calibration", "", records).to_csv(2), encoding="utf-8")
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -60,4 +43,4 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    calibration() if sys.argv[1:] == ["calibration"] else speed()
+    speed()

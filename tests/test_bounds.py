@@ -1,6 +1,7 @@
 """What a result rules out: the bound on timing, the interval of a lead, and the e-value."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,7 +21,11 @@ def test_a_lead_s_interval_written_out_slowly():
         math.sqrt(2) * sum(d * math.cos(math.pi * j * (t + 0.5) / 50) for t, d in enumerate(gaps))
         for j in range(1, 6)
     ]
-    half = 2.015 * math.sqrt(np.mean(np.square(waves)))  # Student's t, with 5 degrees of freedom
+    moves = np.diff(np.log(prices))
+    exposure = np.linalg.lstsq(moves[:, None], gaps)[0] * moves
+    half = 2.015 * math.sqrt(
+        np.mean(np.square(waves)) + sum(exposure**2)
+    )  # Student's t, with 5 degrees of freedom
     lead = evidence.compare(a, b, placebos=9).pooled[0].log_lead
     assert lead.value == pytest.approx(100 * math.log(a.worth[-1] / b.worth[-1]))
     assert (lead.value - lead.low, lead.high - lead.value) == pytest.approx((half, half), rel=1e-4)
@@ -30,6 +35,37 @@ def test_a_lead_s_interval_written_out_slowly():
 
 def targets(positions):
     return playing([fsra.Decision(float(share), target=True) for share in positions])
+
+
+@pytest.mark.parametrize("year", [365, 252])
+def test_a_bound_by_hand(year):
+    prices = prices_of(400)
+    positions, moves = informed(prices, 0, 0), prices[1:] / prices[:-1] - 1
+    free = track_of(prices, positions, periods_per_year=year)
+    costly = replace(free, worth=np.cumprod([1, *(1 + positions * moves - 0.001)]))
+    gains = 100 * year * (positions - positions.mean()) * (moves - moves.mean())
+    found = evidence.bound(costly)
+    assert found.edge == pytest.approx(gains.mean())
+    assert found.upper - found.edge == pytest.approx(1.645 * gains.std() / 20, rel=0.1)
+    assert found.upper - found.upper_after_fees == pytest.approx(year / 10)
+    assert evidence.bound(free) == pytest.approx((found.edge, found.upper, found.upper))
+
+
+def test_every_verdict_gives_the_bound_and_more_windows_tighten_it():
+    windows = [(prices_of(50, n), 50 * n) for n in range(4)]
+    tracks = [track_of(prices, informed(prices, 0, n), first=n) for prices, n in windows]
+    one, pooled = evidence.bound(tracks[0]), evidence.bound(tracks)
+    assert f"above {one.upper:z.0f} points a year is ruled out" in repr(evidence.verdict(tracks[0]))
+    assert evidence.summary(tracks).records[0]["upper"] == pooled.upper
+    assert pooled.upper - pooled.edge < 0.7 * (one.upper - one.edge)
+    with pytest.raises(InputError, match="needs 20 days, and there are 19"):
+        evidence.bound(track_of(prices_of(19), [0, 1] * 9 + [0]))
+
+
+@pytest.mark.paper_data
+def test_the_bound_of_the_3b_agent():
+    found = evidence.bound(fsra.Lab("fsra", "smollm3-3b").run("fs_reasoning"))
+    assert found == pytest.approx((-18, 25, 14), abs=1.5)
 
 
 def test_the_e_value_grows_with_skill_alone():

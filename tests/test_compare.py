@@ -1,7 +1,6 @@
 """Is A better than B? And the papers' claims, which ask the same."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,15 +8,9 @@ from helpers import market_of
 from tracks import days_of, prices_of, repeats_of, track_of
 
 import fsra
-from fsra import audit, evidence
-from fsra.audit.claims import ruling
-from fsra.audit.gaps import Directions
-from fsra.audit.strength import by_strength
+from fsra import evidence
 from fsra.errors import InputError
-from fsra.evidence.exhibits.probe import Probe
-from fsra.evidence.preference import Preference, Weight
 from fsra.evidence.repeats import lead_test
-from fsra.report.printed import where
 
 
 def study_of(strength, name, count, seed=0):
@@ -117,62 +110,12 @@ def test_each_model_meets_its_own_and_what_is_not_recorded_is_said():
     assert all("(nobody) is not recorded" in repr(v.table) for v in evidence.verdicts(results))
 
 
-@pytest.mark.parametrize(
-    ("scope", "agrees", "pooled", "each", "verdict"),
-    [
-        ("on average", True, 1, [0, 0], "supported"),
-        ("on average", True, 0, [1, 0], "undecided"),
-        ("on average", False, 0, [-1, 0], "undecided"),
-        ("on average", False, 1, [1, 1], "undecided"),
-        ("on average", False, -1, [0, 0], "contradicted"),
-        ("always", True, 1, [1, 0], "undecided"),
-        ("always", True, 1, [1, 1], "supported"),
-        ("always", False, 1, [1, -1], "contradicted"),
-        ("sometimes", True, 0, [1, 0], "supported"),
-        ("sometimes", False, -1, [-1, 0], "undecided"),
-    ],
-)
-def test_a_claim_is_decided_only_beyond_chance(scope, agrees, pooled, each, verdict):
-    assert ruling(scope, (agrees, ""), Directions(pooled, each)).verdict == verdict
-
-
-def test_models_are_ranked_as_in_the_paper_or_by_size():
-    assert by_strength(["gpt-4", "gpt-4o-2024-08-06", "gpt-4o-mini"]) == (
-        ["gpt-4o-2024-08-06"],
-        ["gpt-4"],
-    )
-    assert by_strength(["SmolLM3-3B", "SmolLM2-360M-Instruct", "SmolLM2-1.7B", "other"]) == (
-        ["SmolLM3-3B"],
-        ["SmolLM2-360M-Instruct", "SmolLM2-1.7B"],
-    )
-
-
-def test_a_claim_about_strength_uses_several_models_unless_one_fails_the_probe():
-    lab = fsra.Lab()
-    runs = []
-    for real in lab.run("fs_reasoning").runs:
-        ahead = dict(zip(real.track.days, real.track.moves[:, 0] > 0, strict=False))
-        for model, sign in (("big-7B", 1), ("small-1B", -1)):
-            made = fsra.backtest(
-                real.market,
-                lambda view, sign=sign, ahead=ahead: sign if ahead[view.day] else -sign,
-                real.labels.start,
-                real.labels.end,
-            )
-            runs.append(
-                replace(real, entries=made.entries, labels=replace(real.labels, model=model))
-            )
-    results = {replace(lab.study, paper="fsra"): fsra.Results(runs)}
-
-    def claims(share_right):
-        small = Preference(
-            "small-1B", "outlook", 192, 0, share_right, 0, 0, Weight(0.7, 0.6, 0.8), None
-        )
-        big = replace(small, model="big-7B", share_right=1, revealed=Weight(0.3, 0.2, 0.4))
-        rows = audit.claims_table(results, Probe([small, big])).records
-        return where(rows, where="Finding 3")[0], where(rows, where="Introduction")[1]
-
-    assert [row["our_verdict"] for row in claims(0.9)] == ["supported", "contradicted"]
-    earning, favouring = claims(0.5)
-    assert earning["our_runs"] == "Undecided: it would rest on a model that fails the probe"
-    assert favouring["our_verdict"] == "undecided"
+@pytest.mark.paper_data
+def test_a_paper_s_printed_lead_is_set_against_the_interval():
+    lab = fsra.Lab("fsra", "smollm3-3b")
+    found = evidence.compare(lab.run(["fs_reasoning", "cryptotrade"]), "cryptotrade", placebos=39)
+    first, *_, pooled = found.table.records
+    assert first["printed_lead"] == pytest.approx(100 * np.log(177.47 / 170.83))  # Table 3's best
+    assert (pooled["log_lead"], pooled["printed_lead"]) == pytest.approx((-3.1, 4.2), abs=0.05)
+    assert (first["printed_ruled_out"], pooled["printed_ruled_out"]) == (False, True)
+    assert "printed lead of 4.2 lies outside" in found.sentences[0]

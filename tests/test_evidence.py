@@ -3,23 +3,22 @@
 import itertools
 import math
 import statistics
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import FREE, market_of, playing
 from hypothesis import given
 from hypothesis import strategies as st
+from invented import synthetic_prices
 
 import fsra
 from fsra import evidence
 from fsra.baselines.signals import rule_actions
 from fsra.errors import InputError, NotRecorded
 from fsra.evidence import uncertainty
-from fsra.evidence.exhibits import calibration
-from fsra.evidence.placebos import shuffled
 from fsra.lab.setting import Setting
-from fsra.simulator.paths import Paths, orders, replay
+from fsra.report.printed import published, where
+from fsra.simulator.paths import orders, replay
 
 COSTS = [fsra.Costs(), fsra.Costs(0.004, 0.00147, True), fsra.Costs(0.01, 50)]
 RULES = [
@@ -33,7 +32,7 @@ RULES = [
 
 
 def walk(days, seed=0, market="no signal"):
-    return calibration.synthetic_prices(market, days - 30, 1, np.random.default_rng(seed))[:, 0]
+    return synthetic_prices(market, days - 30, 1, np.random.default_rng(seed))[:, 0]
 
 
 def seer(market):
@@ -73,65 +72,26 @@ def test_a_return_splits_by_hand():
     exposure, gross = 100 * (1.05 * 0.95 - 1), 10
     total = 100 * (0.995 * 1.1 * 0.99 - 1)
     assert evidence.split_return(run) == pytest.approx((exposure, gross - exposure, total - gross))
-    assert evidence.constant_exposure(replace(run, costs=FREE)) == pytest.approx(exposure)
     assert evidence.constant_actions(run)[0] == pytest.approx(-0.5)
 
 
-@pytest.mark.parametrize("plain", [False, True])
-def test_the_timing_p_value_is_the_share_of_all_orders_that_do_as_well(plain):
+def test_the_timing_p_value_is_the_share_of_all_orders_that_do_as_well():
     past, moves, rule = [100, 104], [1.05, 1.04, 0.93, 0.98, 1.03], fsra.Rule("sma", {"window": 2})
 
     def run_on(order):
         market = market_of([*past, *(past[-1] * np.cumprod(order))])
-        return fsra.backtest(market, (lambda view: rule(view)) if plain else rule, "2024-03-02")
+        return fsra.backtest(market, rule, "2024-03-02")
 
     def edge(order):
         run = run_on(order)
         steady = math.prod(1 + run.metrics["mean_exposure"] * (move - 1) for move in order)
-        return run.metrics["total_return"] - 100 * (steady - 1)
+        gross = math.prod(1 + w * (m - 1) for w, m in zip(run.positions, order, strict=True))
+        return 100 * (gross - steady)
 
     exact = statistics.fmean(edge(o) >= edge(moves) - 1e-9 for o in itertools.permutations(moves))
-    test = evidence.timing_test(run_on(moves), 1999, rerun=True if plain else None)
+    test = evidence.timing_test(run_on(moves), 1999)
     assert (test.p_value, test.approximate) == (pytest.approx(exact, abs=0.035), False)
     assert test.edge == pytest.approx(edge(moves))
-
-
-def test_shuffled_positions_are_the_same_ones_in_blocks_and_pay_their_costs():
-    ramp = playing([fsra.Decision(n / 50, target=True) for n in range(50)])
-    own = Paths.of(fsra.backtest(market_of([100] * 51), ramp))
-    found = shuffled(own, fsra.Costs(), 200, np.random.default_rng(0))
-    assert np.sort(found.positions, axis=0) == pytest.approx(np.tile(own.positions, (200, 1)).T)
-    seams = (np.abs(np.diff(found.positions, axis=0) - 0.02) > 1e-6).sum(axis=0)
-    assert 4 < seams.mean() <= seams.max() <= 8
-    assert found.total.mean() < own.total < 0
-
-
-def test_size_and_power():
-    rng, costs = np.random.default_rng(1), fsra.Costs()
-    null, trend, reversal = (
-        calibration.synthetic_prices(market, 60, count, rng)
-        for market, count in (("no signal", 300), ("planted trend", 60), ("planted reversal", 60))
-    )
-    for rules, planted in zip(calibration.STAND_INS.values(), (trend, reversal), strict=True):
-        for rule in (rules[0], rules[-1]):
-            assert 2 <= calibration.timing_rates(rule, null, costs, rng)[0] <= 8.5, rule
-        assert 1 <= calibration.table_rate(rules, null, costs, 0) <= 10
-        assert calibration.timing_rates(rules[0], planted, costs, rng)[0] > 35
-        assert calibration.table_rate(rules, planted, costs, 0) > 15
-
-
-def test_the_deflated_sharpe_ratio_of_bailey_and_lopez_de_prado_s_example():
-    daily = 2.5 / math.sqrt(250)
-    found = [evidence.deflated_sharpe(daily, 1250, n, 0.5 / 250, -3, 10) for n in (100, 46)]
-    assert found == pytest.approx([0.9004, 0.9505], abs=5e-5)
-
-
-def test_a_test_of_the_days_needed_has_the_stated_power():
-    days = evidence.days_needed(0.002, 0.02)
-    means = np.random.default_rng(0).normal(0.002, 0.02, (4000, days)).mean(axis=1)
-    assert days == 619
-    assert np.mean(means * math.sqrt(days) / 0.02 > 1.645) == pytest.approx(0.8, abs=0.02)
-    assert evidence.days_needed(-0.001, 0.02) is None
 
 
 def test_holm_by_hand():
@@ -157,12 +117,11 @@ def test_a_difference_is_paired():
         evidence.difference(a, fsra.backtest(market, "sma", "2024-03-05"))
 
 
-def test_spa_of_one_rival_is_a_t_test_and_the_set_drops_a_loser():
-    base, noise, other = np.random.default_rng(3).normal(0, 0.02, (3, 500))
-    gap = noise - noise.mean() + 1.5 * noise.std() / 500**0.5
-    assert evidence.spa(base, [base + gap, base]) == pytest.approx(0.0668, abs=0.02)
-    best, loser, twin = evidence.confidence_set([base, other - 0.01, base])
-    assert (best, twin) == (1, 1) and loser < 0.01
+def test_there_is_no_interval_under_twenty_days():
+    found = evidence.verdict([fsra.backtest(market_of(walk(60)[:20]), s) for s in ("sma", "macd")])
+    for row in found.table.records:
+        assert math.isnan(row["total_return_low"]) and row["upper"] is None
+    assert "too short" in repr(found) and "no evidence" not in repr(found)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +154,6 @@ def test_more_trials_raise_the_bar():
     run = fsra.backtest(market_of(walk(100)), "macd")
     one, many = (evidence.verdict(run, trials=n).table.records[0] for n in (None, 3))
     assert many["adjusted_p"] == pytest.approx(min(1, 3 * one["timing_p"]))
-    assert many["deflated_sharpe"] < one["deflated_sharpe"]
 
 
 def test_a_verdict_needs_one_recorded_window():
@@ -246,7 +204,8 @@ def test_an_agent_walks_forward_after_an_estimate(live, server, capsys):
 @pytest.mark.paper_data
 def test_always_answering_three_tenths_beats_nine_of_twelve_printed_results():
     lab = fsra.Lab("fsra")
-    rows = evidence.printed_table(lab, lab.study).records
-    bull = [r for r in rows if (r["regime"], r["agent"]) == ("bull", "FS-ReasoningAgent")]
-    assert [round(row["always_0.3"], 1) for row in bull[::4]] == [76.8, 76.8, 73.8]
-    assert sum(row["always_0.3"] > row["printed_return"] for row in bull) == 9
+    runs = lab.run("buy_and_hold", regimes="bull").runs
+    always = {run.labels.asset: evidence.constant_actions(run)[0.3] for run in runs}
+    rows = where(published(), paper="fsra", strategy="fs_reasoning", regime="bull")
+    assert [round(total, 1) for total in always.values()] == [76.8, 76.8, 73.8]
+    assert sum(always[r["asset"]] > r["total_return"] for r in rows if r["table"] <= 5) == 9

@@ -5,13 +5,14 @@ import json
 import numpy as np
 import pytest
 from helpers import FREE
+from invented import factor_moves
 from test_portfolios import basket_of, random_prices
+from tracks import track_of
 
 import fsra
-from fsra import evidence, report
+from fsra import evidence
 from fsra.cli import main
-from fsra.evidence import portfolio_rates
-from fsra.evidence.portfolio import alpha_t
+from fsra.evidence.portfolio import alpha_t, hedged
 
 
 def test_a_return_splits_into_four_parts_by_hand():
@@ -22,34 +23,46 @@ def test_a_return_splits_into_four_parts_by_hand():
     assert sum(evidence.split_portfolio(run)) == pytest.approx(run.metrics["total_return"])
 
 
-def test_the_t_of_alpha_against_statsmodels():
-    from statsmodels.api import OLS, add_constant
-
+def test_the_t_of_alpha_against_the_sandwich_formula():
     index, noise = np.random.default_rng(0).normal(0.01, 0.02, (2, 40))
     returns = 0.7 * index + noise * np.abs(index)
-    fit = OLS(returns, add_constant(index)).fit(cov_type="HC3")
-    assert alpha_t(returns, index) == pytest.approx((fit.params[0], fit.tvalues[0]))
+    causes = np.column_stack([np.ones(40), index])
+    solver = np.linalg.inv(causes.T @ causes) @ causes.T
+    residuals = (returns - causes @ solver @ returns) / (1 - np.diag(causes @ solver))
+    alpha, variance = (solver @ returns)[0], (solver @ np.diag(residuals**2) @ solver.T)[0, 0]
+    assert alpha_t(returns, index) == pytest.approx((alpha, alpha / variance**0.5))
 
 
-def test_a_lasting_edge_in_one_asset_is_selection_and_holding_it_all_is_no_skill():
+def judged(moves, weights):
+    prices = np.cumprod([np.ones(moves.shape[1]), *(1 + moves)], axis=0)
+    return evidence.verdict(track_of(prices, np.broadcast_to(weights, moves.shape)), placebos=99)
+
+
+def test_a_tilt_to_a_factor_is_no_selection_and_a_stock_s_own_alpha_is():
+    moves = factor_moves(30, 250, 1, np.random.default_rng(0))[:, 0]
+    tilt, picks = (np.arange(30) >= 20) / 10, (np.arange(30) % 3 == 1) / 10
+    premium = moves + 0.004 * np.linspace(-1, 1, 30)
+    assert alpha_t(hedged(tilt, premium), premium.mean(axis=1))[1] > 4
+    (found,) = judged(premium, tilt).judgements
+    assert (found.verdict, found.selection.factors) == ("no evidence of skill", 1)
+    assert "Its selection beats chance" in judged(moves + 0.03 * picks, picks).sentences[1]
+
+
+def test_a_fixed_tilt_among_few_assets_is_only_alpha_and_holding_them_all_is_exposure():
     prices = random_prices(0, 120) * np.exp(np.outer(np.arange(120), [0.03, 0, 0]))
     runs = [fsra.backtest(basket_of(prices), s) for s in (lambda view: {"A": 1}, "equal_weight")]
     rows = evidence.portfolio_table(runs).records
-    assert [row["verdict"] for row in rows] == ["selection beats chance", "exposure only"]
-    assert "Its selection beats chance" in evidence.verdict(runs).sentences[1]
+    assert [row["verdict"] for row in rows] == ["alpha against equal weights", "exposure only"]
+    assert evidence.verdict(runs).sentences[0].startswith("There is no evidence of skill")
 
 
-@pytest.mark.parametrize("manager", ["long losers, short winners", "buys the market's dips"])
-def test_size_on_a_wide_universe_for_strategies_that_react(manager):
-    rng = np.random.default_rng(0)
-    found = portfolio_rates.rates(portfolio_rates.universe(20, 60, 150, rng), manager, rng, 39)
-    assert max(found) <= 9
-
-
-def test_power_on_a_wide_universe():
-    rng = np.random.default_rng(0)
-    planted = portfolio_rates.universe(20, 60, 30, rng, "timing")
-    assert portfolio_rates.rates(planted, "follows the news", rng, 39).either > 80
+@pytest.mark.paper_data
+def test_a_portfolio_that_passes_only_on_selection_is_not_said_to_time():
+    run = fsra.Lab("fsra", "smollm3-3b-manager").run("fs_portfolio", "coins", "bull").one()
+    (found,) = evidence.judge(run)
+    assert found.selection.p_value < 0.025 < 0.2 < found.test.p_value
+    assert found.selection.split.timing > found.selection.split.selection
+    assert found.verdict == "selection beats chance"
 
 
 @pytest.mark.parametrize(
@@ -81,15 +94,12 @@ def test_the_look_ahead_check_finds_a_peek_at_any_asset():
     assert not evidence.check_look_ahead(basket, build=peeking, cuts=3)
 
 
-def test_two_portfolios_are_compared_and_their_weights_drawn():
+def test_two_portfolios_are_compared():
     basket = basket_of(random_prices(3, 60, 8))
     ours, theirs = (fsra.backtest(basket, name) for name in ("cross_momentum", "equal_weight"))
     (row, *_) = evidence.compare(ours, theirs).table.records
     assert row["lead"] == pytest.approx(
         ours.metrics["total_return"] - theirs.metrics["total_return"]
-    )
-    assert report.allocation_plot(ours).lines["Cross-sectional momentum"] == pytest.approx(
-        [100] * 60
     )
 
 

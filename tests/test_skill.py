@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import ROOT, market_of, playing, rows_of
+from helpers import market_of, playing
 from tracks import informed, prices_of, repeats_of, track_of
 
 import fsra
 from fsra import evidence, report
-from fsra.errors import DataWarning, InputError
-from fsra.evidence import error_rates, stand_in
-from fsra.evidence.synthetic import NO_SIGNAL
+from fsra.errors import InputError
+from fsra.evidence import stand_in
 
 
 def slow_z(w, r):
@@ -52,35 +51,6 @@ def test_the_same_days_twice_are_no_new_evidence_and_other_days_are():
     assert evidence.timing_test([one, overlapping]).p_value < alone
 
 
-def test_a_quick_calibration():
-    table = evidence.calibration_table(60, 40, cases=error_rates.CASES[5:])
-    for row in table.records:
-        assert np.mean([row[market] for market in NO_SIGNAL]) <= 9, row
-    overall = np.mean([row[market] for row in table.records for market in NO_SIGNAL])
-    assert 2 < overall < 5
-
-
-@pytest.mark.parametrize(
-    ("name", "market", "least"),
-    [("long, then short", "planted turn", 50), ("fades a day", "planted reversal", 80)],
-)
-def test_planted_skill_is_found(name, market, least):
-    (case,) = (case for case in error_rates.CASES if case.name == name)
-    assert error_rates.rejections(case, market, 400, 60, fsra.Costs(), seed=1) > least
-
-
-def test_the_committed_calibration_meets_its_bounds_and_is_this_code_s():
-    rows = rows_of(ROOT / "docs/calibration.csv")
-    assert max(float(row[market]) for row in rows for market in NO_SIGNAL) <= 8
-    assert {(r["test"], r["family"], r["rule"]) for r in rows} == {
-        case[:3] for case in [*error_rates.CASES, *error_rates.WIDE]
-    }
-    (case,) = (case for case in error_rates.CASES if case.name == "long, then short")
-    (row,) = (row for row in rows if (row["rule"], row["days"]) == (case.name, "60"))
-    again = error_rates.rejections(case, "planted turn", 500, 60, fsra.Costs(), seed=0)
-    assert 50 < float(row["planted turn"]) == pytest.approx(again, abs=0.5)
-
-
 def remembering():
     seen = []
 
@@ -96,7 +66,7 @@ def test_a_function_that_keeps_state_is_seldom_called_skilled_on_noise():
     assert sum(evidence.timing_test(run, 99).p_value <= 0.05 for run in runs) <= 12
 
 
-def test_a_function_is_run_again_only_on_request():
+def test_a_function_is_never_run_again():
     calls = itertools.count()
 
     def momentum(view):
@@ -106,23 +76,11 @@ def test_a_function_is_run_again_only_on_request():
     run = fsra.backtest(market_of(prices_of(30)), momentum)
     assert evidence.verdict(run).judgements[0].test.method == "stand-in"
     assert next(calls) == 30
-    assert evidence.timing_test(run, 9, rerun=True).method == "rerun"
-
-
-@pytest.mark.parametrize(
-    ("function", "fault"),
-    [(remembering(), "decides otherwise"), (playing([0.5, -0.5] * 15), "does not react")],
-)
-def test_a_rerun_that_would_mislead_is_refused(function, fault):
-    run = fsra.backtest(market_of(prices_of(30)), function)
-    with pytest.warns(DataWarning, match=fault):
-        assert evidence.timing_test(run, rerun=True).approximate
 
 
 def test_selling_everything_in_a_fall_is_not_worded_as_winning():
     market = market_of(prices_of(60, drift=-0.015))
     found = evidence.verdict([fsra.backtest(market, s) for s in (lambda v: -1, "buy_and_hold")])
-    assert found.spa_p_value < 0.05
     assert found.sentences[0].startswith("There is no evidence of skill")
     assert "by holding less, which is not skill" in found.sentences[1]
     assert "beats" not in repr(found)
@@ -133,8 +91,7 @@ def test_buy_and_hold_is_no_challenger():
     runs = [fsra.backtest(market, name) for name in ("sma", "macd", "buy_and_hold")]
     with_it, without = evidence.verdict(runs), evidence.verdict(runs[:2])
     assert "any of the 2 strategies" in with_it.sentences[0] == without.sentences[0]
-    for key in ("adjusted_p", "deflated_sharpe", "spa_p"):
-        assert with_it.table.records[0][key] == without.table.records[0][key]
+    assert with_it.table.records[0]["adjusted_p"] == without.table.records[0]["adjusted_p"]
 
 
 @pytest.mark.parametrize(
@@ -150,11 +107,43 @@ def test_what_has_no_timing_is_reported_as_what_it_is(strategy, word):
     assert (found.judgements[0].verdict, found.judgements[0].test) == (word, None)
 
 
-def test_days_needed_are_never_beyond_ten_years():
-    tracks = (track_of(prices_of(30, n), informed(prices_of(30, n), 0, n)) for n in range(60))
-    found = [evidence.judge(track, placebos=199)[0] for track in tracks]
-    assert max(own.days_needed or 0 for own in found) <= 3650
-    assert any(own.test.edge > 0 and own.days_needed is None for own in found)
+def test_twenty_days_are_never_too_short():
+    tracks = (track_of(prices_of(20, n), informed(prices_of(20, n), 0, n)) for n in range(30))
+    found = {evidence.judge(track, placebos=99)[0].verdict for track in tracks}
+    assert found - {"timing beats chance"} == {"no evidence of skill"}
+
+
+def test_the_edge_of_a_timing_test_is_before_fees():
+    prices = prices_of(40)
+    steps = playing([fsra.Decision(share, target=True) for share in informed(prices, 0.3, 0)])
+    runs = [fsra.backtest(market_of(prices), steps, costs=fsra.Costs(fee)) for fee in (0, 0.02)]
+    free, costly = (evidence.timing_test(run, 99) for run in runs)
+    assert costly.edge == pytest.approx(free.edge) == evidence.split_return(runs[0]).timing
+
+
+def test_timing_at_the_ends_of_a_window_from_a_high_to_a_low_is_no_finding():
+    rng = np.random.default_rng(0)
+    ends = -0.03 + 0.002 * rng.standard_normal(5)
+    moves = np.concatenate([ends, np.tile([0.01, -0.01], 20), ends])
+    positions = np.concatenate([[0] * 5, rng.uniform(0.8, 1, 40), [0] * 5])
+
+    def judged(order):
+        track = track_of(np.cumprod([1, *(1 + moves[order])]), positions[order])
+        return evidence.verdict(track, placebos=199)
+
+    chosen = judged(np.arange(50))
+    assert chosen.judgements[0].verdict == "no evidence of skill"
+    assert chosen.table.records[0]["trimmed"] and "hindsight" in chosen.sentences[-1]
+    assert judged(rng.permutation(50)).judgements[0].verdict == "timing beats chance"
+
+
+def test_notes_on_the_data_travel_with_every_form_of_a_result():
+    prices, note = prices_of(30), "Ten days were left out."
+    a, b = (track_of(prices, informed(prices, 0, n), "AB"[n], notes=[note]) for n in range(2))
+    found = evidence.verdict(a)
+    assert note in found.sentences
+    for table in (found.table, evidence.summary(a), evidence.compare(a, b).table):
+        assert note in table.notes and note in table.to_csv()
 
 
 def test_repeats_are_one_strategy_and_sharpen_its_verdict():
@@ -177,8 +166,7 @@ def test_runs_with_other_costs_or_protocols_meet_their_own_benchmarks():
     market = market_of(prices_of(60))
     runs = [fsra.backtest(market, "macd", costs=fsra.Costs(fee)) for fee in (0, 0.03)]
     runs.append(fsra.backtest(market, "macd", protocol="released"))
-    forwards, backwards = evidence.verdict(runs), evidence.verdict(runs[::-1])
-    assert forwards.spa_p_value == backwards.spa_p_value
+    forwards = evidence.verdict(runs)
     assert [row["name"] for row in forwards.table.records] == [
         "MACD, fee=0, as described",
         "MACD, fee=0.03, as described",
@@ -202,8 +190,6 @@ def test_a_plot_shows_every_repeat_and_the_mean_that_the_table_gives():
     plot = report.equity_plot(results, lab.study, "SYN")
     (mean,) = (values for name, values in plot.lines.items() if name.startswith("mean"))
     assert mean[-1] == pytest.approx(np.mean([run.metrics["total_return"] for run in runs]))
-    assert report.ends_agree(plot, results)
-    assert report.positions_agree(report.position_plot(results, lab.study), results)
 
 
 def test_a_plan_has_the_power_that_the_test_then_shows():

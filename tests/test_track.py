@@ -107,7 +107,7 @@ def test_statistics_import_no_rendering():
         assert not [name for name in modules if "report" in name or "exhibits" in name], path.name
 
 
-@pytest.mark.parametrize("name", [name for name in evidence.__all__ if name != "answers"])
+@pytest.mark.parametrize("name", evidence.__all__)
 def test_every_export_explains_its_arguments(name):
     value = getattr(evidence, name)
     for argument in inspect.signature(value).parameters:

@@ -1,12 +1,10 @@
 """Skill or luck, and whether A is better than B, for any run or track. See docs/statistics.md."""
 
 from fsra.evidence.anytime import e_value
+from fsra.evidence.bounds import Bound, bound
 from fsra.evidence.contrast import Contrast
-from fsra.evidence.exhibits import answers
 from fsra.evidence.exhibits.ablations import differences_table, possible_controls
-from fsra.evidence.exhibits.calibration import calibration_table
 from fsra.evidence.exhibits.comparison import Comparison, compare
-from fsra.evidence.exhibits.constants import printed_plot, printed_table
 from fsra.evidence.exhibits.frictions import frictions_table
 from fsra.evidence.exhibits.journal import JournalReview, review_journal
 from fsra.evidence.exhibits.judging import verdict, verdicts
@@ -18,21 +16,15 @@ from fsra.evidence.exhibits.verdict import Verdict
 from fsra.evidence.exhibits.walk import WalkForward
 from fsra.evidence.judgement import Judgement, judge
 from fsra.evidence.look_ahead import check_look_ahead
-from fsra.evidence.placebos import constant_actions, constant_exposure, split_return, timing_test
+from fsra.evidence.placebos import constant_actions, split_return, timing_test
 from fsra.evidence.portfolio import split_portfolio
 from fsra.evidence.power import Design
 from fsra.evidence.refills import break_even_fee, rerun_with
-from fsra.evidence.uncertainty import (
-    confidence_set,
-    days_needed,
-    deflated_sharpe,
-    difference,
-    intervals,
-    spa,
-)
+from fsra.evidence.uncertainty import difference, intervals
 from fsra.run import Track
 
 __all__ = [
+    "Bound",
     "Comparison",
     "Contrast",
     "Design",
@@ -42,16 +34,11 @@ __all__ = [
     "Track",
     "Verdict",
     "WalkForward",
-    "answers",
+    "bound",
     "break_even_fee",
-    "calibration_table",
     "check_look_ahead",
     "compare",
-    "confidence_set",
     "constant_actions",
-    "constant_exposure",
-    "days_needed",
-    "deflated_sharpe",
     "difference",
     "differences_table",
     "e_value",
@@ -62,12 +49,9 @@ __all__ = [
     "plan_study",
     "portfolio_table",
     "possible_controls",
-    "printed_plot",
-    "printed_table",
     "recall_table",
     "rerun_with",
     "review_journal",
-    "spa",
     "split_portfolio",
     "split_return",
     "summary",

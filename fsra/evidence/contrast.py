@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fsra.evidence import judgement
-from fsra.evidence.entrants import Entrant, Repeats
+from fsra.evidence.entrants import Entrant, Repeats, days_covered
+from fsra.evidence.hurdles import hurdles_p
 from fsra.evidence.leads import LogLead, log_lead
 from fsra.evidence.placebos import Split, mean_split
 from fsra.evidence.repeats import Lead, lead_test
 from fsra.evidence.stand_in import scores, two_sided
-from fsra.evidence.uncertainty import LEVEL, Interval, holm
-from fsra.evidence.wide import forward_p
+from fsra.evidence.uncertainty import FEWEST_DAYS, LEVEL, Interval, holm
 from fsra.run import Labels
 
 SAME = "the same positions"
@@ -104,12 +104,13 @@ def _timing(
     panels = [a.panel._replace(positions=a.panel.positions - b.panel.positions) for a, b in pairs]
     if max(panel.positions.std(axis=0).max() for panel in panels) < 1e-9:
         return None, None
-    found = scores(panels, placebos, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    found = scores(panels, placebos, rng)
     # The test adds up daily gains. A total return compounds them with all that was earned.
     growth = 1 + fmean(side.totals.mean() for pair in pairs for side in pair) / 100
     points = 100 * growth * float(found.error) / len(pairs)
     high, low = gain - points * np.quantile(found.placebos, [LEVEL / 2, 1 - LEVEL / 2])
-    p = np.maximum(two_sided(found.z, found.placebos), forward_p(panels, two_sided=True))
+    p = np.maximum(two_sided(found.z, found.placebos), hurdles_p(panels, placebos, rng, two_sided))
     return Interval(gain, float(low), float(high)), float(p)
 
 
@@ -131,13 +132,13 @@ def _obstacle(pairs: Sequence[Pairing], days: int) -> str:
     known = all(side.has_positions for pair in pairs for side in pair)
     if known and all(np.allclose(a.panel.positions, b.panel.positions, 0, 1e-9) for a, b in pairs):
         return SAME
-    return judgement.TOO_SHORT if days < judgement.FEWEST_DAYS else ""
+    return judgement.TOO_SHORT if days < FEWEST_DAYS else ""
 
 
 def contrast(pairs: Sequence[Pairing], placebos: int, seed: int) -> Contrast:
     """The pooled lead, with its p-values adjusted only for each other."""
     ours, theirs = zip(*pairs, strict=True)
-    days = judgement.days_covered(ours)
+    days = days_covered(ours)
     obstacle = _obstacle(pairs, days)
     split = timing = timing_p = None
     if all(side.has_positions for side in (*ours, *theirs)):

@@ -83,6 +83,10 @@ class Entrant:
         return self.labels.strategy == "buy_and_hold"
 
 
+def days_covered(windows: Sequence[Repeats]) -> int:
+    return len({day for window in windows for day in window.first.days[:-1]})
+
+
 def listed(runs: Judged) -> list[HasTrack]:
     """One run or several as a list, in which different strategies have different labels."""
     items: list[Any] = list(runs) if isinstance(runs, Iterable) else [runs]

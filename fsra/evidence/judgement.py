@@ -9,15 +9,22 @@ from statistics import fmean
 
 import numpy as np
 
-from fsra.evidence import uncertainty
-from fsra.evidence.entrants import Entrant, Judged, Repeats, entrants, with_runs
-from fsra.evidence.placebos import Split, TimingTest, check_count, mean_split, pooled_timing
+from fsra.evidence.bounds import Bound
+from fsra.evidence.entrants import Entrant, Judged, Repeats, days_covered, entrants, with_runs
+from fsra.evidence.placebos import (
+    Split,
+    TimingTest,
+    check_count,
+    mean_split,
+    placebos_for,
+    pooled_timing,
+)
 from fsra.evidence.portfolio import Selection, either, selection_of
-from fsra.evidence.uncertainty import FEWEST_DAYS, LEVEL
+from fsra.evidence.uncertainty import FEWEST_DAYS, LEVEL, holm
 from fsra.run import Labels, Track, metrics
 from fsra.simulator.paths import benchmark_of
 
-MOST_DAYS = 3650  # an edge that would take longer to show is as good as none
+FEWEST_ASSETS = 10  # among fewer, a common factor can go unseen
 STEADY = 0.02  # a position whose standard deviation is below this hardly changes
 
 RUINED = "ruined"
@@ -27,6 +34,7 @@ EXPOSURE_ONLY = "exposure only"
 TOO_SHORT = "too short to tell"
 SKILL = "timing beats chance"
 SELECTS = "selection beats chance"
+TILTS = "alpha against equal weights"
 NO_SKILL = "no evidence of skill"
 
 
@@ -48,8 +56,6 @@ class Judgement:
         test: The timing test. None if there is no timing to test.
         adjusted_p: Its p-value, allowing for `tried` strategies.
         tried: The number of strategies that were tested, or the `trials` given if more.
-        days_needed: How many days would find an edge of this size four times in five. None if it
-            does not cover its fees, or would take more than ten years.
         ruined: The number of its runs that lost everything.
         undecided: The share of its decisions that could not be read.
         selection: For a portfolio, its four parts and the test of its choice of assets.
@@ -69,14 +75,19 @@ class Judgement:
     test: TimingTest | None
     adjusted_p: float | None
     tried: int
-    days_needed: int | None
     ruined: int
     undecided: float
     selection: Selection | None = None
 
+    @property
+    def bound(self) -> Bound | None:
+        """Its timing in points a year, and how large that may be. None if it was not tested."""
+        return self.test.bound if self.test else None
 
-def days_covered(windows: Sequence[Repeats]) -> int:
-    return len({day for window in windows for day in window.first.days[:-1]})
+    @property
+    def shows_skill(self) -> bool:
+        """Whether its timing or its selection beats chance."""
+        return self.verdict in (SKILL, SELECTS)
 
 
 def _has_timing(track: Track) -> bool:
@@ -111,18 +122,27 @@ def untestable(entrant: Entrant) -> str:
     return "" if is_active and not entrant.is_benchmark else EXPOSURE_ONLY
 
 
-def _days_needed(test: TimingTest, days: int) -> int | None:
-    over_chance = (test.edge - test.placebos.mean()) / days
-    needed = uncertainty.days_needed(over_chance, test.placebos.std() / math.sqrt(days))
-    return needed if test.edge > 0 and needed and needed <= MOST_DAYS else None
-
-
-def _verdict(adjusted_p: float, days: int, days_needed: int | None) -> str:
-    if days < FEWEST_DAYS:
-        return TOO_SHORT
-    if adjusted_p <= LEVEL:
+def _kind_of_skill(entrant: Entrant, test: TimingTest, selection: Selection, p: float) -> str:
+    """Name what a portfolio passed with. `p` is the smaller of its two p-values, adjusted."""
+    adjustment = p / max(min(test.p_value, selection.p_value), 1e-300)
+    timed, selected = (own.p_value * adjustment <= LEVEL + 1e-12 for own in (test, selection))
+    # Timing earns alpha too, so where both pass, the larger part names the skill.
+    if timed and not (selected and selection.split.selection > selection.split.timing):
         return SKILL
-    return TOO_SHORT if days_needed and days_needed > days else NO_SKILL
+    is_narrow = min(track.held.shape[1] for track in entrant.tracks) < FEWEST_ASSETS
+    return TILTS if is_narrow and not any(map(_has_timing, entrant.tracks)) else SELECTS
+
+
+def _verdict(
+    entrant: Entrant, test: TimingTest | None, selection: Selection | None, p: float | None
+) -> str:
+    if test is None or p is None:
+        return untestable(entrant)
+    if days_covered(entrant.windows) < FEWEST_DAYS:
+        return TOO_SHORT
+    if p > LEVEL:
+        return NO_SKILL
+    return _kind_of_skill(entrant, test, selection, p) if selection else SKILL
 
 
 def _benchmark_return(windows: Sequence[Repeats]) -> float | None:
@@ -138,18 +158,12 @@ def _judged(
     tried: int,
 ) -> Judgement:
     windows, tracks = entrant.windows, entrant.tracks
-    days = days_covered(windows)
-    needed = _days_needed(test, days) if test else None
     means = [own.totals.mean() for own in windows]
     variances = [own.totals.var(ddof=1) for own in windows if len(own.items) > 1]
-    verdict = untestable(entrant) if p is None else _verdict(p, days, needed)
-    if verdict == SKILL and test and selection and selection.p_value < test.p_value:
-        # Timing earns alpha too, so the selection test alone cannot name the skill.
-        verdict = SELECTS if selection.split.selection > selection.split.timing else SKILL
     return Judgement(
         labels=entrant.labels,
-        verdict=verdict,
-        days=days,
+        verdict=_verdict(entrant, test, selection, p),
+        days=days_covered(windows),
         windows=len(windows),
         repeats=max(len(own.items) for own in windows),
         total_return=fmean(means),
@@ -160,7 +174,6 @@ def _judged(
         test=test,
         adjusted_p=p,
         tried=tried,
-        days_needed=needed,
         ruined=sum(track.ruined_on is not None for track in tracks),
         undecided=_undecided(tracks),
         selection=selection,
@@ -172,15 +185,16 @@ def judge_each(
     placebos: int | None,
     trials: int | None,
     seed: int,
-    rerun: bool | None,
+    rerun: bool = True,
 ) -> list[Judgement]:
     check_count(placebos, trials)
     testable = [entrant for entrant in field if not untestable(entrant)]
     tried = max(trials or 0, len(testable))
-    tests = {own: pooled_timing(own.windows, placebos, seed, rerun, tried) for own in testable}
+    count = placebos or placebos_for(tried)
+    tests = {own: pooled_timing(own.windows, count, seed, rerun) for own in testable}
     selections = {own: selection_of(own.windows) for own in field}
     raw = [_of_any_skill(tests[own], selections[own]) for own in testable]
-    p_values = dict(zip(testable, uncertainty.holm(raw, tried), strict=True))
+    p_values = dict(zip(testable, holm(raw, tried), strict=True))
     return [
         _judged(own, tests.get(own), selections[own], p_values.get(own), tried) for own in field
     ]
@@ -196,7 +210,7 @@ def judge(
     placebos: int | None = None,
     trials: int | None = None,
     seed: int = 0,
-    rerun: bool | None = None,
+    rerun: bool = True,
 ) -> list[Judgement]:
     """Judge each strategy over all its repeats, windows and assets. This gives only the numbers.
 

@@ -9,19 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.evidence.entrants import Judged, Repeats, entrants, with_runs
-from fsra.evidence.reruns import edge, reordered, rerun_of, rule_paths, shuffled
-from fsra.evidence.stand_in import p_value, scores
-from fsra.evidence.wide import forward_p
+from fsra.evidence.bounds import Bound, bound_of
+from fsra.evidence.entrants import Judged, Repeats, only_entrant
+from fsra.evidence.hurdles import hurdles_p, looks_chosen
+from fsra.evidence.reruns import rerun_edges
+from fsra.evidence.stand_in import PLACEBOS, p_value, scores
 from fsra.run.track import Floats, HasTrack, Track
 from fsra.simulator import simulate_many
-from fsra.simulator.paths import Paths, compounded, price_path, replay
-
-__all__ = ["edge", "p_value", "reordered", "rule_paths", "shuffled"]  # released from here
+from fsra.simulator.paths import compounded, price_path
 
 CONSTANTS = np.arange(-10, 11) / 10
-PLACEBOS = 1999
-FEWER_PLACEBOS = 399  # for a function that is rerun, since it runs a day at a time
 MOST_PLACEBOS = 19_999
 
 
@@ -70,35 +67,27 @@ def constant_actions(run: HasTrack) -> dict[float, float]:
     return dict(zip(CONSTANTS.tolist(), totals.tolist(), strict=True))
 
 
-def constant_exposure(run: HasTrack) -> float:
-    """What restoring the run's mean position every day would have earned, with its costs.
-
-    Args:
-        run: A run, or a track with the positions of one asset.
-
-    Returns:
-        The total return in percent.
-    """
-    own = Paths.of(run)
-    steady = np.full(len(own.positions), own.positions.mean())
-    return float(replay(own.prices, steady, run.track.costs, targets=True).total)
-
-
 @dataclass(frozen=True)
 class TimingTest:
     """Whether changes of position earned more than chance would.
 
     Args:
-        edge: Timing less fees, in percentage points. Over several windows, it is their mean.
-        p_value: The share of placebos that did as well.
+        edge: The points from timing before fees, as in `split_return`. Over several windows, it
+            is their mean.
+        p_value: The share of placebos that did as well, or the largest where there are more tests.
         approximate: Whether the placebos are a stand-in's, and not the strategy's own.
-        placebos: Each one's edge. A stand-in pays the run's fees, and its z is scaled to points.
+        placebos: Each one's edge. A stand-in's z is scaled to points.
+        bound: The edge in points a year, and how large it may be. None under 20 days.
+        trimmed: Whether it had to pass without the ends of its windows too, because one starts or
+            ends at its high or low.
     """
 
     edge: float
     p_value: float
     approximate: bool
     placebos: Floats = field(repr=False)
+    bound: Bound | None
+    trimmed: bool
 
     @property
     def method(self) -> str:
@@ -118,48 +107,47 @@ def check_count(placebos: int | None, trials: int | None = None) -> None:
 
 
 def pooled_timing(
-    windows: Sequence[Repeats], placebos: int | None, seed: int, rerun: bool | None, tests: int = 1
+    windows: Sequence[Repeats], placebos: int, seed: int, rerun: bool = True
 ) -> TimingTest:
-    """The timing test of one strategy. `tests` sets the default number of placebos."""
-    rng = np.random.default_rng(seed)
-    split = mean_split(windows)
-    gain = split.timing + split.fees
-    only, *more = (item for window in windows for item in window.items)
-    again = None if more or rerun is False else rerun_of(only, functions=bool(rerun))
-    count = placebos or placebos_for(tests)
-    if again:
-        if placebos is None and not windows[0].is_rule:
-            count = max(FEWER_PLACEBOS, count // 5)
-        edges = again(count, rng)
-        return TimingTest(gain, float(p_value(np.array(gain), edges)), False, edges)
+    """The timing test of one strategy."""
+    gain = mean_split(windows).timing
     panels = [window.panel for window in windows]
-    found = scores(panels, count, rng)
-    edges = gain + (found.placebos - found.z) * 100 * found.error / len(windows)
-    p = np.maximum(p_value(found.z, found.placebos), forward_p(panels))
-    return TimingTest(gain, float(p), True, edges)
+    rng = np.random.default_rng(seed)
+    found = scores(panels, placebos, rng)
+    only, *more = (item for window in windows for item in window.items)
+    reruns = rerun_edges(only, placebos, rng) if rerun and not more else None
+    if reruns is None:
+        edges = gain + (found.placebos - found.z) * 100 * found.error / len(windows)
+        p = p_value(found.z, found.placebos)
+    else:
+        edges, p = reruns, p_value(np.array(gain), reruns)
+    return TimingTest(
+        edge=gain,
+        p_value=float(np.maximum(p, hurdles_p(panels, placebos, rng))),
+        approximate=reruns is None,
+        placebos=edges,
+        bound=bound_of(windows, found),
+        trimmed=bool(looks_chosen(panels)),
+    )
 
 
 def timing_test(
-    run: Judged, placebos: int = PLACEBOS, *, seed: int = 0, rerun: bool | None = None
+    run: Judged, placebos: int = PLACEBOS, *, seed: int = 0, rerun: bool = True
 ) -> TimingTest:
-    """Test whether a strategy's changes of position earn more than chance would.
+    """Test whether a strategy's changes of position earn more than chance would, before fees.
 
-    One run of a built-in rule is run again on reordered moves, which is exact. All else gets the
-    stand-in test, which calls neither the strategy nor a model.
+    One run of a built-in rule is run again on reordered moves. All else gets the stand-in test,
+    which calls neither the strategy nor a model.
 
     Args:
         run: A run, or a track with positions. Several of one strategy, from any repeats, windows
             and assets, are pooled into one test.
         placebos: How many to draw. The smallest possible p-value is 1 / (placebos + 1).
         seed: Of the draws.
-        rerun: True also reruns a function of your own, if it decides the same twice and reacts
-            to prices. False gives even a rule the stand-in test.
+        rerun: False gives even a rule the stand-in test.
 
     Returns:
-        The `p_value`, the `edge` in percentage points, and the `method` that was used.
+        The `p_value`, the `edge` in percentage points, its `bound`, and the `method` that was used.
     """
     check_count(placebos)
-    entrant, *others = with_runs(entrants(run))
-    if others:
-        raise InputError("These runs are of several strategies. Use `judge`, or select one.")
-    return pooled_timing(entrant.windows, placebos, seed, rerun)
+    return pooled_timing(only_entrant(run).windows, placebos, seed, rerun)

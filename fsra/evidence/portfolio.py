@@ -45,11 +45,35 @@ def _beta(returns: Floats, index: Floats) -> Floats:
     return beta
 
 
+def _own_moves(moves: Floats) -> Floats:
+    """Each asset's moves, less its beta times those of the assets at equal weights."""
+    index = moves.mean(axis=-1, keepdims=True)
+    return moves - _beta(moves, index) * index
+
+
 def hedged(positions: Floats, moves: Floats) -> Floats:
     """Each day's return, less what that day's beta earned. So timing the market is no selection."""
-    index = moves.mean(axis=-1, keepdims=True)
-    returns: Floats = (positions * (moves - _beta(moves, index) * index)).sum(axis=-1)
+    returns: Floats = (positions * _own_moves(moves)).sum(axis=-1)
     return returns
+
+
+def without_factors(positions: Floats, moves: Floats) -> tuple[Floats, Floats]:
+    """Like `hedged`, less what the assets' other common factors earned too; and their number.
+
+    A factor is a principal component of the assets' own moves that is larger than noise alone
+    would give, by the law of Marchenko and Pastur. Sectors and styles show up so.
+    """
+    days, assets = len(moves), moves.shape[-1]
+    own = _own_moves(moves)
+    spread = np.maximum(own.std(axis=0), 1e-9)
+    scaled = np.moveaxis(own / spread, 0, -2)
+    centred = scaled - scaled.mean(axis=-2, keepdims=True)
+    _, sizes, directions = np.linalg.svd(centred, full_matrices=False)
+    # Taking out the index leaves one dimension fewer, which makes the others larger.
+    is_factor = sizes**2 > (days**0.5 + assets**0.5) ** 2 * assets / (assets - 1)
+    factors = directions * is_factor[..., None]
+    rest = np.moveaxis(scaled - scaled @ factors.mT @ factors, -2, 0) * spread
+    return (positions * rest).sum(axis=-1), is_factor.sum(axis=-1)
 
 
 def alpha_t(returns: Floats, index: Floats) -> tuple[Floats, Floats]:
@@ -78,19 +102,22 @@ def alpha_p(t: Floats, days: int) -> Floats:
 
 @dataclass(frozen=True)
 class Selection:
-    """Whether a portfolio earned more than its share of its own assets' common move.
+    """Whether a portfolio earned more than its share of its own assets' common moves.
 
     Args:
         split: The mean over its repeats and windows.
-        alpha: In percent a day, before fees, against all its assets at equal weights.
+        alpha: In percent a day, before fees, against all its assets at equal weights. If its t
+            is smaller with their common factors taken out too, it is that alpha.
         t: That alpha over its standard error.
         p_value: One-sided.
+        factors: The most common factors that a window has, besides equal weights.
     """
 
     split: PortfolioSplit
     alpha: float
     t: float
     p_value: float
+    factors: int
 
 
 def selection_of(windows: Sequence[Repeats]) -> Selection | None:
@@ -104,11 +131,16 @@ def selection_of(windows: Sequence[Repeats]) -> Selection | None:
     def by_day(values: Sequence[Floats]) -> Floats:
         return np.bincount(places, np.concatenate(values)) / np.bincount(places)
 
-    returns = by_day([hedged(panel.positions, panel.moves) for panel in panels])
-    alpha, t = alpha_t(returns, by_day([panel.moves.mean(axis=1) for panel in panels]))
+    index = by_day([panel.moves.mean(axis=1) for panel in panels])
+    plain = [hedged(panel.positions, panel.moves) for panel in panels]
+    rest, factors = zip(*(without_factors(p.positions, p.moves) for p in panels), strict=True)
+    fits = [alpha_t(by_day(own), index) for own in (plain, rest)]
+    alpha, t = min(fits, key=lambda fit: float(fit[1]))
     splits = [np.mean([split_portfolio(track) for track in own.tracks], axis=0) for own in windows]
     split = PortfolioSplit(*np.mean(splits, axis=0).tolist())
-    return Selection(split, 100 * float(alpha), float(t), float(alpha_p(t, len(returns))))
+    return Selection(
+        split, 100 * float(alpha), float(t), float(alpha_p(t, len(index))), int(max(factors))
+    )
 
 
 def either(timing_p: Floats | float, selection_p: Floats | float) -> Floats:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 from fsra.errors import InputError
-from fsra.evidence import uncertainty
-from fsra.evidence.judgement import FEWEST_DAYS
-from fsra.evidence.uncertainty import LEVEL
+from fsra.evidence.uncertainty import FEWEST_DAYS, LEVEL
 
+POWER = 0.8
 # The stand-in test is cautious. In simulation, it had the power of this many times √N fewer days.
 _LOST = 1.8
 
@@ -71,6 +70,7 @@ class Design:
     @property
     def days_needed(self) -> int:
         """The days that find the edge four times in five."""
-        ideal = uncertainty.days_needed(self.edge, self.spread, LEVEL / self.trials) or 0
+        z = NormalDist().inv_cdf(1 - LEVEL / self.trials) + NormalDist().inv_cdf(POWER)
+        ideal = math.ceil((z * self.spread / self.edge) ** 2)
         root = (_LOST + math.sqrt(_LOST**2 + 4 * ideal)) / 2  # of N - _LOST x √N = ideal
         return max(math.ceil(root**2), FEWEST_DAYS)

@@ -14,6 +14,7 @@ from fsra.run.track import Floats
 
 Days = NDArray[np.intp]
 SPANS = (1, 5, 20)  # a position may react to the sum of this many moves, and to all so far
+PLACEBOS = 1999
 _AT_ONCE = 400_000  # numbers in one array
 
 

@@ -16,6 +16,17 @@ from fsra.run import Labels, Run, Track
 Record = dict[str, Any]
 Columns = Mapping[str, tuple[str, str]]  # the group and the heading of each key that is shown
 
+BOUND_COLUMNS = {
+    "edge": ("Timing, points a year", "Edge"),
+    "upper": ("Timing, points a year", "At most"),
+    "upper_after_fees": ("Timing, points a year", "After fees"),
+}
+BOUND_NOTE = (
+    "Edge is what timing earned before fees, in points a year, not compounded. At most is its "
+    "one-sided 95% bound, and After fees is that bound less the fees. Adjusted p allows for the "
+    "strategies tested, but not for any that were tried and left out."
+)
+
 
 def name_of(labels: Labels, field: Sequence[Entrant]) -> str:
     """A strategy's name with its model, and with its protocol where the field has several."""
@@ -37,9 +48,15 @@ def runs_of(field: Iterable[Entrant]) -> list[Run]:
     return [item for item in items if isinstance(item, Run)]
 
 
+def note_of(*field: Entrant) -> str:
+    """What a reader must know of strategies' data and models, for their row of a CSV file."""
+    return " ".join(dict.fromkeys(note for own in field for t in own.tracks for note in t.notes))
+
+
 def notes_on(field: Sequence[Entrant]) -> list[str]:
-    """What a reader should know of the models, and of runs that are not recorded."""
-    notes = model_notes(runs_of(field))
+    """What a reader should know of the data and the models, and of runs that are not recorded."""
+    noted = (note for entrant in field for track in entrant.tracks for note in track.notes)
+    notes = list(dict.fromkeys([*model_notes(runs_of(field)), *noted]))
     for entrant in field:
         if entrant.missing:
             places = dict.fromkeys(place_of(item.labels) for item in entrant.missing)
@@ -64,6 +81,8 @@ def _cell(record: Record, key: str) -> Cell:
         return Cell(str(Interval(value, low, record[f"{key}_high"])))
     if isinstance(value, float) and math.isnan(value):
         return Cell(NoNumber("undefined"))
+    if key in BOUND_COLUMNS:
+        return Cell(f"{value:z.0f}")
     return Cell(f"{value:.3f}" if key.endswith("_p") else as_text(value))
 
 

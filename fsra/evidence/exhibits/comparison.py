@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
+from statistics import fmean
 
 from fsra.errors import InputError
 from fsra.evidence import contrast as words
@@ -15,26 +16,30 @@ from fsra.evidence.contrast import Contrast
 from fsra.evidence.entrants import Entrant, Judged, entrants, listed, with_runs
 from fsra.evidence.exhibits import cells
 from fsra.evidence.exhibits.cells import Record
+from fsra.evidence.leads import log_points
 from fsra.evidence.rivals import Match, Outcome
+from fsra.report import printed
 from fsra.report.table import Table
-from fsra.run import NOT_RECORDED
+from fsra.run import NOT_RECORDED, Labels
 from fsra.run.trace import NO_MATHS
 
 POOLED = "pooled"
 COLUMNS = {
-    "lead": ("Points", "Lead [95%]"),
+    "lead": ("Points", "Lead"),
     "exposure": ("Points", "Exposure"),
     "timing": ("Points", "Timing [95%]"),
     "fees": ("Points", "Fees"),
-    "timing_p": ("Timing test", "p"),
-    "adjusted_timing_p": ("Timing test", "Adjusted"),
-    "lead_p": ("Over repeats", "Lead's p"),
-    "adjusted_lead_p": ("Over repeats", "Adjusted"),
+    "log_lead": ("Log points", "Log lead [90%]"),
+    "printed_lead": ("Log points", "Printed"),
+    "adjusted_timing_p": ("Adjusted", "Timing p"),
+    "adjusted_lead_p": ("Adjusted", "Repeats p"),
 }
 NOTE = (
-    "A lead is exposure + timing + fees, in points of total return. Only timing can be skill. The "
-    "lead's own interval and p-value need several repeats, and speak of these days alone. Adjusted "
-    "p-values allow for the other tests in the table, and intervals do not."
+    "A lead is exposure + timing + fees, in points of total return. Only timing can be skill. Log "
+    "points are 100 times the log of the ratio of final net worths, and each end of their interval "
+    "is a one-sided 95% bound. The test over repeats, and any interval of the lead in points, "
+    "speak of these days alone. Adjusted p-values allow for the other tests in the table, and "
+    "intervals do not."
 )
 _READINGS = {
     words.BETTER: "Its timing is better than chance would make it.",
@@ -79,7 +84,38 @@ class Comparison:
         return f"{self.table.to_html()}<ul {NO_MATHS}>{points}</ul>"
 
 
-def contrast_record(found: Contrast) -> Record:
+def _printed_in(ours: Labels, theirs: Labels) -> float | None:
+    """The paper's lead of one agent or rule over another in a window, in log points.
+
+    Each side has its own model where the paper prints it, and else the paper's best.
+    """
+    window = {"asset": ours.asset, "regime": ours.regime}
+    spans = printed.where(printed.splits(), asset=ours.asset, split=ours.regime)
+    is_papers = any((str(s["start"]), str(s["end"])) == (ours.start, ours.end) for s in spans)
+    if not is_papers or ours.spec == theirs.spec or not (ours.model or theirs.model):
+        return None
+
+    def returns(rows: Sequence[printed.Row], side: Labels) -> list[float]:
+        own = printed.where(rows, strategy=side.strategy, variant=side.variant)
+        return [row["total_return"] for row in printed.where(own, model=side.model) or own]
+
+    for kind in (kind for kind in printed.KINDS.values() if kind.study == ours.study):
+        number = kind.numbers.get(ours.asset)
+        rows = printed.where(printed.published(), paper=kind.paper, table=number, **window)
+        if (a := returns(rows, ours)) and (b := returns(rows, theirs)):
+            return log_points(max(a), max(b))
+    return None
+
+
+def _printed_lead(windows: Sequence[Contrast]) -> float | None:
+    """The mean over these windows, if the paper prints them all."""
+    leads = [lead for own in windows if (lead := _printed_in(own.ours, own.theirs)) is not None]
+    return fmean(leads) if len(leads) == len(windows) else None
+
+
+def contrast_record(found: Contrast, windows: Sequence[Contrast] = ()) -> Record:
+    """The columns of a contrast. A pooled one is given with the `windows` that it pools."""
+    logs, claimed = found.log_lead, _printed_lead(windows or [found])
     lead, timing = found.over_repeats, found.timing
     bounded = lead if lead and math.isfinite(lead.low) else None
     return {
@@ -89,6 +125,11 @@ def contrast_record(found: Contrast) -> Record:
         "lead": found.lead,
         "lead_low": bounded and bounded.low,
         "lead_high": bounded and bounded.high,
+        "log_lead": logs and logs.value,
+        "log_lead_low": logs and logs.low,
+        "log_lead_high": logs and logs.high,
+        "printed_lead": claimed,
+        "printed_ruled_out": logs.excludes(claimed) if logs and claimed is not None else None,
         **cells.split_record(found.split),
         "timing_low": timing and timing.low,
         "timing_high": timing and timing.high,
@@ -109,7 +150,8 @@ def _records(outcome: Outcome, field: Sequence[Entrant], data: str) -> list[Reco
     return [
         head
         | {"window": POOLED if own.windows > 1 else cells.place_of(own.ours)}
-        | {**contrast_record(own), "verdict": own.verdict}
+        | contrast_record(own, outcome.by_window if own.windows > 1 else ())
+        | {"verdict": own.verdict, "note": cells.note_of(*outcome.match)}
         for own in (*outcome.by_window, outcome.pooled)
     ]
 
@@ -119,14 +161,22 @@ def _sentence(outcome: Outcome, field: Sequence[Entrant]) -> str:
     found = outcome.pooled
     if found is None:
         return f"{ours} and {theirs} have no recorded window in common."
-    mean = f" on average over {found.windows} windows" if found.windows > 1 else ""
-    text = f"{ours} returned {abs(found.lead):.2f} points {'less' if found.lead < 0 else 'more'}"
-    text += f" than {theirs}{mean}"
-    if found.split:
-        text += ": {:+z.2f} from exposure, {:+z.2f} from timing and {:+z.2f} from fees".format(
-            *found.split
+    if (logs := found.log_lead) is None:
+        mean = f" on average over {found.windows} windows" if found.windows > 1 else ""
+        side = "less" if found.lead < 0 else "more"
+        text = f"{ours} returned {abs(found.lead):.1f} points {side} than {theirs}{mean}."
+    else:
+        mean = f" a window, over {found.windows} windows" if found.windows > 1 else ""
+        text = (
+            f"{ours} {'trails' if logs.value < 0 else 'leads'} {theirs} by {abs(logs.value):.1f} "
+            f"log points{mean} (90% interval of its lead: {logs.low:z.1f} to {logs.high:z.1f})."
         )
-    text += f". {_READINGS.get(found.verdict, f'No test is made ({found.verdict}).')}"
+        if (claimed := _printed_lead(outcome.by_window or [found])) is not None:
+            place = (
+                "outside, so it is ruled out for these runs" if logs.excludes(claimed) else "inside"
+            )
+            text += f" The paper's printed lead of {claimed:z.1f} lies {place}."
+    text += f" {_READINGS.get(found.verdict, f'No test is made ({found.verdict}).')}"
     if not found.obstacle and found.over_repeats is None and _any_random(outcome.match):
         text += " Without repeats, any randomness of the strategies themselves is unmeasured."
     return text
@@ -168,8 +218,9 @@ def compare(
         seed: Of all the draws.
 
     Returns:
-        The lead in percentage points, split into exposure, timing and fees, with intervals and
-        p-values. Only windows in which both sides have a run count.
+        The lead in percentage points, split into exposure, timing and fees; and in log points,
+        with its interval and any lead that a paper prints for the same pair and windows. Only
+        windows in which both sides have a run count.
     """
     ours, theirs = _sides(runs, against)
     field = [*ours, *theirs]

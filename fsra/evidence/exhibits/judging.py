@@ -7,26 +7,48 @@ from collections.abc import Sequence
 from typing import Any
 
 from fsra.errors import InputError
-from fsra.evidence.entrants import Entrant, Judged, by_window, entrants, listed, with_runs
+from fsra.evidence.bounds import Bound
+from fsra.evidence.entrants import Entrant, Judged, Repeats, by_window, entrants, listed, with_runs
 from fsra.evidence.exhibits import cells, sentences
 from fsra.evidence.exhibits.cells import Record
 from fsra.evidence.exhibits.verdict import Verdict, verdict_table
-from fsra.evidence.judgement import FEWEST_DAYS, STEADY, Judgement, judge_each
-from fsra.evidence.placebos import FEWER_PLACEBOS
-from fsra.evidence.standing import Standing, spa_p_value, standings
-from fsra.run import Missing
+from fsra.evidence.judgement import Judgement, judge_each
+from fsra.evidence.placebos import constant_actions
+from fsra.evidence.uncertainty import Interval, bootstrap
+from fsra.run import Missing, metrics
 from fsra.run.track import HasTrack
-
-__all__ = ["FEWER_PLACEBOS", "FEWEST_DAYS", "STEADY"]  # released from here
+from fsra.simulator.paths import benchmark_of
 
 
 def timing_record(found: Judgement) -> Record:
-    """The columns of a judgement's timing test."""
+    """The columns of a judgement's timing test, and its bound in points a year."""
     return {
+        **(found.bound._asdict() if found.bound else dict.fromkeys(Bound._fields)),
         "timing_p": found.test and found.test.p_value,
         "approximate": found.test and found.test.approximate,
+        "trimmed": found.test and found.test.trimmed,
         "adjusted_p": found.adjusted_p,
-        "days_needed": found.days_needed,
+    }
+
+
+def _return_record(window: Repeats, seed: int) -> Record:
+    """How sure the return is. Exposure alone can earn all of this. NaN needs a benchmark."""
+    own = bootstrap(window.returns, seed=seed)
+    lead, line = Interval(*[math.nan] * 3), metrics.Regression(*[math.nan] * 3)
+    if (worth := benchmark_of(window.first)) is not None:
+        held = metrics.daily_returns(worth) / 100
+        lead = bootstrap(window.returns, held, seed=seed)["total_return"]
+        line = metrics.regression(window.returns.mean(axis=1), held)
+    better = None
+    if window.has_positions and window.first.held.shape[1] == 1:
+        constants = constant_actions(window.first).values()
+        better = sum(total > own["total_return"].value + 1e-9 for total in constants)
+    return {
+        **cells.interval_record("total_return", own["total_return"]),
+        **cells.interval_record("sharpe", own["sharpe"]),
+        **cells.interval_record("lead", lead),
+        **line._replace(alpha=100 * line.alpha * window.first.periods_per_year)._asdict(),
+        "constant_actions_better": better,
     }
 
 
@@ -38,7 +60,7 @@ def _selection_record(found: Judgement) -> Record:
     return {"market": market, "selection": selection, "selection_p": found.selection.p_value}
 
 
-def _record(entrant: Entrant, name: str, found: Judgement, standing: Standing) -> Record:
+def _record(entrant: Entrant, name: str, found: Judgement, seed: int) -> Record:
     first, labels = entrant.tracks[0], found.labels
     head = ("asset", "regime", "strategy", "variant", "model", "protocol")
     return {
@@ -50,18 +72,13 @@ def _record(entrant: Entrant, name: str, found: Judgement, standing: Standing) -
         "fee": first.costs.fee,
         "days": found.days,
         "repeats": found.repeats,
-        **cells.interval_record("total_return", standing.total_return),
         "repeat_spread": found.repeat_spread,
-        **cells.interval_record("sharpe", standing.sharpe),
-        **cells.interval_record("lead", standing.lead),
-        **standing.line._asdict(),
+        **_return_record(entrant.windows[0], seed),
         **cells.split_record(found.split),
         **_selection_record(found),
-        "constant_exposure": standing.constant_exposure,
-        "constant_actions_better": standing.constant_actions_better,
         **timing_record(found),
-        "deflated_sharpe": standing.deflated_sharpe,
-        "in_confidence_set": standing.in_confidence_set,
+        "verdict": found.verdict,
+        "note": cells.note_of(entrant),
     }
 
 
@@ -71,9 +88,9 @@ def verdict(
     placebos: int | None = None,
     trials: int | None = None,
     seed: int = 0,
-    rerun: bool | None = None,
+    rerun: bool = True,
 ) -> Verdict:
-    """Say whether the results of one window are skill or luck.
+    """Say whether the results of one window are skill or luck, and what edge they rule out.
 
     Repeats of a strategy are pooled. Each strategy is measured against buying and holding with
     its own costs.
@@ -83,7 +100,7 @@ def verdict(
         placebos: For each timing test. The default is 1,999, or more with many strategies.
         trials: The number of strategies that were tried, if more than those given.
         seed: Of all the draws.
-        rerun: As in `timing_test`. By default, no function of yours is called again.
+        rerun: As in `timing_test`.
 
     Returns:
         The `sentences`, a `table` with returns in percent, a `plot` and the `judgements`.
@@ -95,22 +112,13 @@ def verdict(
         raise InputError("These runs cover several windows. Use `verdicts`, or select one window.")
     judgements = judge_each(field, placebos, trials, seed, rerun)
     names = [cells.name_of(entrant.labels, field) for entrant in field]
-    spa = spa_p_value(field, seed)
-    rows = zip(field, names, judgements, standings(field, trials, seed), strict=True)
-    records = [
-        {**_record(entrant, name, found, standing), "spa_p": spa, "verdict": found.verdict}
-        for entrant, name, found, standing in rows
-    ]
-    named = dict(zip(names, judgements, strict=True))
-    words = [sentences.headline(named), *map(sentences.sentence, names, judgements)]
-    if not math.isnan(spa) and judgements[0].days >= FEWEST_DAYS:
-        words.append(
-            f"For a higher mean return than buy and hold's, SPA p = {spa:.3f}. Exposure alone can "
-            "make that small, so it is no test of skill."
-        )
+    rows = zip(field, names, judgements, strict=True)
+    records = [_record(entrant, name, found, seed) for entrant, name, found in rows]
+    words = sentences.of_verdict(dict(zip(names, judgements, strict=True)))
     words += dict.fromkeys(run.cutoff_warning for run in cells.runs_of(field) if run.cutoff_warning)
+    words += dict.fromkeys(note for own in field for track in own.tracks for note in track.notes)
     missing = [item for item in items if isinstance(item, Missing)]
-    return Verdict(words, verdict_table(records, ready, missing), spa, judgements)
+    return Verdict(words, verdict_table(records, ready, missing), judgements)
 
 
 def _lacking(window: Sequence[HasTrack], missing: Sequence[Missing]) -> list[Missing]:

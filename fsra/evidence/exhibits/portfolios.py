@@ -4,6 +4,7 @@ from typing import Any
 
 from fsra.evidence.entrants import Judged, entrants, with_runs
 from fsra.evidence.exhibits import cells
+from fsra.evidence.exhibits.judging import timing_record
 from fsra.evidence.judgement import judge_each
 from fsra.report.table import Table
 
@@ -14,17 +15,19 @@ _COLUMNS = {
     "selection": ("Points from", "Selection"),
     "timing": ("Points from", "Timing"),
     "fees": ("Points from", "Fees"),
-    "alpha_t": ("Selection", "t"),
-    "selection_p": ("Selection", "p"),
-    "timing_p": ("Timing", "p"),
-    "adjusted_p": ("Either", "Adjusted"),
+    "upper": ("Timing, points a year", "At most"),
+    "selection_p": ("p", "Selection"),
+    "timing_p": ("p", "Timing"),
+    "adjusted_p": ("p", "Adjusted"),
     "verdict": ("", "Verdict"),
 }
 _NOTE = (
     "Market is all the assets at equal weights, held at the portfolio's mean beta. Selection is "
-    "what its mean weights earn beyond that, and timing what its changes of weight earn. Selection "
-    "is tested by the t of alpha over the days. Adjusted allows for both tests, and for the number "
-    "of strategies. With several windows, the points are means over them."
+    "what its mean weights earn beyond that, and timing what its changes of weight earn. With "
+    "several windows, these are means. At most is the one-sided 95% bound of timing, before fees. "
+    "Selection is tested as alpha against equal weights and the assets' common factors. Adjusted "
+    "allows for both tests, and for the number of strategies. Among more than three assets, the "
+    "timing test cannot see slow timing of the whole market."
 )
 
 
@@ -42,7 +45,7 @@ def portfolio_table(runs: Judged, *, trials: int | None = None, seed: int = 0) -
     everyone = entrants(runs)
     field = with_runs(everyone)
     records = []
-    for entrant, found in zip(field, judge_each(field, None, trials, seed, None), strict=True):
+    for entrant, found in zip(field, judge_each(field, None, trials, seed), strict=True):
         first = entrant.tracks[0]
         record: dict[str, Any] = {
             "data": cells.data_of(first),
@@ -55,8 +58,9 @@ def portfolio_table(runs: Judged, *, trials: int | None = None, seed: int = 0) -
         if selection := found.selection:
             record |= selection.split._asdict()
             record |= {"alpha_t": selection.t, "selection_p": selection.p_value}
-        record["timing_p"] = found.test and found.test.p_value
-        records.append({**record, "adjusted_p": found.adjusted_p, "verdict": found.verdict})
+            record["factors"] = selection.factors
+        record |= timing_record(found)
+        records.append({**record, "verdict": found.verdict, "note": cells.note_of(entrant)})
     labels = field[0].labels
     places = dict.fromkeys(cells.place_of(track.labels) for own in field for track in own.tracks)
     title = f"Portfolios: {' and '.join(places)}"

@@ -14,7 +14,7 @@ from fsra.evidence.exhibits.cells import Record, table_of
 from fsra.evidence.exhibits.verdict import Verdict
 from fsra.evidence.refills import HIGHEST_FEE
 from fsra.evidence.supplied import Checks
-from fsra.files import write_text
+from fsra.files import check_ours, write_text
 from fsra.report import names
 from fsra.report.page import page
 from fsra.report.plot import COLOURS, Plot, canvas
@@ -162,6 +162,7 @@ class Review:
 
     def save(self, folder: str | Path) -> None:
         """Write one self-contained page: `folder`/review.html, or the file if it ends in .html."""
+        check_ours(page_path(folder), f"<title>{TITLE}</title>".encode())
         write_text(page_path(folder), page(TITLE, f"<h1>{TITLE}</h1>{self._repr_html_()}"))
 
     def __repr__(self) -> str:

@@ -1,114 +1,95 @@
-"""Judgements in words that can be quoted."""
+"""Judgements in a few sentences that can be quoted. Every edge is in points a year."""
 
 from collections.abc import Mapping
 
 from fsra.evidence import judgement
-from fsra.evidence.judgement import FEWEST_DAYS, Judgement
-from fsra.evidence.placebos import TimingTest
-from fsra.evidence.portfolio import Selection
+from fsra.evidence.judgement import Judgement
+from fsra.evidence.uncertainty import FEWEST_DAYS
+
+_UNTESTED = {
+    judgement.NEVER_DECIDED: "It never gave a readable decision, so it kept its first position.",
+    judgement.RUINED: "It was ruined: nothing was left, and trading stopped.",
+    judgement.NO_POSITIONS: "Without its positions, timing cannot be told from exposure.",
+    judgement.EXPOSURE_ONLY: "It hardly changes its position, so it has no edge from timing.",
+}
+_TRIMMED = (
+    "The window starts or ends at its high or low, as one chosen with hindsight does. So timing "
+    "had to pass without the first and last tenth of the days too."
+)
+
+
+def _headline(named: Mapping[str, Judgement]) -> str:
+    """Whether anything in one window shows skill."""
+    days = max(found.days for found in named.values())
+    if days < FEWEST_DAYS:
+        return f"This window is too short to tell skill from luck: that takes {FEWEST_DAYS} days."
+    tested = {name: found for name, found in named.items() if found.adjusted_p is not None}
+    if not tested:
+        return "There is no evidence of skill: nothing here has timing that can be tested."
+    skilled = {name: found for name, found in tested.items() if found.shows_skill}
+    shown = skilled or tested
+    who = " and of ".join(shown)
+    if not skilled and len(tested) > 1:
+        who = f"any of the {len(tested)} strategies tested"
+    what = "selection or timing" if any(own.selection for own in shown.values()) else "timing"
+    text = f"There is {'' if skilled else 'no '}evidence of skill in the {what} of {who}"
+    best = min(shown.values(), key=lambda found: found.adjusted_p or 0)
+    if best.verdict == judgement.TILTS:  # its p-value is of alpha, which is not skill
+        return f"{text} over these {days} days."
+    p = f"{'smallest ' if len(shown) > 1 else ''}p = {best.adjusted_p:.3f}"
+    allowing = f", allowing for {best.tried} strategies" if best.tried > 1 else ""
+    return f"{text} over these {days} days ({p}{allowing})."
 
 
 def _earned(name: str, found: Judgement) -> str:
     mean = f" on average over {found.repeats} repeats" if found.repeats > 1 else ""
     text = f"{name} returned {found.total_return:z.2f}%{mean}"
-    if found.split is None:
+    if found.benchmark_return is None or found.labels.strategy == "buy_and_hold":
         return f"{text}."
-    if found.selection:
-        market, selection, timing, fees = found.selection.split
+    return f"{text}, against {found.benchmark_return:z.2f}% for buy and hold."
+
+
+def _selected(found: Judgement) -> str:
+    if found.verdict == judgement.TILTS:
         return (
-            f"{text}: {market:+z.2f} points from the market, {selection:+z.2f} from selection, "
-            f"{timing:+z.2f} from timing and {fees:+z.2f} from fees."
+            "Its fixed weights earn alpha against equal weights. Among so few assets, that cannot "
+            "be told from the premium of a common factor."
         )
-    exposure, timing, fees = found.split
-    return (
-        f"{text}: {exposure:+z.2f} points from exposure, {timing:+z.2f} from timing and "
-        f"{fees:+z.2f} from fees."
-    )
+    if found.verdict == judgement.SELECTS:
+        return "Its selection beats chance, as alpha against equal weights and common factors."
+    return ""
 
 
-def _portfolio_tested(found: Judgement, timing: TimingTest, selection: Selection) -> str:
-    others = f" and for {found.tried} strategies" if found.tried > 1 else ""
-    tests = (
-        f"selection: t = {selection.t:z.2f}, p = {selection.p_value:.3f}; timing: p = "
-        f"{timing.p_value:.3f}; {found.adjusted_p:.3f} allowing for both{others}"
-    )
-    if found.verdict in (judgement.SKILL, judgement.SELECTS):
-        return f"Its {found.verdict} ({tests})."
-    return f"There is no evidence of skill ({tests})."
-
-
-def _tested(found: Judgement) -> str:
-    assert found.test is not None
-    if found.days < FEWEST_DAYS:
-        return "The sample is too short to tell skill from luck."
-    if found.selection:
-        return _portfolio_tested(found, found.test, found.selection)
-    p = f"p = {found.test.p_value:.3f}"
-    if found.tried > 1:
-        p += f", or {found.adjusted_p:.3f} allowing for {found.tried} strategies"
-    if found.verdict == judgement.SKILL:
-        costly = "" if found.test.edge > 0 else ", but does not cover its fees"
-        return f"Its timing beats chance ({p}){costly}."
-    if found.verdict == judgement.TOO_SHORT:
-        return (
-            f"The sample is too short to tell skill from luck ({p}): an edge of this size takes "
-            f"about {found.days_needed:,} days to detect, and there are {found.days}."
-        )
-    return f"There is no evidence of skill in its timing ({p})."
+def _timed(found: Judgement) -> str:
+    if found.bound is None:
+        return ""
+    beats = "beats chance, and " if found.verdict == judgement.SKILL else ""
+    edge = found.bound.edge
+    text = f"Its timing {beats}{'lost' if edge < 0 else 'earned'} {abs(edge):,.0f} points a year"
+    unpaid = beats and found.split and found.split.timing + found.split.fees <= 0
+    return f"{text}{', which does not cover its fees' if unpaid else ' before fees'}. {found.bound}"
 
 
 def _lead_from_exposure(found: Judgement) -> bool:
     if found.split is None or found.benchmark_return is None or found.benchmark_return >= 0:
         return False
     lead = found.total_return - found.benchmark_return
-    return lead > 0.5 and found.split.timing + found.split.fees < lead / 2
+    return lead > 0.5 and found.split.timing + found.split.fees < lead / 2 and not found.shows_skill
 
 
-def sentence(name: str, found: Judgement) -> str:
-    """What a strategy earned, and the reason for its verdict."""
-    if found.verdict == judgement.NEVER_DECIDED:
-        return (
-            f"{name} never gave a readable decision. Its {found.total_return:z.2f}% is the return "
-            "of the position that it started with."
-        )
-    if found.verdict == judgement.RUINED:
-        how_often = f" in {found.ruined} of {found.repeats} repeats" if found.repeats > 1 else ""
-        return f"{name} was ruined{how_often}: nothing was left, and trading stopped."
-    parts = [_earned(name, found)]
-    if found.verdict == judgement.NO_POSITIONS:
-        parts.append("Without its positions, timing cannot be told from exposure.")
-    elif found.verdict == judgement.EXPOSURE_ONLY:
-        parts.append("It hardly changes its position, so it shows no timing.")
-    else:
-        parts.append(_tested(found))
+def _paragraph(name: str, found: Judgement) -> str:
+    """What a strategy earned, and what that rules out."""
+    parts = [_earned(name, found), _UNTESTED.get(found.verdict), _selected(found), _timed(found)]
+    if found.ruined and found.repeats > 1:
+        parts.append(f"That happened in {found.ruined} of the repeats.")
     if _lead_from_exposure(found):
-        parts.append("It lost less than buy and hold mainly by holding less, which is not skill.")
-    if found.undecided:
+        parts.append("It lost less mainly by holding less, which is not skill.")
+    if 0 < found.undecided < 1:
         parts.append(f"{100 * found.undecided:.3g}% of its decisions were unreadable.")
-    return " ".join(parts)
+    return " ".join(filter(None, parts))
 
 
-def headline(named: Mapping[str, Judgement]) -> str:
-    """Whether anything in one window shows skill."""
-    tested = {name: found for name, found in named.items() if found.adjusted_p is not None}
-    if not tested:
-        return "There is no evidence of skill: nothing here has timing that can be tested."
-    days = max(found.days for found in tested.values())
-    if days < FEWEST_DAYS:
-        return f"With fewer than {FEWEST_DAYS} days, skill cannot be told from luck."
-    best = min(found.adjusted_p or 1 for found in tested.values())
-    signs = (judgement.SKILL, judgement.SELECTS)
-    skilled = [name for name, found in tested.items() if found.verdict in signs]
-    what = "selection or timing" if any(own.selection for own in tested.values()) else "timing"
-    if skilled:
-        who = " and of ".join(skilled)
-    elif len(tested) == 1:
-        (who,) = tested
-    else:
-        who = f"any of the {len(tested)} strategies tested"
-    kind = "p" if len(tested) == 1 else "smallest p"
-    allowing = "" if all(own.tried == 1 for own in tested.values()) else ", adjusted"
-    return (
-        f"There is {'' if skilled else 'no '}evidence of skill in the {what} of {who} over "
-        f"these {days} days ({kind} = {best:.3f}{allowing})."
-    )
+def of_verdict(named: Mapping[str, Judgement]) -> list[str]:
+    """The headline, then a paragraph for each strategy of one window."""
+    trimmed = any(found.bound and found.test and found.test.trimmed for found in named.values())
+    return [_headline(named), *map(_paragraph, named, named.values()), *[_TRIMMED] * trimmed]

@@ -16,20 +16,19 @@ _COLUMNS = {
     "windows": ("", "Windows"),
     "repeats": ("", "Repeats"),
     "total_return": ("Return %", "Mean %"),
-    "window_spread": ("Return %", "Sd windows"),
-    "repeat_spread": ("Return %", "Sd repeats"),
-    "benchmark_return": ("Return %", "Holding %"),
-    "timing": ("Timing", "Timing"),
-    "adjusted_p": ("Timing", "Adjusted p"),
+    "window_spread": ("Return %", "Spread of windows"),
+    "repeat_spread": ("Return %", "Spread of repeats"),
+    "benchmark_return": ("Return %", "Buy and hold %"),
+    **cells.BOUND_COLUMNS,
+    "adjusted_p": ("", "Adjusted p"),
     "verdict": ("", "Verdict"),
     "lead": ("Against", "Lead"),
-    "against": ("Against", "Over"),
+    "against": ("Against", "Rival"),
     "comparison": ("Against", "Comparison"),
 }
 _NOTE = (
-    "Returns are means over repeats and windows. Holding is buy and hold in the same windows, with "
-    "the same costs. Timing is the points that came from changes of position, before fees. Its "
-    "test pools the repeats and windows, and is adjusted for the number of strategies."
+    "Returns are means over repeats and windows, and spreads are standard deviations. Buy and hold "
+    f"pays the same costs. The timing test pools the repeats and windows. {cells.BOUND_NOTE}"
 )
 
 
@@ -65,9 +64,9 @@ def summary(
     placebos: int | None = None,
     trials: int | None = None,
     seed: int = 0,
-    rerun: bool | None = None,
+    rerun: bool = True,
 ) -> Table:
-    """Sum up a study: each strategy's mean return, its spread, and one verdict over all its runs.
+    """Sum up a study: each strategy's mean return, and one bound and verdict over all its runs.
 
     Args:
         runs: Runs or tracks, such as the results of `Lab.run`.
@@ -90,6 +89,7 @@ def summary(
         | {"source": own.tracks[0].source if own.windows else NOT_RECORDED}
         | (_measures(found[own]) if own.windows else {"verdict": NOT_RECORDED})
         | _against(own, field, comparison)
+        | {"note": cells.note_of(own)}
         for own in field
     ]
     notes = [_NOTE, *cells.notes_on(field)]

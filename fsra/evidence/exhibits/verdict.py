@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 
 from fsra.evidence.entrants import entrants
-from fsra.evidence.exhibits.cells import Record, notes_on, table_of
+from fsra.evidence.exhibits.cells import BOUND_COLUMNS, BOUND_NOTE, Record, notes_on, table_of
 from fsra.evidence.judgement import Judgement
 from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
@@ -26,23 +26,16 @@ _COLUMNS = {
     "selection": ("Points from", "Of it, selection"),
     "timing": ("Points from", "Timing"),
     "fees": ("Points from", "Fees"),
-    "timing_p": ("Timing test", "p"),
-    "adjusted_p": ("Timing test", "Adjusted"),
-    "days_needed": ("Timing test", "Days needed"),
-    "lead": ("Return, with or without skill", "Lead over buy and hold [95%]"),
-    "sharpe": ("Return, with or without skill", "Sharpe [95%]"),
-    "deflated_sharpe": ("Return, with or without skill", "Deflated"),
-    "in_confidence_set": ("Return, with or without skill", "May be best"),
+    **BOUND_COLUMNS,
+    "adjusted_p": ("", "Adjusted p"),
+    "lead": ("", "Lead over buy and hold [95%]"),
+    "sharpe": ("", "Daily Sharpe [95%]"),
 }
 _NOTE = (
-    "Exposure is what the mean position earns if it is held throughout. Only timing can be skill. "
-    "Adjusted allows for the number of strategies tested. Days needed would detect a timing edge "
-    "of this size four times in five; it is blank if there is none after fees, or beyond ten "
-    "years. Exposure alone can earn a lead. The CSV and the plain text add the Sharpe ratio; "
-    "Deflated, the confidence that it is above the luckiest row's; and whether the row may be "
-    "best, by the 95% model confidence set."
+    "Exposure is what the mean position earns if it is held throughout, and is no skill. "
+    f"{BOUND_NOTE} The intervals of returns do not allow for how the window was chosen."
 )
-_UNSHOWN = [_COLUMNS[key] for key in ("sharpe", "deflated_sharpe", "in_confidence_set")]
+_UNSHOWN = [_COLUMNS["lead"], _COLUMNS["sharpe"]]  # in HTML and LaTeX, which have the plot
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,16 +43,13 @@ class Verdict:
     """Skill or luck in one window. In Jupyter it shows its table, its sentences and its plot.
 
     Args:
-        sentences: The headline, then one for each strategy, then SPA and any warnings.
+        sentences: The headline, then one for each strategy, then any notes on the data.
         table: A row for each strategy, with its repeats pooled.
-        spa_p_value: For: no strategy has a higher mean return than buying and holding. Holding
-            less of a falling market is enough for that, so it says nothing of skill.
         judgements: What was found of each strategy, in the order of the rows.
     """
 
     sentences: Sequence[str]
     table: Table
-    spa_p_value: float
     judgements: Sequence[Judgement] = ()
 
     @property
