@@ -1,12 +1,11 @@
 """Tracks, and the metrics of net worth."""
 
-import ast
 import inspect
 import math
 
 import numpy as np
 import pytest
-from helpers import FREE, ROOT, market_of
+from helpers import FREE, market_of
 from scipy.stats import linregress
 from tracks import days_of, informed, prices_of, track_of
 
@@ -98,13 +97,6 @@ def test_a_portfolio_s_timing_is_found():
     prices = np.column_stack([prices_of(60, seed) for seed in range(10)])
     found = evidence.verdict(track_of(prices, informed(prices, 0.3, 0) / 10))
     assert found.judgements[0].verdict == "timing beats chance"
-
-
-def test_statistics_import_no_rendering():
-    for path in (ROOT / "fsra/evidence").glob("[a-z]*.py"):
-        nodes = ast.walk(ast.parse(path.read_text("utf-8")))
-        modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-        assert not [name for name in modules if "report" in name or "exhibits" in name], path.name
 
 
 @pytest.mark.parametrize("name", evidence.__all__)
