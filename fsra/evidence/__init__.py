@@ -1,6 +1,7 @@
 """Skill or luck, and whether A is better than B, for any run or track. See docs/statistics.md."""
 
 from fsra.evidence.anytime import e_value
+from fsra.evidence.behaviour import behaviour
 from fsra.evidence.bounds import Bound, bound
 from fsra.evidence.contrast import Contrast
 from fsra.evidence.exhibits.ablations import differences_table, possible_controls
@@ -17,6 +18,7 @@ from fsra.evidence.exhibits.walk import WalkForward
 from fsra.evidence.judgement import Judgement, judge
 from fsra.evidence.look_ahead import check_look_ahead
 from fsra.evidence.placebos import constant_actions, split_return, timing_test
+from fsra.evidence.planted import cue_test
 from fsra.evidence.portfolio import split_portfolio
 from fsra.evidence.power import Design
 from fsra.evidence.refills import break_even_fee, rerun_with
@@ -34,11 +36,13 @@ __all__ = [
     "Track",
     "Verdict",
     "WalkForward",
+    "behaviour",
     "bound",
     "break_even_fee",
     "check_look_ahead",
     "compare",
     "constant_actions",
+    "cue_test",
     "difference",
     "differences_table",
     "e_value",
