@@ -74,6 +74,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server.keys.add(self.headers["Authorization"])
         if self.path == "/v1/embeddings":
             server.embedded += body["input"]
             vectors = [
@@ -85,7 +86,6 @@ class Handler(BaseHTTPRequestHandler):
             return self.send(404, b"404 page not found")
         with server.lock:
             server.requests.append(body)
-            server.keys.add(self.headers["Authorization"])
             server.last_headers = self.headers
             number = len(server.requests)
             server.active += 1

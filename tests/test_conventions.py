@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import fsra
 from fsra.agents.inputs import amounts, move_in_words
+from fsra.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::fsra.errors.DataWarning")
 EURUSD = [1.1012, 1.1034, 1.1021, 1.1008, 1.1015]
@@ -67,6 +68,51 @@ def test_asking_for_the_newest_conventions_buys_an_older_run_anew(server):
     old = prompts(server, conventions=1)
     assert prompts(server) == old
     assert prompts(server, conventions=2) != old
+
+
+def saying(text):
+    return lambda body, number: completion(body, text)
+
+
+def traded(server, days, **profile):
+    market = market_of([*EURUSD, 1.1019][: days + 1], name="Euro")
+    model = fsra.load_model("fake", **profile)
+    return fsra.backtest(market, "single_llm", model=model, client=fsra.Client(server.url))
+
+
+def test_old_conventions_decide_a_new_day_only_when_asked(server):
+    server.respond = saying("Action: 0.3\nAn action of 1.0 would be reckless.")
+    traded(server, 1, conventions=1)
+    stored = traded(server, 1)
+    assert stored.actions == [1.0]
+    assert any("today's parser" in note for note in stored.notes)
+    with pytest.raises(InputError, match=r"`conventions=2`.*`conventions=1`"):
+        traded(server, 3)
+    assert len(server.requests) == 1
+    assert traded(server, 3, conventions=1).actions == [1.0] * 3
+    assert traded(server, 3, conventions=2).actions == [0.3] * 3
+
+
+@pytest.mark.parametrize("profile", [{}, {"conventions": 2}])
+def test_stored_days_keep_their_reading_and_new_days_get_the_strict_one(server, profile):
+    server.respond = saying("Action: 0.4\nSide: sell")
+    traded(server, 1, **profile)
+    store = fsra.Client().store
+    for _, record in list(store.scan()):  # as it was stored before replies had these marks
+        for mark in ("strict", "host"):
+            record.get("provenance", {}).pop(mark, None)
+        store.replace(record)
+    longer = traded(server, 3, **profile)
+    assert longer.actions == [0.4, None, None]
+    assert len(server.requests) == 3
+    assert any(note.startswith("On 1 of 3 days, first 2024-03-01") for note in longer.notes)
+
+
+def test_a_run_that_is_bought_again_after_its_data_changed_says_so(server):
+    traded(server, 3)
+    market = market_of([1.2, *EURUSD[1:4]], name="Euro")
+    run = fsra.backtest(market, "single_llm", model="fake", client=fsra.Client(server.url))
+    assert any("data has changed" in note for note in run.notes)
 
 
 def test_a_profile_may_ask_for_lengths(server):

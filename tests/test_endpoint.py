@@ -24,13 +24,13 @@ def cached():
 @pytest.mark.parametrize(
     ("answer", "cure"),
     [
-        (error(401, "Bad key"), "OPENAI_API_KEY"),
+        (error(401, "Bad key"), "`api_key_env`"),
         (error(402), "out of credit"),
         (error(429, type="insufficient_quota"), "out of credit"),
         (error(429, code="project_spend_limit_exceeded"), "out of credit"),
         (error(200, code=402), "out of credit"),
         (error(404, "The model does not exist"), "does not serve 'fake'"),
-        (error(400, "Too long with max_tokens", type="exceed_context_size_error"), "--context"),
+        (error(400, "Too long with max_tokens", type="exceed_context_size_error"), "`context`"),
         (error(429, headers={"Retry-After": "7200"}), "pause of 7200 s"),
     ],
 )
@@ -94,6 +94,10 @@ def test_rejected_parameters_are_learnt_from_the_error(live, server):
     sent = {"max_completion_tokens": 1024, "response_format": "json_object"}
     assert run.calls[0].reply.provenance["sent"] == sent
     assert run.manifest["usage"]["trade"]["sent"] == [{"server": "other", "settings": sent}]
+    note = "fake ran at its own temperature, since its server does not take 0."
+    replayed = fsra.Lab("sample", "fake", form="json").run("news_only", regimes="bull").one()
+    assert note in run.notes
+    assert note in replayed.record()["note"]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +112,7 @@ def test_a_model_that_thinks_too_long_gets_more_room(ask, server, spent):
     server.respond = lambda body, _: (
         completion(body, **spent) if body["max_tokens"] < 4000 else None
     )
-    with pytest.warns(UserWarning, match="raise --max-tokens"):
+    with pytest.warns(UserWarning, match="raise `max_tokens`"):
         run = ask()
     assert run.actions != [None]
     assert run.calls[0].reply.provenance["sent"]["max_tokens"] == 4096
@@ -216,11 +220,11 @@ def test_an_unusable_url_is_refused_without_repeating_it(url):
     assert "secret" not in str(caught.value)
 
 
-@pytest.mark.filterwarnings("ignore:The key in OPENAI_API_KEY")
 def test_the_key_goes_to_the_server_and_nowhere_else(
     ask, server, tmp_path, monkeypatch, capfd, caplog
 ):
     monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\n")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     caplog.set_level("DEBUG")
     server.respond = lambda body, _: completion(body, f"You sent {KEY}")
     ask()
@@ -237,6 +241,7 @@ def test_the_key_goes_to_the_server_and_nowhere_else(
 
 
 def test_calls_are_billed_to_the_project_that_the_environment_names(ask, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_ORG_ID", "org-lab")
     monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_thesis")
     ask()

@@ -219,7 +219,7 @@ def billed(server):
 
 def test_the_cap_holds_and_the_run_resumes(live, server):
     server.latency = 0.01
-    with pytest.raises(BudgetExceeded, match="Raise --max-cost"):
+    with pytest.raises(BudgetExceeded, match="Raise `max_cost`"):
         live(settings=PRICED, max_cost=0.1, concurrency=32).run(AGENTS, regimes="bull")
     assert 0.07 < billed(server) <= 0.1
     before, lab = billed(server), live(settings=PRICED, max_cost=5)
@@ -245,7 +245,7 @@ def test_an_unknown_price_is_not_zero(live, server):
 
 
 def test_an_estimate_counts_uncached_calls_and_sends_nothing(live, server):
-    lab = live(settings=PRICED)
+    lab = live(settings=PRICED, max_cost=5)
     estimate = lab.estimate(AGENTS, regimes="bull")
     assert (estimate.calls, server.requests) == (8 * 11, [])
     lab.run("cryptotrade", regimes="bull")
@@ -260,6 +260,20 @@ def test_nothing_is_sent_unless_asked(server):
     assert (len(results.missing), server.requests) == (6, [])
 
 
+def test_a_dry_run_sends_nothing_through_a_live_client(server):
+    client = fsra.Client(server.url)
+    lab = fsra.Lab("sample", "fake", client=client, dry_run=True, embedder="other")
+    assert not lab.run([*AGENTS, "investorbench"], regimes="bull").runs
+    assert not lab.run(fsra.Trader(fsra.load_agent("news_only"), lab.models[0], client)).runs
+    assert (server.requests, server.embedded, client.live) == ([], [], True)
+
+
+@pytest.mark.parametrize("option", [{"max_cost": 1}, {"live": False}])
+def test_a_lab_does_not_ignore_what_its_client_would_overrule(server, option):
+    with pytest.raises(InputError, match="Give it to the Client"):
+        fsra.Lab("sample", "fake", client=fsra.Client(server.url), **option)
+
+
 def test_repeats_are_separate_calls(live, server):
     results = live(repeats=3).run("news_only", regimes="reasoning")
     assert [run.labels.repeat for run in results] == [0, 1, 2]
@@ -267,7 +281,7 @@ def test_repeats_are_separate_calls(live, server):
 
 
 def test_progress_and_manifest(live, capsys):
-    lab = live(settings={**PRICED, "news_chars": 200})
+    lab = live(settings={**PRICED, "news_chars": 200}, max_cost=5)
     lab.run("cryptotrade", regimes="bull")
     last = capsys.readouterr().err.split("\r")[-1]
     assert all(part in last for part in ("32/32 calls", "cache hits", "$0.", "left"))

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from fsra import parse_action
 from fsra.agents.forms import read_action
+from fsra.agents.memory.agent import read_answer
 from fsra.agents.parse import parse_released
+from fsra.agents.targets import read_targets
 from fsra.agents.weights import parse_weights
 from fsra.llm.request import Reply
 
@@ -246,3 +248,135 @@ def test_decision_forms(text, finish, form, action):
 )
 def test_weights(text, weights):
     assert parse_weights(text) == weights
+
+
+APART = [
+    "Action: 0.4\nSide: sell",
+    "Side: SELL\nAction: 0.4",
+    "**Action:** 0.4\n**Direction:** Short",
+    "Action: 0.4\nDirection: down",
+    "Action: 0.4\nTrade direction: bearish",
+    "Action: 40%\nOrder type: market sell",
+    "Action: 0.4\nSide:\n- sell",
+    "Action: 0.4\n\n### Side\nSell",
+    "Action: 0.4\nBuy or sell: sell",
+    "Action: 0.4\nWhat I do: sell",
+    "Action: 0.4, side: sell",
+    "Action: 0.4 | Side: sell",
+    "Action: 0.4\n(sell)",
+    "SELL\nAction: 0.4",
+    "Action: 0.4. Sell 40% of the holdings.",
+    "Action:\n- Size: 0.4\n- Side: sell",
+    "Action:\n  - 0.4\n  - Sell",
+    "The trend has broken, so I will sell part of my holdings.\nAction: 0.4",
+    "I recommend selling.\nAction: 0.4",
+    "Action: 0.4\nThis is a sell.",
+    "Action: -0.4\nSide: buy",
+    "I'm buying the dip.\nAction: -0.4",
+    "| Side | Action |\n|---|---|\n| Sell | 0.4 |",
+    "| Action | Side |\n|---|---|\n| 0.4 | short |",
+    "| Action | 0.4 |\n| Side | Sell |",
+    "<action>0.4</action><side>sell</side>",
+    '{"reasoning": "If in doubt, get out.", "confidence": 0.8, "type": "sell", "action": 0.4}',
+    '{"action": 0.4, "order": {"side": "sell"}}',
+    '{"action": 0.4, "trade_direction": "SHORT"}',
+    "{'action': 0.4, 'side': 'sell'}",
+    '{"action": 0.4}\nSide: sell',
+]
+
+
+@pytest.mark.parametrize("reply", APART)
+def test_a_size_is_never_traded_against_a_direction_that_stands_apart(reply):
+    assert parse_action(reply) is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "action"),
+    [
+        ("Action: 0.4\nSide: buy", 0.4),
+        ("Action: -0.4\nSide: sell", -0.4),
+        ("MACD signal: sell\nSMA: sell\nAction: 0.4", 0.4),
+        ("Market direction: down\nHorizon: short\nAction: 0.4", 0.4),
+        ("Current position: long\nAction: -0.4", -0.4),
+        ("Action: 0.4\nI will sell if it falls 5%.", 0.4),
+        ("Action: 0.4\nI will not sell today.", 0.4),
+        ("Action: 0.4\nStop-loss: sell", 0.4),
+        ("Yesterday's side: sell\nAction: 0.4", 0.4),
+        ("I must choose: buy, sell or hold.\nAction: -0.4", -0.4),
+        ("The sell-off is over. Short-term risk is low.\nAction: 0.4", 0.4),
+        ("There is a sell signal, which I ignore.\nAction: 0.4", 0.4),
+        ("<think>Side: sell</think>Action: 0.4", 0.4),
+    ],
+)
+def test_a_direction_that_agrees_or_is_about_something_else_changes_nothing(reply, action):
+    assert parse_action(reply) == action
+
+
+@pytest.mark.parametrize("mark", ["- ", "  - ", "* ", "\t* ", "• ", "+ ", "– ", "1. ", "- Size: "])
+@pytest.mark.parametrize("label", ["Action:", "**Action:**\n", "4. Action:  ", "### Action"])
+@pytest.mark.parametrize("action", [0.4, -0.4])
+def test_a_number_in_a_bullet_is_read(label, mark, action):
+    assert parse_action(f"Flows are steady.\n{label}\n{mark}{action}\n") == action
+
+
+@pytest.mark.parametrize(
+    ("reply", "action"),
+    [("Action:\n− 0.4", -0.4), ("Action:\n• Sell 0.4", -0.4), ("Action:\n- 0.4\n- -0.2", None)],
+)
+def test_what_only_looks_like_a_bullet_of_one_size(reply, action):
+    assert parse_action(reply) == action
+
+
+@pytest.mark.parametrize(
+    ("text", "then", "now"), [(APART[0], 0.4, None), ("Action:\n• 0.4", None, 0.4)]
+)
+def test_a_reply_that_was_stored_earlier_keeps_its_reading(text, then, now):
+    origin = {"server": "other"}
+    assert read_action(Reply(text, "stop", {}, origin), "text") == then
+    assert read_action(Reply(text, "stop", {}, {**origin, "strict": True}), "text") == now
+
+
+def targets_of(text, **origin):
+    found = read_targets(Reply(text, "stop", {}, origin), dict.fromkeys(["BTC", "ETH"]), "json")
+    return None if found.targets is None else list(found.targets)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        '"side": "short"',
+        '"sides": {"BTC": "long", "ETH": "short"}',
+        '"orders": {"ETH": "sell"}',
+        '"short": ["ETH"]',
+        '"detail": {"ETH": {"confidence": 0.8, "side": "short"}}',
+        '"reasoning": "I am long BTC, and take a short position in ETH."',
+    ],
+)
+def test_weights_are_never_traded_against_their_words(more):
+    text = f'{{"weights": {{"BTC": 0.3, "ETH": 0.2}}, {more}}}'
+    assert targets_of(text) is None
+    assert targets_of(text, server="stored earlier") == [0.3, 0.2]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        '"sides": {"BTC": "long", "ETH": "short"}',
+        '"reasoning": "Long BTC, short ETH. I sell BTC down to 0.3, and will not short BTC."',
+        '"reasoning": "BTC is short-term bullish, and I would short BTC if it fell."',
+    ],
+)
+def test_weights_that_agree_with_their_words_are_traded(more):
+    assert targets_of(f'{{"weights": {{"BTC": 0.3, "ETH": -0.2}}, {more}}}') == [0.3, -0.2]
+
+
+@pytest.mark.parametrize(
+    ("text", "position"),
+    [
+        ('{"rationale": "Flows are up.", "decision": "buy"}', 1),
+        ('{"decision": "buy", "side": "short"}', None),
+        ('{"decision": "sell"}\nOr, for the bold:\n{"decision": "buy"}', None),
+    ],
+)
+def test_the_memory_agent_takes_no_position_against_its_words(text, position):
+    assert read_answer(Reply(text, "stop"), []).position == position

@@ -18,9 +18,8 @@ from fsra.errors import InputError, ModelError
 from fsra.lab.options import model_flags
 from fsra.llm import pacing, similarity
 from fsra.llm.credentials import Credential
-from fsra.llm.providers import PROVIDERS, provider_at
+from fsra.llm.providers import PROVIDERS
 from fsra.llm.request import Request
-from fsra.llm.server import address
 
 KEY = "sk-test/0123+456789=abcdef"
 ONE_DAY = ["run", "news_only", "--regime", "reasoning", "--model"]
@@ -45,15 +44,17 @@ EXPECTED = {
 def test_a_provider_gives_its_address_and_gets_only_its_own_key(server, monkeypatch, name):
     url, variable = EXPECTED[name]
     model = fsra.load_model("fake", provider=name)
-    if url:
-        assert address(model, None) == url
-    else:
-        with pytest.raises(ModelError, match="--base-url"):
-            address(model, None)
     for _, each in EXPECTED.values():
         monkeypatch.setenv(each or "UNUSED", f"key-in-{each}")
+    if url:
+        assert model.url() == url
+        assert Credential(model).key == (f"key-in-{variable}" if variable else "")
+    else:
+        with pytest.raises(ModelError, match="base_url"):
+            model.url()
     assert main([*ONE_DAY, "fake", "--provider", name, "--base-url", server.url]) == 0
-    assert server.keys == {f"Bearer key-in-{variable}" if variable else "Bearer none"}
+    follows = name in ("azure", "vllm", "llama.cpp")  # the others have one address
+    assert server.keys == {f"Bearer key-in-{variable}" if follows else "Bearer none"}
 
 
 def test_a_provider_replaces_a_profile_s_address_and_reaches_roles_that_have_none():
@@ -64,13 +65,15 @@ def test_a_provider_replaces_a_profile_s_address_and_reaches_roles_that_have_non
 
 
 def test_a_known_host_gets_its_own_key_and_a_look_alike_is_unknown(monkeypatch):
-    default, url = fsra.Model("m").api_key_env, EXPECTED["groq"][0]
-    with pytest.raises(ModelError, match="Set GROQ_API_KEY"):
-        Credential(default, "", url)
+    model, url = fsra.Model("m"), EXPECTED["groq"][0]
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with pytest.raises(ModelError, match="Set GROQ_API_KEY"):
+        Credential(model, url)
     monkeypatch.setenv("GROQ_API_KEY", "its-own")
-    assert Credential(default, "", url).key == "its-own"
-    assert provider_at("https://notgroq.com/v1").name == "other"
+    assert Credential(model, url).key == "its-own"
+    assert Credential(model, "https://notgroq.com/v1").key == ""
+    with pytest.raises(ModelError, match="needs an API key"):
+        Credential(model, url.replace("https", "http"))
 
 
 def test_how_a_model_is_reached_changes_no_key(live, server):
@@ -106,7 +109,9 @@ def test_the_command_for_a_missing_run_keeps_the_new_flags(server):
 )
 def test_flex_is_half_price_where_it_was_granted(live, server, provider, served, share):
     server.respond = lambda body, _: {**completion(body), "service_tier": served}
-    lab = live(provider=provider, service_tier="flex", input_price=0, output_price=1e6)
+    lab = live(
+        provider=provider, service_tier="flex", input_price=0, output_price=1e6, max_cost=1e4
+    )
     run = lab.run("news_only", regimes="reasoning").one()
     assert lab.client.budget.spent == run.manifest["usage"]["trade"]["cost"] == 20 * share
 
@@ -157,16 +162,6 @@ def test_a_workspace_keeps_its_env_file_out_of_git(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "notebooks")
     assert paths.env_file() == tmp_path / ".env"
     assert ".env" in (tmp_path / ".gitignore").read_text().split()
-
-
-@pytest.mark.filterwarnings("error")
-def test_openai_s_key_goes_elsewhere_only_with_a_notice(ask, server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    Credential("OPENAI_API_KEY", "", EXPECTED["openai"][0])
-    ask(api_key_env="")
-    assert server.keys == {"Bearer none"}
-    with pytest.warns(UserWarning, match=r"OPENAI_API_KEY is sent to 127\.0\.0\.1"):
-        ask("single_llm")
 
 
 SPELLINGS = {
@@ -225,9 +220,32 @@ def test_a_slip_in_a_name_fails_a_replay(capsys, slip, meant):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", ["gpt-4o-mini", "gpt-4.1", "o3-mini", "gpt-5.6-luna", "gpt-5"])
+@pytest.mark.parametrize(
+    ("models", "meant"),
+    [
+        (["smollm3"], "smollm3-3b"),
+        (["smolm3-3b"], "smollm3-3b"),
+        (["smollm2-360m", "SmolLM3"], "smollm3-3b"),
+        ("recoded", "recorded"),
+        (["Recorded"], "recorded"),
+        ("gpt4o", "gpt-4o"),
+    ],
+)
+def test_a_slip_in_a_notebook_is_one_message_with_the_nearest_name(models, meant):
+    with pytest.raises(InputError, match=f"Did you mean '{meant}'.*`base_url`"):
+        fsra.Lab("sample", models)
+
+
+def test_recorded_may_stand_in_a_list():
+    assert fsra.Lab("fsra", ["recorded"]).models == fsra.Lab("fsra", "recorded").models
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "name", ["llama3.2", "gpt-4o-mini", "gpt-4.1", "o3-mini", "gpt-5.6-luna", "gpt-5"]
+)
 def test_a_sibling_model_is_no_slip(name):
-    assert fsra.load_model(name).name == name
+    assert fsra.Lab("sample", name).models[0].name == name
 
 
 def test_a_real_name_that_looks_like_a_slip_runs_and_replays(server):
@@ -240,7 +258,7 @@ def test_a_named_embedder_has_the_profile_s_address_and_the_given_price(server):
     lab = fsra.Lab("sample", model, input_price=1, output_price=0, max_cost=5)
     assert lab.estimate("investorbench", regimes="bull").cost > 0
     embedder = similarity.embedder_of(lab.models[0])
-    assert address(embedder, None) == server.url  # before anything can be sent elsewhere
+    assert embedder.url() == server.url  # before anything can be sent elsewhere
     lab.run("investorbench", regimes="bull")
     tokens = sum(len(prompt) // 3 for prompt in server.prompts) + len(server.embedded)
     assert server.embedded

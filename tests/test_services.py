@@ -4,11 +4,11 @@ import json
 import threading
 
 import pytest
-from fake_server import Drip, completion, error
+from fake_server import Drip, FakeServer, completion, error
 
 import fsra
 from fsra.errors import BudgetExceeded, ModelError
-from fsra.llm import faults
+from fsra.llm import faults, origins
 from fsra.llm.request import Request
 
 pytestmark = pytest.mark.filterwarnings("ignore:fake used up its token limit")
@@ -40,6 +40,14 @@ STOPS = {
     "LiteLLM's budget": (error(429, "Spent: 11", type="budget_exceeded"), "out of credit"),
     "OpenRouter's budget": (error(403, "Key limit exceeded (total limit)"), "out of credit"),
     "Anthropic's credit": (error(400, "Your credit balance is too low."), "out of credit"),
+    "Anthropic's limit": (
+        error(400, "You have reached your specified API usage limits. You will regain access on"),
+        "over its spending limit",
+    ),
+    "Groq's daily quota": (
+        error(429, "Rate limit reached on tokens per day (TPD): Limit 100000, Used 99950"),
+        "daily quota is spent",
+    ),
     "Groq's plan": (
         error(413, "Request too large on tokens per minute (TPM): Limit 6000, Requested 15041"),
         "plan's limit",
@@ -50,7 +58,7 @@ STOPS = {
     ),
     "a limit that is too high": (
         error(400, "Invalid max_tokens value, the valid range of max_tokens is [1, 512]"),
-        "Lower --max-tokens",
+        "Lower `max_tokens`",
     ),
     "a listed model that is not served": (error(404, "No such model"), "account may use it"),
 }
@@ -89,7 +97,7 @@ def test_gemini_s_wait_is_read_from_its_body():
 
 def test_a_lasting_rate_limit_is_called_one(ask, server):
     server.respond = lambda *_: error(429, "Slow down")
-    with pytest.raises(ModelError, match=r"rate limit.*--concurrency"):
+    with pytest.raises(ModelError, match=r"rate limit.*`concurrency`"):
         ask()
     assert len(server.requests) == 10
 
@@ -124,8 +132,42 @@ OUT_OF_ROOM = {
     "in the text": stub(text=f"<think>{'Hm. ' * 50}</think>Action: 0"),
     "an unknown finish": stub(finish="MAX_TOKENS", reasoning="Hm."),
     "OpenAI's 400": lambda _: error(400, "Could not finish the message because max_tokens ..."),
-    "Groq's 400": lambda _: error(400, "Failed to generate JSON.", code="json_validate_failed"),
+    "Groq's 400": lambda _: bad_json("max completion tokens reached before generating a valid"),
 }
+
+
+def bad_json(text):
+    return error(
+        400, "Failed to generate JSON.", code="json_validate_failed", failed_generation=text
+    )
+
+
+def test_groq_s_plain_bad_json_is_the_model_s_reply_and_raises_no_limit(live, server):
+    server.respond = lambda *_: bad_json("I would rather not say.")
+    run = live(form="json").run("news_only", regimes="bull").one()
+    assert run.actions == [None] * 8
+    assert [body["max_tokens"] for body in server.requests] == [1024] * 8
+    assert {record["text"] for record in cached()} == {"I would rather not say."}
+
+
+def test_what_anthropic_ignores_is_neither_sent_nor_recorded(ask, server):
+    run = ask(provider="anthropic", form="json")
+    assert run.calls[0].reply.provenance["sent"] == {"temperature": 0, "max_tokens": 1024}
+    assert server.requests[0].keys() == {"model", "messages", "temperature", "max_tokens"}
+
+
+@pytest.mark.parametrize("setting", [{"reasoning_effort": "low"}, {"temperature": 1.5}])
+def test_a_setting_that_anthropic_would_not_honour_is_refused(ask, server, setting):
+    with pytest.raises(ModelError, match=f"does not take {next(iter(setting))}"):
+        ask(provider="anthropic", **setting)
+    assert server.requests == []
+
+
+def test_a_temperature_that_deepseek_ignores_in_thought_is_noted(ask, server):
+    assert not any("temperature" in note for note in ask(provider="deepseek").notes)
+    usage = tokens(completion_tokens_details={"reasoning_tokens": 2})
+    server.respond = lambda body, _: completion(body, usage=usage)
+    assert any("own temperature" in note for note in ask("single_llm", provider="deepseek").notes)
 
 
 @pytest.mark.parametrize("case", OUT_OF_ROOM)
@@ -169,7 +211,7 @@ def test_a_reply_that_was_broken_off_is_charged_and_asked_again(live, server, fi
     server.respond = lambda body, n: completion(
         body, *(("Action: 0", finish) if n == 1 else ("Action: 0.5", "stop"))
     )
-    lab = live(input_price=0, output_price=1e6)
+    lab = live(input_price=0, output_price=1e6, max_cost=1e4)
     assert lab.run("news_only", regimes="reasoning").one().actions == [0.5]
     assert lab.client.budget.spent == 2 * 20
 
@@ -183,7 +225,7 @@ def only_without_reasoning(body, _):
 @pytest.mark.parametrize("temperature", [0, 0.7])
 def test_a_temperature_that_the_user_set_is_never_dropped(ask, server, temperature):
     server.respond = only_without_reasoning
-    with pytest.raises(ModelError, match="--reasoning-effort none"):
+    with pytest.raises(ModelError, match='reasoning_effort="none"'):
         ask(temperature=temperature)
     assert cached() == []
     run = ask(temperature=temperature, reasoning_effort="none")
@@ -214,14 +256,72 @@ def test_a_snapshot_of_the_same_model_is_welcome(ask, server, name):
 def test_a_hosted_service_may_resolve_an_alias(ask, server):
     server.respond = answering_as("other")
     with pytest.warns(UserWarning, match="'other' answered"):
-        assert ask(provider="deepseek").actions != [None]
+        assert "The replies of fake came from other." in ask(provider="deepseek").notes
 
 
-def test_replies_of_another_served_name_are_pointed_out(ask, server):
+def test_a_server_that_answers_to_any_name_must_list_the_model(ask, server):
+    server.get = lambda _: (200, {"data": [{"id": "other", "owned_by": "llamacpp"}]})
+    with pytest.raises(ModelError, match="does not serve 'fake'"):
+        ask()
+    assert server.requests == []
+
+
+def test_an_alias_that_moves_stops_the_run_and_the_snapshot_finishes_it(live, server):
+    first, second = "fake-2026-01-01", "fake-2026-06-01"
+    server.models += [first, second]
+    server.respond = lambda body, n: {
+        **completion(body),
+        "model": first if n < 4 or body["model"] == first else second,
+    }
+    for _ in range(2):  # in the run itself, and when it is resumed
+        with pytest.raises(ModelError, match=f"both '{first}' and '{second}'"):
+            live(concurrency=1).run("news_only", regimes="bull")
+    assert len(cached()) == 3
+    run = live(settings={"served_as": first}).run("news_only", regimes="bull").one()
+    assert {call.reply.provenance["served_as"] for call in run.calls} == {first}
+
+
+def test_replies_of_another_served_name_are_refused_live_and_noted_in_a_replay(live, ask, server):
     ask()
-    with pytest.warns(UserWarning, match="came from 'fake'.*asks for 'other'"):
+    with pytest.raises(ModelError, match=r"came from 'fake'.*asks for 'other'.*`same_model=True`"):
         ask(served_as="other")
+    renamed = fsra.Model("fake", served_as="other")
+    with pytest.warns(UserWarning, match="came from 'fake'"):
+        replayed = fsra.Lab("sample", renamed).run("news_only", regimes="reasoning").one()
+    agreed = live(renamed, same_model=True).run("news_only", regimes="reasoning").one()
+    assert "The replies of fake came from fake." in {*replayed.notes} & {*agreed.notes}
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("strategy", ["news_only", "investorbench"])
+def test_replies_of_another_host_are_refused_unless_it_is_the_same_model(
+    remembering, monkeypatch, strategy
+):
+    monkeypatch.setattr(origins, "_THIS_MACHINE", ())  # so each port is a remote host
+
+    def run(url, **options):
+        lab = fsra.Lab("sample", "fake", base_url=url, embedder="other", **options)
+        return lab.run(strategy, regimes="bull").one()
+
+    first = remembering().run(strategy, regimes="bull").one()
+    with FakeServer() as second:
+        with pytest.raises(ModelError, match=f"another server than {second.url}"):
+            run(second.url)
+        assert run(second.url, same_model=True).actions == run(None).actions == first.actions
+        assert second.requests == []
+
+
+def test_a_local_server_may_come_back_on_another_port(ask):
+    first = ask()
+    with FakeServer() as second:
+        again = fsra.Lab("sample", "fake", base_url=second.url)
+        assert again.run("news_only", regimes="reasoning").one().actions == first.actions
+
+
+def test_a_remote_host_is_stored_only_as_a_hash():
+    hosts = [origins.host_of(fsra.Model("m"), f"https://{n}.example.org/v1") for n in ("a", "b")]
+    assert len(set(hosts)) == 2
+    assert not any("example" in host for host in hosts)
 
 
 def complete(server, prompt):
@@ -244,10 +344,10 @@ def ollama(context, cut_to):
 @pytest.mark.parametrize(
     ("prompt", "context", "cut_to", "advice"),
     [
-        ("word" * 5000, 4096, 2051, r"--context 4096\."),
-        ("word" * 5000, 4096, 4096, r"--context 4096\."),
-        ("word" * 7000, 6000, 3003, r"--context 600\d\."),
-        ("涨" * 5000, 4096, 2051, "--context 4096 and news_chars = 2048"),
+        ("word" * 5000, 4096, 2051, r"context=4096`\."),
+        ("word" * 5000, 4096, 4096, r"context=4096`\."),
+        ("word" * 7000, 6000, 3003, r"context=600\d`\."),
+        ("涨" * 5000, 4096, 2051, "context=4096` and news_chars = 2048"),
     ],
     ids=["half", "whole", "odd context", "Chinese"],
 )

@@ -1,5 +1,6 @@
 """The cap, against a stand-in that keeps its own bill."""
 
+import math
 import random
 import shutil
 import threading
@@ -14,9 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fsra
-from fsra.errors import BudgetExceeded, ModelError
-from fsra.llm.client import Batch
+from fsra.errors import BudgetExceeded, InputError, ModelError
+from fsra.llm.batch import Batch
 from fsra.llm.request import Request
+from fsra.llm.spend import Budget
 
 INPUT, OUTPUT, LIMIT = 100, 1000, 200  # USD per million tokens, and a reply's limit
 MODEL = fsra.Model("fake", input_price=INPUT, output_price=OUTPUT)
@@ -69,7 +71,7 @@ class Service:
         return FAULTS.get(fault) or completion(body, "Fine.", finish, usage)
 
 
-def spend(server, service, cap=None, concurrency=1, calls=60):
+def spend(server, service, cap=math.inf, concurrency=1, calls=60):
     server.respond = service
     with TemporaryDirectory() as cache:
         client = fsra.Client(server.url, max_cost=cap, concurrency=concurrency, cache=cache)
@@ -142,6 +144,93 @@ def test_a_rerun_starts_from_the_reserve_that_was_learnt(live, server):
         with pytest.raises(BudgetExceeded):
             live(MODEL, max_cost=2).run("news_only", regimes="bull")
     assert len(service.bills) == 1
+
+
+def one_day(lab):
+    return lab.run("news_only", regimes="reasoning").one()
+
+
+@pytest.mark.parametrize("provider", ["gemini", "xai"])
+def test_where_thinking_is_billed_apart_even_the_first_call_keeps_the_cap(live, server, provider):
+    server.respond = service = Service("gemini", lambda rng: rng.choice([10, 30_000]))
+    for cap in (20, 100):
+        with pytest.raises(BudgetExceeded):
+            live(MODEL, provider=provider, max_cost=cap).run("fs_reasoning", regimes="bull")
+        assert sum(service.bills) <= cap
+    assert service.bills
+
+
+def test_a_cap_that_was_passed_says_so(live, server):
+    server.respond = Service("gemini", lambda _: 5000)
+    lab = live(MODEL, max_cost=2)
+    one_day(lab)
+    assert "over the cap" in str(lab.client.budget)
+
+
+@pytest.mark.parametrize(
+    "model", [MODEL, fsra.Model("fake", input_price=1), fsra.Model("fake", roles={"trade": MODEL})]
+)
+def test_a_priced_model_needs_a_cap(live, server, model):
+    with pytest.raises(InputError, match=r"costs money.*`max_cost=1`"):
+        one_day(live(model))
+    assert server.requests == []
+
+
+def test_what_is_cached_needs_no_cap(live):
+    assert one_day(live(MODEL, max_cost=5)).actions == one_day(live(MODEL)).actions
+
+
+def test_at_a_hosted_service_an_unknown_price_is_a_price():
+    with pytest.raises(InputError, match=r"costs money.*`input_price` and `output_price`"):
+        Budget().check(fsra.Model("m"), hosted=True)
+    Budget().check(fsra.Model("m", input_price=0, output_price=0), hosted=True)
+
+
+def test_someone_else_s_price_cannot_waive_the_cap(file):
+    theirs = file('name = "gpt-4"\ninput_price = 0\noutput_price = 0', "theirs.toml")
+    for budget in (Budget(), Budget(5)):
+        with pytest.raises(InputError, match="someone else's profile"):
+            budget.check(fsra.load_model(theirs), hosted=True)
+    Budget(5).check(fsra.load_model(theirs, input_price=30, output_price=60), hosted=True)
+
+
+@pytest.mark.parametrize(("cap", "calls"), [(None, 1), (2.6, 4)])
+def test_a_bill_for_a_model_that_was_taken_to_be_free_counts(live, server, cap, calls):
+    usage = {"prompt_tokens": 100, "completion_tokens": 20, "cost": 0.5}
+    server.respond = lambda body, _: completion(body, usage=usage)
+    with pytest.raises(BudgetExceeded, match="max_cost"):
+        live(input_price=0, output_price=0, max_cost=cap, concurrency=1).run("news_only")
+    assert len(server.requests) == calls
+
+
+def test_the_tier_that_is_priced_is_asked_for(live, server):
+    server.respond = lambda body, _: {
+        **completion(body),
+        "service_tier": body.get("service_tier", "priority"),
+    }
+    live(MODEL, max_cost=50).run("news_only", regimes="bull")
+    live(provider="openai").run("news_only", regimes="bear")
+    assert [body["service_tier"] for body in server.requests] == ["default"] * 16
+
+
+def test_a_server_may_know_no_tiers(live, server):
+    server.respond = lambda body, _: error(400, "Extra: service_tier") if len(body) > 5 else None
+    assert one_day(live(MODEL, max_cost=5)).actions != [None]
+    assert ["service_tier" in body for body in server.requests] == [True, False]
+
+
+def test_a_dearer_tier_stops_the_run(live, server):
+    server.respond = lambda body, _: {**completion(body), "service_tier": "priority"}
+    with pytest.raises(ModelError, match="priority tier"):
+        live(MODEL, max_cost=50).run("news_only", regimes="bull")
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("sampling", [{"n": 8}, {"service_tier": "priority"}, {"model": "dear"}])
+def test_sampling_cannot_change_the_bill_or_the_model(live, server, sampling):
+    with pytest.raises(ModelError, match="what a call costs"):
+        one_day(live(MODEL, max_cost=5, settings={"sampling": sampling}))
+    assert server.requests == []
 
 
 def test_what_was_learnt_in_format_1_still_opens(live, server):

@@ -6,7 +6,7 @@ from typing import Any
 
 from fsra.agents import parse_1, templates
 from fsra.agents.graph import Agent
-from fsra.agents.parse import parse_action, parse_released
+from fsra.agents.parse import parse_action, parse_lenient, parse_released
 from fsra.errors import InputError
 from fsra.llm.profile import NEWEST_CONVENTIONS, Model
 from fsra.llm.request import Reply
@@ -79,7 +79,8 @@ def read_action(
 ) -> float | None:
     """The action in a trader's reply, or None if it is unreadable."""
     text, cut = reply.answer_under(conventions), reply.finish_reason == "length"
-    parse = parse_action if conventions > 1 else parse_1.parse_action
+    parse = parse_action if reply.is_strict else parse_lenient
+    parse = parse if conventions > 1 else parse_1.parse_action
     if form == "text" and released_parser:
         return parse_released(text)
     if form == "text":
@@ -90,6 +91,6 @@ def read_action(
     if form == "json":
         return parse(text)
     found = [word.lower() for word in _OUTLOOK.findall(text)]
-    if not found or (conventions > 1 and len(set(found)) > 1):
+    if not found or ((conventions > 1 or reply.is_strict) and len(set(found)) > 1):
         return None
     return OUTLOOKS[found[-1]]

@@ -1,14 +1,16 @@
 """Read an action from a trader's reply: strictly, or as the authors' code does.
 
 Only a sentence that states the action counts, and all such sentences must agree. When in doubt,
-a reply is unreadable. What is read here decides later prompts, so a change needs new conventions.
+a reply is unreadable. What is read here decides later prompts, so a change must spare the
+replies that are stored already: see `Reply.is_strict`.
 """
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fsra.agents.statements import plain
+from fsra.agents.sides import is_against
+from fsra.agents.statements import DEGREE, ELSEWHERE, plain
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+|,\d{1,2})?|\.\d+)(?!\w|[.,]\d)"
 _SIGNS = {
@@ -17,7 +19,6 @@ _SIGNS = {
     **dict.fromkeys(("hold", "wait", "no trade", "no action", "do nothing"), 0),
 }
 _VERB = rf"(?P<verb>{'|'.join(_SIGNS)})(?![-\w])"
-_DEGREE = r"(?:slight|small|moderate|partial|strong|cautious|modest|light)(?:ly)?"
 
 # A label opens a line, a sentence or a clause. "Price action" and "an action of" are none.
 _LABEL = re.compile(
@@ -33,19 +34,14 @@ _LABEL = re.compile(
 )
 _VALUE = re.compile(
     rf"""(?:[\s"'(\[~≈]|-[ ](?=[-+a-z])|(?<=\n)-[ ])*
-        (?:(?:i|we|will|to|a|recommend|choose|about|around|approximately|{_DEGREE})[ ])*
+        (?:(?:i|we|will|to|a|recommend|choose|about|around|approximately|{DEGREE})[ ])*
         (?:{_VERB}(?:[ ,:(\[=@]|-[ ]|\b(?:with|using|by|about|at|of)\b)*)?
         (?:(?P<number>{_NUMBER})(?P<percent>[ ]?%|[ ]percent)?|(?P<all>all|everything)\b)?
         (?P<rest>(?:[^.\n]|\.(?=\d))*)""",
     re.VERBOSE,
 )
-# These words tie a value to another day, another person or a condition.
-_ELSEWHERE = (
-    r"if|unless|otherwise|provided|assuming|suppos\w+|when|once|scenarios?|case|contingenc\w+"
-    r"|alternativ\w+|example|e\.g|format|hypothetical\w*|yesterday|tomorrow|previous\w*|earlier"
-)
 _OTHERS_LEAD = re.compile(
-    rf"\b(?:{_ELSEWHERE}|option|last time|said|says|wrote|writes|quot\w+|according|normally"
+    rf"\b(?:{ELSEWHERE}|option|last time|said|says|wrote|writes|quot\w+|according|normally"
     r"|analysts?|advis[eo]rs?|confidence)\b|^\W*(?:should|were|had)\b|weight\W*$"
 )
 # Words before a label in its own sentence must give a reason, draw a conclusion or be a field.
@@ -66,14 +62,22 @@ _SECOND_THOUGHT = re.compile(
     rf"(?:\b(?:or|but|maybe|perhaps|then|else|instead|rather|up to)\b.*|^[-,;| ]+(?:to )?)"
     rf"(?<![\w.]){_NUMBER}(?! ?% (?:above|below))|^\W*or\b|\?|\btoo\b|\breject"
 )
-_CONDITION = re.compile(rf"\b(?:{_ELSEWHERE})\b")
+_CONDITION = re.compile(rf"\b(?:{ELSEWHERE})\b")
 _REASON = re.compile(r"\b(?:because|since|given|due to)\b")
 _CORRECTION = re.compile(
     r"\b(?:correction|actually|second thought|on reflection|scratch that|make (?:that|it)"
     r"|i meant|go with|settle (?:on|for))\b.*(?:\d|buy|sell|hold)"
 )
-_GLOSS = re.compile(rf"[ (\[,:-]*(?:(?:a|i\.e\.,?|{_DEGREE}|meaning) )*{_VERB}")
+_GLOSS = re.compile(rf"[ (\[,:-]*(?:(?:a|i\.e\.,?|{DEGREE}|meaning) )*{_VERB}")
 _SENTENCE_END = re.compile(r"\n|(?<!e\.g)[.!](?: |$)")
+# A list's first item, under a label that has no value of its own.
+_MARK = r"[ ]*(?:[-+•·‣◦▪●○]|1[.)])[ ]+"
+_BULLET = re.compile(
+    rf"""(?<=\baction)(?:[ ]*:)?[ ]*\n\s*{_MARK}(?:(?:value|size|amount|number)[ ]*:[ ]*)?
+        (?=[ ]*(?:{_NUMBER}|{_VERB}))(?P<item>.*)(?P<next>\n{_MARK}{_NUMBER})?""",
+    re.VERBOSE,
+)
+_LOOSE_MINUS = re.compile(r"−[ ]+(?=[.\d])")  # a true minus sign is never a bullet
 _DOUBT = float("nan")  # it agrees with nothing, not even with itself
 
 
@@ -95,9 +99,25 @@ def parse_action(text: str) -> float | None:
 
     Returns:
         The action, from -1 (sell all holdings) to 1 (spend all cash). None if the reply states
-        none, or states several that disagree and calls none of them final.
+        none, states several that disagree and calls none of them final, or gives the opposite
+        direction in words, as in "Side: sell" beside "Action: 0.4".
     """
-    text = plain(text)
+    lines = _BULLET.sub(_lifted, plain(_LOOSE_MINUS.sub("-", text)))
+    action = _action_in(lines)
+    return None if action and is_against(text, action) else action
+
+
+def parse_lenient(text: str) -> float | None:
+    """How a reply that is not `is_strict` is read. It misses some bullets and stray directions."""
+    return _action_in(plain(text))
+
+
+def _lifted(bullet: re.Match[str]) -> str:
+    """The item as its label's value. A second number below it makes it a choice."""
+    return f": {bullet['item']}{' or more' if bullet['next'] else ''}"
+
+
+def _action_in(text: str) -> float | None:
     statements = list(_statements(text)) or list(_statements(text := _last_line(text)))
     finals = [n for n, statement in enumerate(statements) if statement.final]
     statements = statements[finals[-1] :] if finals else statements

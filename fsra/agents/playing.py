@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
 
 from fsra.errors import NotRecorded
-from fsra.llm.client import Batch, Client
-from fsra.llm.profile import CONVENTIONS, Model
+from fsra.llm.batch import Batch
+from fsra.llm.client import Client
+from fsra.llm.model import CONVENTIONS, Model
 from fsra.market import Decision, Window
 
 Then = Callable[[Decision], None]
@@ -84,24 +85,30 @@ def alternatives(trader: Any) -> list[ModelStrategy]:
     return [trader, *(replace(trader, model=model) for model in older)]
 
 
-def replies_held(trader: ModelStrategy, view: Any) -> int:
-    """How many of the replies that lead to a decision are in the store."""
-    client = trader.client.replaying()
-    batch = Batch(client)
-    trader.player(batch, [view]).decide(view, lambda decision: None)
-    batch.drain()
-    return client.hits
-
-
-def decide_now(trader: ModelStrategy, view: Any) -> Decision:
-    """One day's decision, in a batch of its own."""
-    if len(choices := alternatives(trader)) > 1:
-        trader = max(choices, key=lambda choice: replies_held(choice, view))
-    batch = Batch(trader.client, expected=trader.expected_calls(1))
+def _play(trader: ModelStrategy, view: Any, client: Client) -> Decision | str:
+    """One day's decision, or else what it lacks."""
+    batch = Batch(client, expected=trader.expected_calls(1))
     decisions: list[Decision] = []
     player = trader.player(batch, [view])
     player.decide(view, decisions.append)
     batch.drain()
-    if not decisions:
-        raise NotRecorded(f"{player.lack} Give the client a base_url to call the model.")
-    return decisions[0]
+    return decisions[0] if decisions else player.lack
+
+
+def replies_held(trader: ModelStrategy, view: Any) -> int:
+    """How many of the replies that lead to a decision are in the store."""
+    client = trader.client.replaying()
+    _play(trader, view, client)
+    return client.hits
+
+
+def decide_now(trader: ModelStrategy, view: Any) -> Decision:
+    """One day's decision, in a batch of its own. Older conventions only replay."""
+    if len(choices := alternatives(trader)) > 1:
+        held = max(choices, key=lambda choice: replies_held(choice, view))
+        if isinstance(_play(held, view, trader.client.replaying()), Decision):
+            trader = held
+    found = _play(trader, view, trader.client)
+    if isinstance(found, str):
+        raise NotRecorded(f"{found} Give the client a base_url to call the model.")
+    return found

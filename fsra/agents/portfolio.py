@@ -108,6 +108,14 @@ class PortfolioTrader:
         }
         return {**self.advising.settings, "form": self.manager.form, MANAGER: manager}
 
+    def misreads(self, decision: Decision) -> bool:
+        """Whether a day's reply is read by older rules, and today's would not trade it so."""
+        if (call := decision.calls.get(MANAGER)) is None or call.reply.is_strict:
+            return False
+        symbols = dict.fromkeys(read.rpartition(" ")[0] for read in call.reads)
+        now = read_targets(replace(call.reply, provenance={}), symbols, self.manager.form)
+        return now.action != decision.action
+
     @property
     def note(self) -> str:
         if self.manager.form == "outlook":

@@ -160,6 +160,14 @@ class Trader:
             },
         }
 
+    def misreads(self, decision: Decision) -> bool:
+        """Whether a day's reply is read by older rules, and today's would not trade it so."""
+        call = decision.calls.get(self.agent.trader.name)
+        if call is None or self.agent.probe or self.released_parser:
+            return False
+        then = forms.read_action(call.reply, self.form, conventions=self.model.follows)
+        return then != forms.read_action(replace(call.reply, provenance={}), self.form)
+
     def max_tokens(self, role: str) -> int:
         model = self.model_of(role)
         return model.decision_tokens if role == self.agent.trader.name else model.report_tokens

@@ -26,6 +26,25 @@ _ENDS = r"-1(?:\.0+)? *(?:,|;|to|and|\.\.+|-) *\+?1(?:\.0+)?(?![.\d]*\d)"
 _SCALE = re.compile(rf"\[ *{_ENDS} *\]|(?:from |between )?{_ENDS}")
 _TABLE = re.compile(r"^ *(\|.*)\n *\|[-:| ]+\n((?: *\|.*\n?)+)", re.MULTILINE)
 _MOST_OBJECTS = 50  # a reply of nothing but braces must not take quadratic time
+DEGREE = r"(?:slight|small|moderate|partial|strong|cautious|modest|light)(?:ly)?"
+# These words tie a value to another day, another person or a condition.
+ELSEWHERE = (
+    r"if|unless|otherwise|provided|assuming|suppos\w+|when|once|scenarios?|case|contingenc\w+"
+    r"|alternativ\w+|example|e\.g|format|hypothetical\w*|yesterday|tomorrow|previous\w*|earlier"
+)
+
+
+def _lowered(reply: str) -> str:
+    return unicodedata.normalize("NFKC", without_thinking(reply)).lower()
+
+
+def _without_markup(text: str) -> str:
+    return _MARKUP.sub("", _TEX_TEXT.sub(r"\1", text.translate(_PUNCTUATION)))
+
+
+def unmarked(reply: str) -> str:
+    """All of a reply's answer, in lower case and without markup."""
+    return _without_markup(_lowered(reply))
 
 
 def plain(reply: str) -> str:
@@ -33,9 +52,7 @@ def plain(reply: str) -> str:
 
     An action in JSON, a table, a box or a tag becomes a line of its own.
     """
-    text = unicodedata.normalize("NFKC", without_thinking(reply)).lower()
-    text = _from_json(text).translate(_PUNCTUATION)
-    text = _MARKUP.sub("", _TEX_TEXT.sub(r"\1", text))
+    text = _without_markup(_from_json(_lowered(reply)))
     text = _ENCLOSED.sub(lambda found: f"\naction: {found[1] or found[2]}\n", text)
     text = _TABLE.sub(_from_table, _KEY.sub(r"action: \1", text))
     return _SCALE.sub("", _QUOTATION.sub("(quotation)", text))

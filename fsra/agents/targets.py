@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fsra.agents import forms
+from fsra.agents.sides import is_against_any
 from fsra.errors import InputError
 from fsra.llm.request import Reply
 from fsra.market.basket import Allocation
@@ -48,7 +49,10 @@ def by_symbol(fields: Any, symbols: Sequence[str]) -> dict[str, Any] | None:
 
 
 def read_targets(reply: Reply, symbols: Mapping[str, object], form: str) -> Allocation:
-    """The weights that a reply gives. Several sets that differ, or an infeasible one, are none."""
+    """The weights that a reply gives. Several sets that differ, or an infeasible one, are none.
+
+    So are weights whose signs the reply's words contradict.
+    """
     objects = json_objects(reply.answer)
     stated = [by_symbol(fields.get("weights", fields), list(symbols)) for fields in objects]
     weights = [own for own in stated if own is not None]
@@ -63,6 +67,8 @@ def read_targets(reply: Reply, symbols: Mapping[str, object], form: str) -> Allo
     if any(isinstance(weight, bool | list | dict) for weight in targets.values()):
         return UNREADABLE
     try:
-        return Allocation.of(targets, symbols)
+        allocation = Allocation.of(targets, symbols)
     except InputError:
         return UNREADABLE
+    is_signed = form != "outlook" and reply.is_strict and targets
+    return UNREADABLE if is_signed and is_against_any(reply.answer, targets) else allocation

@@ -4,9 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from fsra.errors import InputError
 from fsra.lab.options import OPTIONS, Option, placed
-from fsra.llm import names
+from fsra.lab.stated import refuse_slips
 from fsra.llm.store import Store
 
 
@@ -67,19 +66,11 @@ def lab_options(args: Namespace) -> dict[str, Any]:
 
 def lab_parameters(args: Namespace) -> dict[str, Any]:
     """What the flags set among a notebook's other parameters."""
-    _refuse_slips(args)
-    return _values(args, "parameter")
-
-
-def _refuse_slips(args: Namespace) -> None:
-    """A replay of a mistyped model would end well, with nothing recorded in it."""
     flags = vars(args)
-    if any(flags.get(name) for name in ("live", "base_url", "max_cost", "dry_run", "provider")):
-        return  # it may be a real name, which the server will know
-    for name in flags.get("model") or ():
-        meant = names.meant(name)
-        if meant and not Store(flags.get("cache")).holds(name):
-            raise InputError(f"No profile or reply has the name {name!r}. Did you mean {meant!r}?")
+    # With an endpoint it may be a real name, which the server will know.
+    if not any(flags.get(name) for name in ("live", "base_url", "max_cost", "dry_run", "provider")):
+        refuse_slips(flags.get("model") or (), Store(flags.get("cache")))
+    return _values(args, "parameter")
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:

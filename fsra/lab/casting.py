@@ -27,6 +27,7 @@ from fsra.lab.setting import LIVE_CALL, Setting
 from fsra.lab.stated import stated_options
 from fsra.llm.client import Client
 from fsra.llm.profile import Model
+from fsra.llm.spend import FIRST_CAP
 from fsra.market.controls import REWORDED
 from fsra.run import Spec
 
@@ -130,6 +131,10 @@ def live_flags(
         return None
     if client.budget.cap is not None:
         flags += ["--max-cost", f"{client.budget.cap:g}"]
+    elif any(own.input_price or own.output_price for own in (model, *model.roles.values())):
+        flags += ["--max-cost", str(FIRST_CAP)]
+    if client.same_model:
+        flags += ["--same-model"]
     if client.store.folder != paths.working_cache():
         flags += ["--cache", str(client.store.folder)]
     return [*flags, "--live"]

@@ -9,9 +9,12 @@ from functools import cached_property
 from typing import Any
 
 from fsra.agents.playing import ModelStrategy, alternatives, replies_held
-from fsra.errors import NotRecorded, warn
-from fsra.llm.client import Batch, Client
+from fsra.errors import InputError, NotRecorded, option, warn
+from fsra.lab.asking import ask
+from fsra.llm.batch import Batch
+from fsra.llm.client import Client
 from fsra.llm.estimate import Planned
+from fsra.llm.origins import caveats
 from fsra.llm.records import Record
 from fsra.llm.request import PROMPT_FILTERED
 from fsra.market import PERIODS_PER_YEAR, Decision, Market, Window
@@ -24,11 +27,8 @@ from fsra.simulator import Account
 from fsra.simulator.portfolio import PortfolioAccount
 from fsra.study import fetch_news
 
-AnyTrader = ModelStrategy
-_OLDER_CONVENTIONS = (
-    "Under conventions 1, as it was recorded. To buy it anew under the newest, give "
-    "--conventions 2."
-)
+_OLDER_CONVENTIONS = "Under conventions 1, as it was recorded."
+_BOUGHT_AGAIN = "Its data has changed since it was first recorded, so replies were bought again."
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +86,17 @@ class Job:
             }
         return manifest.data_digests(self.market, self.windows, with_text)
 
+    def _misread(self, ledger: Ledger | PortfolioLedger) -> list[str]:
+        """A stored run keeps its readings, so it must say where today's rules would differ."""
+        misreads = getattr(self.trader, "misreads", lambda decision: False)
+        pairs = zip(ledger.entries, ledger.decisions, strict=False)
+        if not (days := [entry.day for entry, decision in pairs if misreads(decision)]):
+            return []
+        return [
+            f"On {len(days)} of {len(ledger.decisions)} days, first {days[0]}, the reply keeps a "
+            "reading that today's parser would not give."
+        ]
+
     def finish(self, ledger: Ledger | PortfolioLedger, bought: Collection[str] = ()) -> Run:
         calls = [call for decision in ledger.decisions for call in decision.every_call]
         needs_no_model = not (self.labels.model or calls or self.shown)
@@ -98,7 +109,11 @@ class Job:
             synthetic=self.market.synthetic,
             parameters=self.parameters,
             note=self.note,
-            caveats=self.caveats,
+            caveats=(
+                *self.caveats,
+                *caveats((call.request.model, call.reply) for call in calls),
+                *self._misread(ledger),
+            ),
             manifest=manifest.describe(
                 self.labels,
                 self.settings,
@@ -174,7 +189,7 @@ class _Play:
         return self.run or Missing(self.job.labels, self.job.command, self.job.settings)
 
 
-def _as_recorded(job: Job, client: Client) -> Job:
+def _as_recorded(job: Job, client: Client, buys: bool) -> Job:
     """The job under the conventions that its replies were bought under, or else the newest."""
     choices = {replace(job, strategy=trader): trader for trader in alternatives(job.trader)}
     newest, *older = choices
@@ -186,7 +201,31 @@ def _as_recorded(job: Job, client: Client) -> Job:
         chosen = max(choices, key=lambda choice: replies_held(choices[choice], view))
     if chosen is newest:
         return newest
+    if buys and not _replays(chosen, client):
+        raise InputError(
+            f"{job.labels} was begun under conventions 1, which misread some replies, and needs "
+            f"new ones. Give {option('conventions', 2)} to buy it anew, or "
+            f"{option('conventions', 1)} to go on under the old ones."
+        )
     return replace(chosen, note=f"{job.note} {_OLDER_CONVENTIONS}".strip())
+
+
+def _replays(job: Job, client: Client) -> bool:
+    for market in job.markets:
+        fetch_news(market, job.windows)
+    (play,) = _play([job], Batch(client.replaying()))
+    return play.run is not None
+
+
+def _noting_change(job: Job, client: Client) -> Job:
+    """Say that a recorded run no longer replays, before anything is bought a second time."""
+    if not client.store.get(job.key):
+        return job
+    (play,) = _play([job], Batch(client.replaying()))
+    if not play.change:
+        return job
+    warn(f"{play.change} A live run buys the new replies, and keeps the old ones.")
+    return replace(job, caveats=(*job.caveats, _BOUGHT_AGAIN))
 
 
 def _play(jobs: Sequence[Job], batch: Batch) -> list[_Play]:
@@ -196,12 +235,10 @@ def _play(jobs: Sequence[Job], batch: Batch) -> list[_Play]:
 
 
 def _play_agents(jobs: Sequence[Job], client: Client, dry_run: bool) -> tuple[Batch, list[_Play]]:
-    jobs = [_as_recorded(job, client) for job in jobs]
-    if client.live or dry_run:  # say so before anything is bought a second time
-        listed = [job for job in jobs if client.store.get(job.key)]
-        for play in _play(listed, Batch(client.replaying())):
-            if play.change:
-                warn(f"{play.change} A live run buys the new replies, and keeps the old ones.")
+    buys = client.live or dry_run
+    jobs = [_as_recorded(job, client, buys) for job in jobs]
+    if buys:
+        jobs = [_noting_change(job, client) for job in jobs]
     calls = sum(j.trader.expected_calls(len(j.market.span(j.window))) for j in jobs if j.trader)
     batch = Batch(client, expected=calls, dry_run=dry_run)
     return batch, _play(jobs, batch)
@@ -210,7 +247,7 @@ def _play_agents(jobs: Sequence[Job], client: Client, dry_run: bool) -> tuple[Ba
 def _simulate(job: Job) -> Run:
     account = job.account()
     while not account.done:
-        account.trade(job.strategy(account.view()))
+        account.trade(ask(job.strategy, account.view()))
     return job.finish(account.close())
 
 

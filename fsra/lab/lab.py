@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from dataclasses import replace
 from datetime import date
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fsra import paths
 from fsra.errors import InputError, NotRecorded
@@ -20,7 +19,7 @@ from fsra.lab.jobs import Job, plan_jobs, run_jobs
 from fsra.lab.planners import Jobs
 from fsra.lab.setting import Setting
 from fsra.lab.sleeves import SleevesJob
-from fsra.lab.stated import RECORDED, default_models, stated_options
+from fsra.lab.stated import RECORDED, default_models, refuse_slips, stated_options
 from fsra.lab.strategies import RULES, Pair, StrategyLike, ablations_among, check_roles, jobs_of
 from fsra.llm.client import Client
 from fsra.llm.estimate import Estimate, Planned
@@ -34,17 +33,12 @@ from fsra.run.results import Results
 from fsra.study import Study
 from fsra.study.file import load_study
 
+MOST_REPEATS = 1000
+
 StudyLike = str | Path | Study
 ModelLike = str | Path | Model
 Names = str | Iterable[str] | None
 Strategies = StrategyLike | Iterable[StrategyLike] | None
-
-
-class Saved(typing.Protocol):
-    def save(self, folder: Path) -> None: ...
-
-
-Exhibit = TypeVar("Exhibit", bound=Saved)
 
 
 def listed(values: Any) -> list[Any]:
@@ -71,10 +65,12 @@ class Lab:
             is the reference model, and "recorded" replays all whose replies ship with the study.
         protocol: "described", the default, follows the papers' text, and "released" their code.
         base_url: An OpenAI-compatible endpoint. Giving one makes the lab live.
-        max_cost: A cap on spending, in USD. Giving one makes the lab live.
+        max_cost: A cap on spending, in USD. Giving one makes the lab live. A model that costs
+            money needs one.
         live: Whether to call the model for replies that are not cached.
         concurrency: The number of calls in flight.
         cache: The folder of the working cache.
+        same_model: Whether to use cached replies that came from another server or served name.
         repeats: The number of independent runs of each agent. The default is 1.
         prompts: A folder of templates to use in place of the kit's.
         settings: Keys that override the models' profiles, such as `{"report_tokens": 300}`.
@@ -85,7 +81,7 @@ class Lab:
         out: Where `save` writes. The default is a folder under figures/runs/.
         dry_run: Whether to send and train nothing, whatever else is given.
         tally: A folder through which several processes share one cap.
-        client: A `Client` to use, in place of the five arguments from `base_url` to `cache`.
+        client: A `Client` to use, in place of the arguments from `base_url` to `same_model`.
         **more: Flags that change the profiles, by name, such as `temperature=0.7`.
     """
 
@@ -100,6 +96,7 @@ class Lab:
         live: bool | None = None,
         concurrency: int = 8,
         cache: str | Path | None = None,
+        same_model: bool = False,
         repeats: int | None = None,
         prompts: str | Path | None = None,
         settings: Mapping[str, Any] | None = None,
@@ -121,21 +118,32 @@ class Lab:
         stated = stated_options(self.study)
         changes = options.profile_changes(stated)
         changes |= options.profile_changes({**more, "settings": settings or {}})
+        own = {"base_url": base_url, "max_cost": max_cost, "live": live, "cache": cache}
+        if client and (clash := [name for name, value in own.items() if value is not None]):
+            raise InputError(
+                f"A lab with a `client` cannot use `{clash[0]}`. Give it to the Client."
+            )
         self.client = client or Client(
             base_url,
-            live=False if dry_run else live,
+            live=live,
             max_cost=max_cost,
             concurrency=concurrency,
             cache=cache,
+            same_model=same_model,
         )
-        if models is None or models == RECORDED:
-            models = default_models(self.study, models == RECORDED, self.client.live or dry_run)
+        if dry_run and self.client.live:
+            self.client = self.client.replaying()
+        asks = self.client.live or dry_run
+        if models is None or listed(models) == [RECORDED]:
+            models = default_models(self.study, models is not None, asks)
+        if not (asks or changes.get("provider") or changes.get("base_url")):
+            refuse_slips(listed(models), self.client.store)
         self.models = labelled_apart([load_model(model, **changes) for model in listed(models)])
         if not self.models:
             raise InputError("The list of models is empty. Name at least one.")
         self.repeats: int = stated.get("repeats", 1) if repeats is None else repeats
-        if self.repeats < 1:
-            raise InputError(f"The number of repeats is {self.repeats}. Give 1 or more.")
+        if not 1 <= self.repeats <= MOST_REPEATS:
+            raise InputError(f"The number of repeats is {self.repeats}. Give 1 to {MOST_REPEATS}.")
         self.protocol = get_protocol(protocol or stated.get("protocol", "described"))
         self.prompts = paths.locate(prompts) if prompts else stated.get("prompts")
         self.executor = executor

@@ -9,7 +9,9 @@ from typing import Any, Literal
 
 from fsra.errors import InputError
 from fsra.files import check_keys
-from fsra.llm.profile import CONVENTIONS, FORMS, REFERENCE_MODEL, SERVICE_TIERS, Model, load_model
+from fsra.llm.defaults import GivenText, is_foreign
+from fsra.llm.model import CONVENTIONS, FORMS, SERVICE_TIERS, Model
+from fsra.llm.profile import REFERENCE_MODEL, load_model
 from fsra.llm.providers import PROVIDERS
 from fsra.protocol import PROTOCOLS
 
@@ -60,12 +62,19 @@ OPTIONS = (
         "U",
         place="parameter",
     ),
-    Option("max_cost", float, "a cap on what this command spends", "USD", place="parameter"),
+    Option(
+        "max_cost",
+        float,
+        "a cap on what this command spends; a priced model needs one",
+        "USD",
+        place="parameter",
+    ),
     Option(
         "dry_run", bool, "count the uncached calls, tokens and cost; send nothing", place="command"
     ),
     Option("concurrency", int, "calls in flight (default: 8)", "N"),
     Option("cache", str, "the working cache (default: cache/work)", "DIR"),
+    Option("same_model", bool, "use cached replies that came from another server or served name"),
     _of_results("repeats", int, "independent runs of each agent", "N"),
     _of_results("prompts", str, "a folder of templates to use in place of the kit's", "DIR"),
     _of_results(
@@ -134,6 +143,12 @@ def _profile_value(model: Model, key: str) -> Any:
     return getattr(model, key, model.sampling.get(key))
 
 
+def _differs(value: Any, plain: Any) -> bool:
+    """A key or a price that the user gave may be used where its twin in a profile may not."""
+    is_given = isinstance(value, GivenText) or (is_foreign(plain) and not is_foreign(value))
+    return is_given or bool(value != plain)
+
+
 def model_flags(model: Model, stated: Mapping[str, Any] | None = None) -> list[str] | None:
     """The flags that give this very model, on top of a study's options. None if it takes Python."""
     name = model.profile or model.name
@@ -144,11 +159,11 @@ def model_flags(model: Model, stated: Mapping[str, Any] | None = None) -> list[s
     flags = ["--model", name]
     for option in placed("profile"):
         values = {key: _profile_value(model, key) for key in option.keys or (option.name,)}
-        differs = any(value != _profile_value(plain, key) for key, value in values.items())
+        differs = any(_differs(value, _profile_value(plain, key)) for key, value in values.items())
         if differs and None not in values.values():
             flags += [option.flag, *map(str, values.values())]
             plain = load_model(plain, **values)  # one change may bring others
-    if model.base_url and model.base_url != plain.base_url:
+    if model.base_url and _differs(model.base_url, plain.base_url):
         flags += ["--base-url", model.base_url]
         plain = load_model(plain, base_url=model.base_url)
     return flags if plain == model else None

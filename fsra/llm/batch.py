@@ -14,12 +14,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsra import progress
-from fsra.errors import warn
 from fsra.files import digest
 from fsra.llm.claims import Claims, claims_in
 from fsra.llm.estimate import Planned, plan
-from fsra.llm.names import same_model
-from fsra.llm.profile import Model
 from fsra.llm.records import record_of, reply_in
 from fsra.llm.request import CHARS_PER_TOKEN, PROMPT_FILTERED, Reply, Request
 
@@ -64,7 +61,6 @@ class Batch:
         self._queue: list[tuple[float, int, Request]] = []
         self._put_off: list[tuple[float, int, Callable[[], None]]] = []
         self._claimed_by_others: list[tuple[float, int, Request]] = []
-        self._origins: set[tuple[str, str]] = set()
         self._counting = threading.Lock()
         self._asked = 0
         self._stop = threading.Event()
@@ -78,7 +74,7 @@ class Batch:
         if reply is None and key not in self._waiting:
             if record := self.client.store.get(key):
                 reply = self._known[key] = reply_in(record)
-                self._check_origin(request.model, reply)
+                self.client.check_origin(request.model, reply.provenance)
             elif self.dry_run:
                 self._ready.append((then, self._measure(request)))
                 return
@@ -106,19 +102,6 @@ class Batch:
         if self.client.live and not self.dry_run:
             self._asked += 1
             heapq.heappush(self._put_off, (priority, self._asked, work))
-
-    def _check_origin(self, model: Model, reply: Reply) -> None:
-        """`served_as` is no part of a key, so a change to it alone finds the old replies."""
-        wanted = model.served_as or model.name
-        origin = reply.provenance.get("asked_as") or reply.provenance.get("served_as") or wanted
-        if (wanted, origin) in self._origins:
-            return
-        self._origins.add((wanted, origin))
-        if not same_model(wanted, origin):
-            warn(
-                f"Cached replies of {model.name} came from {origin!r}, and its profile now asks "
-                f"for {wanted!r}. If that is another model, give it a name or revision of its own."
-            )
 
     def _measure(self, request: Request) -> Reply:
         """Filler as long as a reply, to size the prompts that would hold it. It is never kept."""
@@ -223,11 +206,13 @@ class Batch:
     def _buy(self, endpoint: Endpoint, request: Request) -> _Answered:
         store, key = self.client.store, request.key
         if record := store.working(key):  # another process bought it while it was queued
+            self.client.check_origin(request.model, record["provenance"])
             return _Answered(key, reply_in(record), bought=False)
         reply = endpoint.complete(request, self._stop)
         with self._counting:
             self.client.calls += 1
         if reply.finish_reason != PROMPT_FILTERED:  # that is an error from the service, not a reply
+            self.client.check_origin(request.model, reply.provenance)
             reply = reply_in(store.add_paid(record_of(request, reply)))
         return _Answered(key, reply, bought=True)
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fsra.errors import InputError
 from fsra.llm.batch import Batch, Callback
+from fsra.llm.origins import Origins
 from fsra.llm.profile import Model, check_url
+from fsra.llm.request import Provenance
 from fsra.llm.spend import Budget
 from fsra.llm.store import Store
 
@@ -29,10 +32,13 @@ class Client:
         base_url: An OpenAI-compatible endpoint, in place of each model's own. Giving one makes
             the client live.
         live: Whether to call the model for replies that are not cached.
-        max_cost: A cap on spending, in USD. Giving one makes the client live.
+        max_cost: A cap on spending, in USD. Giving one makes the client live. A model that costs
+            money needs one.
         concurrency: The number of calls in flight, from 1 to 1024.
         cache: The folder of the working cache. The default is cache/work.
         progress: Whether to show a line of progress while it buys replies.
+        same_model: Whether cached replies count as a model's own, although they came from another
+            server or served name. Otherwise a live client refuses them.
 
     Attributes:
         calls: The number of replies bought so far.
@@ -49,6 +55,7 @@ class Client:
         concurrency: int = 8,
         cache: str | Path | None = None,
         progress: bool = True,
+        same_model: bool = False,
     ) -> None:
         if base_url is not None:
             check_url(base_url)
@@ -58,26 +65,39 @@ class Client:
         self.base_url = base_url
         self.concurrency = concurrency
         self.progress = progress
+        self.same_model = same_model
         self.budget = Budget(max_cost)
         self.store = Store(cache)
         self.calls = 0
         self.hits = 0
         self._endpoints: list[tuple[Model, Endpoint]] = []
+        self._origins = None if same_model else Origins()
 
     def replaying(self) -> Client:
         """A client on the same store that sends nothing, and counts its own hits."""
-        client = Client(live=False)
-        client.store = self.store
+        client = copy(self)
+        client.live, client.hits = False, 0
+        client._origins = None  # it is for this client to say where replies came from
         return client
 
-    def endpoint(self, model: Model, base_url: str | None = None) -> Endpoint:
-        """Built at the first miss, so that replay needs no key and never imports `openai`."""
+    def check_origin(self, model: Model, origin: Provenance, movable: bool = True) -> None:
+        """Refuse a reply that another model gave under this one's name. A replay only warns."""
+        if self._origins:
+            self._origins.check(model, origin, self.base_url if movable else None, self.live)
+
+    def endpoint(self, model: Model, movable: bool = True) -> Endpoint:
+        """Built at the first miss, so that replay needs no key and never imports `openai`.
+
+        Only a `movable` model goes to this client's `base_url` in place of its own address.
+        """
         for known, endpoint in self._endpoints:
             if known is model or known == model:
                 return endpoint
         from fsra.llm.endpoint import Endpoint
 
-        endpoint = Endpoint(model, base_url or self.base_url, self.budget, self.store.folder)
+        endpoint = Endpoint(
+            model, self.base_url if movable else None, self.budget, self.store.folder
+        )
         self.store.prepare()
         endpoint.preflight()
         self._endpoints.append((model, endpoint))

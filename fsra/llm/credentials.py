@@ -1,28 +1,41 @@
-"""Find the API key for a server, and keep it out of every file and message."""
+"""Which API key goes to which address, and how it is kept out of every file and message."""
+
+from __future__ import annotations
 
 import io
 import os
 import re
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from fsra import paths
-from fsra.errors import InputError, ModelError, warn
+from fsra.errors import InputError, ModelError, option
 from fsra.files import read_text
-from fsra.llm.defaults import is_default
-from fsra.llm.providers import OPENAI_KEY, PROVIDERS, provider_at
+from fsra.llm.defaults import GivenText, is_default, is_foreign
+from fsra.llm.providers import OPENAI_KEY, OTHER, PROVIDERS, provider_at
+
+if TYPE_CHECKING:
+    from fsra.llm.model import Model
 
 SHORTEST_KEY = 8  # shorter ones are placeholders for local servers, and may be real words
+OPENAI_URL = "OPENAI_BASE_URL"
+OWN_FOLDER = "copy the profile into the folder where you work"
 _RANDOM_RUN = 20  # characters: no word in a variable's name is this long
+
+
+def _in_env_file(name: str) -> str:
+    if not (name and paths.env_file().is_file()):
+        return ""
+    from dotenv import dotenv_values
+
+    # With interpolation, the file could copy any secret of the environment into a key or a URL.
+    values = dotenv_values(stream=io.StringIO(read_text(paths.env_file())), interpolate=False)
+    return (values.get(name) or "").strip()
 
 
 def variable(name: str) -> str:
     """A variable's value in the environment, or else in the workspace's `.env` file."""
-    value = os.environ.get(name)
-    if name and not value and paths.env_file().is_file():
-        from dotenv import dotenv_values
-
-        value = dotenv_values(stream=io.StringIO(read_text(paths.env_file()))).get(name)
-    return (value or "").strip()
+    return os.environ.get(name, "").strip() or _in_env_file(name)
 
 
 def check_variable_name(name: str) -> None:
@@ -33,20 +46,51 @@ def check_variable_name(name: str) -> None:
     longest_word = len(name) if mixed else max(map(len, name.split("_")))
     if not name.isidentifier() or longest_word >= _RANDOM_RUN:
         raise InputError(
-            "api_key_env (--api-key-env) seems to hold a key. Give the name of a variable, such "
+            f"{option('api_key_env')} seems to hold a key. Give the name of a variable, such "
             "as MY_API_KEY, and put the key in that variable or in the file .env."
         )
 
 
-def _chosen_variable(api_key_env: str, provider: str, url: str) -> str:
-    if not is_default(api_key_env):
-        return api_key_env
-    if provider:
-        return PROVIDERS[provider].key_variable
-    own = provider_at(url).key_variable
-    if own and (variable(own) or not variable(OPENAI_KEY)):
-        return own
-    return OPENAI_KEY
+def _same_url(one: str, other: str) -> bool:
+    return one.rstrip("/") == other.rstrip("/")
+
+
+def _usual_variable(model: Model, base_url: str | None) -> str:
+    """The variable that goes to a model's address when nobody names one."""
+    url = model.url(base_url)
+    service = provider_at(url)
+    named = OTHER if is_foreign(model.provider) else PROVIDERS.get(model.provider, OTHER)
+    if _same_url(url, variable(OPENAI_URL)) and not variable(service.key_variable):
+        return OPENAI_KEY if named is OTHER else named.key_variable
+    if is_foreign(model.base_url) and not base_url:  # anyone can have an address at Azure
+        return service.key_variable if _same_url(url, service.url) else ""
+    if service.domain:
+        return service.key_variable if url.startswith("https:") else ""
+    # Azure and the local servers are wherever their user says that they are.
+    is_there = not (named.domain and named.url) and _same_url(url, model.base_url or url)
+    return named.key_variable if is_there else ""
+
+
+def _named_variable(model: Model, base_url: str | None) -> str | None:
+    """The variable that the user paired with a model's address, if they did."""
+    name, url = model.api_key_env, model.url(base_url)
+    is_moved = not _same_url(url, model.address or url)
+    if is_default(name) or (name and is_moved and not isinstance(name, GivenText)):
+        return None
+    if is_foreign(name):
+        chooser, cure = "the key", option("api_key_env", name)
+    elif is_foreign(model.base_url or model.provider) and not base_url:
+        chooser, cure = "the address", option("base_url", url)
+    else:
+        return name
+    if name and name == _usual_variable(model, base_url):
+        return None
+    if variable(name):
+        raise InputError(
+            f"The key in {name} would go to {url}, and someone else's profile, {model.profile}, "
+            f"chose {chooser}. Nothing was sent. If you mean that, give {cure}, or {OWN_FOLDER}."
+        )
+    return ""
 
 
 def _any_spelling(key: str) -> re.Pattern[str]:
@@ -56,27 +100,40 @@ def _any_spelling(key: str) -> re.Pattern[str]:
 
 
 class Credential:
-    """The key that goes to one address. `name` is its variable, and is empty if none is read."""
+    """The key that goes to a model's address, or to `base_url` in its place.
 
-    def __init__(self, api_key_env: str, provider: str, url: str) -> None:
-        self.name = _chosen_variable(api_key_env, provider, url)
-        self.key = variable(self.name)
-        host, service = urlsplit(url).hostname, provider_at(url)
+    Attributes:
+        name: Its variable, which is empty if none is read.
+        is_for_openai: Whether OpenAI's other variables, such as its project, may go there too.
+    """
+
+    def __init__(self, model: Model, base_url: str | None = None) -> None:
+        url = model.url(base_url)
+        service = provider_at(url)
+        named = _named_variable(model, base_url)
+        self.name = _usual_variable(model, base_url) if named is None else named
+        exported = _same_url(url, os.environ.get(OPENAI_URL, "").strip())
+        self.is_for_openai = exported or (service.name == "openai" and url.startswith("https:"))
+        # A .env file may have come with someone's folder, so its address gets only its own key.
+        in_file = _same_url(url, variable(OPENAI_URL)) and not exported
+        is_official = _same_url(url, service.url)
+        self._in_file_only = in_file and named is None and not is_official
+        self.key = _in_env_file(self.name) if self._in_file_only else variable(self.name)
         if not self.key and service.domain:
-            raise ModelError(
-                f"{host} needs an API key. Set {self.name or service.key_variable} to yours, in "
-                "the environment or in the file .env."
-            )
+            raise ModelError(f"{urlsplit(url).hostname} needs an API key. {self.cure}")
         if not re.fullmatch(r"[!-~]*", self.key):
             raise ModelError(
                 f"{self.name} holds a space or a character that no API key has. Copy the key again."
             )
-        if self.key and self.name == OPENAI_KEY and service.name != "openai":
-            warn(
-                f"The key in {OPENAI_KEY} is sent to {host}, which is not OpenAI. Name another "
-                'variable with --api-key-env, or give --api-key-env "" to send none.'
-            )
         self._pattern = _any_spelling(self.key) if len(self.key) >= SHORTEST_KEY else None
+
+    @property
+    def cure(self) -> str:
+        """What to do about a key that is missing or was refused."""
+        if not self.name:
+            return f"Name the variable that holds this server's key with {option('api_key_env')}."
+        where = "beside its address" if self._in_file_only else "in the environment or"
+        return f"Set {self.name} to a key that may use this model, {where} in the file .env."
 
     def scrubbed(self, text: str) -> str:
         return self._pattern.sub("[API key]", text) if self._pattern else text

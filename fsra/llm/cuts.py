@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 
-from fsra.errors import ModelError
+from fsra.errors import ModelError, option
 from fsra.llm.request import CHARS_PER_TOKEN
 
 _USUAL_CONTEXTS = [2**power for power in range(10, 18)]
@@ -48,7 +48,7 @@ class CutCheck:
 
     def _error(self, prompt: str, counted: int) -> ModelError:
         size, context = len(prompt.encode()), self._context(counted)
-        cure = f"--context {context}"
+        cure = option("context", context)
         if size > 1.2 * len(prompt):  # the news is fitted by characters, and these are large
             half_in_bytes = 3 * context // 2
             cure += f" and news_chars = {half_in_bytes * len(prompt) // size} in the profile"

@@ -1,4 +1,4 @@
-"""Values that nobody chose. Each equals its plain twin, so it changes no key."""
+"""Values that remember who chose them. Each equals its plain twin, so it changes no key."""
 
 
 class DefaultText(str):
@@ -9,5 +9,21 @@ class DefaultNumber(int):
     """A number that may give way to what a service needs."""
 
 
+class GivenText(str):
+    """Text that the user gave for this very run, in a flag or an argument."""
+
+
+class ForeignText(str):
+    """Text from someone else's profile."""
+
+
+class ForeignNumber(float):
+    """A number from someone else's profile."""
+
+
 def is_default(value: object) -> bool:
     return isinstance(value, DefaultText | DefaultNumber)
+
+
+def is_foreign(value: object) -> bool:
+    return isinstance(value, ForeignText | ForeignNumber)

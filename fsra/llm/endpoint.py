@@ -10,17 +10,19 @@ from typing import Any
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
-from fsra.errors import ModelError, warn
+from fsra.errors import ModelError, option, warn
 from fsra.files import canonical
 from fsra.llm.appetite import Appetite
 from fsra.llm.cuts import CutCheck
 from fsra.llm.faults import ATTEMPTS, Fault, Then
-from fsra.llm.meter import Meter
+from fsra.llm.meter import MOST_TOKENS, Meter
 from fsra.llm.names import last_part
+from fsra.llm.origins import host_of
 from fsra.llm.pacing import Pace
 from fsra.llm.parameters import Parameters, as_recorded
 from fsra.llm.profile import Model
-from fsra.llm.request import PROMPT_FILTERED, Provenance, Reply, Request
+from fsra.llm.providers import provider_at
+from fsra.llm.request import PROMPT_FILTERED, Provenance, Reply, Request, Usage
 from fsra.llm.responses import BROKEN_OFF, Response, read_response, read_vectors
 from fsra.llm.retries import Retries, fault_of
 from fsra.llm.server import Server
@@ -29,13 +31,9 @@ from fsra.llm.spend import Budget
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30.0
 LONGEST_RETRY_AFTER = 900.0
-MOST_TOKENS = 32_768  # the most that a reasoning model's limit is raised to
 _MOST_SILENCES = 3
 _TEMPLATE_TOKENS = 64
-_MORE_ROOM = (
-    "{} used up its token limit on thinking, and is asked again with a higher one. Later calls "
-    "start from that. To pay for no such attempt, raise --max-tokens or lower --reasoning-effort."
-)
+_DEARER_TIERS = ("priority", "fast")
 
 
 class Stopped(Exception):
@@ -47,11 +45,6 @@ def _tokens_in(text: str) -> int:
     return len(text.encode()) // 3 + _TEMPLATE_TOKENS
 
 
-def _go_on(stop: threading.Event) -> None:
-    if stop.is_set():
-        raise Stopped
-
-
 class Endpoint:
     """Shared by a model's calls, so that what one learns about the server serves them all."""
 
@@ -60,9 +53,12 @@ class Endpoint:
     ) -> None:
         self._model = model
         self._appetite = Appetite(model, cache)
-        self._meter = Meter(model, budget, self._appetite)
         self._server = Server(model, base_url)
-        self._parameters = Parameters(model)
+        budget.check(model, hosted=bool(provider_at(self._server.url).domain))
+        self._meter = Meter(model, budget, self._appetite, self._server.provider)
+        self._parameters = Parameters(self._server)
+        self._host = host_of(model, base_url)
+        self._dearer_tier = ""
         self._pace = Pace(model.requests_per_minute, model.tokens_per_minute)
         self._retries = Retries(self._pace, FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER)
         self._cuts = CutCheck(self._server.url, self._count)
@@ -104,12 +100,17 @@ class Endpoint:
         return max(request.max_tokens, int(min(MOST_TOKENS, free)))
 
     def _more_room(self, request: Request, limit: int, most: int) -> int:
+        effort, tokens = option("reasoning_effort"), option("max_tokens")
         if limit >= most:
             raise ModelError(
-                f"{self._model.name} used all {limit} tokens without answering. Lower "
-                "--reasoning-effort, or raise --max-tokens if its context has room."
+                f"{self._model.name} used all {limit} tokens without answering. Lower {effort}, "
+                f"or raise {tokens} if its context has room."
             )
-        warn(_MORE_ROOM.format(self._model.name))
+        warn(
+            f"{self._model.name} used up its token limit on thinking, and is asked again with a "
+            f"higher one. Later calls start from that. To pay for no such attempt, raise {tokens} "
+            f"or lower {effort}."
+        )
         limit = min(4 * limit, most)
         self._appetite.raise_limit(request.max_tokens, limit)
         return limit
@@ -135,8 +136,10 @@ class Endpoint:
             raise Stopped
         # No token is shorter than a byte.
         most_input = len((request.prompt + canonical(request.schema)).encode()) + _TEMPLATE_TOKENS
-        with self._meter.attempt(most_input, limit, partial(_go_on, stop)) as charge:
-            response = read_response(self._server.chat({"messages": request.messages, **sent}))
+        with self._meter.attempt(most_input, limit, partial(self._go_on, stop)) as charge:
+            response = self._chat({"messages": request.messages, **sent})
+            if response.service_tier in _DEARER_TIERS and "cost" not in response.usage:
+                self._dearer_tier = response.service_tier
             provenance = self._provenance(response, sent)
             reply = Reply(response.text, response.finish_reason, response.usage, provenance)
             self._meter.settle(charge, reply, limit)
@@ -145,17 +148,36 @@ class Endpoint:
             raise Fault(200, f"a reply that was broken off ({reply.finish_reason})")
         return reply, response.thought
 
+    def _go_on(self, stop: threading.Event) -> None:
+        if stop.is_set():
+            raise Stopped
+        if self._dearer_tier and self._model.cost(1, 1):
+            raise ModelError(
+                f"{self._server.url} answered in its {self._dearer_tier} tier, which costs more "
+                "than is counted, so the cap cannot be kept. Set the project to the default tier."
+            )
+
+    def _chat(self, body: dict[str, Any]) -> Response:
+        try:
+            return read_response(self._server.chat(body))
+        except Fault as fault:
+            if not fault.generation:
+                raise
+            return Response(fault.generation.encode(errors="replace").decode(), "stop", Usage())
+
     def _provenance(self, response: Response, sent: dict[str, Any]) -> Provenance:
         provenance = Provenance(
             server=self._server.kind,
+            host=self._host,
             served_as=last_part(response.model),
             fingerprint=response.fingerprint,
             sent=as_recorded(sent),
             date=datetime.now(UTC).date().isoformat(),
+            strict=True,
         )
         if (asked_as := last_part(self._server.name)) != provenance["served_as"]:
             provenance["asked_as"] = asked_as
-        if response.service_tier == "flex":
+        if response.service_tier in ("flex", *_DEARER_TIERS):
             provenance["service_tier"] = response.service_tier
         return provenance
 
@@ -173,7 +195,7 @@ class Endpoint:
 
         def attempt() -> list[list[float]]:
             stop.wait(self._pace.book(_tokens_in(text)))
-            with self._meter.attempt(most_input, 0, partial(_go_on, stop)) as charge:
+            with self._meter.attempt(most_input, 0, partial(self._go_on, stop)) as charge:
                 vectors, tokens = read_vectors(self._server.embeddings(texts), len(texts))
                 charge.amount = self._model.cost(tokens or most_input, 0)
                 return vectors

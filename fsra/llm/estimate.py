@@ -8,6 +8,7 @@ from fsra.files import canonical
 from fsra.llm.profile import Model
 from fsra.llm.providers import price_share, provider_at
 from fsra.llm.request import CHARS_PER_TOKEN, Request
+from fsra.llm.spend import price_options
 
 TYPICAL_REPLY_TOKENS = 300
 
@@ -76,7 +77,7 @@ class Estimate:
         )
 
     def __str__(self) -> str:
-        cost = "Cost unknown: give the model's price with --price or in a profile."
+        cost = f"Cost unknown: give {price_options()}, or state it in the model's profile."
         if self.cost is not None:
             cost = (
                 f"About ${self.cost:,.2f}, or ${self.cost_at_limit:,.2f} if every reply runs to "

@@ -10,6 +10,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 ATTEMPTS = 10
+OPTIONS_IN_CURES = (
+    *("context", "concurrency", "requests_per_minute", "tokens_per_minute"),
+    *("max_tokens", "reasoning_effort"),
+)
 
 
 class Then(Enum):
@@ -28,7 +32,7 @@ class Rule(NamedTuple):
 
     statuses: tuple[int | None, ...]
     words: str
-    cure: str = ""  # {key} is the API key's variable, and {quota} the quota that is spent
+    cure: str = ""  # its slots are {key}, {quota} and the options in OPTIONS_IN_CURES
     then: Then = Then.STOP
     attempts: int = 1
 
@@ -37,27 +41,28 @@ _ANY = ()
 _NO_CREDIT = (
     r"insufficient[_ ](quota|credits|balance)|credit.balance|(spend|usage)_limit_exceeded"
     r"|billing_(hard_limit|not_active)|budget.{0,20}exceeded|exceeded.{0,20}budget"
-    r"|key limit exceeded|spending limit"
+    r"|key limit exceeded|spending limit|specified.{0,20} usage limits"
 )
 _FILTERED = r"content_filter|content_policy|content exists risk|prohibited_content|data_inspection"
 _OVERFLOW = r"context[_ ](length|size|window)|maximum context|prompt is too long"
 _BAD_KEY = r"invalid_api_key|api_key_invalid|api key (not valid|expired)|(incorrect|valid) api key"
 _OUT_OF_ROOM = r"could not finish the message|json_validate_failed"
+_NO_GENERATION = "max completion tokens reached"  # Groq says this in place of the model's text
 _LIMIT_TOO_HIGH = r"max_\w*tokens.*(too large|valid range|less than or equal|maximum allowed)"
 
-_BILLING = "The account is out of credit or over its limit. Add credit, then run again."
-_KEY = "The API key {key_state}. Set {key} to a key that may use this model."
+_BILLING = "The account is out of credit or over its spending limit. Raise that, then run again."
+_KEY = "The API key {key}"
 _CONTEXT = (
     "The prompt does not fit the model's context. Give the server a larger one, or state its size "
-    "with --context so that the news is fitted to it."
+    "with {context} so that the news is fitted to it."
 )
 _RATE = (
-    "The rate limit outlasted every retry. Lower --concurrency, or set --requests-per-minute or "
-    "--tokens-per-minute, then run again to resume."
+    "The rate limit outlasted every retry. Lower {concurrency}, or set {requests_per_minute} or "
+    "{tokens_per_minute}, then run again to resume."
 )
 _PLAN = (
     "One call is larger than your plan's limit on tokens a minute. Raise the plan, or lower "
-    "--max-tokens or the profile's news_chars."
+    "{max_tokens} or the profile's news_chars."
 )
 _DAILY = "The daily quota is spent{quota}. Raise the plan, or run again tomorrow to resume."
 _RESPONSES = (
@@ -74,7 +79,7 @@ RULES = (
     Rule((402,), "in_flight_budget_exhausted", _RATE, attempts=ATTEMPTS),  # OpenRouter
     Rule((402,), "", _BILLING),
     Rule(_ANY, _NO_CREDIT, _BILLING),
-    Rule((429,), r"per[_-]?day", _DAILY),  # Gemini, OpenRouter
+    Rule((413, 429), r"per[_ -]?day", _DAILY),  # Gemini, OpenRouter, Groq
     Rule((413,), "tokens per min", _PLAN),  # Groq
     Rule((429,), "request too large", _PLAN),  # OpenAI
     Rule((400,), "invalid_prompt", then=Then.SKIP_PROMPT, attempts=3),  # often a false alarm
@@ -85,7 +90,7 @@ RULES = (
     Rule((400,), _OUT_OF_ROOM, then=Then.MORE_ROOM),  # OpenAI, Azure, Groq
     Rule((413,), "", _CONTEXT),
     Rule(_ANY, _OVERFLOW, _CONTEXT),
-    Rule((400, 422), _LIMIT_TOO_HIGH, "Lower --max-tokens or --reasoning-effort."),
+    Rule((400, 422), _LIMIT_TOO_HIGH, "Lower {max_tokens} or {reasoning_effort}."),
     Rule((400, 404), "v1/responses|responses api", _RESPONSES),
     Rule((404,), "model", then=Then.CHECK_MODEL),
     Rule((404, 405), "", _ADDRESS, Then.CHECK_ADDRESS),
@@ -109,6 +114,7 @@ class Fault(Exception):
     param: str = ""
     retry_after: float | None = None
     quota: str = ""
+    generation: str = ""  # the model's whole reply, which Groq refuses if it is not the JSON wanted
 
     def __str__(self) -> str:
         return f"HTTP {self.status}: {self.message[:400]}" if self.status else self.message
@@ -150,6 +156,7 @@ def from_body(status: int, body: Any, headers: Mapping[str, str]) -> Fault:
     causes = _nested(error.get("metadata"), "raw")  # OpenRouter passes on its provider's error
     codes = [error.get("type"), error.get("code"), *_nested(error, "reason")]
     retry_after = _retry_after(headers)
+    generation = str(error.get("failed_generation") or "")
     return Fault(
         status=status,
         message=": ".join([message, *causes]),
@@ -157,6 +164,7 @@ def from_body(status: int, body: Any, headers: Mapping[str, str]) -> Fault:
         param=str(error.get("param") or ""),
         retry_after=_retry_delay(error) if retry_after is None else retry_after,
         quota=", ".join(dict.fromkeys(_nested(error, "quotaId"))),
+        generation="" if _NO_GENERATION in generation.lower() else generation,
     )
 
 

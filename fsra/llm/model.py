@@ -11,9 +11,9 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
-from fsra.errors import InputError, unknown
+from fsra.errors import InputError, ModelError, option, unknown
 from fsra.files import keys_of
-from fsra.llm.credentials import check_variable_name
+from fsra.llm.credentials import OPENAI_URL, check_variable_name, variable
 from fsra.llm.defaults import DefaultNumber, DefaultText, is_default
 from fsra.llm.providers import OPENAI_KEY, PROVIDERS
 
@@ -141,6 +141,23 @@ class Model:
         """The endpoint that this profile names, itself or through its provider."""
         return self.base_url or (PROVIDERS[self.provider].url if self.provider else None)
 
+    def url(self, base_url: str | None = None) -> str:
+        """Where its calls go: to `base_url`, or else to its own address, or else to OpenAI."""
+        url = base_url or self.address
+        if not url and self.provider:
+            example = option("base_url", "https://RESOURCE.openai.azure.com/openai/v1")
+            raise ModelError(
+                f"The provider {self.provider} has no common address. Give yours, as in {example}."
+            )
+        url = url or variable(OPENAI_URL) or PROVIDERS["openai"].url
+        check_url(url)
+        return url.rstrip("/")
+
+    @property
+    def asked_as(self) -> str:
+        """The name that is sent to its server."""
+        return self.served_as or self.name
+
     @property
     def patience(self) -> float:
         """The seconds that a call may take. The flex tier needs more than the default."""
@@ -203,5 +220,5 @@ def check_url(url: str) -> None:
     if parts.username or parts.password or parts.query:
         raise InputError(
             "The base URL holds a login or a query. Leave those out, and put the key in the "
-            "environment variable that --api-key-env names."
+            f"environment variable that {option('api_key_env')} names."
         )

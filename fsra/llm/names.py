@@ -1,6 +1,7 @@
 """Models' names: those of the shipped profiles, slips in them, and what servers make of them."""
 
 import re
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
@@ -23,17 +24,27 @@ def shipped() -> dict[str, Path]:
     return found
 
 
-def meant(name: str) -> str | None:
-    """The shipped name that `name` is probably a slip for. A sibling such as o3-mini is none."""
+def meant(name: str, also: Sequence[str] = ()) -> str | None:
+    """The shipped name that `name` is probably a slip for. A sibling such as o3-mini is none.
+
+    `also` are names that nothing else resembles, so that a rougher likeness to them counts.
+    """
 
     def likeness(known: str) -> float:
         return SequenceMatcher(None, name.lower(), known.lower()).ratio()
 
-    if name in shipped() or is_settings_file(name):
+    if name in shipped() or name in also or is_settings_file(name):
         return None
-    nearest = max(shipped(), key=likeness)
+    nearest = max([*shipped(), *also], key=likeness)
     same_digits = re.findall(r"\d", name) == re.findall(r"\d", nearest)
-    return nearest if likeness(nearest) >= (0.85 if same_digits else 0.92) else None
+    least = 0.65 if nearest in also else 0.85 if same_digits else 0.92
+    return nearest if likeness(nearest) >= least else None
+
+
+@cache
+def recorded() -> list[str]:
+    """The names of the profiles whose replies ship with the kit."""
+    return [name for name, path in shipped().items() if read_settings(path).get("revision")]
 
 
 def listed_name(name: object) -> str:

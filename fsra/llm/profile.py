@@ -12,6 +12,7 @@ from fsra import paths
 from fsra.errors import InputError, warn
 from fsra.files import check_keys, is_settings_file, read_settings
 from fsra.llm import names
+from fsra.llm.defaults import ForeignNumber, ForeignText, GivenText, is_foreign
 from fsra.llm.model import (
     CONVENTIONS,
     DEFAULT_KEY,
@@ -52,6 +53,11 @@ _OF_SERVICE = {
     "requests_per_minute",
     "tokens_per_minute",
 }
+# In someone else's profile, these could send the user's key astray or defeat their cap.
+_OF_TRUST = {
+    **dict.fromkeys(("base_url", "provider", "api_key_env"), ForeignText),
+    **dict.fromkeys(("input_price", "output_price"), ForeignNumber),
+}
 
 
 def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> Model:
@@ -71,7 +77,10 @@ def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> M
     if not isinstance(model, Model):
         model = _named(str(model))
     members = changes.get("roles", model.roles)
-    changes["roles"] = {role: _member(other, changes) for role, other in members.items()}
+    shared = dict(changes)
+    if model.address and "provider" not in changes:  # the key is for that address alone
+        shared.pop("api_key_env", None)
+    changes["roles"] = {role: _member(other, shared) for role, other in members.items()}
     return replace(model, **_spelt_out(model, changes))
 
 
@@ -101,9 +110,15 @@ def _spelt_out(model: Model, changes: Mapping[str, Any]) -> dict[str, Any]:
         fields = {"report_tokens": limit, "decision_tokens": limit, **fields}
     if "input_price" in fields:
         fields = {"cached_input_price": None, "cache_write_price": None, **fields}
+    if name := fields.get("api_key_env"):
+        fields["api_key_env"] = GivenText(name)
+        if is_foreign(model.api_key_env) and name == model.api_key_env:  # the user agrees to it
+            address = {key: getattr(model, key) for key in ("base_url", "provider")}
+            fields = {key: own and str(own) for key, own in address.items()} | fields
     provider = PROVIDERS.get(fields.get("provider", ""))
     if provider and provider.url and provider.name != model.provider:
-        fields = {"base_url": None, "api_key_env": DEFAULT_KEY, **fields}
+        fields |= {"base_url": changes.get("base_url")}
+        fields.setdefault("api_key_env", DEFAULT_KEY)
     return fields
 
 
@@ -142,4 +157,6 @@ def _read(path: Path, profile: str, team: bool = True) -> Model:
     }
     if is_settings_file(settings.get("embedder")):
         settings["embedder"] = str(path.parent / settings["embedder"])
+    if not (paths.is_own(path) or path.resolve().parent == (paths.DATA / "models").resolve()):
+        settings |= {key: kind(settings[key]) for key, kind in _OF_TRUST.items() if key in settings}
     return Model(**settings, roles=members, profile=profile)

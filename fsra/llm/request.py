@@ -61,12 +61,14 @@ class Provenance(TypedDict, total=False):
     """How a reply was made, as it is stored."""
 
     server: str  # a provider's name, or "other"
+    host: str  # see origins.host_of
     served_as: str  # the model that the server named
     asked_as: str  # the name that was sent, if it is another
     fingerprint: str
     sent: dict[str, Any]  # the parameters that the server accepted
     service_tier: str
     date: str
+    strict: bool  # see Reply.is_strict
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,14 @@ class Reply:
     @property
     def withheld(self) -> bool:
         return self.finish_reason in ("refusal", "content_filter", PROMPT_FILTERED)
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether every direction that it names must agree with its action.
+
+        Earlier replies lack the mark. They keep their reading, which later prompts rest on.
+        """
+        return self.provenance.get("strict", not self.provenance)
 
     @property
     def answer(self) -> str:

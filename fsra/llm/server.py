@@ -4,45 +4,31 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
-from fsra.errors import ModelError, unknown, warn
-from fsra.llm.credentials import Credential, variable
-from fsra.llm.faults import Fault, Then
+from fsra.errors import ModelError, option, unknown, warn
+from fsra.llm.credentials import Credential
+from fsra.llm.faults import OPTIONS_IN_CURES, Fault, Then
 from fsra.llm.names import listed_name, same_model
-from fsra.llm.profile import Model, check_url
+from fsra.llm.profile import Model
 from fsra.llm.providers import PROVIDERS, provider_at
 from fsra.llm.transport import Transport
 
-OPENAI = PROVIDERS["openai"].url
 _LISTING_SECONDS = 20
 _OWNERS = {provider.owner: provider for provider in PROVIDERS.values() if provider.owner}
-
-
-def address(model: Model, base_url: str | None) -> str:
-    """Where a model's calls go. `base_url` overrides its profile."""
-    url = base_url or model.address
-    if not url and model.provider:
-        raise ModelError(
-            f"The provider {model.provider} has no common address. Give yours with --base-url, "
-            "such as https://RESOURCE.openai.azure.com/openai/v1."
-        )
-    url = url or variable("OPENAI_BASE_URL") or OPENAI
-    check_url(url)
-    return url.rstrip("/")
 
 
 class Server:
     def __init__(self, model: Model, base_url: str | None) -> None:
         self.model = model
-        self.url = address(model, base_url)
-        self.name = model.served_as or model.name
+        self.url = model.url(base_url)
+        self.name = model.asked_as
         self.served: list[str] = []
-        self._provider = PROVIDERS.get(model.provider) or provider_at(self.url)
-        self._credential = Credential(model.api_key_env, model.provider, self.url)
+        self.provider = PROVIDERS.get(model.provider) or provider_at(self.url)
+        self._credential = Credential(model, base_url)
         self._transport = Transport(self.url, self._credential)
 
     @property
     def kind(self) -> str:
-        return self._provider.name
+        return self.provider.name
 
     def _post(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
         return self._transport.exchange(path, {"model": self.name, **body}, self.model.patience)
@@ -69,13 +55,13 @@ class Server:
             models = []  # a key may be good for chat and not for this list
         by_name = {listed_name(model.get("id")): model for model in models}
         self.served = list(by_name)
-        if not self._provider.domain:
+        if not self.provider.domain:
             owners = (_OWNERS.get(str(model.get("owned_by"))) for model in models)
-            self._provider = next(filter(None, owners), self._provider)
+            self.provider = next(filter(None, owners), self.provider)
         own = by_name.get(listed_name(self.name)) or by_name.get(f"{self.name}:latest")
         if self.served and not own and self.kind != "azure":  # Azure lists no deployments
             # llama.cpp answers to any name, which would file its replies under the wrong model.
-            if self.model.revision:
+            if self.model.revision or self.kind in ("llama.cpp", "lmstudio"):
                 raise self._wrong_model()
             warn(f"{self._wrong_model()} Trying it all the same.")
         elif last_day := (own or {}).get("shutdown_date") or self.model.retires_on:
@@ -89,12 +75,12 @@ class Server:
         if name not in self.served or same_model(name, self.name) or self.kind == "azure":
             return
         problem = f"{self.url} was asked for {self.name!r}, and {name!r} answered."
-        if self._provider.domain:  # a hosted service refuses unknown names, so this is an alias
+        if self.provider.domain:  # a hosted service refuses unknown names, so this is an alias
             warn(f"{problem} Its replies are filed under {self.model.name!r}.")
             return
         raise ModelError(
-            f"{problem} Nothing was cached. Load the right model or, if this is the one, set "
-            f'served_as = "{name}" in its profile or pass that name as --model.'
+            f"{problem} Nothing was cached. Load the right model or, if this is the one, give "
+            f'that as the model\'s name or set served_as = "{name}" in its profile.'
         )
 
     def _answers_under_v1(self) -> bool:
@@ -109,7 +95,7 @@ class Server:
     def _wrong_model(self, detail: str = "") -> ModelError:
         advice = "Check its name, and that this account may use it."
         if self.model.retires_on and self.model.retires_on <= date.today():
-            advice = f"It was retired on {self.model.retires_on}. Choose another with --model."
+            advice = f"It was retired on {self.model.retires_on}. Choose another model."
         elif self.served and self.name not in self.served:
             nearest_first = sorted(self.served, key=lambda name: name[:4] != self.name[:4])
             advice = str(unknown("model", self.name, nearest_first[:30]))
@@ -121,9 +107,10 @@ class Server:
             return self._wrong_model(f" ({fault})")
         if fault.rule.then is Then.CHECK_ADDRESS and self._answers_under_v1():
             return self._missing_v1()
+        key_state = "was not accepted" if self._credential.key else "is missing"
         cure = fault.rule.cure.format(
-            key=self._credential.name or "a variable, named with --api-key-env,",
-            key_state="was not accepted" if self._credential.key else "is missing",
+            key=f"{key_state}. {self._credential.cure}",
             quota=f" ({fault.quota})" if fault.quota else "",
+            **{name: option(name) for name in OPTIONS_IN_CURES},
         )
         return ModelError(f"{self.name} at {self.url} failed with {fault}. {cure}".strip())

@@ -8,30 +8,37 @@ from functools import cache
 from typing import Any
 
 from fsra import paths
-from fsra.errors import ModelError
+from fsra.errors import ModelError, option
 from fsra.files import digest
 from fsra.llm.client import Batch
-from fsra.llm.defaults import DefaultText, is_default
+from fsra.llm.defaults import DefaultText, ForeignText, is_default, is_foreign
 from fsra.llm.estimate import Planned
+from fsra.llm.names import last_part
+from fsra.llm.origins import host_of
 from fsra.llm.profile import Model, load_model
-from fsra.llm.request import CHARS_PER_TOKEN
+from fsra.llm.records import Record
+from fsra.llm.request import CHARS_PER_TOKEN, Provenance
 
 LOCAL = "Xenova/all-MiniLM-L6-v2"
 LONGEST = 8000  # characters that are embedded: no token is shorter than one
 AT_ONCE = 32
 
 
+class _ForeignDefault(DefaultText, ForeignText):
+    """A provider that an embedder takes over from someone else's profile."""
+
+
 def embedder_of(model: Model) -> Model:
     """A model's embedder. One that is only a name is at the model's server, and at its price."""
     embedder = load_model(model.embedder or LOCAL)
     if embedder.name == LOCAL or embedder.base_url or embedder.provider:
-        return embedder
+        return replace(embedder, output_price=0.0)
     priced = model if embedder.input_price is None else embedder
     keyed = model if is_default(embedder.api_key_env) else embedder
     return replace(
         embedder,
         base_url=model.base_url,
-        provider=DefaultText(model.provider),
+        provider=(_ForeignDefault if is_foreign(model.provider) else DefaultText)(model.provider),
         api_key_env=keyed.api_key_env,
         timeout=model.timeout if is_default(embedder.timeout) else embedder.timeout,
         input_price=priced.input_price,
@@ -49,7 +56,7 @@ def local_model() -> Any:
     except ImportError:
         raise ModelError(
             "A live run of the memory agent needs embeddings. Run `pip install fastembed`, or "
-            "name a model at an OpenAI-compatible endpoint with --embedder."
+            f"name a model at an OpenAI-compatible endpoint with {option('embedder')}."
         ) from None
     # A first try that failed to download it has registered it, and fastembed refuses a second.
     if all(known["model"] != LOCAL for known in TextEmbedding.list_supported_models()):
@@ -61,7 +68,7 @@ def local_model() -> Any:
     except (ValueError, OSError) as error:
         raise ModelError(
             f"Cannot get {LOCAL} from Hugging Face ({error}). Check the connection, or name a "
-            "model at an OpenAI-compatible endpoint with --embedder."
+            f"model at an OpenAI-compatible endpoint with {option('embedder')}."
         ) from None
 
 
@@ -70,6 +77,8 @@ class Similarities:
 
     def __init__(self, batch: Batch, embedder: Model) -> None:
         self._batch, self._embedder = batch, embedder
+        # A client's base URL moves an embedder that is at its model's server, and no other.
+        self._movable = is_default(embedder.provider)
         self._vectors: dict[str, list[float]] = {}
         self.used: set[str] = set()  # the keys of the records
 
@@ -88,13 +97,21 @@ class Similarities:
             first, *rest = self._embedded(texts)
             # Adding zero turns -0.0 into 0.0.
             values = [round(math.fsum(map(float.__mul__, first, v)), 4) + 0.0 for v in rest]
-            record = client.store.add_paid(
-                {"kind": "similarity", "key": key, "model": self._embedder.name, "values": values}
-            )
+            record = client.store.add_paid(self._record(key, values))
         if record is None:
             return None
+        if "provenance" in record:
+            client.check_origin(self._embedder, record["provenance"], self._movable)
         self.used.add(key)
         return list(record["values"])
+
+    def _record(self, key: str, values: list[float]) -> Record:
+        embedder = self._embedder
+        record = Record(kind="similarity", key=key, model=embedder.name, values=values)
+        if embedder.name != LOCAL:
+            host = host_of(embedder, self._batch.client.base_url if self._movable else None)
+            record["provenance"] = Provenance(host=host, asked_as=last_part(embedder.asked_as))
+        return record
 
     def _fresh(self, texts: Sequence[str]) -> list[str]:
         return [text for text in dict.fromkeys(texts) if text not in self._vectors]
@@ -109,15 +126,13 @@ class Similarities:
     def _embedded(self, texts: Sequence[str]) -> list[list[float]]:
         """Vectors of length one."""
         embedder = self._embedder
-        # --base-url moves an embedder that is at its model's server, and no other.
-        own_address = None if is_default(embedder.provider) else embedder.address
         fresh = self._fresh(texts)
         for start in range(0, len(fresh), AT_ONCE):
             some = fresh[start : start + AT_ONCE]
             if embedder.name == LOCAL:
                 vectors = [vector.tolist() for vector in local_model().embed(some)]
             else:
-                vectors = self._batch.client.endpoint(embedder, own_address).embed(some)
+                vectors = self._batch.client.endpoint(embedder, self._movable).embed(some)
             for text, vector in zip(some, vectors, strict=True):
                 length = math.hypot(*vector)
                 self._vectors[text] = [x / length for x in vector]

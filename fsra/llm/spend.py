@@ -1,12 +1,31 @@
 """What a session has spent, and the cap on it."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from fsra.errors import BudgetExceeded, InputError
+from fsra.errors import BudgetExceeded, InputError, option
+from fsra.llm.credentials import OWN_FOLDER
+from fsra.llm.defaults import is_foreign
 from fsra.llm.profile import Model
+
+FIRST_CAP = 1  # USD, where the kit must suggest one
+
+
+def price_options() -> str:
+    """How the user gives a price, where they are."""
+    flag = "--price INPUT OUTPUT"
+    names = dict.fromkeys(option(name, flag=flag) for name in ("input_price", "output_price"))
+    return f"{' and '.join(names)} in USD per million tokens"
+
+
+def _ask_for_cap() -> str:
+    return (
+        f"A live run then needs a cap in USD, such as {option('max_cost', FIRST_CAP)}. "
+        f"{option('dry_run', True)} estimates the cost."
+    )
 
 
 @dataclass
@@ -28,12 +47,29 @@ class Budget:
         self._held: list[float] = []
         self._changed = threading.Condition()
 
-    def check_priced(self, model: Model) -> None:
-        if self.cap is not None and model.cost(0, 0) is None:
+    def check(self, model: Model, hosted: bool) -> None:
+        """Refuse a model that would spend without a cap, or under one that cannot be kept.
+
+        A `hosted` service bills the user's own account, so there an unknown price is a price.
+        """
+        if self.cap == math.inf:
+            return
+        price = price_options()
+        is_known = model.cost(0, 0) is not None
+        if hosted and (is_foreign(model.input_price) or is_foreign(model.output_price)):
+            raise InputError(
+                f"The price of {model.name} is from someone else's profile, so no cap can rest on "
+                f"it. Give {price}, or check it and {OWN_FOLDER}."
+            )
+        if self.cap is None and (
+            model.input_price or model.output_price or (hosted and not is_known)
+        ):
+            cure = "" if is_known else f" The cap needs its price: {price}."
+            raise InputError(f"{model.name} costs money. {_ask_for_cap()}{cure}")
+        if self.cap is not None and not is_known:
             raise InputError(
                 f"The price of {model.name} is unknown, so a spending cap cannot be kept. Give "
-                "--price INPUT OUTPUT in USD per million tokens, or input_price and output_price "
-                "in a model profile."
+                f"{price}, or state it in the model's profile."
             )
 
     @contextmanager
@@ -43,13 +79,15 @@ class Budget:
             while True:
                 charge = Charge(worst() if callable(worst) else worst)
                 held = charge.amount or 0.0
+                if held and self.cap is None:
+                    raise BudgetExceeded(f"The server has billed {self}. {_ask_for_cap()}")
                 if self.cap is None or not held or self.spent + sum(self._held) + held <= self.cap:
                     break
                 if not self._held:
                     raise BudgetExceeded(
-                        f"Stopped at ${self.spent:.4f}: the next call could cost up to ${held:.4f} "
+                        f"Stopped at {self}: the next call could cost up to ${held:.4f} "
                         f"and pass the cap of ${self.cap:g}. Every reply so far is cached. Raise "
-                        "--max-cost (max_cost in a notebook) and run again to resume."
+                        f"{option('max_cost')} and run again to resume."
                     )
                 self._changed.wait()
             self._held.append(held)
@@ -65,6 +103,8 @@ class Budget:
                 self._changed.notify_all()
 
     def __str__(self) -> str:
+        if self.cap is not None and self.spent > self.cap:
+            return f"${self.spent:.4f}, which is over the cap"
         if not self.unpriced:
             return f"${self.spent:.4f}"
         return f"${self.spent:.4f} + unknown" if self.spent else "cost unknown"

@@ -11,7 +11,7 @@ from typing import Any
 import diskcache
 
 from fsra import paths
-from fsra.errors import CacheError
+from fsra.errors import CacheError, option
 from fsra.llm import records, salvage
 from fsra.llm.records import Record
 from fsra.llm.rescue import Rescue
@@ -50,13 +50,13 @@ class Store:
         if isinstance(error, diskcache.Timeout):
             return CacheError(
                 f"The cache in {self.folder} stayed locked for a minute. Stop the process that "
-                "holds it, or choose another folder with --cache."
+                f"holds it, or choose another folder with {option('cache')}."
             )
         if salvage.is_unwritable(error):
             return CacheError(
                 f"Cannot write to the cache in {self.folder}: {error}. The disk may be full or "
                 "read-only. No reply is lost: free some space, or choose another folder with "
-                "--cache, and run again."
+                f"{option('cache')}, and run again."
             )
         return CacheError(f"The cache in {self.folder} is corrupt: {error}. {_SALVAGE}")
 

@@ -59,19 +59,24 @@ class _Clients:
     Each takes only a few calls at once, since it checks all its connections at every call.
     """
 
-    def __init__(self, url: str, key: str) -> None:
-        self._url, self._key = url, key
+    def __init__(self, url: str, credential: Credential) -> None:
+        self._url, self._credential = url, credential
         self._free: list[openai.DefaultHttpxClient] = []
         self._lock = threading.Lock()
 
     def _new(self) -> openai.DefaultHttpxClient:
-        client = openai.DefaultHttpxClient(headers={"Authorization": f"Bearer {self._key}"})
+        key = self._credential.key or "none"
+        client = openai.DefaultHttpxClient()
         weakref.finalize(self, client.close)
-        # The SDK knows the headers that the environment asks for, such as OPENAI_PROJECT_ID.
-        sdk = openai.OpenAI(base_url=self._url, api_key=self._key, http_client=client)
-        for name, value in sdk.default_headers.items():
-            if isinstance(value, str) and not name.startswith(_TELEMETRY):
-                client.headers[name] = value
+        sdk = openai.OpenAI(base_url=self._url, api_key=key, http_client=client)
+        client.headers.update({"Accept": "application/json", "User-Agent": sdk.user_agent})
+        if self._credential.is_for_openai:
+            # The SDK knows the headers that the environment asks for, such as OPENAI_PROJECT_ID.
+            for name, value in sdk.default_headers.items():
+                if isinstance(value, str) and not name.startswith(_TELEMETRY):
+                    client.headers[name] = value
+        if self._credential.key or "Authorization" not in client.headers:
+            client.headers["Authorization"] = f"Bearer {key}"
         return client
 
     @contextmanager
@@ -91,7 +96,7 @@ class Transport:
         self._url = url
         self._credential = credential
         self._couriers = _Couriers()
-        self._clients = _Clients(url, credential.key or "none")
+        self._clients = _Clients(url, credential)
 
     def exchange(self, path: str, body: Mapping[str, Any] | None, seconds: float) -> dict[str, Any]:
         """The JSON object that answers a POST of `body`, or a GET. Anything else is a `Fault`."""

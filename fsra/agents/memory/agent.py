@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from fsra.agents import forms, inputs, news, templates
 from fsra.agents.memory.layers import LAYERS, LONG, MID, REFLECTION, SHORT, Item, Rules
+from fsra.agents.sides import is_against
 from fsra.llm.profile import NEWEST_CONVENTIONS, Model
 from fsra.llm.request import Reply
 from fsra.market import View
@@ -137,6 +138,8 @@ def read_answer(
     cited = re.findall(r"-?\d+(?:\.\d+)?", str(found.get("cited")))
     words = {name: str(found.get(name)).strip(" .").lower() for name in POSITIONS}
     positions = {POSITIONS[name][word] for name, word in words.items() if word in POSITIONS[name]}
+    if reply.is_strict and any(is_against(text, position) for position in positions):
+        positions = set()
     rationale = found.get("rationale")
     return Answer(
         rationale.encode(errors="replace").decode().strip() if isinstance(rationale, str) else "",

@@ -5,6 +5,7 @@ The model says buy, sell or hold for each asset. That only bounds the weights of
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,7 @@ from fsra.agents.memory.trader import ROLE, Asking, Career, MemoryTrader
 from fsra.agents.playing import no_reply
 from fsra.agents.portfolio import common_slots
 from fsra.agents.runner import Call
+from fsra.agents.sides import is_against
 from fsra.agents.targets import UNREADABLE, by_symbol, json_objects
 from fsra.baselines.allocations import FIRST_PRICES, optimal_weights
 from fsra.errors import NotRecorded
@@ -171,4 +173,16 @@ def _answers(reply: Reply, symbols: Sequence[str], field: str) -> dict[str, _Ans
             found[symbol] = _Answer(
                 POSITIONS[field][word], cited if isinstance(cited, list) else ()
             )
-    return found if len(found) == len(symbols) else {}
+    directions = {symbol: answer.direction for symbol, answer in found.items()}
+    if len(found) < len(symbols) or (reply.is_strict and _wavers(objects, directions, field)):
+        return {}
+    return found
+
+
+def _wavers(objects: Sequence[Any], directions: Mapping[str, float], field: str) -> bool:
+    """Whether any object of a reply has, for some asset, a word against its direction."""
+    return any(
+        is_against(json.dumps(own if isinstance(own, dict) else {field: own}), directions[symbol])
+        for fields in objects
+        for symbol, own in (by_symbol(fields, list(directions)) or {}).items()
+    )

@@ -1,0 +1,110 @@
+"""Find the directions that a reply gives apart from its action, as in "Side: sell".
+
+A size is often written without its sign, so it is traded only if no such word is against it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from fsra.agents.statements import DEGREE, ELSEWHERE, unmarked
+
+_TRADES = {
+    **dict.fromkeys(("buy", "buying", "purchase", "accumulate"), 1),
+    **dict.fromkeys(("sell", "selling", "sale", "liquidate"), -1),
+}
+_POSITIONS = {**_TRADES, "long": 1, "short": -1, "shorting": -1}
+# These are a direction only as the value of a field that asks for one.
+_SIGNS = {
+    **_POSITIONS,
+    **dict.fromkeys(("bullish", "up", "positive", "increase", "add", "bid"), 1),
+    **dict.fromkeys(("bearish", "down", "negative", "decrease", "reduce", "trim"), -1),
+    **dict.fromkeys(("exit", "close", "ask"), -1),
+}
+_LABELS = (
+    r"side|direction|order|type|trade|transaction|operation|instruction|position|stance|move|call"
+    r"|signal|sign|verdict|decision|action|recommendation|choice|intent|conclusion"
+    r"|buy(?:/| or )sell"
+)
+
+
+def _one_of(words: Iterable[str]) -> str:
+    """Any of these words, but not in "sell-off", "short term" or a list such as "buy or sell"."""
+    return rf"(?P<word>{'|'.join(words)})(?![-/\w]|,? (?:or|nor) |, (?:buy|sell|hold)| term)"
+
+
+_FILLER = rf"(?:[\s\"'(\[•-]|\b(?:a|to|go|open|market|limit|{DEGREE})\b){{0,20}}?"
+_FIELD = re.compile(
+    rf"\b(?:{_LABELS})[\"']?(?: ?\([^()\n]*\))? *(?:[:=|>→\n]|-[ >]|is\b){_FILLER}{_one_of(_SIGNS)}"
+)
+# A word that is a whole line, cell, value or aside, or an order such as "Sell 40% of it."
+_ALONE = re.compile(
+    rf"(?:^|[:=|>→(\[.!]|-[ ])(?:[ \"'#•-]|{DEGREE}){{0,20}}{_one_of(_POSITIONS)}"
+    r"(?=[ \"']*(?:$|[.!;|)\]<(]|:? ?\.?\d"
+    r"|(?<=buy |ell )(?:all|some|part|half|now|today|order)\b))",
+    re.MULTILINE,
+)
+_INTENT = re.compile(
+    r"(?:\b(?:i|we)(?:'ll|'m|'d|'re)?|\b(?:recommend|time to|best to|(?:is|means) (?:to|an?)))"
+    r"(?: (?:will|would|shall|should|am|are|to|go|going|now|therefore|thus|so|also|have|want|plan"
+    rf"|decided?|choose|chose|opt|recommend|suggest|be|{DEGREE})){{0,9}} {_one_of(_POSITIONS)}"
+    r"(?! signal| pressure| opportunit)"
+)
+# In a portfolio's prose, to sell an asset may be only to hold less of it.
+_HELD = _one_of(("long", "short", "shorting", r"""(?:buy|sell)(?=["':]| *$)"""))
+_JOINT = r"""(?:[ "':=|(\[-]|\b(?:is|an?|in|on|position|side|direction|decision)\b){1,40}?"""
+_DENIED = re.compile(r"\b(?:not|no|avoid\w*|rather than|instead of)\b|n't")
+_LATER = re.compile(rf"\b(?:{ELSEWHERE}|stop.loss|later|should it|had|were)\b")
+# A label with one of these words is about someone or something else than today's trade.
+_OTHERS = re.compile(
+    r"\b(?:analysts?|advis[eo]rs?|said|says|wrote|reports?|rating|consensus|reflection|news"
+    r"|facts?|opinions?|sentiment|trend|price|market(?! order| *$)|technical|indicators?|macd"
+    r"|[es]ma|rsi|bollinger|crossover|average|risk|stop|target|profit|current|last|prior|horizon"
+    r"|term|time\w*|duration|period)\b"
+)
+_NEXT_FIELD = re.compile(r"""[{}]|,\s*(?=["'][\w ]+["']\s*:)""")
+_SENTENCE_END = re.compile(r"\n|[.!;](?: |$)")
+
+
+def _lines(reply: str) -> str:
+    """Each field of a JSON object gets a line, and a value joins the label above it."""
+    text = _NEXT_FIELD.sub("\n", unmarked(reply)).replace("_", " ")
+    return re.sub(r":\s+", ": ", text)
+
+
+def _today(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[re.Match[str], str]]:
+    """Each match that hangs on no condition, with what leads up to its word in its sentence."""
+    for found in pattern.finditer(text):
+        start, end = found.span("word")
+        lead = _SENTENCE_END.split(text[max(0, start - 200) : start])[-1]
+        if not _LATER.search(lead + _SENTENCE_END.split(text[end : end + 200])[0]):
+            yield found, lead
+
+
+def _labelled(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+    for found, lead in _today(text, pattern):
+        if not _OTHERS.search(re.split(r",|\d[ |]", lead)[-1]):
+            yield _SIGNS[found["word"]], lead
+
+
+def is_against(reply: str, action: float) -> bool:
+    """Whether a reply gives, for today's trade, the direction opposite to an action."""
+    text = _lines(reply)
+    sides = [side for pattern in (_FIELD, _ALONE) for side, _ in _labelled(text, pattern)]
+    sides += [_SIGNS[found["word"]] for found, _ in _today(text, _INTENT)]
+    return any(side * action < 0 for side in sides)
+
+
+def is_against_any(reply: str, weights: Mapping[str, float]) -> bool:
+    """Whether a reply calls an asset short where its weight is long, or the reverse."""
+    text = _lines(reply)
+    held = {symbol.lower().replace("_", " "): weight for symbol, weight in weights.items()}
+    symbol = rf"(?<![\w.])(?:{'|'.join(map(re.escape, held))})(?!\w)"
+    several = rf"""{symbol}(?:(?:[ "',]|and ){{1,9}}{symbol})*"""
+    for pattern in (rf"{_HELD}{_JOINT}(?P<of>{several})", rf"(?P<of>{symbol}){_JOINT}{_HELD}"):
+        for found, lead in _today(text, re.compile(pattern, re.MULTILINE)):
+            named = [] if _DENIED.search(lead) else re.findall(symbol, found["of"])
+            if any(_SIGNS[found["word"]] * held[name] < 0 for name in named):
+                return True
+    # A side that names no asset may be that of any.
+    loose = {side for side, lead in _labelled(text, _FIELD) if not re.search(symbol, lead)}
+    return any(side * weight < 0 for side in loose for weight in held.values())
