@@ -70,6 +70,14 @@ def test_import_reports_conflicts_and_damage_and_takes_the_rest(recorded, tmp_pa
     assert Store().get("new")["text"] == first["text"]
 
 
+def test_export_leaves_a_file_of_something_else_alone(recorded, file, capsys):
+    news = file('{"date": "2025-01-06", "title": "Flows"}\n', "news.jsonl")
+    before = news.read_bytes()
+    assert main(["cache", "export", str(news)]) == 1
+    assert "nothing was written" in capsys.readouterr().err
+    assert news.read_bytes() == before
+
+
 def test_export_keeps_what_the_file_had(recorded, tmp_path):
     file = shutil.copy(FIXTURES / "format_1/recordings.jsonl", tmp_path)
     before = records.load(Path(file))

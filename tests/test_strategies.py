@@ -77,6 +77,12 @@ def test_the_command_records_that_very_run(server, file, monkeypatch, options, s
     assert results().missing == []
 
 
+def test_labs_that_differ_write_to_different_folders():
+    changes = [{}, {"temperature": 0.7}, {"repeats": 2}, {"settings": {"news_chars": 300}}]
+    assert len({fsra.Lab(**change).out for change in changes}) == len(changes)
+    assert fsra.Lab(timeout=5, concurrency=2).out == fsra.Lab().out
+
+
 def test_no_command_is_given_for_a_run_that_flags_cannot_make():
     short = fsra.Lab(models="fake", settings={"report_tokens": 9}).run("news_only", regimes="bull")
     rewired = fsra.Lab(models="fake").run(fsra.load_agent("cryptotrade"), protocol="released")

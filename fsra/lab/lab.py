@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fsra import paths
-from fsra.errors import InputError, NotRecorded
+from fsra.errors import InputError, NotRecorded, worded_for
 from fsra.lab import options
 from fsra.lab.jobs import Job, plan_jobs, run_jobs
 from fsra.lab.planners import Jobs
@@ -116,8 +116,8 @@ class Lab:
             raise InputError("The list of studies is empty. Name at least one.")
         self.study = self.studies[0]
         stated = stated_options(self.study)
-        changes = options.profile_changes(stated)
-        changes |= options.profile_changes({**more, "settings": settings or {}})
+        given = options.profile_changes({**more, "settings": settings or {}})
+        changes = options.profile_changes(stated) | given
         own = {"base_url": base_url, "max_cost": max_cost, "live": live, "cache": cache}
         if client and (clash := [name for name, value in own.items() if value is not None]):
             raise InputError(
@@ -143,17 +143,31 @@ class Lab:
             raise InputError("The list of models is empty. Name at least one.")
         self.repeats: int = stated.get("repeats", 1) if repeats is None else repeats
         if not 1 <= self.repeats <= MOST_REPEATS:
-            raise InputError(f"The number of repeats is {self.repeats}. Give 1 to {MOST_REPEATS}.")
+            raise InputError(
+                f"The number of repeats is {self.repeats}. Give 1 or more, up to {MOST_REPEATS}."
+            )
         self.protocol = get_protocol(protocol or stated.get("protocol", "described"))
         self.prompts = paths.locate(prompts) if prompts else stated.get("prompts")
         self.executor = executor
         self.dry_run = dry_run
         self.train = train and not dry_run
-        label = paths.slug(self.study.name, *(m.label for m in self.models), self.protocol.name)
-        self.out = Path(out) if out else paths.figures() / "runs" / label
+        given |= {"repeats": repeats, "prompts": prompts and Path(prompts).name}
+        self.out = Path(out) if out else paths.figures() / "runs" / self._label(given)
         self._tally = Tally(tally) if tally else None
         if self._tally:
             self._tally.restore(self.client)
+
+    def _label(self, given: Mapping[str, Any]) -> str:
+        """Names the output folder for what it holds, so that no other lab writes over it."""
+        path = self.study.path if self.study.is_own else None
+        folder = path.resolve().parent.name if path and not paths.is_own(path) else ""
+        changed = (
+            f"{name} {value}"
+            for name, value in given.items()
+            if value is not None and options.changes_results(name)
+        )
+        models = (model.label for model in self.models)
+        return paths.slug(folder, self.study.name, *models, self.protocol.name, *changed)
 
     def __repr__(self) -> str:
         studies = ", ".join(study.title for study in self.studies)
@@ -273,7 +287,8 @@ class Lab:
         try:
             if self.dry_run:
                 self._tally.planned += plan()
-            yield
+            with worded_for("command"):  # only a command runs a batch
+                yield
         finally:
             self._tally.save(self.client)
 
@@ -341,7 +356,7 @@ class Lab:
             **layout: How a DataFrame is shown; its CSV file always holds all of it. `columns`
                 lists those to show, or maps each to a heading or to a group and a heading.
                 `sections` names a column whose values head groups of rows. `formats` maps a
-                column to a format such as ".3f".
+                column to a format such as ".3f". `rows` says, for each row, whether to show it.
         """
         exhibit = as_exhibit(exhibit, name, caption, notes, data or self.study, runs, **layout)
         exhibit.save(self.out)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fsra import paths
-from fsra.errors import InputError
+from fsra.errors import CacheError, InputError
 from fsra.files import write_text
 from fsra.llm import records
 from fsra.llm.records import Record
@@ -60,12 +60,22 @@ def export(store: Store, target: Path, complete_only: bool = False) -> Outcome:
         one_file = target.suffix.lower() == ".jsonl"
         file = target if one_file else target / f"{paths.slug(record['model'])}.jsonl"
         if file not in files:
-            files[file] = dict(records.load(file))
+            files[file] = _exported(file)
         outcome.count(place, record, files[file].get(record["key"]))
         files[file].setdefault(record["key"], record)
     for file, kept in files.items():
         write_text(file, records.dump(kept.values()))
     return outcome
+
+
+def _exported(file: Path) -> dict[str, Record]:
+    try:
+        return dict(records.load(file))
+    except CacheError:
+        raise InputError(
+            f"{file} holds lines that are no sound records, so nothing was written. Export to "
+            "another file. If it is a damaged export, `fsra cache verify` lists those lines."
+        ) from None
 
 
 def import_(store: Store, source: Path) -> Outcome:
