@@ -50,11 +50,25 @@ class DataWarning(UserWarning):
 
 
 _warned: dict[Any, Any] = {}
+_listeners: list[list[str]] = []
 
 
-def warn(message: str) -> None:
+def warn(message: str, cure: str = "") -> None:
     """Once for each message, and with no path or line of the kit's, which a notebook would keep."""
-    warnings.warn_explicit(message, DataWarning, "fsra", 0, "fsra", _warned)
+    for heard in _listeners:
+        heard.append(message)
+    warnings.warn_explicit(f"{message} {cure}".strip(), DataWarning, "fsra", 0, "fsra", _warned)
+
+
+@contextmanager
+def noting() -> Iterator[list[str]]:
+    """Gather this block's warnings, less their cures, so that they can travel with a result."""
+    heard: list[str] = []
+    _listeners.append(heard)
+    try:
+        yield heard
+    finally:
+        _listeners.pop()
 
 
 def nearest(name: object, choices: Iterable[str]) -> str:

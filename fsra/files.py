@@ -134,12 +134,19 @@ def _parsed(path: Path) -> dict[str, Any]:
     return settings
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """A versioned TOML file, without its `format` key."""
+def read_settings(path: Path, newest: int = 1) -> dict[str, Any]:
+    """A versioned TOML file. It keeps its `format` key only if there are several formats."""
     settings = _parsed(path)
-    if str(version := settings.pop("format", 1)) not in ("1", "1.0"):
-        raise InputError(f"{path} has format {version!r}; this fsra reads format 1. Upgrade fsra.")
-    return settings
+    version = settings.pop("format", None)
+    if version is None:
+        return settings
+    known = [str(number) for number in range(1, newest + 1)]
+    if (number := str(version).removesuffix(".0")) not in known:
+        raise InputError(
+            f"{path} has format {version!r}; this fsra reads format {' or '.join(known)}. "
+            "Upgrade fsra."
+        )
+    return {**settings, "format": int(number)} if newest > 1 else settings
 
 
 @cache

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fsra.errors import InputError, unknown
 
 FULL = "full"  # the variant of an agent that nothing was taken from
+HALF = 0.5
 
 
 class Spec(NamedTuple):
@@ -28,31 +29,42 @@ class Spec(NamedTuple):
 
 @dataclass(frozen=True)
 class Costs:
-    """What a trade costs: `fee` x its value + `gas` x the price.
+    """What a trade costs, `fee` x its value + `gas` x the price, and what is held at the start.
 
     Args:
         fee: A share of the trade's value. 0.004 is 0.4%.
         gas: A fixed charge for each trade, in units of the asset.
         overdraft: Whether a purchase pays its cost on top, so that cash can go below zero.
             Otherwise the cost comes out of the trade, and one too small to cover it is skipped.
+        invested: The share of the capital that starts in a lone asset, bought free of charge.
+            By default a coin starts with half, as in the papers, and a stock with none.
     """
 
     fee: float = 0.004
     gas: float = 0.0
     overdraft: bool = False
+    invested: float | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.fee < 1:
             raise InputError(f"The fee is {self.fee}. Give a fraction below 1: 0.004 is 0.4%.")
         if not 0 <= self.gas < math.inf:
             raise InputError(f"The gas charge is {self.gas}. Give zero or more units of the asset.")
+        if not 0 <= self.starting_share <= 1:
+            raise InputError(f"The share invested is {self.invested}. Give one from 0 to 1.")
         # 0 and 0.0 must name the same run.
         object.__setattr__(self, "fee", float(self.fee))
         object.__setattr__(self, "gas", float(self.gas))
 
+    @property
+    def starting_share(self) -> float:
+        """`invested`, or half if that was left open."""
+        return HALF if self.invested is None else float(self.invested)
+
     def stored(self) -> dict[str, float | bool]:
-        """The costs in keys, manifests and journals."""
-        return {"fee": self.fee, "gas": self.gas, "overdraft": self.overdraft}
+        """The costs in keys, manifests and journals, which leave out a start with half."""
+        start = {} if self.starting_share == HALF else {"invested": self.starting_share}
+        return {"fee": self.fee, "gas": self.gas, "overdraft": self.overdraft, **start}
 
 
 @dataclass(frozen=True)
@@ -63,7 +75,7 @@ class Protocol:
     departures: bool  # apply the study's per-table departures
     leading_zero: bool  # for rules only
     released_agents: bool  # the released wiring, spans and action parser
-    costs: Costs  # unless the study states its own
+    costs: Costs  # of coins, unless the study states its own
 
 
 RELEASED = Protocol(
@@ -84,6 +96,7 @@ DESCRIBED = Protocol(
     released_agents=False,
     costs=Costs(),
 )
+STOCK_COSTS = Costs(fee=0.0005, invested=0.0)  # the papers' terms are for coins alone
 PROTOCOLS = {protocol.name: protocol for protocol in (RELEASED, DESCRIBED)}
 
 

@@ -24,7 +24,7 @@ from fsra.errors import DataWarning, InputError
 
 PRICES = FIXTURES / "prices"
 YAHOO = (PRICES / "yahoo.csv").read_text()
-pytestmark = pytest.mark.filterwarnings("ignore:.*the price jumps")
+pytestmark = pytest.mark.filterwarnings("ignore::fsra.errors.DataWarning")
 MARCH = [date(2024, 3, 1) + timedelta(days=n) for n in range(31)]
 
 
@@ -190,7 +190,7 @@ def test_a_workbook_with_two_tables_asks_which(tmp_path):
         [["Date", "Open"], [datetime(2024, 3, 1), n], [datetime(2024, 3, 2), 1.234]] for n in (1, 2)
     ]
     path = workbook(tmp_path / "two.xlsx", BTC=rows[0], ETH=rows[1])
-    with pytest.raises(InputError, match=r"BTC, ETH.*--sheet"):
+    with pytest.raises(InputError, match=r"BTC, ETH.*`sheet`"):
         fsra.read_market(path)
     assert fsra.read_market(path, sheet="ETH").prices == (2, 1.234)
 
@@ -218,7 +218,12 @@ def test_weekly_prices_are_refused(file):
         ("2024-03-05", "", {"timezone": "America/New_York"}, 7),
         ("2024-03-05T17:00Z", " 00:00+08:00", {}, 7),
         ("2024-03-05T15:00Z", " 00:00+08:00", {}, 6),
-        ("2024-03-05", "", {"timing": "close", "kind": "stock"}, 5),
+        ("2024-03-05", "", {"timing": "close", "kind": "stock"}, 6),
+        ("2024-03-05", "", {"timing": "close", "kind": "stock", "defaults": 1}, 5),
+        ("2024-03-05 21:00", "", {}, 7),
+        ("2024-03-05 11:00", "", {}, 6),
+        ("2024-03-05 21:00", "", {"timezone": "UTC"}, 6),
+        ("2024-03-05 21:00", "", {"defaults": 1}, 6),
         ("2024-03-05T21:30Z", "", {"timing": "close", "kind": "stock"}, 6),
     ],
 )
@@ -232,15 +237,6 @@ def test_news_is_never_seen_before_it_is_published(file, stamp, bars, options, s
 def test_statistics_of_a_western_day_wait_until_it_is_over(file):
     path = file("day,fees\n2024-03-01 00:00-05:00,1\n2024-03-02 00:00-05:00,2")
     assert read_statistics(path) == {MARCH[1]: {"fees": 1}, MARCH[2]: {"fees": 2}}
-
-
-def test_a_time_with_no_zone_and_closes_that_would_leak_are_warned_of(file):
-    news = file("date,time,title\n2024-03-01,20:00,Up", "news.csv")
-    with pytest.warns(DataWarning) as caught:
-        fsra.read_market(PRICES / "coinmetrics.csv", news=news, kind="stock")
-    assert ["--timing" in str(caught[0].message), "--timezone" in str(caught[1].message)] == [
-        True
-    ] * 2
 
 
 def test_daily_files_of_every_kind(file, tmp_path):
@@ -280,7 +276,7 @@ def test_investorbench_s_layout(file):
     path = file(json.dumps(days), "x.json")
     market = fsra.read_market(path, news=path, kind="stock", timing="close")
     assert market.prices == (1.5, 2.5)
-    assert market.view(MARCH[0]).news == [fsra.Article("", "Up.", "positive")]
+    assert market.view(MARCH[3]).news == [fsra.Article("", "Up.", "positive")]
     assert [(f.period, f.text) for f in read_filings(path)] == [("quarterly", "Q"), ("annual", "K")]
 
 

@@ -49,10 +49,10 @@ def quietly(read, *arguments, **options):
 
 
 def example_in(read, *arguments, **options):
-    """The value of --columns that a refusal shows."""
+    """The value of `columns` that a refusal shows."""
     with pytest.raises(InputError, match=r"Its columns are 1|several lists") as caught:
         read(*arguments, **options)
-    return re.search(r'--columns "(.*?)"', str(caught.value))[1]
+    return re.search(r'columns="(.*?)"', str(caught.value))[1]
 
 
 def by_column(names):
@@ -144,7 +144,8 @@ def test_a_slip_in_columns_is_named(columns, problem):
 def test_a_study_takes_columns_and_a_window_on_a_weekend(file):
     file(FRAME.to_csv(index=False, header=list("abxdef")), "p.csv")
     file("a,b\n2024-03-11,Up\n", "n.csv")
-    text = """[assets.X]
+    text = """format = 2
+        [assets.X]
         kind = "stock"
         prices = "p.csv"
         news = "n.csv"
@@ -197,7 +198,7 @@ def test_tickers_are_listed_and_never_spliced(file, name):
     assert list_tickers(path) == ["BRK.B", "LOW"]
     assert list(stock(path, asset="low").bars) == BARS
     assert stock(path, asset="BRK-B").prices == pytest.approx(list(OTHER["Open"]))
-    with pytest.raises(InputError, match=r"BRK\.B, LOW.*--asset"):
+    with pytest.raises(InputError, match=r"BRK\.B, LOW.*`asset`"):
         stock(path)
 
 
@@ -219,7 +220,7 @@ def test_wide_statistics(file, header):
     path = file(f"date,{header}\n2024-03-05,1,2\n2024-03-06,1,2\n")
     (value,) = read_statistics(path, asset="ETH-USD")[MARCH_5].values()
     assert value == (1 if header.startswith("fees ETH") else 2)
-    with pytest.raises(InputError, match="--asset"):
+    with pytest.raises(InputError, match="`asset`"):
         read_statistics(path)
 
 
@@ -284,7 +285,7 @@ def test_an_unfinished_day_has_no_close():
 
 def test_sessions_that_cross_midnight_stay_whole():
     late = hourly(range(4, 21), "America/New_York")
-    with pytest.raises(InputError, match="--timezone"):
+    with pytest.raises(InputError, match="timezone="):
         stock(late)
     closes = stock(late, timing="close", timezone="America/New_York")
     assert opens(closes) == {day: 10_021 + 100 * day.day for day in DAYS}
@@ -299,7 +300,7 @@ def stamped(zone, hour=0, days=DAYS, frame=FRAME):
 
 @pytest.mark.parametrize("zone", ["Asia/Tokyo", "Asia/Shanghai", "Pacific/Auckland"])
 def test_a_stamp_that_could_be_a_close_is_refused_with_its_zone(zone):
-    with pytest.raises(InputError, match=f"--timezone {zone}"):
+    with pytest.raises(InputError, match=f'timezone="{zone}"'):
         stock(stamped(zone))
     assert opens(stock(stamped(zone), timezone=zone)) == OPENS
     assert opens(stock(stamped(zone), stamped="eve")) == OPENS
@@ -324,26 +325,31 @@ def test_a_coin_s_evening_stamps_need_an_option_or_an_epoch():
     days = [DAYS[0] + timedelta(days=n) for n in range(10)]
     frame = stamped("UTC", days=days)
     local = frame.assign(Date=frame["Date"].dt.tz_convert("America/Denver").dt.tz_localize(None))
-    with pytest.raises(InputError, match="--timezone America/Denver"):
+    with pytest.raises(InputError, match='timezone="America/Denver"'):
         fsra.read_market(local)
     assert list(fsra.read_market(local, timezone="America/Denver").days[:-1]) == days
     with_epochs = local.assign(unix=[int(at.timestamp()) for at in frame["Date"]])
     assert list(fsra.read_market(with_epochs).days[:-1]) == days
 
 
-def test_bare_dates_with_sundays_for_fridays_are_warned_of():
-    early = FRAME.assign(Date=[day - timedelta(days=1) for day in DAYS])
-    with pytest.warns(DataWarning, match="Sundays and no Fridays.*--stamped"):
-        stock(early)
-    assert opens(stock(early, stamped="eve")) == OPENS
+@pytest.mark.parametrize(
+    ("slip", "weeks", "stamped"),
+    [(-1, "Sundays and no Fridays", "eve"), (1, "Saturdays and no Mondays", "end")],
+)
+def test_bare_dates_in_a_shifted_week_are_refused(slip, weeks, stamped):
+    moved = FRAME.assign(Date=[day + timedelta(days=slip) for day in DAYS])
+    with pytest.raises(InputError, match=f'{weeks}.*stamped="{stamped}".*stamped="start"'):
+        stock(moved)
+    assert opens(stock(moved, stamped=stamped)) == OPENS
+    assert list(stock(moved, stamped="start").days) == list(moved["Date"])
 
 
 def test_statistics_are_never_seen_before_their_day_is_over(file):
     path = file("time,fees\n2024-03-04T05:00Z,1\n2024-03-05T05:00Z,2\n")
-    with pytest.warns(DataWarning, match="--timezone America/New_York"):
+    with pytest.warns(DataWarning, match='timezone="America/New_York"'):
         assert read_statistics(path)[MARCH_5] == {"fees": 1}
     path = file("time,fees\n2024-03-05 18:00,2\n2024-03-05 06:00,1\n")
-    with pytest.raises(InputError, match="--keep"):
+    with pytest.raises(InputError, match="`keep`"):
         read_statistics(path)
     assert read_statistics(path, Hints(keep="last")) == {MARCH_5: {"fees": 2}}
 
@@ -353,15 +359,17 @@ def test_a_split_rescales_the_whole_bar_unless_that_is_declined():
     with pytest.warns(DataWarning, match="shows a split"):
         (bar,) = stock(path).view(MARCH_5).bars()
     assert bar[1:] == pytest.approx((99.45, 102.64, 98.85, 102.03, 4 * 166172))
-    with pytest.warns(DataWarning, match="jumps from 399.32 to 100.12 on 2024-03-11"):
-        assert stock(path, adjust=False).prices[0] == 397.8
+    raw = stock(path, adjust=False)
+    assert raw.prices[0] == 397.8
+    with pytest.raises(InputError, match=r"jumps from 399.32 to 100.12 on 2024-03-11"):
+        raw.window()
 
 
 @pytest.mark.parametrize("factor", [100, 1 / 1.5, 1 / 10])
 def test_a_change_of_unit_is_named(factor):
     frame = FRAME[["Date", "Close"]].assign(Close=FRAME["Close"] * ([1] * 5 + [factor] * 5))
-    with pytest.warns(DataWarning, match="jumps .* on 2024-03-11"):
-        stock(frame)
+    with pytest.raises(InputError, match=r"jumps .* on 2024-03-11"):
+        stock(frame).window()
 
 
 def test_a_crash_within_a_day_is_no_split():
@@ -370,7 +378,7 @@ def test_a_crash_within_a_day_is_no_split():
 
 
 def test_a_bad_volume_does_not_stop_the_prices():
-    with pytest.warns(DataWarning, match="'halted' is not a number.*'Volume' count as empty"):
+    with pytest.warns(DataWarning, match="'Volume' .* count as empty.*'halted' is not a number"):
         market = stock(FRAME.assign(Volume=["halted", *FRAME["Volume"][1:]]))
     assert (opens(market), list(market.bars)[1:]) == (OPENS, BARS[1:])
 

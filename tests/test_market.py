@@ -13,7 +13,6 @@ from fsra.errors import DataWarning, InputError
 from fsra.files import read_text
 from fsra.market import Bar
 from fsra.market.controls import masked
-from fsra.market.coverage import warn_of_statistics
 
 DAYS = [date(2024, 3, 1) + timedelta(days=n) for n in range(4)]
 BARS = [
@@ -107,7 +106,7 @@ def test_a_day_that_is_missing_and_not_closed_is_refused(kind, end):
 def test_statistics_that_miss_the_window_are_warned_of():
     market = market_of([1, 2, 3, 4], statistics={DAYS[0]: {"fees": 1}})
     with pytest.warns(DataWarning, match="1 of 3 days had no statistics, first 2024-03-03"):
-        warn_of_statistics(market, market.window())
+        assert "had no statistics" in fsra.backtest(market, lambda view: 0).full_note
 
 
 @pytest.mark.parametrize(

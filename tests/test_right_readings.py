@@ -13,13 +13,12 @@ from fsra.agents.inputs import price_path
 from fsra.cli import main
 from fsra.data.news import read_news
 from fsra.data.statistics import read_statistics
-from fsra.errors import DataWarning, InputError
+from fsra.errors import InputError
 
 EXPORTS = FIXTURES / "exports"
 CASES = json.loads((EXPORTS / "expected.json").read_text("utf-8"))
 # The only files that are not read rightly without help, and the flags that they take.
 HELP = {
-    "dividend_yahoo.csv": ["--adjust"],
     "shift_bitmex_close_stamped.json": ["--stamped", "end"],
     "coingecko_market_chart.json": ["--columns", "open=2"],
 }
@@ -61,22 +60,27 @@ def test_prices(case, capsys):
 def test_only_a_doubtful_file_is_warned_of(case):
     options = {name: value for name, value in case["options"].items() if name != "start"}
     if case["file"] == "coingecko_market_chart.json":
-        with pytest.raises(InputError, match='--columns "open=2"'):
+        with pytest.raises(InputError, match="`price_at`"):
             fsra.read_market(EXPORTS / case["file"], **options)
         return
     with warnings.catch_warnings(record=True, action="always") as caught:
         fsra.read_market(EXPORTS / case["file"], **options)
-    said = {"split": "shows a split on 2024-03-11", "dividend": "--adjust"}.get(case["fault"])
+    said = {"split": "shows a split on 2024-03-11"}.get(case["fault"])
     if case["fault"] == "day shifted":
-        said = case.get("or_names")
+        said = case.get("or_names", "").lstrip("-")
     assert [said in str(warning.message) for warning in caught] == ([True] if said else [])
 
 
 @cases("prices", "names")
-def test_prices_with_no_right_reading_are_warned_of(case):
-    with pytest.warns(DataWarning) as caught:
-        fsra.read_market(EXPORTS / case["file"], **case["options"])
-    message = " ".join(str(warning.message).partition(case["file"])[2] for warning in caught)
+def test_prices_with_no_right_reading_are_refused_or_noted(case):
+    market = fsra.read_market(EXPORTS / case["file"], **case["options"])
+    if case["fault"] == "cut file":
+        message = fsra.backtest(market, "buy_and_hold").full_note
+    else:
+        with pytest.raises(InputError) as caught:
+            fsra.backtest(market, "buy_and_hold")
+        message = str(caught.value)
+    message = message.partition(case["file"])[2]
     assert [name for name in case["names"] if name not in message] == []
 
 
@@ -105,7 +109,7 @@ def test_statistics(case):
 def test_several_tickers_are_listed_unless_one_is_chosen(case):
     sources = {"prices": EXPORTS / "prices_for_news.csv", case["kind"]: EXPORTS / case["file"]}
     for options in ({}, {"asset": "ELSE"}):
-        with pytest.raises(InputError, match=r"is about (AQUA, )?BRIK.*--asset"):
+        with pytest.raises(InputError, match=r"is about (AQUA, )?BRIK.*`asset`"):
             fsra.read_market(**sources, **options)
 
 

@@ -17,6 +17,7 @@ from fsra.lab.imports import imported
 from fsra.llm.defaults import is_default
 from fsra.llm.kept import without_folders
 from fsra.llm.profile import Model, load_model
+from fsra.market import DEFAULTS
 from fsra.protocol import PROTOCOLS
 from fsra.study import PINNED
 from fsra.study.experiment import NamedFile
@@ -43,14 +44,14 @@ class Contents:
         self.folders: list[Path] = []  # those that strategies come from
         self._data_names: dict[Path, str] = {}
         self.models: list[Model] = []
-        settings = read_settings(study.path)
+        settings = read_settings(study.path, newest=DEFAULTS)
         if not study.source.startswith(PINNED):
             settings.pop("source", None)
         for asset in settings["assets"].values():
             asset |= {key: self._data(asset[key]) for key in DATA_KEYS if asset.get(key)}
         settings |= {"name": study.name, "title": study.title}
         settings["experiment"] = self._experiment(strategies, against)
-        self.files[STUDY] = toml_text({"format": 1, **settings}).encode()
+        self.files[STUDY] = toml_text({**settings, "format": study.format}).encode()
 
     def _experiment(self, strategies: Sequence[str], against: str) -> dict[str, Any]:
         """Sampling and the other options of a model are in its profile."""

@@ -11,8 +11,7 @@ from fsra.cli.running import add_running_flags, lab_of, results_of, verdicts_of
 from fsra.cli.sources import add_market_flags, market_of
 from fsra.cli.strategies import NAMES, with_parameters
 from fsra.errors import InputError, NotRecorded
-from fsra.lab.setting import Setting
-from fsra.market.coverage import warn_of_news
+from fsra.lab.setting import Setting, terms
 
 
 def register(commands: Any) -> None:
@@ -24,7 +23,12 @@ def register(commands: Any) -> None:
     add("--strategy", required=True, metavar="NAME", help=NAMES)
     add("--start", metavar="DAY", help="the first decision (default: the first day)")
     add("--end", metavar="DAY", help="the day whose open values the portfolio (default: the last)")
-    add("--fee", type=float, metavar="F", help="a share of each trade (default: 0.004)")
+    add(
+        "--fee",
+        type=float,
+        metavar="F",
+        help="a share of each trade (default: 0.004 for a coin, 0.0005 for a stock)",
+    )
     add(
         "--gas",
         type=float,
@@ -50,16 +54,16 @@ def backtest(args: Namespace) -> None:
     args.verdict |= args.trials is not None  # it serves nothing else here
     lab = lab_of(args, train=True)
     market = basket_of(args) if wants_basket(args) else market_of(args)
-    costs = replace(lab.protocol.costs, **given({"fee": args.fee, "gas": args.gas}))
+    costs = replace(terms(market, lab.protocol), **given({"fee": args.fee, "gas": args.gas}))
     setting = Setting.in_market(market, args.start, args.end, lab.protocol, costs)
     setting = replace(setting, control=args.control)
     note(f"Read {market.detected}.")
+    in_cash = wants_basket(args) or not costs.starting_share
+    start = "in cash" if in_cash else "with half in the asset, as in the papers"
     note(
         f"Costs: a fee of {100 * costs.fee:g}%, a gas charge of {costs.gas:g}, "
-        f"{'with' if costs.overdraft else 'no'} overdraft."
+        f"{'with' if costs.overdraft else 'no'} overdraft. It starts {start}."
     )
-    if args.news and not wants_basket(args):
-        warn_of_news(market, setting.window)
     results = results_of(lab, [(with_parameters(args, lab.protocol), setting)], args)
     if results is None:
         return

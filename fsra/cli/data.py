@@ -22,7 +22,10 @@ def register(commands: Any) -> None:
         "--study", action="append", metavar="S", help="may be repeated (default: all)"
     )
     add_command(
-        actions, "verify", verify, "check the downloads and the sample against their checksums"
+        actions,
+        "verify",
+        verify,
+        "check the downloads and the invented data against their checksums",
     )
     gather = add_command(actions, "collect", collect_study, "build a study from public sources")
     add = gather.add_argument
@@ -76,10 +79,10 @@ def download_studies(args: Namespace) -> None:
 
 
 def verify(args: Namespace) -> int:
-    sample = paths.DATA / "sample"
     sums = {
-        sample / name: checksum
-        for name, checksum in download.read_sums(sample / "SHA256SUMS").items()
+        listing.parent / name: checksum
+        for listing in sorted(paths.DATA.glob("*/SHA256SUMS"))
+        for name, checksum in download.read_sums(listing).items()
     }
     downloads = {
         paths.downloads() / name: checksum for name, checksum in download.registry().items()

@@ -6,7 +6,6 @@ from typing import Any
 from fsra.data.hints import CHOICES, NO_HINTS
 from fsra.data.market import read_market
 from fsra.market import PERIODS_PER_YEAR, TIMINGS, UNNAMED, Market
-from fsra.market.coverage import warn_of_statistics
 
 _PASSED_ON = ("news", "filings", "asset", "name", "kind", "timing", "allow_gaps", "currency")
 
@@ -24,8 +23,16 @@ def add_market_flags(parser: ArgumentParser) -> None:
     add(
         "--adjust",
         action=BooleanOptionalAction,
-        help="use the adjusted closes, which include dividends (default: if they show a split)",
+        help="count dividends and splits (default: if the file shows them)",
     )
+    add(
+        "--real-moves",
+        nargs="?",
+        const=True,
+        metavar="DAYS",
+        help="a jump on these days is true, as in 2024-03-11,2024-05-02; with none, every jump is",
+    )
+    add("--defaults", type=int, metavar="N", help="1 reads and trades as a study of format 1 does")
     group = parser.add_argument_group("ambiguous files", "An error says when one is needed.")
     add = group.add_argument
     add(
@@ -56,7 +63,4 @@ def market_options(args: Namespace) -> dict[str, Any]:
 
 
 def market_of(args: Namespace) -> Market:
-    market = read_market(args.prices, **market_options(args))
-    if args.stats and hasattr(args, "start"):
-        warn_of_statistics(market, market.window(args.start, args.end))
-    return market
+    return read_market(args.prices, **market_options(args))

@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.market import list_tickers, read_market
-from fsra.data.prices import price_sheet
-from fsra.data.sniff.sheet import Sheet
+from fsra.data.hints import NO_HINTS
+from fsra.data.market import file_symbol, list_tickers, read_market
 from fsra.data.sniff.sources import Source
-from fsra.errors import InputError
+from fsra.errors import InputError, option
 from fsra.market import Market
 from fsra.market.basket import Basket
 
@@ -36,28 +34,31 @@ def read_basket(
         raise InputError(
             f"There are {len(sources)} files of prices. Give as many symbols, or none."
         )
-    hints = Hints(**{name: value for name, value in options.items() if name in vars(NO_HINTS)})
+    hints = {name: value for name, value in options.items() if name in vars(NO_HINTS)}
+    opened = options.pop("opened", {})
     markets: dict[str, Market] = {}
-    for symbol, sheet in _named(sources, assets, hints):
+    for symbol, source in _named(sources, assets, {**hints, "opened": opened}):
         if symbol in markets:
             raise InputError(
-                f"Two files hold {symbol}. Leave one out, or name each with --asset A,B."
+                f"Two files hold {symbol}. Leave one out, or name each, as in "
+                f"{option('assets', ['A', 'B'], flag='--asset A,B')}."
             )
-        markets[symbol] = read_market(sheet, asset=symbol, **options)
+        markets[symbol] = read_market(source, asset=symbol, opened=opened, **options)
     return Basket(markets)
 
 
 def _named(
-    sources: Sequence[Any], assets: Sequence[str] | None, hints: Hints
-) -> Iterator[tuple[str, Sheet]]:
+    sources: Sequence[Any], assets: Sequence[str] | None, options: dict[str, Any]
+) -> Iterator[tuple[str, Any]]:
     for number, source in enumerate(sources):
-        sheet = price_sheet(source, hints)
-        tickers = list_tickers(sheet)
+        tickers = list_tickers(source, **options)
         if assets and len(sources) > 1:
             symbols = [assets[number]]
         elif assets and len(assets) > 1 and not tickers:
             raise InputError("The file of prices names no tickers. Give a file for each asset.")
         else:
-            stem = Path(source).name.partition(".")[0] if isinstance(source, str | Path) else ""
+            stem = file_symbol(source) if isinstance(source, str | Path) else ""
+            if options.get("defaults") == 1:
+                stem = stem.partition(".")[0]
             symbols = list(assets or tickers or [stem or f"ASSET{number + 1}"])
-        yield from ((symbol, sheet) for symbol in symbols)
+        yield from ((symbol, source) for symbol in symbols)

@@ -65,7 +65,8 @@ def log_sheet(source: Source, hints: Hints = NO_HINTS, with_columns: bool = True
             row = next(row for row in range(len(stamps)) if one[row] != other[row])
             raise InputError(
                 f"{sheet.places[row]}: {stamps[row]!r} could have the day or the month first. "
-                f"Say which with --month-first or {option('day_first')}."
+                f"Say which with {option('day_first', False, flag='--month-first')} or "
+                f"{option('day_first', True)}."
             )
     return sheet
 

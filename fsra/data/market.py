@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from fsra import paths
 from fsra.data.clock import Clock
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.news import read_filings, read_news
+from fsra.data.news import read_filings, read_news, tagged_filings, tagged_news
 from fsra.data.prices import price_sheet, read_prices
 from fsra.data.sniff.sheet import Sheet
 from fsra.data.sniff.sources import Source
 from fsra.data.sniff.tickers import tickers_of
-from fsra.data.statistics import read_statistics
-from fsra.errors import option, unknown, warn
-from fsra.market import UNNAMED, Market
+from fsra.data.statistics import read_statistics, statistics_sheet
+from fsra.errors import noting, option, unknown, warn
+from fsra.market import DAY, DEFAULTS, UNNAMED, Article, Market
 from fsra.market.series import check_kind_and_timing
+
+_ENDINGS = re.compile(r"(\.(csv|tsv|txt|dat|jsonl?|ndjson|xls[xm]?|parquet|pq|gz|zip))+$", re.I)
 
 
 def read_market(
@@ -32,13 +40,15 @@ def read_market(
     allow_gaps: bool = False,
     synthetic: bool = False,
     currency: str = "USD",
+    opened: dict[Any, Any] | None = None,
     **hints: Any,
 ) -> Market:
     """Read one asset's files, as they were exported.
 
     Each source is a DataFrame, or the path of a CSV, Excel, Parquet or JSON file. News, statistics
     and filings may also be a folder of daily files. A file that could be read in two ways is
-    refused, with the option that settles it. What looks doubtful gives a `DataWarning`.
+    refused, with the option that settles it. So is a window across prices that cannot be true.
+    What else a reader should know gives a `DataWarning`, and joins the notes of each result.
 
     Args:
         prices: Daily or intraday rows with a date, and an open or a close.
@@ -46,17 +56,23 @@ def read_market(
         statistics: A date and named numbers in each row.
         filings: Dated 10-Q and 10-K texts.
         asset: The ticker. It names the asset in prompts, and selects from files of several.
+            Without it, results are named after the file, and prompts say "ASSET".
         name: The asset's full name, such as "Bitcoin".
         kind: "cryptocurrency", which trades every day, or "stock" or "index".
         timing: Whether decisions are made at each day's "open" or at its "close".
         allow_gaps: Pass over days with no price, or none above zero.
         synthetic: Mark the data as invented.
         currency: The code of the prices' currency.
+        opened: To read many assets from the same files, give each call the same empty dictionary.
+            Each file is then parsed once.
         **hints: Any of these, for a file that needs it:
             columns: Columns by heading or by number, as in "date=1,open=4,close=5", or
                 "news: text=Tweet; statistics: list=values", or the same as a dictionary.
-            adjust: True includes dividends, through the adjusted closes, and False never
-                adjusts. By default, prices are adjusted only if the file shows a split.
+            adjust: Dividends and splits count if the file shows them. False takes the prices as
+                they stand, and True insists that they are adjusted.
+            real_moves: The days, or True for all, on which a jump or a price outside its bar
+                is true, as in "2024-03-11" or a list.
+            defaults: 1 reads and trades as a study of format 1 does, to replay older runs.
             timezone: The zone of the market's days and of times that state none, such as
                 "America/New_York".
             stamped: Whether a bar's time is its "start", its "end", or the "eve" of its day.
@@ -72,24 +88,33 @@ def read_market(
     """
     check_kind_and_timing(kind, timing)
     how = _hints(hints)
-    prices, news, statistics, filings = map(_located, (prices, news, statistics, filings))
+    sources = [_located(source) for source in (prices, news, statistics, filings)]
+    prices, news, statistics, filings = sources
+    once = _Once({} if opened is None else opened)
     closes = kind != "cryptocurrency"
     about = {"asset": asset, "name": name}
-    read = read_prices(prices, how, trades_daily=not closes, timing=timing, asset=asset, name=name)
-    clock = Clock(read.zone, early_close=closes and timing == "close")
-    if read.moved and closes and news is not None:
-        warn(
-            f"{asset} has closes only, so news from after a close would be traded at that close. "
-            f"Add opens, or decide at the close with {option('timing')}."
-        )
+    with noting() as notes:
+        sheet = prices if isinstance(prices, Sheet) else once(price_sheet, prices, how)
+        read = read_prices(sheet, how, trades_daily=not closes, timing=timing, **about)
+        clock = Clock(read.zone, closes and timing == "close", how.lenient)
+        known: dict[str, Any] = {}
+        if statistics is not None:
+            table = once(statistics_sheet, statistics, how)
+            known["statistics"] = read_statistics(table, how, clock, **about)
+        if news is not None:
+            known["news"] = read_news(once(tagged_news, news, how, clock), **about)
+        if filings is not None:
+            known["filings"] = read_filings(once(tagged_filings, filings, how), **about)
+        if known and closes:
+            _say_what_waits(sheet.name, read.moved, timing, how.lenient)
+    title = ""
+    if asset == UNNAMED and isinstance(prices, Path) and not how.lenient:
+        title = min(tickers_of(sheet), default=file_symbol(prices))
     usable = {day: price for day, price in read.by_day.items() if price > 0 or not allow_gaps}
-    return Market(
-        asset=asset,
+    market = Market(
+        asset=title or asset,
         days=list(usable),
         prices=list(usable.values()),
-        statistics={} if statistics is None else read_statistics(statistics, how, clock, **about),
-        news={} if news is None else read_news(news, how, clock, **about),
-        filings=() if filings is None else read_filings(filings, how, **about),
         name=name,
         kind=kind,
         synthetic=synthetic,
@@ -99,7 +124,75 @@ def read_market(
         places=read.places,
         currency=currency,
         bars=read.bars,
+        notes=_without_folders([*notes, *once.notes], [*sources, sheet.name]),
+        flaws=read.flaws,
+        defaults=how.defaults or DEFAULTS,
+        named_after=title,
+        **known,
     )
+    return _after_the_close(market) if read.moved and closes and not how.lenient else market
+
+
+class _Once:
+    """Parses each source once, and remembers what was said of it then."""
+
+    def __init__(self, opened: dict[Any, Any]) -> None:
+        self._opened = opened
+        self.notes: list[str] = []
+
+    def __call__(self, parse: Callable[..., Any], source: Any, hints: Hints, *more: Any) -> Any:
+        key = parse, source if isinstance(source, Path) else id(source), repr(hints), more
+        if key not in self._opened:
+            with noting() as notes:
+                self._opened[key] = parse(source, hints, *more), notes, source  # keeps its id
+        parsed, notes, _ = self._opened[key]
+        self.notes += notes
+        return parsed
+
+
+def _say_what_waits(file: str, closes_only: bool, timing: str, lenient: bool) -> None:
+    if closes_only and lenient:
+        warn(
+            f"{file} has closes only, so defaults 1 trade news from after a close at that close.",
+            f"Add opens, or decide at the close with {option('timing', 'close')}.",
+        )
+    elif closes_only:
+        warn(f"{file} has closes only, so each day's news waits for the next close.")
+    elif timing == "close" and lenient:
+        warn("Under defaults 1, news with a date and no time is traded at that day's close.")
+
+
+def _after_the_close(market: Market) -> Market:
+    """Each decision trades at the close before it, so it must not see what came after that."""
+    days = market.days
+
+    def following(day: date) -> date:
+        position = bisect_right(days, day)
+        return days[position] if days[0] - DAY <= day < days[-1] else day + (position > 0) * DAY
+
+    news: dict[date, list[Article]] = {}
+    for day in sorted(market.news):
+        news.setdefault(following(day), []).extend(market.news[day])
+    steps = pairwise([days[0] - DAY, *days])
+    return replace(
+        market,
+        news=news,
+        statistics={after: row for day, after in steps if (row := market.statistics.get(day))},
+        filings=[replace(filing, day=following(filing.day)) for filing in market.filings],
+    )
+
+
+def _without_folders(notes: list[str], sources: list[Any]) -> tuple[str, ...]:
+    """A result is shared, and must read the same wherever its files lie."""
+    files = [Path(own).expanduser() for own in sources if isinstance(own, str | Path)]
+    for path in sorted(files, key=lambda path: -len(str(path))):
+        notes = [note.replace(str(path), path.name) if path.name else note for note in notes]
+    return tuple(dict.fromkeys(notes))
+
+
+def file_symbol(path: str | Path) -> str:
+    """BRK.B for "prices/BRK.B.csv.gz"."""
+    return _ENDINGS.sub("", Path(path).name) or Path(path).name
 
 
 def list_tickers(prices: Source | Sheet, **hints: Any) -> list[str]:
@@ -113,9 +206,10 @@ def list_tickers(prices: Source | Sheet, **hints: Any) -> list[str]:
         The tickers in alphabetical order. Each can be given to `read_market` as its `asset`.
         The list is empty if the file names none.
     """
-    return tickers_of(
-        prices if isinstance(prices, Sheet) else price_sheet(_located(prices), _hints(hints))
-    )
+    if isinstance(prices, Sheet):
+        return tickers_of(prices)
+    once = _Once(hints.pop("opened", {}))
+    return tickers_of(once(price_sheet, _located(prices), _hints(hints)))
 
 
 def _located(source: Any) -> Any:

@@ -55,30 +55,61 @@ class DailyFiles(Mapping[date, Sequence[Article]]):
         return len(self.names)
 
 
+class Tagged:
+    """Dated records by their tickers, so that each asset's are found without reading the rest."""
+
+    def __init__(self, dated: Sequence[tuple[date, _Record]], file: str) -> None:
+        self._dated, self._file = dated, file
+        self._untagged: list[int] = []
+        self._by_tag: dict[str, list[int]] = {}
+        for number, (_, record) in enumerate(dated):
+            tags = articles.tickers_in(record.fields, record.layout)
+            for own in [self._by_tag.setdefault(tag, []) for tag in tags] or [self._untagged]:
+                own.append(number)
+
+    def about(self, asset: str, name: str) -> Sequence[tuple[date, _Record]]:
+        """The records that are tagged with the asset, and those that are tagged with nothing."""
+        by_tag, tagged = self._by_tag, len(self._dated) - len(self._untagged)
+        if not by_tag or (asset == UNNAMED and tagged in map(len, by_tag.values())):
+            return self._dated
+        wanted = matching(by_tag, asset, name)
+        if not wanted:
+            place = self._dated[0][1].place
+            where = place.rpartition(", ")[0] or place
+            raise tickers.choice_needed(where, by_tag, asset, f"{self._file}: ")
+        numbers = {*self._untagged, *(number for tag in wanted for number in by_tag[tag])}
+        return [self._dated[number] for number in sorted(numbers)]
+
+
+def tagged_news(source: Source, hints: Hints = NO_HINTS, clock: Clock = UTC_DAYS) -> Tagged:
+    """A source's articles, which `read_news` takes in its place."""
+    dated = _dated(source, hints, clock, "news")
+    return Tagged([(day, item) for day, record in dated for item in _items(record)], "news")
+
+
+def tagged_filings(source: Source, hints: Hints = NO_HINTS) -> Tagged:
+    """The same for `read_filings`."""
+    return Tagged(_dated(source, hints, Clock(lenient=hints.lenient), "filings"), "filings")
+
+
 def read_news(
-    source: Source,
-    hints: Hints = NO_HINTS,
-    clock: Clock = UTC_DAYS,
-    *,
-    asset: str = UNNAMED,
-    name: str = "",
+    source: "Source | Tagged", hints: Hints = NO_HINTS, *, asset: str = UNNAMED, name: str = ""
 ) -> News:
     """Articles by the market day on which they became known, less those of other tickers."""
-    dated = _dated(source, hints, clock, "news")
-    news: dict[date, list[Article]] = {day: [] for day, _ in dated}
-    items = [(day, item) for day, record in dated for item in _items(record)]
-    for day, item in _about(items, asset, name, "news"):
-        news[day] += _articles(item)
+    tagged = source if isinstance(source, Tagged) else tagged_news(source, hints)
+    news: dict[date, list[Article]] = {}
+    for day, item in tagged.about(asset, name):
+        news.setdefault(day, []).extend(_articles(item))
     return news
 
 
 def read_filings(
-    source: Source, hints: Hints = NO_HINTS, *, asset: str = UNNAMED, name: str = ""
+    source: "Source | Tagged", *, asset: str = UNNAMED, name: str = ""
 ) -> list[Filing]:
     """Records with a `form` and a `text`, or with lists of texts under `10k` and `10q`."""
+    tagged = source if isinstance(source, Tagged) else tagged_filings(source)
     filings = []
-    dated = _dated(source, hints, UTC_DAYS, "filings")
-    for day, (place, fields, layout) in _about(dated, asset, name, "filings"):
+    for day, (place, fields, layout) in tagged.about(asset, name):
         lists = {plain(key): own for key, own in fields.items() if isinstance(own, list)}
         texts = {form: lists[form] for form in _PERIODS if form in lists}
         if not texts:
@@ -93,24 +124,6 @@ def read_filings(
     return sorted(filings, key=lambda filing: filing.day)
 
 
-def _about(
-    dated: Sequence[tuple[date, _Record]], asset: str, name: str, file: str
-) -> Sequence[tuple[date, _Record]]:
-    """The records that are tagged with the asset, and those that are tagged with nothing."""
-    tags = [articles.tickers_in(record.fields, record.layout) for _, record in dated]
-    tagged = {own for own in tags if own}
-    if not tagged:
-        return dated
-    every = frozenset.union(*tagged)
-    if asset == UNNAMED and frozenset.intersection(*tagged):
-        return dated
-    wanted = set(matching(every, asset, name))
-    if not wanted:
-        where = dated[0][1].place.rpartition(", ")[0] or dated[0][1].place
-        raise tickers.choice_needed(where, every, asset, f"{file}: ")
-    return [entry for entry, own in zip(dated, tags, strict=True) if not own or own & wanted]
-
-
 def _dated(source: Source, hints: Hints, clock: Clock, file: str) -> list[tuple[date, _Record]]:
     if isinstance(source, str | Path) and Path(source).is_dir():
         return _dated_by_files(Path(source), hints, clock, file)
@@ -123,7 +136,7 @@ def _dated(source: Source, hints: Hints, clock: Clock, file: str) -> list[tuple[
         warn(f"{source if isinstance(source, str | Path) else 'The DataFrame'} holds no {file}.")
     places = [record.place for record in records]
     moments = cells.moments(stamps, places, hints)
-    _warn_of_no_zone(moments, places)
+    _warn_of_no_zone(moments, places, clock)
     return list(zip(map(clock.published, moments), records, strict=True))
 
 
@@ -131,24 +144,27 @@ def _dated_by_files(
     folder: Path, hints: Hints, clock: Clock, file: str
 ) -> list[tuple[date, _Record]]:
     """An article that was published after its file's day waits until then."""
-    dated = []
+    dated, moments = [], []
     for day, path in daily_files(folder, hints):
         for record in _daily_records(path, hints.columns_of(file), file):
             stamp = articles.stamp_of(record.fields, record.layout)
             readings = (cells.moment(stamp, order, hints.zone) for order in (False, True))
             own = min(filter(None, readings), key=lambda at: abs(at - day), default=day)
             dated.append((max(clock.published(day), clock.published(own)), record))
+            moments.append(own)
         limits.check(len(dated), "articles", folder)
+    _warn_of_no_zone(moments, [record.place for _, record in dated], clock)
     return dated
 
 
-def _warn_of_no_zone(moments: Sequence[datetime], places: Sequence[str]) -> None:
+def _warn_of_no_zone(moments: Sequence[datetime], places: Sequence[str], clock: Clock) -> None:
+    reading = "defaults 1 take as UTC, so late news may be seen too early"
+    if not clock.lenient:
+        reading = "is read as the latest that it can be, so some news is seen a day late"
     for moment, place in zip(moments, places, strict=True):
         if moment.tzinfo is cells.UNSTATED and moment.time() != time():
-            warn(
-                f"{place} has a time with no zone, which is taken as UTC. If it is local, name "
-                f"the zone with {option('timezone')}, or late news will be seen too early."
-            )
+            cure = f"Name the zone, as in {option('timezone', 'UTC')}."
+            warn(f"{place} has a time with no zone, which {reading}.", cure)
             return
 
 

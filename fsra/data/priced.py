@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.logs import SOLE
-from fsra.data.market import list_tickers, read_market
+from fsra.data.market import file_symbol, list_tickers, read_market
 from fsra.data.prices import price_sheet
 from fsra.data.sniff.decisions import asset_among
 from fsra.data.sniff.sheet import Sheet
@@ -31,6 +31,8 @@ class PriceFiles:
     """Each asset's prices by its symbol. An asset is read only if a log needs it."""
 
     def __init__(self, prices: Priced | None, options: Mapping[str, Any]) -> None:
+        # A log was made on the prices as they stand in its files.
+        options = {**options, "defaults": options.get("defaults") or 1}
         self.hints = Hints(**{k: v for k, v in options.items() if k in vars(NO_HINTS)})
         self._options = {name: value for name, value in options.items() if name != "asset"}
         self._asset: str = options.get("asset", UNNAMED)
@@ -57,13 +59,9 @@ class PriceFiles:
     def _add(self, source: Any) -> None:
         """A file that names no ticker goes by its own name, as in BTC.csv."""
         opened = self._opened(source)
-        symbols = [opened.asset] if isinstance(opened, Market) else list_tickers(opened)
+        symbols = [opened.symbol] if isinstance(opened, Market) else list_tickers(opened)
         self._is_unnamed = symbols in ([], [UNNAMED])
-        stem = (
-            Path(source).name.partition(".")[0].upper()
-            if isinstance(source, str | Path)
-            else UNNAMED
-        )
+        stem = file_symbol(source).upper() if isinstance(source, str | Path) else UNNAMED
         for symbol in symbols or [stem]:
             if symbol in self._sources:
                 raise InputError(

@@ -1,25 +1,30 @@
 """Read prices, as the price at the moment of each day's decision."""
 
 import math
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from itertools import pairwise
 from statistics import median_low
 
 from fsra.data import sanity
-from fsra.data.bars import DailyBars, adjusted, daily_bars
+from fsra.data.adjusting import adjusted
+from fsra.data.bars import DailyBars, daily_bars
 from fsra.data.clock import eastmost, is_behind_utc
 from fsra.data.hints import NO_HINTS, Hints
+from fsra.data.sanity import Quote
 from fsra.data.sniff import cells, days, tickers
-from fsra.data.sniff.headings import has_meaning
+from fsra.data.sniff.headings import has_meaning, is_adjusted
 from fsra.data.sniff.quotes import Quotes, price_columns
 from fsra.data.sniff.sheet import Sheet, read_sheet
 from fsra.data.sniff.sources import Source
-from fsra.errors import InputError
+from fsra.errors import InputError, option, warn
 from fsra.market import DAY, UNNAMED, Bar
+from fsra.market.series import Flaw
 
-_Column = dict[date, tuple[float, str]]  # each day's price and its row
+_MOST_JUMPS = 5  # that a message lists
+_Column = dict[date, tuple[float, Quote]]  # each decision's price, and which of the file's it is
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Prices:
     zone: tzinfo  # in which its days begin
     moved: bool  # whether closes stand in for opens, or opens for closes
     bars: Sequence[Bar] = ()  # if the file has highs, lows or volumes
+    flaws: Sequence[Flaw] = ()
 
 
 def price_sheet(source: Source, hints: Hints = NO_HINTS) -> Sheet:
@@ -53,6 +59,8 @@ def read_prices(
     quotes = price_columns(sheet, timing, intraday)
     traded = timing if timing in quotes else {"open": "close", "close": "open"}[timing]
     needed = [traded, "close"] if trades_daily else [traded]
+    if not (sheet.hints.lenient or sheet.hints.adjust is False):
+        needed += ["adjusted"] if "adjusted" in quotes else ["dividend", "split"]
     if intraday:
         moments = days.intraday_bars(sheet, trades_daily)
         bars = daily_bars(sheet, quotes, moments, needed)
@@ -68,12 +76,15 @@ def read_prices(
         raise InputError(f"{sheet.name} has no closes. Add them, or decide at the open.")
     _check_spacing(sheet, prices)
     wrong = sanity.contradictions(bars, headings)
-    sanity.warn_of_jumps(bars)
+    flaws = [
+        *_outside_their_bars(sheet, bars, prices, headings, wrong),
+        *_jumps(sheet, bars, prices, trades_daily),
+    ]
     has_bars = not quotes.keys().isdisjoint(("high", "low", "volume"))
     gathered = ", several times a day," if intraday else ""
     return Prices(
         by_day={day: price for day, (price, _) in prices.items()},
-        places={day: place for day, (_, place) in prices.items()},
+        places={day: bars.places[quote.day] for day, (_, quote) in prices.items()},
         detected=(
             f"{sheet.form} with dates in {sheet.heading(sheet.date_column)!r}{gathered} and "
             f"{traded}s from {headings[traded]!r}{adjustment}{how}; "
@@ -82,6 +93,7 @@ def read_prices(
         zone=_zone(sheet, moments),
         moved=traded != timing,
         bars=[bar for bar in bars.by_day.values() if bar.day not in wrong] if has_bars else (),
+        flaws=sorted(flaws),
     )
 
 
@@ -90,14 +102,14 @@ def _at_decisions(
 ) -> tuple[_Column, str]:
     """The price of each decision, and words for any that came from another day."""
     own = {
-        day: (price, bars.places[day])
+        day: (price, Quote(day, traded == "close"))
         for day, bar in bars.by_day.items()
         if not math.isnan(price := getattr(bar, traded))
     }
     if traded == timing:
         last = bars.by_day[max(own)] if own else None
         if last and timing == "open" and trades_daily and last.close > 0:
-            own[last.day + DAY] = last.close, bars.places[last.day]
+            own[last.day + DAY] = last.close, Quote(last.day, True)
             return own, f", and the last close as the open of {last.day + DAY}"
         return own, ""
     if timing == "close":
@@ -105,6 +117,67 @@ def _at_decisions(
         return earlier, ", each moved to the previous day's close"
     following = [day + DAY for day in own] if trades_daily else list(own)[1:]
     return dict(zip(following, own.values(), strict=False)), ", each moved to the next day's open"
+
+
+def _outside_their_bars(
+    sheet: Sheet,
+    bars: DailyBars,
+    prices: _Column,
+    headings: Mapping[str, str],
+    wrong: Mapping[date, str],
+) -> Iterator[Flaw]:
+    """A bar that contradicts itself is not shown. A price outside its bar is not traded."""
+    if not wrong:
+        return
+    hints, first = sheet.hints, min(wrong)
+    warn(
+        f"{bars.places[first]}: {wrong[first]} {len(wrong)} of {len(bars.by_day)} bars contradict "
+        "themselves, and views do not get them."
+    )
+    alone = is_adjusted(headings.get("close", "")) and not any(
+        is_adjusted(headings.get(role, "")) for role in ("open", "high", "low")
+    )
+    for day, (_, quote) in prices.items():
+        if quote.day not in wrong or hints.lenient or hints.is_real(quote.day):
+            continue
+        cure = (
+            f"Correct the row, or name the right columns with {option('columns')}. If the price "
+            f"is true, give {option('real_moves', str(quote.day))}."
+        )
+        if alone and not quote.is_close and hints.adjust is not False:
+            cure = (
+                "Only the closes are adjusted, so the opens lack dividends and splits. Export the "
+                f"plain closes too, or decide at the close with {option('timing', 'close')}."
+            )
+        elif alone and quote.is_close:
+            continue  # an adjusted close has left its bar for a good reason
+        elif not sanity.outside(bars.by_day[quote.day], "close" if quote.is_close else "open"):
+            continue
+        yield Flaw(day, day, bars.places[quote.day], wrong[quote.day], cure)
+
+
+def _jumps(sheet: Sheet, bars: DailyBars, prices: _Column, trades_daily: bool) -> Iterator[Flaw]:
+    """Each jump lies between two decisions, unless it is beyond them all."""
+    hints, decisions = sheet.hints, list(prices)
+    quotes = [quote for _, quote in prices.values()]
+    found = [(bisect_left(quotes, j.to), j) for j in sorted(sanity.jumps(bars, trades_daily))]
+    found = [(after, jump) for after, jump in found if 0 < after < len(quotes)]
+    days = list(dict.fromkeys(str(jump.to.day) for _, jump in found))
+    for number, (after, ((day, _), old, new)) in enumerate(found):
+        problem = f"the price jumps from {old:g} to {new:g} on {day}."
+        cut = ", or a last row that was cut off" if day == quotes[-1].day else ""
+        doubt = f"If that is a split or a change of unit{cut}, returns across it are wrong"
+        if not (hints.is_real(day) or hints.lenient):
+            others = [own for own in days[: _MOST_JUMPS + 1] if own != str(day)]
+            cure = (
+                f"{doubt}: export adjusted prices, or choose a window on one side of it. If the "
+                f"move is real, give {option('real_moves', str(day))}."
+                + (f" It also jumps on {', '.join(others)}." if others else "")
+            )
+            yield Flaw(decisions[after - 1], decisions[after], bars.places[day], problem, cure)
+        elif number < _MOST_JUMPS:
+            said = "That is stated to be real" if hints.is_real(day) else doubt
+            warn(f"{bars.places[day]}: {problem} {said}.")
 
 
 def _less_a_late_quote(sheet: Sheet, quotes: Quotes) -> Sheet:

@@ -1,76 +1,94 @@
-"""Warn of prices that can be read, but are probably not what happened."""
+"""Prices that can be read, but are probably not what happened."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from itertools import pairwise
 from statistics import median_low
+from typing import NamedTuple
 
 from fsra.data.bars import DailyBars
-from fsra.errors import warn
 from fsra.market import Bar
 
 SLACK = 1.005  # vendors take a bar's four prices from slightly different feeds
 LARGE_JUMP = 1.8  # a split of 2 for 1, less a day's move
 THREE_FOR_TWO = (1.45, 1.55)
+WITHIN_A_DAY = 5  # from an open to its close: a new unit, or a number that lost its last digits
+NEW_UNIT = 50  # however wild the other days are
 UNUSUAL = 8  # times the usual move
 
 
-def contradictions(bars: DailyBars, headings: Mapping[str, str]) -> set[date]:
-    """The days whose high and low do not hold their open and close, after a warning of them."""
+class Quote(NamedTuple):
+    """One of a file's prices. Quotes sort by time."""
+
+    day: date
+    is_close: bool
+
+
+class Jump(NamedTuple):
+    to: Quote
+    old: float
+    new: float
+
+
+def contradictions(bars: DailyBars, headings: Mapping[str, str]) -> dict[date, str]:
+    """The days whose high and low do not hold their open and close, with words for each."""
     found = {day: pair for day, bar in bars.by_day.items() if (pair := _contradiction(bar))}
-    if found:
-        day, (lower, higher) = next(iter(found.items()))
-        warn(
-            f"{bars.places[day]}: on {day}, {headings[lower]!r} is above {headings[higher]!r}. "
-            f"{len(found)} of {len(bars.by_day)} bars contradict themselves, and views do not get "
-            "them. If the headings are mixed up, correct them or name the right columns with "
-            "--columns."
-        )
-    return set(found)
+    return {
+        day: f"on {day}, {headings[lower]!r} is above {headings[higher]!r}."
+        for day, (lower, higher) in found.items()
+    }
 
 
 def _contradiction(bar: Bar) -> tuple[str, str] | None:
     if bar.low > bar.high > 0:
         return "low", "high"
-    for role, price in (("open", bar.open), ("close", bar.close)):
-        if price > SLACK * bar.high > 0:
-            return role, "high"
-        if bar.low > SLACK * price > 0:
-            return "low", role
-    return None
+    return outside(bar, "open") or outside(bar, "close")
 
 
-def warn_of_jumps(bars: DailyBars) -> None:
+def outside(bar: Bar, role: str) -> tuple[str, str] | None:
+    """If the bar does not hold its "open" or its "close", the two roles that are out of order."""
+    price = getattr(bar, role)
+    if price > SLACK * bar.high > 0:
+        return role, "high"
+    return ("low", role) if bar.low > SLACK * price > 0 else None
+
+
+def jumps(bars: DailyBars, trades_daily: bool) -> Iterator[Jump]:
     """A split or a new unit shows between one day's last price and the next day's first."""
     priced = [bar for bar in bars.by_day.values() if bar.open > 0 or bar.close > 0]
-    moves = [
-        (after.day, _known(before.close, before.open), _known(after.open, after.close))
+    nights = [
+        Jump(
+            Quote(after.day, not after.open > 0),
+            before.close if before.close > 0 else before.open,
+            after.open if after.open > 0 else after.close,
+        )
         for before, after in pairwise(priced)
     ]
-    if priced and priced[-1].open > 0 and priced[-1].close > 0:
-        last = priced[-1]
-        if last.close < last.open / 5:  # a number that lost its last digits
-            moves.append((last.day, last.open, last.close))
-    sizes = [max(old / new, new / old) for _, old, new in moves]
-    usual = math.log(median_low(sizes)) if len(sizes) > 2 else 0
-    jumps = [
-        move
-        for move, size in zip(moves, sizes, strict=True)
-        if size >= LARGE_JUMP or THREE_FOR_TWO[0] < size < THREE_FOR_TWO[1]
-        if math.log(size) > UNUSUAL * usual
-    ]
-    if jumps:
-        day, old, new = jumps[0]
-        cut = ", or a last row that was cut off" if day == priced[-1].day else ""
-        later = ", ".join(str(day) for day, _, _ in jumps[1:6])
-        warn(
-            f"{bars.places[day]}: the price jumps from {old:g} to {new:g} on {day}. If that is a "
-            f"split or a change of unit{cut}, returns across it are wrong: export adjusted "
-            "prices, or choose a window on one side of it."
-            + (f" It also jumps on {later}." if later else "")
-        )
+    usual = _usual([_size(night.old, night.new) for night in nights])
+    yield from (n for n in nights if _is_large(_size(n.old, n.new), usual, trades_daily))
+    for bar in priced:
+        if bar.open > 0 and bar.close > 0 and _size(bar.open, bar.close) > WITHIN_A_DAY:
+            yield Jump(Quote(bar.day, True), bar.open, bar.close)
 
 
-def _known(price: float, other: float) -> float:
-    return price if price > 0 else other
+def is_jump(old: float, new: float, earlier: Sequence[float], kind: str) -> bool:
+    """Whether a move looks like a split or a new unit, for an asset with these earlier prices."""
+    usual = _usual([_size(*pair) for pair in pairwise(earlier) if pair[0] > 0 and pair[1] > 0])
+    return old > 0 and new > 0 and _is_large(_size(old, new), usual, kind == "cryptocurrency")
+
+
+def _size(old: float, new: float) -> float:
+    return max(old / new, new / old)
+
+
+def _usual(sizes: Sequence[float]) -> float:
+    return math.log(median_low(sizes)) if sizes else 0
+
+
+def _is_large(size: float, usual: float, trades_daily: bool) -> bool:
+    """Coins do fall by a third in a day, and do not split three for two."""
+    three_for_two = not trades_daily and THREE_FOR_TWO[0] < size < THREE_FOR_TWO[1]
+    return (size >= LARGE_JUMP or three_for_two) and (
+        size > NEW_UNIT or math.log(size) > UNUSUAL * usual
+    )

@@ -6,6 +6,7 @@ import math
 import re
 from dataclasses import replace
 from datetime import date
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from fsra.data.sniff.headings import DATES, plain
 from fsra.data.sniff.records import daily_files, json_records, records_rows, table_records
 from fsra.data.sniff.sheet import Sheet, read_sheet
 from fsra.data.sniff.sources import Opened, Source, open_source
-from fsra.errors import InputError, option
+from fsra.errors import InputError, option, warn
 from fsra.market import DAY, UNNAMED
 
 Statistics = dict[date, dict[str, float]]
@@ -26,7 +27,7 @@ _NOT_A_STATISTIC = re.compile(rf"{'|'.join(DATES)}|index|unnamed\d*")
 
 
 def read_statistics(
-    source: Source,
+    source: Source | Sheet,
     hints: Hints = NO_HINTS,
     clock: Clock = UTC_DAYS,
     *,
@@ -34,8 +35,8 @@ def read_statistics(
     name: str = "",
 ) -> Statistics:
     """One asset's numbers by name, under the market day on which their own day is over."""
-    sheet = tickers.select(statistics_sheet(source, hints), asset, name, prices=False)
-    return statistics_of(sheet, clock)
+    sheet = source if isinstance(source, Sheet) else statistics_sheet(source, hints)
+    return statistics_of(tickers.select(sheet, asset, name, prices=False), clock)
 
 
 def statistics_sheet(source: Source, hints: Hints = NO_HINTS) -> Sheet:
@@ -90,6 +91,9 @@ def _columns(sheet: Sheet) -> dict[str, int]:
     for index, heading in enumerate(sheet.header):
         is_label = _NOT_A_STATISTIC.fullmatch(plain(heading))
         if heading and not is_label and sheet.has_numbers(index) and not _is_a_time(sheet, index):
+            if _is_only_current(sheet, index):
+                warn(f"{sheet.name}: {heading!r} is in the newest row alone, so it is left out.")
+                continue
             name = _slug(heading)
             found[f"{name}_{index + 1}" if name in found else name] = index
     if not found:
@@ -99,6 +103,14 @@ def _columns(sheet: Sheet) -> dict[str, int]:
             f"{_LABEL}date={sheet.date_column + 1},transactions={numeric + 1}",
         )
     return found
+
+
+def _is_only_current(sheet: Sheet, index: int) -> bool:
+    """Such as the seconds until the next update. It tells of the export, and marks the last day."""
+    if sheet.hints.lenient or len(sheet.rows) < 3:
+        return False
+    filled = (cells.looks_numeric(cell) for cell in sheet.values(index))
+    return set(compress(sheet.moments, filled)) == {max(sheet.moments)} != set(sheet.moments)
 
 
 def _slug(heading: str) -> str:

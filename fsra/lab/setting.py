@@ -5,17 +5,19 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
+from inspect import isfunction
 from typing import Any, TypeVar
 
-from fsra.errors import InputError, unknown
+from fsra.errors import InputError, unknown, warn, worded_for
 from fsra.lab.jobs import Job
 from fsra.market import Market, Strategy, Window
 from fsra.market.basket import Basket
 from fsra.market.controls import CONTROLS
-from fsra.protocol import PROTOCOLS, Costs, Protocol, get_protocol
+from fsra.market.coverage import notes_on_inputs, notes_on_prices
+from fsra.protocol import PROTOCOLS, STOCK_COSTS, Costs, Protocol, get_protocol
 from fsra.run.identity import Labels, extended
 from fsra.simulator import simulate
 from fsra.study import VALIDATION, Departure, Study
@@ -23,6 +25,24 @@ from fsra.study import VALIDATION, Departure, Study
 VALIDATION_DAYS = (30, 60)  # the fewest and the most, when no study names a validation window
 LIVE_CALL = "the same call with --live or --base-url (in Python, with a live Client or Lab)"
 S = TypeVar("S", bound=Strategy)
+
+
+def _assets(market: Market) -> list[Market]:
+    return list(market.sources.values()) if isinstance(market, Basket) else [market]
+
+
+def terms(market: Market, protocol: Protocol, given: Costs | None = None) -> Costs:
+    """The costs and the start in a market. A stock starts in cash, and pays a stock's fee.
+
+    A basket has one fee, so one that holds a coin pays a coin's.
+    """
+    coins = [own.kind == "cryptocurrency" for own in _assets(market)]
+    if market.defaults == 1 or all(coins):
+        return given or protocol.costs
+    is_papers = any(protocol.costs == own.costs for own in PROTOCOLS.values())
+    usual = Costs() if any(coins) else STOCK_COSTS
+    costs = given or (usual if is_papers else protocol.costs)
+    return replace(costs, invested=costs.invested or 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +81,10 @@ class Setting:
     def in_study(cls, study: Study, symbol: str, regime: str, protocol: str | Protocol) -> Setting:
         market = study.market(symbol)
         protocol = get_protocol(protocol)
-        window = market.window(*study.window(symbol, regime))
+        with worded_for("study"):
+            window = market.window(*study.window(symbol, regime))
         validation = study.asset(symbol).windows.get(VALIDATION)
-        costs = study.costs_of(symbol) or protocol.costs
+        costs = terms(market, protocol, study.costs_of(symbol))
         return cls(market, window, protocol, costs, validation, study, regime)
 
     @classmethod
@@ -84,7 +105,7 @@ class Setting:
         if first >= fewest:
             with suppress(InputError):  # bad prices are allowed outside the window
                 validation = market.window(market.days[max(0, first - most)], window.start)
-        return cls(market, window, protocol, costs or protocol.costs, validation)
+        return cls(market, window, protocol, terms(market, protocol, costs), validation)
 
     def labels(self, strategy: str, variant: str = "", model: str = "", repeat: int = 0) -> Labels:
         return Labels(
@@ -117,9 +138,38 @@ class Setting:
         return Market(other.asset, days, [scale * price for price in other.prices], kind=other.kind)
 
     def job(self, labels: Labels, strategy: Any, **details: Any) -> Job:
+        may_read_news = isfunction(strategy) and any(own.news for own in _assets(self.market))
+        reads_news = getattr(strategy, "reads_news", may_read_news)
+        caveats = [*self._caveats(reads_news), *details.pop("caveats", ())]
         return Job(
-            labels, self.market, self.window, strategy, self.costs, shown=self.shown, **details
+            labels,
+            self.market,
+            self.window,
+            strategy,
+            self.costs,
+            shown=self.shown,
+            caveats=caveats,
+            **details,
         )
+
+    def _caveats(self, reads_news: bool) -> list[str]:
+        """What results on a user's own data must say. Notebook 01 reports on the papers'."""
+        if self.study and not self.study.is_own:
+            return []
+        found = notes_on_prices(self.market, self.window)
+        if not self.market.synthetic:
+            found += notes_on_inputs(self.market, self.window, reads_news)
+        for note in found:
+            warn(note)
+        return [*found, *self._papers_terms()]
+
+    def _papers_terms(self) -> list[str]:
+        """Nobody would guess that doing nothing earns half of the market's return."""
+        costs, market = self.costs, self.market
+        if costs.invested is not None or isinstance(market, Basket) or market.synthetic:
+            return []
+        why = "As in the papers" if market.kind == "cryptocurrency" else "Under defaults 1"
+        return [f"{why}, it starts with half in the asset. Each trade pays {100 * costs.fee:g}%."]
 
     def command(self, strategy: str, *options: str) -> str:
         """The command that runs a strategy here."""

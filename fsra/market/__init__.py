@@ -3,6 +3,7 @@
 from fsra.market.bars import Bar
 from fsra.market.series import (
     DAY,
+    DEFAULTS,
     LONGEST_CLOSURE,
     PERIODS_PER_YEAR,
     TIMINGS,
@@ -17,6 +18,7 @@ from fsra.market.view import Decision, Step, Strategy, View
 
 __all__ = [
     "DAY",
+    "DEFAULTS",
     "LONGEST_CLOSURE",
     "PERIODS_PER_YEAR",
     "TIMINGS",

@@ -70,6 +70,8 @@ class Basket(Market):
             timing=first.timing,
             allow_gaps=True,  # each asset's own gaps are checked instead
             currency=first.currency,
+            notes=_notes(markets),
+            defaults=min(market.defaults for market in markets.values()),
         )
         vars(self).update(markets=aligned, left_out=left_out, sources=dict(markets), table=table)
 
@@ -98,6 +100,11 @@ class Basket(Market):
                 raise InputError(
                     f"{symbol} has no price before {market.days[0]}, and none is invented. Start "
                     f"on {self.days[0]} or later, or leave {symbol} out of the basket."
+                )
+            if end and (as_day(end) - market.days[-1]).days > 3:
+                raise InputError(
+                    f"{symbol} has no price after {market.days[-1]}, and none is invented. End "
+                    f"on {self.days[-1]} or earlier, or leave {symbol} out of the basket."
                 )
         window = super().window(start, end)
         if window not in self._sound:
@@ -138,11 +145,22 @@ def _common_days(markets: Mapping[str, Market]) -> tuple[date, ...]:
 
 
 def _on(days: tuple[date, ...], symbol: str, market: Market) -> Market:
-    if market.days == days and market.asset == symbol:
+    if market.days == days and market.asset == market.symbol == symbol:
         return market
     prices = dict(zip(market.days, market.prices, strict=True))
     on_days = [prices[day] for day in days]
-    return replace(market, asset=symbol, days=days, prices=on_days, allow_gaps=True)
+    return replace(market, asset=symbol, days=days, prices=on_days, allow_gaps=True, named_after="")
+
+
+def _notes(markets: Mapping[str, Market]) -> list[str]:
+    notes = list(dict.fromkeys(note for market in markets.values() for note in market.notes))
+    return shortened(notes)
+
+
+def shortened(notes: Sequence[str], most: int = 12) -> list[str]:
+    """Hundreds of assets may each have a note, which no table has room for."""
+    rest = [f"{len(notes) - most} more notes on single assets are left out."]
+    return [*notes[:most], *(rest if len(notes) > most else ())]
 
 
 def _described(days: Sequence[date], left_out: Mapping[str, Sequence[date]]) -> str:

@@ -47,7 +47,7 @@ def other_news(market: Market, window: Window, earlier: Window | None) -> Market
 def masked(market: Market, window: Window, earlier: Window | None) -> Market:
     """No name, real date or level. Prices, volume and statistics start at 100. Weekdays stay."""
     windows = [each for each in (earlier, window) if each]
-    name = naming(market.asset, market.name)
+    name = naming(market.symbol, market.name)
     first = market.span(window).start
     shift = timedelta(weeks=(FAR_DAY - window.start).days // 7)
 
@@ -75,6 +75,8 @@ def masked(market: Market, window: Window, earlier: Window | None) -> Market:
         },
         filings=[replace(f, day=f.day + shift, text=mask(f.text)) for f in market.filings],
         places={},
+        notes=(),
+        flaws=(),
         detected="",
         bars=_masked_bars(market, first, shift),
     )

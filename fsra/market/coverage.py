@@ -1,9 +1,9 @@
-"""Whether a window's news and statistics are there, and whether the news is about the asset."""
+"""What a window lacks in prices, news and statistics, as notes for its results."""
 
 import re
 from collections.abc import Sequence
 
-from fsra.errors import warn
+from fsra.market.basket import Basket, shortened
 from fsra.market.series import UNNAMED, Article, Market, View, Window
 from fsra.market.symbols import COINS, base_symbol
 
@@ -27,40 +27,85 @@ def share(texts: Sequence[str], pattern: re.Pattern[str]) -> float | None:
     return 100 * sum(bool(pattern.search(text)) for text in texts) / len(texts) if texts else None
 
 
-def warn_of_news(market: Market, window: Window) -> None:
-    """Warn of days without news, of news about something else, and of days without statistics."""
-    for problem in _problems(market, window):
-        warn(problem)
-    warn_of_statistics(market, window)
+def notes_on_prices(market: Market, window: Window) -> list[str]:
+    """Days that were passed over or that a basket lost, and doubtful prices before the window."""
+    if isinstance(market, Basket):
+        own = [note for each in market.sources.values() for note in notes_on_prices(each, window)]
+        return [*_lost_days(market, window), *shortened(own)]
+    notes = []
+    if market.allow_gaps and (gaps := market.gaps(window)):
+        notes.append(
+            f"{market.asset}: {len(gaps)} of the daily returns span days with no price, the first "
+            f"from {gaps[0][0]} to {gaps[0][1]}."
+        )
+    if earlier := [flaw for flaw in market.flaws if flaw.first < window.start]:
+        notes.append(
+            f"{market.asset}, before the window: {earlier[-1].problem} Only a strategy that looks "
+            "back so far is affected."
+        )
+    return notes
 
 
-def warn_of_statistics(market: Market, window: Window) -> None:
-    """Warn if a market has statistics, and some decisions of the window see none."""
+def _lost_days(basket: Basket, window: Window) -> list[str]:
+    if not basket.left_out:
+        return []
+    sources, notes = basket.sources, []
+    earliest, *_, latest = sorted(sources, key=lambda symbol: sources[symbol].days[0])
+    if window.start == basket.days[0] and sources[earliest].days[0] < sources[latest].days[0]:
+        notes.append(
+            f"It starts on {window.start}, since {latest} has no price before "
+            f"{sources[latest].days[0]}. {earliest} has prices from {sources[earliest].days[0]}."
+        )
+    shortest, *_, longest = sorted(sources, key=lambda symbol: sources[symbol].days[-1])
+    if window.end == basket.days[-1] and sources[shortest].days[-1] < sources[longest].days[-1]:
+        notes.append(
+            f"It ends on {window.end}, since {shortest} has no price after "
+            f"{sources[shortest].days[-1]}. {longest} has prices until {sources[longest].days[-1]}."
+        )
+    lost = {day for days in basket.left_out.values() for day in days}
+    if inside := sorted(day for day in lost if window.start < day < window.end):
+        notes.append(
+            f"Not every asset has a price on {len(inside)} of the window's days, first "
+            f"{inside[0]}, so those are left out."
+        )
+    return notes
+
+
+def notes_on_inputs(market: Market, window: Window, news: bool) -> list[str]:
+    """Days without statistics. With `news`, also days without it, and news of something else."""
+    if isinstance(market, Basket):
+        markets = market.markets.values()
+        return shortened([note for own in markets for note in notes_on_inputs(own, window, news)])
+    return [*(_on_news(market, window) if news else ()), *_on_statistics(market, window)]
+
+
+def _on_statistics(market: Market, window: Window) -> list[str]:
     if not market.statistics:
-        return
+        return []
     span = market.span(window)
     # The first price has no day before it in a file that starts with the prices.
     bare = [market.days[i] for i in span if i and not market.statistics.get(market.previous(i))]
-    if bare:
-        warn(
-            f"{market.asset}: {len(bare)} of {len(span)} days had no statistics, first {bare[0]}. "
-            f"The statistics run from {min(market.statistics)} to {max(market.statistics)}."
-        )
+    if not bare:
+        return []
+    return [
+        f"{market.asset}: {len(bare)} of {len(span)} days had no statistics, first {bare[0]}. "
+        f"The statistics run from {min(market.statistics)} to {max(market.statistics)}."
+    ]
 
 
-def _problems(market: Market, window: Window) -> list[str]:
-    problems = []
+def _on_news(market: Market, window: Window) -> list[str]:
+    notes = []
     daily = daily_articles(market, window)
     quiet = [market.days[i] for i, own in zip(market.span(window), daily, strict=True) if not own]
     if quiet:
-        problems.append(
+        notes.append(
             f"{market.asset}: {len(quiet)} of {len(daily)} days had no news, first {quiet[0]}."
         )
     texts = [f"{article.title} {article.body}" for day in daily for article in day]
-    named = share(texts, naming(market.asset, market.name))
-    if named is not None and named < RARELY and (market.asset != UNNAMED or market.name):
-        problems.append(
+    named = share(texts, naming(market.symbol, market.name))
+    if named is not None and named < RARELY and (market.symbol != UNNAMED or market.name):
+        notes.append(
             f"Only {named:.0f}% of the {len(texts)} articles from {window.start} name "
-            f"{market.name or market.asset}. Check that they are about it, or give its full name."
+            f"{market.name or market.asset}, so they may be about something else."
         )
-    return problems
+    return notes

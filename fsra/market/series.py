@@ -25,7 +25,9 @@ LONGEST_CLOSURE = 11 * DAY  # of an exchange, as over the Lunar New Year
 PERIODS_PER_YEAR = {"cryptocurrency": 365, "stock": 252, "index": 252}
 TIMINGS = ("open", "close")
 UNNAMED = "ASSET"
+DEFAULTS = 2  # the newest, which is also the format of study files
 _SATURDAY = 5
+_PRICES = (1e-30, 1e30)  # beyond any real price, and well short of overflow
 
 
 def check_kind_and_timing(kind: str, timing: str) -> None:
@@ -50,6 +52,16 @@ class Window(NamedTuple):
 
     start: date
     end: date
+
+
+class Flaw(NamedTuple):
+    """Prices in a file that cannot be true. No window may hold both of these days."""
+
+    first: date
+    last: date
+    place: str  # the file and the row
+    problem: str
+    cure: str
 
 
 @dataclass(frozen=True)
@@ -103,6 +115,9 @@ class Market:
         currency: The code of the prices' currency.
         bars: A `Bar` for each day whose high, low or volume is known.
         notes: What a reader of any result on this data should know.
+        flaws: Where its file's prices cannot be true. A window across one is refused.
+        defaults: The version of the defaults under which it was read, and is traded.
+        named_after: Its file's name, if `asset` is no more than that. Views then say "ASSET".
     """
 
     asset: str
@@ -121,6 +136,9 @@ class Market:
     currency: str = "USD"
     bars: Iterable[Bar] = field(default=(), repr=False)
     notes: Sequence[str] = field(default=(), repr=False)
+    flaws: Sequence[Flaw] = field(default=(), repr=False)
+    defaults: int = field(default=DEFAULTS, repr=False)
+    named_after: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         check_kind_and_timing(self.kind, self.timing)
@@ -134,6 +152,11 @@ class Market:
         if self.bars and not isinstance(self.bars, Bars):
             prices = dict(zip(self.days, self.prices, strict=True))
             object.__setattr__(self, "bars", Bars(self.bars, prices, self.timing))
+
+    @property
+    def symbol(self) -> str:
+        """What strategies are told. A file's name never reaches a prompt, so it can be renamed."""
+        return UNNAMED if self.asset == self.named_after else self.asset
 
     def index(self, day: date | str) -> int:
         """The position of `day` in `days` and `prices`. A day with no price is an error."""
@@ -194,21 +217,32 @@ class Market:
         return around[1] - around[0] <= LONGEST_CLOSURE
 
     def _check_prices(self, first: int, last: int) -> None:
-        longest_step = DAY if self.kind == "cryptocurrency" else LONGEST_CLOSURE
-        for i in range(first, last + 1):
-            day, price = self.days[i], self.prices[i]
-            if not 0 < price < math.inf:
+        for day, price in zip(self.days[first : last + 1], self.prices[first:], strict=False):
+            if not _PRICES[0] < price < _PRICES[1]:
+                skip = "" if price > 0 else f" Or skip it with {option('allow_gaps', True)}."
                 raise InputError(
                     f"{self.places.get(day, self.asset)} has the price {price} on {day}. Correct "
-                    f"it, move the window's start or end, or skip it with {option('allow_gaps')}."
+                    f"it, or move the window's start or end.{skip}"
                 )
-            if not self.allow_gaps and i > first and day - self.days[i - 1] > longest_step:
-                row = f", before {self.places[day]}" if day in self.places else ""
-                closed = " If the market closes, use --kind stock." if longest_step == DAY else ""
-                raise InputError(
-                    f"{self.asset} has no price for {self.days[i - 1] + DAY}{row}. Add it, move "
-                    f"the window's start or end, or skip it with {option('allow_gaps')}.{closed}"
-                )
+        window = Window(self.days[first], self.days[last])
+        if not self.allow_gaps and (gaps := self.gaps(window)):
+            before, day = gaps[0]
+            row = f", before {self.places[day]}" if day in self.places else ""
+            closed = f" If the market closes, give {option('kind', 'stock')}."
+            raise InputError(
+                f"{self.asset} has no price for {before + DAY}{row}. Add it, move the window's "
+                f"start or end, or skip it with {option('allow_gaps', True)}."
+                + (closed if self.kind == "cryptocurrency" else "")
+            )
+        for flaw in self.flaws:
+            if window.start <= flaw.first and flaw.last <= window.end:
+                raise InputError(f"{flaw.place}: {flaw.problem} {flaw.cure}")
+
+    def gaps(self, window: Window) -> list[tuple[date, date]]:
+        """The neighbouring days in a window between which a price is missing."""
+        longest_step = DAY if self.kind == "cryptocurrency" else LONGEST_CLOSURE
+        days = self.days[self.index(window.start) : self.index(window.end) + 1]
+        return [(before, day) for before, day in pairwise(days) if day - before > longest_step]
 
     def span(self, window: Window) -> range:
         """The positions of a window's decisions."""

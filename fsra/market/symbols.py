@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 COINS = {"BTC": "Bitcoin", "ETH": "Ethereum", "SOL": "Solana"}
 _TERMINAL_SUFFIX = re.compile(r" [A-Z]{2} EQUITY$| INDEX$| CURNCY$")
@@ -13,6 +14,7 @@ def base_symbol(symbol: str) -> str:
     return re.sub(r"[-/]?USDT?$", "", symbol.upper()) or symbol
 
 
+@lru_cache(maxsize=16384)  # each asset of a basket is looked for among all the tickers
 def bare_symbol(ticker: str) -> str:
     """BTC for "CRYPTO:BTC-USD", AAPL for "$aapl" or "AAPL US Equity", and BRK.B for BRK-B."""
     symbol = unicodedata.normalize("NFKC", ticker).upper().rpartition(":")[2]

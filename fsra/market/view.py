@@ -76,7 +76,7 @@ class View:
         self._market = market
         self._position = position
         self._steps = steps
-        self.asset = market.asset
+        self.asset = market.symbol
         self.name = market.name
         self.kind = market.kind
         self.currency = market.currency

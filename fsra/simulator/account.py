@@ -12,7 +12,7 @@ from fsra.market import Decision, Market, Step, Strategy, View, Window
 from fsra.protocol import Costs
 from fsra.run import Entry, Ledger
 
-CAPITAL = 1_000_000.0  # half in cash, half in the asset, bought free of charge
+CAPITAL = 1_000_000.0
 _RUINED = Decision(0.0)  # stands for the days on which a ruined strategy is no longer asked
 
 
@@ -74,8 +74,8 @@ class Account:
     ) -> None:
         self._market, self._costs, self._shown = market, costs, shown or market
         self._span = market.span(market.window(*window))
-        self._cash = CAPITAL / 2
-        self._holdings = CAPITAL / 2 / market.prices[self._span.start]
+        self._cash = CAPITAL * (1 - costs.starting_share)
+        self._holdings = CAPITAL * costs.starting_share / market.prices[self._span.start]
         self._net_worth = CAPITAL
         self._steps: list[Step] = []
         self._entries: list[Entry] = []

@@ -20,10 +20,10 @@ def simulate_many(prices: ArrayLike, actions: ArrayLike, costs: Costs = DESCRIBE
         prices: N + 1 prices. The last one only values the portfolio.
         actions: Of shape (series, N). Above 0 is the share of cash to spend, and below 0 the
             share of holdings to sell.
-        costs: What each trade is charged.
+        costs: What each trade is charged, and the share that starts invested.
 
     Returns:
-        Net worth of shape (series, N + 1). Each series starts at 1,000,000, half of it in cash.
+        Net worth of shape (series, N + 1). Each series starts at 1,000,000.
     """
     prices, actions = _checked(prices, actions)
     # Each day's row holds its actions until it is overwritten with the net worth that they lead to.
@@ -75,7 +75,8 @@ def _steps(prices: _Floats, costs: Costs) -> _Floats:
 def _fill_all(prices: _Floats, days: _Floats, costs: Costs) -> None:
     steps, zero = _steps(prices, costs), np.zeros(days.shape[1])
     rows, following = np.zeros((2, steps.shape[2], len(zero)))
-    rows[:2] = [[CAPITAL / 2], [CAPITAL / 2 / prices[0]]]
+    share = costs.starting_share
+    rows[:2] = [[CAPITAL * (1 - share)], [CAPITAL * share / prices[0]]]
     for day, (step, action) in enumerate(zip(steps, days, strict=True)):
         cash, holdings, spent, sold = rows[:4]
         np.maximum(action, zero, out=spent)

@@ -89,7 +89,7 @@ def replay(
     shape = np.broadcast_shapes(prices.shape[1:], actions.shape[1:], np.shape(fee))
     worth = np.full((len(prices), *shape), CAPITAL)
     positions = np.empty((len(actions), *shape))
-    cash = held = worth[0] / 2
+    cash, held = worth[0] * (1 - costs.starting_share), worth[0] * costs.starting_share
     for day, target in enumerate(np.broadcast_to(targets, len(actions))):
         trade = _rebalance if target else _fill
         done, *after = trade(

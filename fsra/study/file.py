@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,14 @@ from fsra import paths
 from fsra.data.hints import Hints
 from fsra.errors import InputError, unknown
 from fsra.files import check_keys, is_settings_file, keys_of, read_settings
-from fsra.market import PERIODS_PER_YEAR, TIMINGS, Window, as_day
+from fsra.market import DEFAULTS, PERIODS_PER_YEAR, TIMINGS, Window, as_day
 from fsra.protocol import Costs
 from fsra.study.experiment import read_experiment
 from fsra.study.study import PINNED, SHIPPED, VALIDATION, Asset, Case, Departure, Portfolio, Study
 from fsra.study.trust import check_trusted
 
 # A file's keys are the fields of these classes. Those that are overridden are read further below.
-_KEYS = keys_of(Study, "argument", "path") | {
+_KEYS = keys_of(Study, "argument", "path", "states_format") | {
     "experiment": dict,
     "assets": dict,
     "costs": dict,
@@ -58,7 +58,7 @@ def load_study(study: str | Path | Study, allow_python: bool = False) -> Study:
     if str(study) not in shipped and not is_settings_file(study):
         raise InputError(f"{unknown('study', study, shipped)} Or give the path of a .toml file.")
     path = shipped.get(str(study)) or paths.locate(study)
-    settings = read_settings(path)
+    settings = read_settings(path, newest=DEFAULTS)
     check_keys(settings, _KEYS, str(path), "assets")
     tables = settings.pop("assets")
     assets = {name: _asset(name, table, f"{path}, assets.{name}") for name, table in tables.items()}
@@ -66,10 +66,14 @@ def load_study(study: str | Path | Study, allow_python: bool = False) -> Study:
         raise InputError(f"{path} has no assets. Add a table such as [assets.BTC].")
     if any(days < 2 for days in settings.get("rule_windows", ())):
         raise InputError(f"{path}: rule_windows must be whole numbers of days, such as [5, 10].")
+    settings["states_format"] = "format" in settings
+    # A table of costs without its fee would charge a stock what the papers charge a coin.
+    has_stocks = any(asset.kind != "cryptocurrency" for asset in assets.values())
+    needed = ["fee"] if has_stocks and settings.get("format") != 1 else []
     if "costs" in settings:
-        settings["costs"] = _costs(settings["costs"], f"{path}, costs")
+        settings["costs"] = _costs(settings["costs"], f"{path}, costs", needed)
     settings["baskets"] = {
-        name: _basket(name, table, assets, f"{path}, baskets.{name}")
+        name: _basket(name, table, assets, f"{path}, baskets.{name}", needed)
         for name, table in settings.get("baskets", {}).items()
     }
     settings["departures"] = [
@@ -90,12 +94,14 @@ def load_study(study: str | Path | Study, allow_python: bool = False) -> Study:
     return loaded
 
 
-def _costs(table: Any, where: str) -> Costs:
-    check_keys(table, keys_of(Costs), where)
+def _costs(table: Any, where: str, needed: Sequence[str]) -> Costs:
+    check_keys(table, keys_of(Costs), where, *needed)
     return Costs(**table)
 
 
-def _basket(name: str, table: Any, assets: Mapping[str, Asset], where: str) -> Portfolio:
+def _basket(
+    name: str, table: Any, assets: Mapping[str, Asset], where: str, needed: Sequence[str]
+) -> Portfolio:
     check_keys(table, _BASKET_KEYS, where, "assets")
     if name in assets:
         raise InputError(f"{where}: an asset has that name too. Give the basket another.")
@@ -103,7 +109,7 @@ def _basket(name: str, table: Any, assets: Mapping[str, Asset], where: str) -> P
         raise InputError(f"{where}: {unknown('asset', min(strangers), assets)}")
     if not table["assets"]:
         raise InputError(f"{where} has no assets. List their symbols.")
-    costs = _costs(table["costs"], f"{where}.costs") if "costs" in table else None
+    costs = _costs(table["costs"], f"{where}.costs", needed) if "costs" in table else None
     return Portfolio(**{**table, "windows": _windows(table, where), "costs": costs})
 
 

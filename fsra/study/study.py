@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from fsra.data import download
 from fsra.data.hints import Hints
 from fsra.data.market import read_market
 from fsra.data.news import DailyFiles
-from fsra.errors import DataWarning, InputError, unknown, worded_for
-from fsra.market import Market, Window, as_day
+from fsra.errors import DataWarning, InputError, unknown, warn, worded_for
+from fsra.market import DEFAULTS, Market, Window, as_day
 from fsra.market.basket import Basket
 from fsra.protocol import Costs
 from fsra.study.experiment import Experiment
@@ -101,6 +102,8 @@ class Study:
         experiment: The strategies, models and options that it runs by default.
         recorded_models: Those whose replies ship with it, which `models="recorded"` names.
         path: Its file, if it has one.
+        format: That of its file, which says under which defaults it is read and traded.
+        states_format: Whether its file says so. One that does not gets the newest.
     """
 
     name: str
@@ -118,6 +121,9 @@ class Study:
     experiment: Experiment = field(default_factory=Experiment, repr=False)
     recorded_models: Sequence[str] = field(default=(), repr=False)
     path: Path | None = field(default=None, repr=False)
+    format: int = field(default=DEFAULTS, repr=False)
+    states_format: bool = field(default=True, repr=False)
+    _opened: dict[Any, Any] = field(default_factory=dict, repr=False, init=False)
     _markets: dict[str, Market] = field(default_factory=dict, repr=False, init=False)
 
     @property
@@ -125,6 +131,10 @@ class Study:
         """Whether it is a user's: not one of the kit's, nor compared with a paper's tables."""
         is_shipped = self.path is not None and self.path.parent == SHIPPED
         return not (is_shipped or self.paper)
+
+    def under(self, format: int) -> Study:
+        """This study under the defaults of another format, as a journal began it."""
+        return replace(self, format=format, states_format=True)
 
     def asset(self, symbol: str) -> Asset:
         """The files, options and windows of the asset `symbol`."""
@@ -163,7 +173,13 @@ class Study:
         hints = replace(asset.hints, price_column=None, sheet=None, columns=None, stamped=None)
         long = self._read(replace(asset, prices=asset.history, hints=hints))
         return replace(
-            market, days=long.days, prices=long.prices, places=long.places, bars=long.bars
+            market,
+            days=long.days,
+            prices=long.prices,
+            places=long.places,
+            bars=long.bars,
+            flaws=long.flaws,
+            notes=tuple(dict.fromkeys([*market.notes, *long.notes])),
         )
 
     def window(self, symbol: str, name: str) -> Window:
@@ -223,8 +239,9 @@ class Study:
     def _read(self, asset: Asset, **files: Any) -> Market:
         # No user can mend a paper's file, so doubts about it would only be noise.
         quietly = warnings.catch_warnings(action="ignore", category=DataWarning)
-        with quietly if self.pinned(asset.prices) else nullcontext(), worded_for("study"):
-            return read_market(
+        is_pinned = self.pinned(asset.prices)
+        with quietly if is_pinned else nullcontext(), worded_for("study"):
+            market = read_market(
                 self.file(asset.prices),
                 asset=asset.symbol,
                 name=asset.name,
@@ -233,9 +250,22 @@ class Study:
                 timing=asset.timing,
                 allow_gaps=asset.allow_gaps,
                 synthetic=self.synthetic,
+                opened=self._opened if self._shares_prices else None,
                 **files,
-                **vars(asset.hints),
+                **vars(replace(asset.hints, defaults=asset.hints.defaults or self.format)),
             )
+        notes = [] if is_pinned else list(market.notes)
+        if not self.states_format and (
+            notes or "adjusted" in market.detected or asset.kind != "cryptocurrency"
+        ):
+            notes.append(f"The study states no format, so it is read as format {DEFAULTS}.")
+            warn(notes[-1], f"Add `format = {DEFAULTS}`, or `format = 1` to keep older results.")
+        return replace(market, asset=asset.symbol, notes=tuple(notes), named_after="")
+
+    @cached_property
+    def _shares_prices(self) -> bool:
+        """Only then is a parsed file worth its memory."""
+        return len({asset.prices for asset in self.assets.values()}) < len(self.assets)
 
     def _daily_news(self, asset: Asset) -> DailyFiles:
         folder = f"{self.pinned(asset.news)}/" if asset.news else None

@@ -16,6 +16,7 @@ from fsra.errors import InputError, option
 Cell = str | int | float | datetime  # blank is the empty text
 LONGEST = 80  # characters of a date or a number
 UNSTATED = timezone(timedelta(), "unstated")  # the zone of a time that names none: UTC, in effect
+WESTMOST = timezone(timedelta(hours=-12))  # in which a time is the latest that it can be
 # How the months' names begin in English, German, French, Spanish, Portuguese and Italian.
 _MONTHS = (
     *("jan|ene|gen", "fe[bv]", "mar|mrz", "a[pbv]r", "ma[yig]", "jun|juin|giu", "jul|juil|lug"),
@@ -200,7 +201,8 @@ def moments(cells: Sequence[Cell], places: Sequence[str], hints: Hints) -> list[
         first = next(i for i, (a, b) in enumerate(zip(*whole, strict=True)) if a != b)
         raise InputError(
             f"{places[first]}: {cells[first]!r} could have the day or the month first. "
-            f"Say which with --month-first or {option('day_first')}."
+            f"Say which with {option('day_first', False, flag='--month-first')} or "
+            f"{option('day_first', True)}."
         )
     return whole[daily[1] > daily[0]]
 

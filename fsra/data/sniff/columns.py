@@ -11,7 +11,7 @@ NO_COLUMNS: Columns = {}
 NONE = "none"  # as a column: the file has none in that role
 SHARED_ROLES = ("date", "time", "ticker", "list")
 ROLES = {
-    "prices": ("open", "high", "low", "close", "adjusted", "price", "volume"),
+    "prices": ("open", "high", "low", "close", "adjusted", "price", "volume", "dividend", "split"),
     "news": ("title", "text", "sentiment"),
     "filings": ("text", "form"),
     "log": ("value", "size", "run", "repeat", "cash", "worth"),
@@ -23,6 +23,8 @@ _SYNONYMS = {
     "symbol": "ticker",
     "headline": "title",
     "adjclose": "adjusted",
+    "dividends": "dividend",
+    "splits": "split",
 }
 _FILE = re.compile(r"\s*(prices|news|filings|statistics|stats|log)\s*:", re.IGNORECASE)
 _MOST_SHOWN = 20
@@ -103,6 +105,11 @@ def locate_all(columns: str, header: Sequence[str], width: int, where: str) -> l
     return [locate(part.strip(), header, width, where) for part in parts]
 
 
+def columns_option(example: str) -> str:
+    """In double quotes, which every shell takes."""
+    return option("columns", example, flag=f'--columns "{example}"')
+
+
 def refusal(problem: str, header: Sequence[str], row: Sequence[str], example: str) -> InputError:
     """The error for a layout that is not known. It shows the columns, with a value of each."""
     width = max(len(header), len(row))
@@ -114,6 +121,6 @@ def refusal(problem: str, header: Sequence[str], row: Sequence[str], example: st
     if width > _MOST_SHOWN:
         shown.append(f"and {width - _MOST_SHOWN} more")
     return InputError(
-        f"{problem} Its columns are {', '.join(shown)}. Say which is which with "
-        f'{option("columns")}, as in --columns "{example}".'
+        f"{problem} Its columns are {', '.join(shown)}. Say which is which, as in "
+        f"{columns_option(example)}."
     )

@@ -47,11 +47,8 @@ def daily_bars(sheet: Sheet, trades_daily: bool) -> list[datetime]:
     if midnights := _at_midnight(moments, hints.zone):
         if hints.stamped == "end":
             return [at - DAY for at in midnights]
-        if hints.stamped is None and _has_sundays_for_fridays(midnights):
-            warn(
-                f"{sheet.name} has Sundays and no Fridays. If its market does not trade on "
-                f"Sundays, each bar is a day early: give 'eve' as {option('stamped')}."
-            )
+        if hints.stamped is None:
+            _check_weekdays(sheet, midnights)
         return midnights
     if hints.stamped == "end" and trades_daily:
         return [_after_an_evening(at - DAY) for at in moments]
@@ -60,6 +57,24 @@ def daily_bars(sheet: Sheet, trades_daily: bool) -> list[datetime]:
     if hints.zone and _has_sundays_for_fridays(moments):
         moments = [at.astimezone(hints.zone) for at in moments]
     return _settle_evenings(sheet, moments, trades_daily)
+
+
+def _check_weekdays(sheet: Sheet, midnights: Sequence[datetime]) -> None:
+    """A week from Sunday, or from Tuesday, shows dates that were cut in another zone."""
+    if _has_sundays_for_fridays(midnights):
+        weeks, slip, stamped = "Sundays and no Fridays", "early", "eve"
+    elif {at.weekday() for at in midnights} == set(range(1, _SUNDAY)) and len(midnights) > 5:
+        weeks, slip, stamped = "Saturdays and no Mondays", "late", "end"
+    else:
+        return
+    problem = f"{sheet.name} has {weeks}, so each bar may be dated a day {slip}."
+    cure = (
+        f"If its market trades from Monday to Friday, give {option('stamped', stamped)}. If the "
+        f"dates are right, give {option('stamped', 'start')}."
+    )
+    if not sheet.hints.lenient:
+        raise InputError(f"{problem} {cure}")
+    warn(problem, cure)
 
 
 def _settle_evenings(sheet: Sheet, moments: list[datetime], trades_daily: bool) -> list[datetime]:
@@ -73,14 +88,14 @@ def _settle_evenings(sheet: Sheet, moments: list[datetime], trades_daily: bool) 
         sign = "some at midnight" if clocks_changed else "with Sundays and no Fridays"
         warn(
             f"{sheet.name} has bars stamped in the evening, {sign}, so each is taken as the next "
-            f"day's: {late[0]:%Y-%m-%d %H:%M} is {late[0].date() + DAY}. If that is wrong, give "
-            f"{option('timezone')} or {option('stamped')}."
+            f"day's: {late[0]:%Y-%m-%d %H:%M} is {late[0].date() + DAY}.",
+            f"If that is wrong, give {option('timezone')} or {option('stamped')}.",
         )
         return [_after_an_evening(at) for at in moments]
     if on_sundays or (trades_daily and earliest > _NOON and not _has_trading_weeks(moments)):
         raise InputError(
             f"{sheet.name}: the bar of {late[0]:%Y-%m-%d %H:%M} could be that day's or the next. "
-            f"Name the zone with {option('timezone')}{_suggestion(moments)}. Or give "
+            f"Name the zone with {option('timezone', _likely_zone(moments))}. Or give "
             f"{option('stamped')}: 'start' keeps the date, 'eve' takes the next day, and 'end' "
             "takes the stamp as the bar's end."
         )
@@ -108,9 +123,9 @@ def intraday_bars(sheet: Sheet, trades_daily: bool) -> list[datetime]:
     # A night's break inside the days, and none at their ends, means that they are cut wrongly.
     if not hints.zone and not hints.stamped and gaps[True, True] and gaps[False, False]:
         raise InputError(
-            f"{sheet.name} has sessions that cross midnight. Name the exchange's zone with "
-            f"{option('timezone')}, as in --timezone America/New_York. To cut the days at "
-            f"midnight as they are, give 'start' as {option('stamped')}."
+            f"{sheet.name} has sessions that cross midnight. Name the exchange's zone, as in "
+            f"{option('timezone', 'America/New_York')}. To cut the days at midnight as they are, "
+            f"give {option('stamped', 'start')}."
         )
     return moments
 
@@ -134,16 +149,28 @@ def statistics(sheet: Sheet) -> list[datetime]:
         return midnights
     if is_intraday(moments) or _has_trading_weeks(moments):
         return moments
+    if not sheet.hints.lenient and sum(map(_is_an_unzoned_snapshot, moments)) > 1:
+        warn(
+            f"{sheet.name} has times with no zone, so each row waits a day, to be safe.",
+            f"Name their zone with {option('timezone')}.",
+        )
+        return [at.replace(tzinfo=cells.WESTMOST) for at in moments]
     moved = [_start_of_its_day(at) if _is_round(at) else at for at in moments]
     for at, later in zip(moments, moved, strict=True):
         if at.utcoffset() != later.utcoffset():
             warn(
                 f"{sheet.name}: the row of {at:%Y-%m-%d %H:%M} is taken to describe the 24 hours "
-                f"from then, as {later.date()}, and so on. If its day is another, write dates "
-                f"alone, or name the zone with {option('timezone')}{_suggestion(moments)}."
+                f"from then, as {later.date()}, and so on.",
+                "If its day is another, write dates alone, or name the zone with "
+                f"{option('timezone', _likely_zone(moments))}.",
             )
             break
     return moved
+
+
+def _is_an_unzoned_snapshot(at: datetime) -> bool:
+    """Taken at an hour that may be UTC's next day. 23:59 only marks a day's end."""
+    return at.tzinfo is cells.UNSTATED and _NOON < at.time() < time(23, 59) and not _is_round(at)
 
 
 def _start_of_its_day(at: datetime) -> datetime:
@@ -200,11 +227,11 @@ def _has_trading_weeks(moments: Sequence[datetime]) -> bool:
     return {at.weekday() for at in moments} == set(range(_SATURDAY))
 
 
-def _suggestion(moments: list[datetime]) -> str:
-    """Words for a zone in which the times are midnights, or which makes them UTC's midnights."""
+def _likely_zone(moments: list[datetime]) -> str | None:
+    """A zone in which the times are midnights, or which makes them UTC's midnights."""
     sample = moments[:: max(1, len(moments) // 50)]
     for zone in map(ZoneInfo, _SUGGESTED_ZONES):
         local = [at.replace(tzinfo=zone) if at.tzinfo is cells.UNSTATED else at for at in sample]
         if _at_midnight(local, UTC) or _at_midnight(sample, zone):
-            return f", as in --timezone {zone}"
-    return ""
+            return zone.key
+    return None

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fsra.data.sniff import cells
+from fsra.data.sniff.columns import columns_option
 from fsra.data.sniff.headings import names_a_time, plain, words_of
-from fsra.errors import InputError, option, unknown
+from fsra.errors import InputError, unknown
 
 # Keys that say only that the records are inside.
 _WRAPPERS = {"articles", "data", "rows", "result", "results", "items", "feed", "news", "records"}
@@ -45,8 +46,8 @@ def records_in(documents: Sequence[Any], wanted: str | None, where: str, label: 
     if len(main) == 1 and wanted is None:
         return records_in(documents, main.pop(), where, label)
     raise InputError(
-        f"{where} has several lists: {', '.join(paths[:20])}. Pick one with {option('columns')}, "
-        f'as in --columns "{label}list={paths[0]}".'
+        f"{where} has several lists: {', '.join(paths[:20])}. Pick one, as in "
+        f"{columns_option(f'{label}list={paths[0]}')}."
     )
 
 

@@ -1,22 +1,30 @@
 """Which columns of a sheet hold the open, the high, the low, the close and the volume."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
 from fsra.data.sniff.columns import NONE, ROLES
 from fsra.data.sniff.headings import columns_meaning, has_meaning, is_adjusted, plain
 from fsra.data.sniff.sheet import Sheet
-from fsra.errors import option
+from fsra.errors import option, warn
 
-# A column for each of "open", "high", "low", "close", "adjusted" and "volume" that there is.
-Quotes = dict[str, int]
+Quotes = dict[str, int]  # a column for each role of prices that there is
+_ACTIONS = {
+    "dividend": re.compile(r"(cash|ex)?div(idend(s|en?|os?)?)?(cash|amount|amt|pershare)?(usd)?"),
+    "split": re.compile(r"(stock)?splits?(coefficient|factor|ratio)?"),
+}
 _SAMPLE = 500  # the rows that show the order of a bar's columns
 
 
 def price_columns(sheet: Sheet, timing: str, intraday: bool) -> Quotes:
     """The columns by role. There is an open or a close among them."""
     if sheet.hints.price_column is not None:
-        return _lone(sheet, sheet.locate(sheet.hints.price_column), timing, intraday)
+        column = sheet.locate(sheet.hints.price_column)
+        spares = _spares(sheet.header)
+        if spares.get("adjusted", spares.get("dividend", column)) != column:
+            warn(f"{sheet.name}: only {sheet.heading(column)!r} is read, without dividends.")
+        return _lone(sheet, column, timing, intraday)
     named = {role: sheet.named[role] for role in ROLES["prices"] if role in sheet.named}
     given = {role: sheet.locate(column) for role, column in named.items() if column != NONE}
     if "price" in given:
@@ -43,6 +51,10 @@ def _spares(header: Sequence[str]) -> Quotes:
     alone = [i for i, heading in enumerate(adjusted) if plain(heading).endswith("adjusted")]
     found = {role: columns_meaning(header, role) for role in ("high", "low", "volume")}
     found["adjusted"] = columns_meaning(adjusted, "close") or alone
+    for role, pattern in _ACTIONS.items():
+        found[role] = [
+            i for i, h in enumerate(header) if pattern.fullmatch(plain(h)) and "%" not in h
+        ]
     return {role: columns[0] for role, columns in found.items() if columns}
 
 
@@ -134,5 +146,5 @@ def _lone(sheet: Sheet, column: int, timing: str, intraday: bool) -> Quotes:
         f"{sheet.name}: {heading!r} could be each day's open or its close, and a close taken for "
         f"an open leaks a day of the future. Say which with {option('price_at')}. A quote taken "
         "at midnight is an open.",
-        f'close={column + 1}" or --columns "open={column + 1}',
+        f"close={column + 1}",
     )

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.sniff import cells, stamps
 from fsra.data.sniff.cells import Cell
-from fsra.data.sniff.columns import NO_COLUMNS, Columns, locate, refusal
+from fsra.data.sniff.columns import NO_COLUMNS, Columns, columns_option, locate, refusal
 from fsra.data.sniff.header import body_of, find_header, less_a_cut_row, texts_of, undated_header
 from fsra.data.sniff.headings import plain
 from fsra.data.sniff.records import json_records, records_rows
@@ -23,6 +23,10 @@ from fsra.errors import InputError, option
 
 T = TypeVar("T")
 Day = TypeVar("Day", bound=date)
+# As in JSON's "symbol": "IBM", and in the row "Ticker,IBM,IBM" that yfinance writes.
+_STATED = re.compile(
+    r'"(?:\d\. )?(?:symbol|ticker)"\s*:\s*"([^"]+)"|^ticker[,;]+([^,;\s]+)[,;]\2\b', re.I | re.M
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,13 @@ class Sheet:
     date_column: int
     hints: Hints
     named: Mapping[str, str] = field(default_factory=dict)  # the user's columns, by role
+    stated: str = ""  # a ticker that the file gives outside its table
+    whole: Sheet | None = None  # the file's table, if this is one ticker's columns of it
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """What was worked out about its tickers, since each of hundreds may be read from it."""
+        return {}
 
     @cached_property
     def width(self) -> int:
@@ -76,6 +87,8 @@ class Sheet:
 
     def refusal(self, problem: str, example: str) -> InputError:
         """The error for a layout that needs `columns`, with an example of that option."""
+        if self.whole:  # whose columns have other numbers
+            return self.whole.refusal(problem, "close=HEADING")
         return refusal(problem, self.header, texts_of(self.rows[0]), example)
 
     @cached_property
@@ -133,9 +146,16 @@ class Sheet:
             if self.hints.keep == "last":
                 found[day] = value, place
             elif self.hints.keep is None and earlier is not value and repr(earlier) != repr(value):
+                cure = f"Delete one, or choose the first or the last with {option('keep')}."
+                if len(days) > 3 and 2 * len(set(days)) <= len(days) + 1:
+                    cure = (
+                        "Most days do, so the file may hold several assets. Name the column that "
+                        f"tells them apart, as in {columns_option('ticker=2')}. Only if all rows "
+                        f"are one asset's, choose each day's first or last with {option('keep')}."
+                    )
                 raise InputError(
                     f"{place}: {day} appears twice, and {where.rpartition(', ')[2]} has another "
-                    f"value. Delete one, or choose the first or the last with {option('keep')}."
+                    f"value. {cure}"
                 )
         return {day: found[day] for day in sorted(found)}
 
@@ -153,9 +173,10 @@ def read_sheet(
         hints: The options that settle how it is read.
         columns: The user's columns by role. `date`, `time` and `list` are used here, and all are
             kept as `named`.
-        label: What an example of `--columns` for this file begins with, such as "statistics: ".
+        label: What an example of `columns` for this file begins with, such as "statistics: ".
     """
     opened = source if isinstance(source, Opened) else open_source(source, hints.sheet)
+    stated = _STATED.search(f"{opened.text[:1000]}\n{opened.text[-200:]}")
     if opened.form == "JSON":
         records = json_records(opened, "rows", columns.get("list"), label)
         rows = records_rows([record for _, record in records], opened.name)
@@ -189,4 +210,5 @@ def read_sheet(
         date_column=dates,
         hints=hints,
         named=columns,
+        stated=stated[1] or stated[2] if stated else "",
     )

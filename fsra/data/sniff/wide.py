@@ -1,16 +1,21 @@
 """Tickers in the headings of a table that has columns for each asset."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 from fsra.data.sniff.headings import columns_meaning, has_meaning, is_adjusted, plain
 from fsra.data.sniff.sheet import Sheet
+from fsra.market import UNNAMED
 from fsra.market.symbols import COINS, bare_symbol, matching
 
 Wide = dict[str, dict[int, str]]  # each ticker's columns, with their headings less the ticker
 _FIELDS = ("open", "high", "low", "close", "price", "volume")
+_ROLES = {"O": "open", "H": "high", "L": "low", "C": "close", "V": "volume"}
+_ROLES |= {"OPEN": "open", "HIGH": "high", "LOW": "low"}
 _TICKER = re.compile(r"\^?[A-Z\d][A-Z\d.&=/:-]{0,15}( [A-Z]{2} \w+| Index| Curncy)?")
 _BREAK = re.compile(r"[\s_.,:()'\"]+")
 # These stand where a ticker could, and give a unit or a kind of total.
@@ -31,12 +36,22 @@ def tickers_in_headings(sheet: Sheet, asset: str, prices: bool) -> Wide:
     """For a sheet of prices, or else of statistics. There are none if the user named columns."""
     if sheet.named.keys() - {"date", "time", "list"} or (prices and sheet.hints.price_column):
         return {}
+    if prices and "wide" not in sheet.memo:
+        sheet.memo["wide"] = _in_headings(sheet, UNNAMED, prices)
+    if prices and (asset == UNNAMED or asset in sheet.memo["wide"]):
+        return sheet.memo["wide"]
+    return _in_headings(sheet, asset, prices)
+
+
+def _in_headings(sheet: Sheet, asset: str, prices: bool) -> Wide:
     header = {i: h for i, h in enumerate(sheet.header) if h and i != sheet.date_column}
     splits = [split for i, heading in header.items() for split in _splits(i, heading)]
     numeric = {i: heading for i, heading in header.items() if sheet.has_numbers(i)}
     if not prices:
         wide = _of_statistics(splits, asset, len(numeric))
         return wide if len(wide) > 1 else _alone(numeric, asset, prices)
+    if _only_look_like_fields(sheet, numeric, asset):
+        return {h: {i: "Price" if _is_field(h) else h} for i, h in numeric.items()}
     wide = _of_prices(splits)
     taken = {i for own in wide.values() for i in own} if len(wide) > 1 else set()
     rest = [heading for i, heading in numeric.items() if i not in taken]
@@ -44,6 +59,60 @@ def tickers_in_headings(sheet: Sheet, asset: str, prices: bool) -> Wide:
     if taken and not any(map(_is_field, closes)):  # else other assets stand beside its own close
         return wide
     return {} if closes else _alone(numeric, asset, prices)
+
+
+def _only_look_like_fields(sheet: Sheet, numeric: Mapping[int, str], asset: str) -> bool:
+    """C, O, L, OPEN and LOW are companies too. Their prices do not move as one bar's do."""
+    headings = list(numeric.values())
+    is_named = bool(matching(headings, asset))
+    written = (h.upper() if is_named and not _is_field(h) else h for h in headings)
+    if not all(map(_TICKER.fullmatch, written)):
+        return False
+    roles = {role: i for i, h in numeric.items() if (role := _ROLES.get(h.upper()))}
+    if roles.keys() <= {"volume"} or len(headings) < 2 or "CLOSE" in map(str.upper, headings):
+        return False
+    if len(roles) == 1 or ("close" not in roles and not all(map(_is_field, headings))):
+        dates = sheet.heading(sheet.date_column)
+        return is_named or (len(headings) > 2 and not dates.isupper())
+    sample = sheet.only(sorted(range(len(sheet.rows)), key=sheet.moments.__getitem__)[-200:])
+    return not _is_a_bar({role: sample.spare_numbers(i) for role, i in roles.items()})
+
+
+def _is_a_bar(columns: dict[str, list[float]]) -> bool:
+    """A high and a low hold the other prices, an open follows its close, and volume is a count."""
+    volumes = columns.pop("volume", [])
+    if len(columns) == 1:
+        return all(volume.is_integer() for volume in volumes if volume > 0)
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    bars = [bar for bar in rows if all(price > 0 for price in bar.values())]
+    held = [
+        bar.get("high", math.inf) >= 0.99 * top and bar.get("low", 0) <= 1.01 * bottom
+        for bar in bars
+        if (top := max(bar.values())) < 2 * (bottom := min(bar.values()))
+    ]
+    if sum(held) < 0.8 * len(bars):
+        return False
+    if {"high", "low"} <= columns.keys() or not {"open", "close"} <= columns.keys():
+        return True
+    nights = sum(abs(math.log(b["open"] / a["close"])) for a, b in pairwise(bars))
+    return nights <= sum(abs(math.log(b["close"] / a["close"])) for a, b in pairwise(bars))
+
+
+def sole_ticker(sheet: Sheet) -> str:
+    """The ticker in the headings of one asset's prices: a known coin's, or one in every heading."""
+    numeric = {i: h for i, h in enumerate(sheet.header) if h and sheet.has_numbers(i)}
+    if len(numeric) == 1 and bare_symbol(*numeric.values()) in COINS:
+        return str(*numeric.values())
+    splits = (split for i, heading in numeric.items() for split in _splits(i, heading))
+    wide = _by_ticker([s for s in splits if _is_field(s.field) and _may_be_ticker(s)])
+    for ticker, own in wide.items():
+        fields = list(own.values())
+        is_sure = len(own) == len(numeric) and bool(columns_meaning(fields, "volume"))
+        rest = [heading for i, heading in numeric.items() if i not in own]
+        is_sure = is_sure or (bare_symbol(ticker) in COINS and not columns_meaning(rest, "close"))
+        if is_sure and columns_meaning(fields, "close"):
+            return ticker
+    return ""
 
 
 def _splits(column: int, heading: str) -> Iterator[_Split]:

@@ -1,0 +1,347 @@
+"""Under default settings, prices and news give the right number or a refusal."""
+
+import json
+import math
+import random
+import zipfile
+from datetime import date, timedelta
+
+import pandas as pd
+import pytest
+
+import fsra
+from fsra.cli import main
+from fsra.data import market as reading
+from fsra.data.market import list_tickers
+from fsra.errors import InputError
+from fsra.simulator import simulate_many
+from fsra.simulator.paths import buy_and_hold
+
+pytestmark = pytest.mark.filterwarnings("ignore::fsra.errors.DataWarning")
+DAYS = [day.date() for day in pd.bdate_range("2025-01-06", periods=130)]
+FREE = fsra.Costs(fee=0)
+
+
+def walk(seed=0, swing=0.01, first=100):
+    rng, prices = random.Random(seed), [first]
+    while len(prices) < len(DAYS):
+        prices.append(prices[-1] * math.exp(rng.gauss(0, swing)))
+    return pd.Series(prices)
+
+
+def table(**columns):
+    return pd.DataFrame({"Date": DAYS, **columns})
+
+
+def stock(source, **options):
+    return fsra.read_market(source, kind="stock", **options)
+
+
+def held(market, *window):
+    return fsra.backtest(market, "buy_and_hold", *window, costs=FREE).metrics["total_return"]
+
+
+def gain(prices):
+    return pytest.approx(100 * (prices.iloc[-1] / prices.iloc[0] - 1), abs=1e-6)
+
+
+def from_day(number, value):
+    return pd.Series([value if n >= number else 1 for n in range(len(DAYS))])
+
+
+def on_day(number, value):
+    return pd.Series([value if n == number else 0 for n in range(len(DAYS))])
+
+
+def paying(true, share=0.02):
+    """The prices as traded, and the dividends, of a stock whose holder earns `true`."""
+    raw = true * from_day(40, 1 - share) * from_day(100, 1 - share)
+    return raw, on_day(40, share * raw[39]) + on_day(100, share * raw[99])
+
+
+@pytest.mark.parametrize("timing", ["open", "close"])
+@pytest.mark.parametrize("column", ["Adj Close", "Dividends", "divCash", "dividend_amount"])
+def test_dividends_count(column, timing):
+    true = walk(swing=0.002)
+    raw, cash = paying(true)
+    frame = table(Open=raw, Close=raw, **{column: 0.9604 * true if "Adj" in column else cash})
+    assert held(stock(frame, timing=timing)) == gain(true)
+    assert held(stock(frame, timing=timing, adjust=False)) == gain(raw)
+
+
+def test_dividends_never_count_twice():
+    true = walk()
+    raw, cash = paying(true, 0.003)
+    actions = {"Dividends": cash, "Stock Splits": on_day(70, 4)}
+    adjusted = stock(table(Open=true, Close=true, **actions))
+    assert held(adjusted) == gain(true)
+    assert "include its dividends already" in adjusted.notes[0]
+    in_cents = table(Open=raw.round(2), Close=raw.round(2), **actions)
+    with pytest.raises(InputError, match=r"adjust=False.*adjust=True"):
+        stock(in_cents)
+    assert held(stock(in_cents, adjust=True)) == pytest.approx(true.iloc[-1] - 100, abs=0.02)
+    plain, cash = paying(calm := walk(swing=0.001))
+    assert held(stock(table(Open=plain, **actions | {"Dividends": cash}))) == gain(calm)
+
+
+def test_a_split_that_a_column_states_is_worked_in():
+    true = walk()
+    frame = table(Open=true / from_day(50, 1.25), split_coefficient=on_day(50, 0.25) + 1)
+    assert held(stock(frame)) == gain(true)
+
+
+def test_what_cannot_be_adjusted_is_refused():
+    true = walk()
+    with pytest.raises(InputError, match="nothing to adjust by"):
+        stock(table(Open=true, Close=true), adjust=True)
+    with pytest.raises(InputError, match=f"dividend on {DAYS[9]} is more than the price"):
+        stock(table(Open=true, Dividends=on_day(9, 200)))
+    raw, _ = paying(true)
+    half = table(Open=raw, High=raw, Low=raw, **{"Adj Close": 0.9604 * true})
+    with pytest.raises(InputError, match="Only the closes are adjusted"):
+        held(stock(half))
+    assert held(stock(half, timing="close")) == gain(true)
+
+
+@pytest.mark.parametrize("factor", [1 / 4, 1 / 100, 10, 2 / 3])
+@pytest.mark.parametrize(("column", "timing"), [("Open", "open"), ("Close", "close")])
+def test_a_jump_is_refused_only_in_a_window_across_it(factor, column, timing):
+    prices = walk(swing=0.005) * from_day(60, factor)
+    frame = table(**{column: prices})
+    market = stock(frame, timing=timing)
+    with pytest.raises(InputError, match=f'on {DAYS[60]}.*real_moves="{DAYS[60]}"'):
+        held(market, DAYS[59], DAYS[60])
+    assert held(market, None, DAYS[59]) == gain(prices[:60])
+    assert held(market, DAYS[60]) == gain(prices[60:])
+    assert "before the window" in fsra.backtest(market, "sma", DAYS[60]).full_note
+    with pytest.raises(InputError):
+        held(stock(frame, timing=timing, real_moves=[DAYS[61]]))
+    for vouched in (True, DAYS[60], f"2020-01-01, {DAYS[60]}"):
+        real = stock(frame, timing=timing, real_moves=vouched)
+        assert (held(real), "stated to be real" in real.notes[0]) == (gain(prices), True)
+
+
+def test_a_jump_in_closes_reaches_the_next_open():
+    market = stock(table(Close=walk() * from_day(60, 0.25)))
+    market.window(None, DAYS[60])
+    with pytest.raises(InputError, match=str(DAYS[60])):
+        market.window(DAYS[60], DAYS[61])
+
+
+def test_a_unit_that_changes_within_a_day_is_refused():
+    frame = table(Open=walk() * from_day(61, 0.01), Close=walk() * from_day(60, 0.01))
+    with pytest.raises(InputError, match=str(DAYS[60])):
+        held(stock(frame))
+
+
+def test_the_cure_is_worded_for_a_command_and_for_a_study(file, capsys):
+    path = file(table(Open=walk() * from_day(60, 0.25)).to_csv(index=False), "p.csv")
+    words = ["backtest", str(path), "--kind", "stock", "--strategy", "sma", "--json"]
+    assert main(words) == 1
+    assert f"--real-moves {DAYS[60]}" in capsys.readouterr().err
+    assert main([*words, "--real-moves", str(DAYS[60])]) == 0
+    assert json.loads(capsys.readouterr().out)["note"].count("p.csv, line 62: the price") == 1
+    with pytest.raises(InputError, match=f'`real_moves = "{DAYS[60]}"` in the study'):
+        fsra.Lab(study(file, "format = 2")).run("sma")
+    assert fsra.Lab(study(file, "format = 2", f"real_moves = [{DAYS[60]}]")).run("sma").runs
+
+
+@pytest.mark.parametrize(("column", "timing"), [("Open", "open"), ("Close", "close")])
+def test_a_price_outside_its_bar_is_refused_if_it_is_traded(column, timing):
+    frame = table(Open=100.0, High=101.0, Low=99.0, Close=100.0)
+    frame.loc[9, column] = 82
+    with pytest.raises(InputError, match=f"on {DAYS[9]}, 'Low' is above '{column}'"):
+        held(stock(frame, timing=timing))
+    other = stock(frame, timing={"open": "close", "close": "open"}[timing])
+    assert (held(other), "1 of 130 bars" in other.notes[0]) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("stamp", "seen"),
+    [("2025-01-08T16:30-05:00", 10), ("2025-01-08", 10), ("2025-01-11T12:00Z", 14)],
+)
+def test_with_closes_only_nothing_is_traded_at_a_close_that_came_before_it(stamp, seen):
+    about = pd.DataFrame({"date": [stamp], "form": "10-K", "text": "Up"})
+    numbers = table(number=[day.day for day in DAYS])
+    market = stock(table(Close=walk()), news=about, filings=about, statistics=numbers)
+    views = [market.view(day) for day in market.days]
+    assert [view.day.day for view in views if view.news] == [seen]
+    assert next(view.day.day for view in views if view.filings(9)) == seen
+    friday = market.view("2025-01-10")  # which trades at Thursday's close
+    assert (friday.price, friday.statistics()) == (walk()[3], [{"number": 8}])
+
+
+def test_statistics_with_no_zone_wait_and_a_field_of_the_export_is_left_out():
+    days = pd.date_range("2025-01-09", periods=5)
+    prices = pd.DataFrame({"date": days, "open": 1})
+    rows = {"time": days + pd.Timedelta("21:17:00"), "index_value": range(5)}
+    numbers = pd.DataFrame(rows | {"seconds_to_next_update": [None] * 4 + [900]})[::-1]
+    market = fsra.read_market(prices, statistics=numbers)
+    assert market.statistics == {
+        day.date() + timedelta(1): {"index_value": n} for n, day in enumerate(days)
+    }
+
+
+BTC = "2025-01-06,1,1\n2025-01-07,1,1\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.csv", "date,open,symbol\n2025-01-06,1,BTCUSDT\n2025-01-07,1,BTCUSDT\n"),
+        ("p.csv", "date,open,pair\n2025-01-06,1,XBT/EUR\n2025-01-07,1,XBT/EUR\n"),
+        ("p.csv", f"Price,Close,Open\nTicker,BTC-USD,BTC-USD\nDate,,\n{BTC}"),
+        ("p.csv", f"date,BTC-USD.Open,BTC-USD.Close\n{BTC}"),
+        ("bitcoin_daily.csv", f"date,open,close\n{BTC}"),
+        (
+            "p.json",
+            '{"symbol": "BTC", "bars": {"2025-01-06": {"open": 1}, "2025-01-07": {"open": 1}}}',
+        ),
+    ],
+)
+def test_one_asset_never_passes_for_another(file, name, text):
+    path = file(text, name)
+    with pytest.raises(InputError, match=r"not ETH.*ticker=none"):
+        fsra.read_market(path, asset="ETH")
+    assert fsra.read_market(path, asset="BTC").asset == "BTC"
+    assert fsra.read_market(path, asset="ETH", columns="ticker=none").asset == "ETH"
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        *("C O L", "C O", "C H L O V", "C V", "AAPL OPEN LOW", "AAPL MSFT OPEN"),
+        *("600519.SH 000001.SZ", "7203.T 6758.T", "600519 000001"),
+    ],
+)
+def test_wide_closes_are_tickers_whatever_they_spell(file, names):
+    closes = {name: walk(n, first=50 + n) for n, name in enumerate(names.split())}
+    path = file(table(**closes).to_csv(index=False))
+    assert list_tickers(path) == sorted(closes)
+    for name, prices in closes.items():
+        assert held(stock(path, asset=name, timing="close")) == gain(prices)
+    with pytest.raises(InputError, match="Choose one"):
+        stock(path, timing="close")
+
+
+@pytest.mark.parametrize("letters", ["OHLC", "OHLCV", "OC", "HLC", "CV"])
+def test_a_bar_in_capital_letters_is_no_basket(letters):
+    close = walk()
+    opens = close.shift(fill_value=100)
+    both = pd.concat([opens, close], axis=1)
+    bar = {"O": opens, "H": both.max(axis=1), "L": both.min(axis=1), "C": close, "V": 1000}
+    frame = table(**{letter: bar[letter] for letter in letters})
+    assert held(stock(frame, timing="close")) == gain(close)
+
+
+@pytest.mark.parametrize("heading", ["ts_code", "code", "证券代码", "stock"])
+@pytest.mark.parametrize(
+    "codes", [("600519.SH", "000001.SZ"), ("7203.T", "6758.T"), ("600519", "000001")]
+)
+def test_stacked_codes_give_the_asset_that_was_named(file, heading, codes):
+    frames = [table(**{heading: code}, open=walk(n)) for n, code in enumerate(codes)]
+    path = file(pd.concat(frames).to_csv(index=False))
+    assert [held(stock(path, asset=code)) for code in codes] == [gain(walk(0)), gain(walk(1))]
+
+
+def test_a_file_names_its_results_and_never_a_prompt(file):
+    paths = [file(table(Open=walk(n)).to_csv(), f"BRK.{c}.csv") for n, c in enumerate("AB")]
+    market = stock(paths[0])
+    assert fsra.backtest(market, "sma").labels.asset == "BRK.A"
+    assert market.view(DAYS[0]).asset == "ASSET"
+    assert fsra.Basket({"BRK.A": market}).view(DAYS[0])["BRK.A"].asset == "BRK.A"
+    assert list(fsra.read_basket(paths, kind="stock").markets) == ["BRK.A", "BRK.B"]
+
+
+def test_a_basket_says_what_a_short_file_cost():
+    long, short = stock(table(Open=walk())), stock(table(Open=walk(1))[10:30])
+    basket = fsra.Basket({"LONG": long, "SHORT": short})
+    note = fsra.backtest(basket, "equal_weight").record()["note"]
+    assert f"SHORT has no price before {DAYS[10]}" in note
+    assert f"SHORT has no price after {DAYS[29]}. LONG has prices until {DAYS[-1]}" in note
+    assert fsra.backtest(basket, "equal_weight", DAYS[11], DAYS[28]).notes == []
+    with pytest.raises(InputError, match="SHORT has no price after"):
+        basket.window(None, DAYS[60])
+
+
+def test_a_basket_parses_each_file_once(file, monkeypatch):
+    names = ["AA", "BB", "CC"]
+    prices = pd.concat(table(symbol=name, open=walk(n)) for n, name in enumerate(names))
+    news = pd.DataFrame({"date": DAYS[0], "symbol": names, "title": names})
+    parsed = []
+    for name in ("price_sheet", "tagged_news"):
+        parse = getattr(reading, name)
+        monkeypatch.setattr(reading, name, lambda *a, parse=parse: parsed.append(1) or parse(*a))
+    basket = fsra.read_basket(file(prices.to_csv()), news=news, kind="stock")
+    assert [own.news[0].title for own in basket.view(DAYS[1]).values()] == names
+    assert len(parsed) == 2
+
+
+@pytest.mark.parametrize("protocol", ["described", "released"])
+@pytest.mark.parametrize("kind", ["stock", "index"])
+def test_a_stock_starts_in_cash_and_pays_a_stock_s_fee(kind, protocol):
+    market = fsra.Market("X", DAYS, walk(), kind=kind)
+    for costs in (None, FREE):
+        idle = fsra.backtest(market, lambda view: 0, protocol=protocol, costs=costs)
+        assert idle.metrics["total_return"] == 0
+    run = fsra.backtest(market, lambda view: float(view.elapsed == 0), protocol=protocol)
+    worth = pytest.approx(1e6 * 0.9995 * walk().iloc[-1] / 100)
+    assert run.entries[-1].net_worth == worth
+    assert buy_and_hold(walk().to_numpy(), run.costs).worth[-1] == worth
+    assert simulate_many(walk(), [run.actions], run.costs)[0, -1] == worth
+
+
+def test_a_coin_keeps_the_papers_terms_and_says_so():
+    market = fsra.Market("X", [date(2025, 1, n) for n in (1, 2)], [100, 110])
+    run = fsra.backtest(market, lambda view: 0)
+    assert run.metrics["total_return"] == pytest.approx(5)
+    assert "starts with half in the asset. Each trade pays 0.4%" in run.record()["note"]
+    assert fsra.backtest(market, lambda view: 0, costs=fsra.Costs(invested=0)).notes == []
+
+
+def study(file, top, more=""):
+    asset = f'kind = "stock"\nprices = "p.csv"\nwindows.test = [{DAYS[0]}, {DAYS[-1]}]'
+    return file(f"{top}\n[assets.X]\n{asset}\n{more}\n", "study.toml")
+
+
+def test_a_study_s_format_chooses_its_defaults(file):
+    true = walk()
+    raw, _ = paying(true)
+    file(table(Open=raw, Close=raw, **{"Adj Close": 0.9604 * true}).to_csv(), "p.csv")
+    old, new, unstated = (
+        fsra.Lab(study(file, top)).run("buy_and_hold").one()
+        for top in ("format = 1", "format = 2", "")
+    )
+    assert old.entries[-1].net_worth == pytest.approx(1e4 * (1 - 0.004 / 2) * raw.iloc[-1])
+    assert "dividends, which defaults 1 leave out" in old.full_note
+    assert old.settings["costs"] == {"fee": 0.004, "gas": 0, "overdraft": False}
+    assert new.entries[-1].net_worth == pytest.approx(1e4 * 0.9995 * true.iloc[-1])
+    assert (new.notes, unstated.entries) == ([], new.entries)
+    assert "states no format" in unstated.full_note
+    with pytest.raises(InputError, match="lacks the key 'fee'"):
+        fsra.load_study(study(file, "format = 2\ncosts = { invested = 0.5 }"))
+
+
+def test_notes_name_no_folder(file, tmp_path):
+    news = file("date,title\n2025-01-06 21:00,Up\n", "news.csv")
+    prices = file(table(Close=walk()).to_csv(), "p.csv")
+    run = fsra.backtest(stock(prices, news=news), lambda view: 0)
+    assert [note[:n] for note, n in zip(run.notes, (16, 16, 30), strict=True)] == [
+        "news.csv, line 2",
+        "p.csv has closes",
+        "p: 127 of 128 days had no news",
+    ]
+
+
+@pytest.mark.parametrize("price", [1e308, 1e-308])
+def test_an_absurd_price_is_refused(price):
+    with pytest.raises(InputError, match="has the price"):
+        fsra.backtest(fsra.Market("X", DAYS[:3], [1, price, 1], kind="stock"), "buy_and_hold")
+
+
+def test_a_damaged_name_in_a_zip_is_one_line(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "p.zip", "w") as archive:
+        archive.writestr("é.csv", "date,open\n")
+    path.write_bytes(path.read_bytes().replace("é".encode(), b"\xff\xff"))
+    with pytest.raises(InputError, match="damaged"):
+        fsra.read_market(path)
