@@ -103,7 +103,7 @@ def test_r2_is_that_of_fitting_without_each_block():
     x = rng.standard_normal(60)
     y, blocks = x + rng.standard_normal(60), blocks_of(np.arange(60))
     by_line = by_mean = 0
-    for held in (blocks == block for block in range(6)):
+    for held in (blocks == block for block in range(4)):
         by_line += ((np.polyval(np.polyfit(x[~held], y[~held], 1), x[held]) - y[held]) ** 2).sum()
         by_mean += ((y[~held].mean() - y[held]) ** 2).sum()
     assert explained(y, [x], blocks).r2 == pytest.approx(1 - by_line / by_mean)

@@ -184,8 +184,8 @@ def explained(actions: Floats, choices: Sequence[Floats], blocks: Floats) -> Est
 def _imitation(frame: pd.DataFrame, usable: Sequence[str], blocks: Floats) -> dict[str, Any]:
     """The rule of one condition that fits best. Its R² allows for that choice."""
     actions = frame["action"].to_numpy()
-    holds = {name: frame[name].to_numpy() > 0 for name in _CONDITIONS if name in usable}
-    holds = {name: own for name, own in holds.items() if np.ptp(own.astype(float))}
+    holds = {name: (frame[name] > 0).to_numpy(float) for name in _CONDITIONS if name in usable}
+    holds = {name: own for name, own in holds.items() if np.ptp(own)}
     if not holds:
         return {"driver": IMITATION}
     found = explained(actions, list(holds.values()), blocks)
@@ -197,7 +197,7 @@ def _imitation(frame: pd.DataFrame, usable: Sequence[str], blocks: Floats) -> di
         side = "buy" if action > 0 else "sell"
         return f"{side} {abs(action):.2f}" if round(action, 2) else "hold"
 
-    then, otherwise = (spoken(actions[own].mean()) for own in (holds[best], ~holds[best]))
+    then, otherwise = (spoken(actions[holds[best] == is_met].mean()) for is_met in (1, 0))
     rule = f"{then} {_CONDITIONS[best]}, and otherwise {otherwise}"
     if found.low <= 0:
         rule = "none clearly beats always taking its mean action"
