@@ -278,6 +278,9 @@ def test_repeats_are_separate_calls(live, server):
     results = live(repeats=3).run("news_only", regimes="reasoning")
     assert [run.labels.repeat for run in results] == [0, 1, 2]
     assert sorted(body["seed"] for body in server.requests) == [6216, 6217, 6218]
+    warm = live(repeats=2, temperature=0.7).run("news_only", regimes="reasoning")
+    noted = ["temperature 0" in run.full_note for run in (results.runs[-1], warm.runs[-1])]
+    assert noted == [True, False]
 
 
 def test_progress_and_manifest(live, capsys):

@@ -194,6 +194,14 @@ def test_someone_else_s_price_cannot_waive_the_cap(file):
     Budget(5).check(fsra.load_model(theirs, input_price=30, output_price=60), hosted=True)
 
 
+def test_someone_else_s_price_is_not_trusted_at_the_user_s_own_base_url(server, file, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    theirs = file('name = "fake"\ninput_price = 0\noutput_price = 0', "theirs.toml")
+    with pytest.raises(InputError, match="someone else's profile"):
+        one_day(fsra.Lab("sample", theirs, live=True))
+    assert server.requests == []
+
+
 @pytest.mark.parametrize(("cap", "calls"), [(None, 1), (2.6, 4)])
 def test_a_bill_for_a_model_that_was_taken_to_be_free_counts(live, server, cap, calls):
     usage = {"prompt_tokens": 100, "completion_tokens": 20, "cost": 0.5}

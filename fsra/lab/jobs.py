@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from fsra.agents.playing import ModelStrategy, alternatives, replies_held
+from fsra.agents.runner import Call
 from fsra.errors import InputError, NotRecorded, option, warn
 from fsra.lab.asking import ask
 from fsra.llm.batch import Batch
@@ -28,7 +29,12 @@ from fsra.simulator.portfolio import PortfolioAccount
 from fsra.study import fetch_news
 
 _OLDER_CONVENTIONS = "Under conventions 1, as it was recorded."
+_SAME_DRAW = "At temperature 0, repeats differ only as far as the server does."
 _BOUGHT_AGAIN = "Its data has changed since it was first recorded, so replies were bought again."
+
+
+def _is_greedy(calls: Sequence[Call]) -> bool:
+    return {call.reply.provenance.get("sent", {}).get("temperature") for call in calls} == {0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +119,7 @@ class Job:
                 *self.caveats,
                 *caveats((call.request.model, call.reply) for call in calls),
                 *self._misread(ledger),
+                *([_SAME_DRAW] if self.labels.repeat and _is_greedy(calls) else []),
             ),
             manifest=manifest.describe(
                 self.labels,

@@ -54,7 +54,7 @@ class Endpoint:
         self._model = model
         self._appetite = Appetite(model, cache)
         self._server = Server(model, base_url)
-        budget.check(model, hosted=bool(provider_at(self._server.url).domain))
+        budget.check(model, bool(provider_at(self._server.url).domain), moved=bool(base_url))
         self._meter = Meter(model, budget, self._appetite, self._server.provider)
         self._parameters = Parameters(self._server)
         self._host = host_of(model, base_url)

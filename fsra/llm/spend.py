@@ -47,16 +47,19 @@ class Budget:
         self._held: list[float] = []
         self._changed = threading.Condition()
 
-    def check(self, model: Model, hosted: bool) -> None:
+    def check(self, model: Model, hosted: bool, moved: bool = False) -> None:
         """Refuse a model that would spend without a cap, or under one that cannot be kept.
 
         A `hosted` service bills the user's own account, so there an unknown price is a price.
+        So may the user's OPENAI_BASE_URL, which serves a model that has no address and is not
+        `moved` to one.
         """
         if self.cap == math.inf:
             return
         price = price_options()
         is_known = model.cost(0, 0) is not None
-        if hosted and (is_foreign(model.input_price) or is_foreign(model.output_price)):
+        is_theirs = is_foreign(model.input_price) or is_foreign(model.output_price)
+        if is_theirs and (hosted or (model.address is None and not moved)):
             raise InputError(
                 f"The price of {model.name} is from someone else's profile, so no cap can rest on "
                 f"it. Give {price}, or check it and {OWN_FOLDER}."
