@@ -13,18 +13,19 @@ import fsra
 from fsra.cli import main
 from fsra.collect import collect
 from fsra.collect.chain import read_chain_export
+from fsra.collect.stored import add_days
 from fsra.errors import DataUnavailable, DataWarning, InputError
 
 DAYS = [date(2023, 12, 1) + timedelta(days=n) for n in range(110)]
 ARGUMENTS = "BTC-USD", "2024-03-01", "2024-03-05"
 
 
-def chart(symbol):
+def chart(symbol, scale=1):
     if symbol not in ("BTC-USD", "ADA-EUR"):
         return {"chart": {"result": None, "error": {"code": "Not Found", "description": "No data"}}}
     stamps = [int(datetime(*day.timetuple()[:3], tzinfo=UTC).timestamp()) for day in DAYS]
-    opens = [100.123456 + n for n in range(len(DAYS))]
-    closes = [price + 1 for price in opens]
+    opens = [scale * (100.123456 + n) for n in range(len(DAYS))]
+    closes = [price + scale for price in opens]
     quote = {
         "open": opens,
         "high": closes,
@@ -65,7 +66,11 @@ def web(server, monkeypatch, tmp_path):
         server.requests.append(path)
         if "/chart/" in path:
             status = server.trouble(None, len(server.requests))
-            return (status, b"") if status else (200, chart(urlsplit(path).path.split("/")[-1]))
+            return (
+                (status, b"")
+                if status
+                else (200, chart(urlsplit(path).path.split("/")[-1], server.scale))
+            )
         (query,) = parse_qs(urlsplit(path).query)["q"]
         server.query, day = query, date.fromisoformat(re.search(r"after:(\S+)", query)[1])
         status = server.trouble(day, len(server.requests))
@@ -78,6 +83,7 @@ def web(server, monkeypatch, tmp_path):
             raise yfinance.exceptions.YFRateLimitError
         return response
 
+    server.scale = 1
     server.get, server.trouble = get, lambda day, number: None
     yfinance.set_tz_cache_location(str(tmp_path / "zones"))
     for method in ("get", "cache_get"):
@@ -106,6 +112,56 @@ def test_a_collected_study_runs(web, tmp_path):
         "Bitcoin on 2024-03-03, at crypto.news",
     ]
     assert "unique_addresses" in view.statistics()[0]
+    assert view.bars()[0][2:] == pytest.approx((194.123456, 193.123456, 194.123456, 1))
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("scale", [0.98, 0.25])
+def test_collecting_again_keeps_the_stored_days(web, tmp_path, monkeypatch, scale):
+    history = DAYS[:]
+    monkeypatch.setitem(globals(), "DAYS", history[:96])
+    first = collect(*ARGUMENTS, tmp_path, articles=0)
+    first.write_text(first.read_text().replace("format = 2", "format = 1"))
+    stored = (tmp_path / "btc-usd_prices.csv").read_text()
+    monkeypatch.setitem(globals(), "DAYS", history)
+    web.scale = scale  # as Yahoo's history after a dividend or a split
+    study = fsra.load_study(collect(*ARGUMENTS[:2], "2024-03-15", tmp_path, articles=0))
+    assert (tmp_path / "btc-usd_prices.csv").read_text().startswith(stored)
+    assert study.market("BTC").prices == pytest.approx([100.123456 + n for n in range(111)])
+    assert study.format == 1
+
+
+@pytest.mark.extras
+def test_links_are_followed_only_for_full_text(web, tmp_path, monkeypatch):
+    followed = []
+    monkeypatch.setattr("gnews.utils.utils.GOOGLE_NEWS_REGEX", re.escape(web.root))
+    monkeypatch.setattr("requests.head", lambda url, **_: followed.append(url))
+    monkeypatch.setattr("trafilatura.fetch_url", lambda url: None)
+    collect(*ARGUMENTS, tmp_path / "headlines")
+    assert followed == []
+    with pytest.warns(DataWarning, match="only their headline"):
+        collect(*ARGUMENTS, tmp_path / "texts", full_text=True)
+    assert len(followed) == 16  # of 24 results, since the others are from another outlet
+
+
+def test_stored_cells_stay_and_an_unfinished_day_is_finished(file):
+    path = file("date,open,close\n2024-03-01,1.50,2\n2024-03-02,2,\n")
+    bar = {"open": 9.0, "high": 9.0, "close": 9.0}
+    add_days(path, dict.fromkeys(DAYS[91:94], bar))
+    assert path.read_text().splitlines() == [
+        "date,open,close,high",
+        "2024-03-01,1.50,2,",
+        "2024-03-02,2,9.0,9.0",
+        "2024-03-03,9.0,9.0,9.0",
+    ]
+
+
+@pytest.mark.parametrize("name", ["btc-usd_prices.csv", "btc-usd_statistics.csv"])
+def test_a_user_s_file_is_not_replaced(file, tmp_path, name):
+    path = file(text := "date,open\n2024-03-01,1\n2024-03-02,1\n", name)
+    with pytest.raises(InputError, match="left alone"):
+        collect(*ARGUMENTS, tmp_path, statistics=path)
+    assert path.read_text() == text
 
 
 @pytest.mark.extras

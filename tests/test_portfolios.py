@@ -228,11 +228,11 @@ windows.test = [2024-03-01, 2024-03-03]
 
 
 def test_a_study_names_baskets_with_their_windows_and_costs(file):
-    for name, last in (("a.csv", 20), ("b.csv", 5)):
+    for name, last in (("a.csv", 17), ("b.csv", 8)):
         file(f"date,open\n2024-03-01,10\n2024-03-02,10\n2024-03-03,{last}\n", name)
     lab = fsra.Lab(file(STUDY, "study.toml"))
     assert lab.run("buy_and_hold").assets == ["A", "B"]
-    assert lab.run("buy_and_hold", "both").one().metrics["total_return"] == 25
+    assert lab.run("buy_and_hold", "both").one().metrics["total_return"] == pytest.approx(25)
     with pytest.raises(InputError, match=r"baskets\.both: Unknown asset 'C'"):
         fsra.load_study(file(STUDY.replace('"B"]', '"C"]'), "study.toml"))
 

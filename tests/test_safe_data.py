@@ -345,3 +345,18 @@ def test_a_damaged_name_in_a_zip_is_one_line(tmp_path):
     path.write_bytes(path.read_bytes().replace("é".encode(), b"\xff\xff"))
     with pytest.raises(InputError, match="damaged"):
         fsra.read_market(path)
+
+
+@pytest.mark.parametrize("value", ["1e308", "1e-308", "1e999"])
+def test_an_absurd_equity_is_one_line(file, capsys, value):
+    log = file(f"date,equity\n2025-01-06,100\n2025-01-07,{value}\n2025-01-08,100\n")
+    assert main(["judge", str(log), "--as", "equity"]) == 1
+    assert "line 3" in capsys.readouterr().err
+
+
+@pytest.mark.paper_data
+def test_the_real_crashes_in_the_papers_files_pass():
+    for name in ("fsra", "cryptotrade", "investorbench"):
+        papers = fsra.load_study(name).under(2)
+        for symbol in papers.assets:
+            assert [*papers.market(symbol).flaws, *papers.history(symbol).flaws] == []

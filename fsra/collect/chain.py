@@ -6,7 +6,7 @@ from pathlib import Path
 from fsra.data.sniff import tickers
 from fsra.data.sniff.headings import plain
 from fsra.data.statistics import Statistics, statistics_of, statistics_sheet
-from fsra.errors import InputError
+from fsra.errors import InputError, option
 from fsra.market.symbols import matching
 
 # Coin Metrics has dozens of columns. These are the ones like the papers'.
@@ -43,6 +43,6 @@ def read_chain_export(path: str | Path, symbol: str) -> Statistics:
     if not any(chain.values()):
         raise InputError(
             f"{path} has prices and other market data, but no statistics of the chain. Give an "
-            "export of Dune instead, or leave out --stats."
+            f"export of Dune instead, or leave out {option('statistics', flag='--stats')}."
         )
     return chain

@@ -1,7 +1,9 @@
 """Prices from yfinance and news from gnews, asked again when they are rate-limited."""
 
 import importlib
+import inspect
 import socket
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime, timedelta
@@ -25,7 +27,7 @@ def _library(name: str) -> Any:
         return importlib.import_module(name)
     except ImportError:
         raise InputError(
-            f'Collecting needs {name}. Run `pip install yfinance "gnews[fulltext]"`.'
+            f'Collecting needs {name}. Run `pip install yfinance "gnews[fulltext]>=0.8.2"`.'
         ) from None
 
 
@@ -48,7 +50,7 @@ def _patiently(ask: Callable[[], T], service: str, passing: tuple[type[Exception
 
 
 def fetch_prices(symbol: str, start: date, end: date) -> Any:
-    """A DataFrame of opens and closes, adjusted for splits and dividends.
+    """A DataFrame of daily bars, adjusted for splits and dividends.
 
     Its `attrs` hold the asset's "name" and "currency", or empty texts if Yahoo gives none.
     """
@@ -75,7 +77,7 @@ def fetch_prices(symbol: str, start: date, end: date) -> Any:
             "the symbol: a coin is written like BTC-USD."
         )
     about = ticker.history_metadata  # which came with the prices
-    prices = frame[["Open", "Close"]]
+    prices = frame[["Open", "High", "Low", "Close", "Volume"]]
     prices.attrs = {
         "name": about.get("longName") or about.get("shortName") or "",
         "currency": about.get("currency") or "",
@@ -99,15 +101,30 @@ def is_redirect(url: str) -> bool:
     return f".{urlsplit(url).hostname}".endswith(".google.com")
 
 
+def _searcher(gnews: Any) -> Any:
+    """gnews follows every result's link at once, with a request each, and has no setting for it."""
+
+    def process(client: Any, item: Any) -> dict[str, Any]:
+        link, item["link"] = item.get("link", ""), "unfollowed"
+        return {**gnews.GNews._process(client, item), "url": link}
+
+    return type("Searcher", (gnews.GNews,), {"_process": process})
+
+
 def fetch_articles(
-    query: str, day: date, outlets: Sequence[str], most: int, full_text: bool
+    query: str, day: date, outlets: Sequence[str], most: int, full_text: bool, pause: float
 ) -> list[dict[str, str]]:
-    """One day's articles from these outlets, or from any if there are none."""
+    """One day's articles from these outlets, or from any if there are none.
+
+    The search is one request. With `full_text`, each article takes more, `pause` seconds apart.
+    """
     gnews = _library("gnews")
+    if "max_retries" not in inspect.signature(gnews.GNews).parameters:
+        raise InputError('This gnews is too old. Run `pip install "gnews[fulltext]>=0.8.2"`.')
     errors = importlib.import_module("gnews.exceptions")
     # gnews takes a tuple for a date, and puts the query into its address unescaped.
     days = {"start_date": day.timetuple()[:3], "end_date": (day + DAY).timetuple()[:3]}
-    client = gnews.GNews(max_results=most, max_retries=0, **days)
+    client = _searcher(gnews)(max_results=most, max_retries=0, **days)
     sites = f" ({' OR '.join(f'site:{outlet}' for outlet in outlets)})" if outlets else ""
     passing = errors.RateLimitError, errors.NetworkError
     with _timeout(TIMEOUT):
@@ -118,6 +135,10 @@ def fetch_articles(
         published = cells.moment(item["published date"])
         if published and (not outlets or any(f".{host}".endswith(f".{o}") for o in outlets)):
             text = "" if item["description"].startswith(item["title"][:30]) else item["description"]
+            if full_text:
+                time.sleep(pause)
+                link = {"link": item["url"], "source": item["publisher"]}
+                item["url"] = gnews.gnews.process_url(link, [])
             if full_text and not is_redirect(item["url"]):
                 _library("trafilatura")
                 with suppress(errors.NetworkError):  # a paywall leaves the headline

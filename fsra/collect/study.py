@@ -1,23 +1,24 @@
 """Collect one asset's files into a folder, and write the study that names them."""
 
 import json
+import math
 import re
 import time
+import warnings
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
 
 from fsra import paths, progress
 from fsra.collect import clients
 from fsra.collect.chain import read_chain_export
+from fsra.collect.stored import add_days, not_ours, on_stored_scale, stored_rows
 from fsra.data.market import read_market
-from fsra.errors import InputError, warn
-from fsra.files import read_text, write_text
-from fsra.market import DAY, LONGEST_CLOSURE, Window, as_day
+from fsra.errors import DataWarning, InputError, option, warn
+from fsra.files import read_settings, read_text, write_text
+from fsra.market import DAY, DEFAULTS, LONGEST_CLOSURE, Window, as_day
 from fsra.market.symbols import COINS, base_symbol
-from fsra.report.table import Table
 from fsra.study import VALIDATION
 
 HISTORY = 730 * DAY  # before the window, for indicators and for training forecasters
@@ -43,7 +44,7 @@ def collect(
 ) -> Path:
     """Collect an asset's prices and news, and write a study of them.
 
-    Whatever the folder already has is not fetched again.
+    Whatever the folder already has is not fetched again, and no stored day changes.
 
     Args:
         symbol: Yahoo Finance's, such as "BTC-USD" or "MSFT".
@@ -67,16 +68,24 @@ def collect(
     kind = kind or _kind_of(symbol)
     prices, about_file = folder / f"{stem}_prices.csv", folder / f"{stem}_about.json"
     files = {"prices": prices.name}
-    if statistics:
-        files["statistics"] = f"{stem}_statistics.csv"
-        days = read_chain_export(statistics, symbol)
-        _write_csv(folder / files["statistics"], [{"date": d, **row} for d, row in days.items()])
+    study, imported = folder / f"{stem}.toml", folder / f"{stem}_statistics.csv"
+    is_resumed = about_file.exists() or study.exists()
+    days = read_chain_export(statistics, symbol) if statistics else {}
+    if statistics and imported.exists() and (not is_resumed or imported.samefile(statistics)):
+        raise not_ours(imported)
     if not _covers(prices, kind, start, end):
+        if prices.exists() and not is_resumed:
+            raise not_ours(prices)
         _collect_prices(symbol, start, end, prices, about_file)
+    if days:
+        add_days(imported, days)
+        files["statistics"] = imported.name
     about = json.loads(read_text(about_file)) if about_file.exists() else {}
     currency = about.get("currency", "")
     name = name or COINS.get(base_symbol(symbol)) or _short_name(about.get("name", ""), currency)
-    market = read_market(prices, asset=symbol, kind=kind)
+    # Only the windows are wanted. A jump is judged when the study is run.
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        market = read_market(prices, asset=symbol, kind=kind, real_moves=True, stamped="start")
     windows = _windows(market.days, start, end)
     market.window(*windows["test"])
     news = folder / f"{stem}_news"
@@ -87,7 +96,9 @@ def collect(
     if any(news.glob("*.json")):
         files["news"] = news.name
     asset = {"name": name, "kind": kind, "currency": currency, **files}
-    return _write_study(folder / f"{stem}.toml", base_symbol(symbol), asset, windows)
+    if kind != "cryptocurrency" and any(day.weekday() > 4 for day in market.days):
+        asset["stamped"] = "start"  # Yahoo's dates are the exchange's own, as in Riyadh
+    return _write_study(study, base_symbol(symbol), asset, windows)
 
 
 def _kind_of(symbol: str) -> str:
@@ -103,14 +114,19 @@ def _short_name(name: str, currency: str) -> str:
 
 def _collect_prices(symbol: str, start: date, end: date, path: Path, about: Path) -> None:
     """The name and the currency are kept too, so that a resumed run writes the same study."""
-    frame = clients.fetch_prices(symbol, start - HISTORY, end + LONGEST_CLOSURE)
+    stored = sorted(stored_rows(path))
+    # Reaching into the stored days gives the scale, and leaves no gap beside them.
+    first, last = min([start - HISTORY, *stored[-5:]]), max([end + LONGEST_CLOSURE, *stored[:5]])
+    frame = clients.fetch_prices(symbol, first, last)
     today = datetime.now(UTC).date()
-    rows = [  # today has not closed
-        {"date": at.date(), "open": float(o), "close": float(c) if at.date() < today else None}
-        for at, o, c in frame.itertuples()
-    ]
-    write_text(about, json.dumps(frame.attrs) + "\n")
-    _write_csv(path, rows)
+    bars = {}
+    for at, row in frame.rename(columns=str.lower).iterrows():
+        bar = {name: float(value) for name, value in row.items() if math.isfinite(value)}
+        if "open" in bar:
+            bars[at.date()] = bar if at.date() < today else {"open": bar["open"]}  # not closed yet
+    if not about.exists():
+        write_text(about, json.dumps(frame.attrs) + "\n")
+    add_days(path, on_stored_scale(path, bars))
 
 
 def _check(symbol: str, start: date, end: date, articles: int) -> None:
@@ -122,14 +138,10 @@ def _check(symbol: str, start: date, end: date, articles: int) -> None:
         raise InputError(f"{articles} articles a day is out of range. Give 0 to 100.")
 
 
-def _write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
-    write_text(path, Table.plain("", "", rows).to_csv(decimals=None))
-
-
 def _covers(path: Path, kind: str, start: date, end: date) -> bool:
     if not path.exists():
         return False
-    days = read_market(path, kind=kind).days
+    days = read_market(path, kind=kind, stamped="start").days
     return days[0] <= start - VALIDATION_DAYS * DAY and end <= days[-1]
 
 
@@ -159,7 +171,7 @@ def _collect_news(
     texts: list[str] = []
     with progress.bar("News", len(lacking), "days") as bar:
         for day in lacking:
-            if found := clients.fetch_articles(query, day, outlets, most, full_text):
+            if found := clients.fetch_articles(query, day, outlets, most, full_text, PAUSE):
                 if full_text and not texts:
                     _check_links([article["url"] for article in found], folder)
                 write_text(folder / f"{day}.json", json.dumps(found, indent=1) + "\n")
@@ -186,15 +198,23 @@ def _check_links(urls: Sequence[str], folder: Path) -> None:
         raise InputError(
             "Google News gives links that only a browser can follow, so no text was fetched. Run "
             '`pip install "gnews[playwright]"` and `playwright install chromium`, or leave out '
-            "--full-text."
+            f"{option('full_text', True)}."
         )
 
 
 def _write_study(
     path: Path, symbol: str, asset: dict[str, str], windows: dict[str, Window]
 ) -> Path:
-    """A study that is already there may have been edited, so another one gets a new name."""
-    lines = ["format = 1", "", f"[assets.{json.dumps(symbol, ensure_ascii=False)}]"]
+    """A study that is already there may have been edited, so another one gets a new name.
+
+    It keeps the first one's format, so that the replies bought for that one still serve.
+    """
+    first = read_settings(path, newest=DEFAULTS) if path.exists() else {}
+    lines = [
+        f"format = {first.get('format', DEFAULTS)}",
+        "",
+        f"[assets.{json.dumps(symbol, ensure_ascii=False)}]",
+    ]
     lines += [
         f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in asset.items() if text
     ]

@@ -92,7 +92,7 @@ class _Reader:
         known = {text: asset_among(text, assets) or text.upper() for text in set(tickers) - {SOLE}}
         self._labels["ticker"] = [known.get(text, SOLE) for text in tickers]
         stated = ("cash", "worth") if reading == "holdings" else ("worth",)
-        self._stated = {role: sheet.numbers(roles[role]) for role in stated if role in roles}
+        self._stated = {role: sheet.amounts(roles[role]) for role in stated if role in roles}
         self._values = {column: self._sized(column) for column in self._layout.values}
 
     def _sized(self, column: int) -> list[float]:

@@ -16,6 +16,7 @@ THREE_FOR_TWO = (1.45, 1.55)
 WITHIN_A_DAY = 5  # from an open to its close: a new unit, or a number that lost its last digits
 NEW_UNIT = 50  # however wild the other days are
 UNUSUAL = 8  # times the usual move
+NEARBY = 5  # days on either side
 
 
 class Quote(NamedTuple):
@@ -65,8 +66,14 @@ def jumps(bars: DailyBars, trades_daily: bool) -> Iterator[Jump]:
         )
         for before, after in pairwise(priced)
     ]
-    usual = _usual([_size(night.old, night.new) for night in nights])
-    yield from (n for n in nights if _is_large(_size(n.old, n.new), usual, trades_daily))
+    sizes = [_size(night.old, night.new) for night in nights]
+    usual = _usual(sizes)
+    for n, (night, size) in enumerate(zip(nights, sizes, strict=True)):
+        if not _is_large(size, usual, trades_daily):
+            continue
+        # A real crash comes among wild days, as ETH's did in its first week.
+        if _is_large(size, _usual(sizes[max(0, n - NEARBY) : n + NEARBY + 1]), trades_daily):
+            yield night
     for bar in priced:
         if bar.open > 0 and bar.close > 0 and _size(bar.open, bar.close) > WITHIN_A_DAY:
             yield Jump(Quote(bar.day, True), bar.open, bar.close)

@@ -163,7 +163,7 @@ def values_in(sheet: Sheet, column: int, reading: str) -> list[float]:
     texts = sheet.values(column)
     rows = [i for i, cell in enumerate(texts) if not _is_a_word(cell)]
     try:
-        numbers = dict(zip(rows, sheet.only(rows).numbers(column), strict=True))
+        numbers = dict(zip(rows, sheet.only(rows).amounts(column), strict=True))
     except InputError as error:
         if words and len(rows) < len(texts):
             raise InputError(f"{error} The known words are {', '.join(words)}.") from None

@@ -128,6 +128,14 @@ class Sheet:
         mark = self._mark_of(column)
         return [cells.number(c, mark, place) for c, place in zip(column, self.places, strict=True)]
 
+    def amounts(self, index: int) -> list[float]:
+        """The same for money or units, of which no real sum comes near overflow."""
+        numbers = self.numbers(index)
+        for number, place in zip(numbers, self.places, strict=True):
+            if abs(number) > 1e30 or 0 < abs(number) < 1e-100:
+                raise InputError(f"{place}: {number:g} cannot be a real amount. Correct it.")
+        return numbers
+
     def spare_numbers(self, index: int) -> list[float]:
         """The same for a column that can be done without: what cannot be read is NaN."""
         column = self.values(index)
