@@ -119,8 +119,11 @@ def test_in_bear_markets_like_is_set_against_like():
     ],
 )
 def test_the_leads_of_the_3b_model(words, numbers, finding):
+    """These were worked out apart from the kit, without its allowance for holding more."""
     (row,) = where(saved("claims_leads"), claim=claim(words)["claim"], model="SmolLM3-3B")
-    assert [round(float(row[key]), 1) for key in ("lead", "low", "high", "printed")] == numbers
+    lead, low, high, printed = (round(float(row[k]), 1) for k in ("lead", "low", "high", "printed"))
+    assert (lead, printed) == (numbers[0], numbers[3])
+    assert numbers[1] - 2 < low <= numbers[1] and numbers[2] <= high < numbers[2] + 2
     assert (row["claim_by_claim"], row["after_holm"]) == (finding, "open")
 
 
@@ -182,9 +185,10 @@ def test_models_are_ranked_as_in_the_paper_or_by_size():
 
 def test_a_lead_from_daily_gaps_is_that_of_the_runs(sample):
     ours, theirs = (fsra.backtest(sample, name) for name in ("macd", "buy_and_hold"))
-    daily = audit.daily_returns([ours, theirs]).pivot_table("value", ["asset", "day"], "name")
-    lead = audit.lead(daily.macd - daily.buy_and_hold)
+    daily = audit.daily_returns([ours, theirs])
+    gaps = daily.pivot_table("value", ["asset", "day"], "name").eval("macd - buy_and_hold")
+    lead = audit.lead(gaps, daily)
     ratio = ours.entries[-1].net_worth / theirs.entries[-1].net_worth
     assert lead.value == pytest.approx(100 * math.log(ratio))
     assert lead == pytest.approx(log_lead([(Repeats([ours]), Repeats([theirs]))]))
-    assert audit.lead((daily.macd - daily.buy_and_hold)[:19]) is None
+    assert audit.lead(gaps[:19], daily) is None

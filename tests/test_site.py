@@ -142,26 +142,27 @@ def test_the_explorer_opens_searches_and_shows_two_models(browser, tmp_path, wid
     results = fsra.Lab(models=["smollm3-3b", "smollm2-360m"]).run("fs_reasoning", regimes="bull")
     report.explore(results).save(tmp_path)
     page = opened(browser, next(tmp_path.glob("explore*.html")).as_uri(), width)
-    day = page.locator("details").nth(2)
+    day = page.locator("[data-day]").nth(2)
     day.locator("summary").click()
     first, second = (name.bounding_box() for name in day.locator("i").all())
     assert (first["y"] == second["y"]) == (width == LAPTOP)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     page.get_by_role("searchbox").fill("brightwater")
     expected = len(report.explore(results, search="brightwater").days)
-    assert 0 < page.locator("details:visible").count() == expected < 8
+    assert 0 < page.locator("[data-day]:visible").count() == expected < 8
 
 
 @pytest.mark.extras
-def test_in_jupyterlab_no_main_table_or_verdict_is_clipped(browser, tmp_path):
-    main = re.compile(r"Table \d+\)|^Skill or luck")
+def test_in_jupyterlab_no_table_is_clipped(browser, tmp_path):
+    clipped = {}
     with jupyterlab(tmp_path) as address:
-        for number in ("03", "04", "07", "11"):
-            name = shutil.copy(notebooks.find(number), tmp_path / f"{number}.ipynb").name
+        for path in notebooks.every():
+            name = shutil.copy(path, tmp_path / path.name).name
             page = opened(browser, address(name), LAPTOP)
             shown = page.locator(".jp-NotebookPanel:visible")
             shown.get_by_text("files are in figures/").wait_for(timeout=120_000)
-            blocks = shown.locator(".tex2jax_ignore").filter(has=page.locator("b", has_text=main))
-            assert blocks.count()
-            assert blocks.locator("table").evaluate_all(CLIPPED) == [], name
+            tables = shown.locator(".jp-OutputArea table")
+            assert tables.count(), name
+            clipped[name] = tables.evaluate_all(CLIPPED)
             page.close()
+    assert {name: tables for name, tables in clipped.items() if tables} == {}

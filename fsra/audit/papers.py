@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fsra.evidence.leads import LogLead, margin, sum_with_error
-from fsra.evidence.uncertainty import FEWEST_DAYS
+from fsra.evidence.leads import LogLead, lead_of
 from fsra.lab import Lab
 from fsra.lab.strategies import RULES
 from fsra.report.printed import KINDS, published
@@ -108,40 +107,43 @@ def daily_returns(runs: Iterable[Run]) -> pd.DataFrame:
     """Each run's daily returns in log points, which add up over days.
 
     Returns:
-        A row for each `study`, `asset`, `regime`, `name`, `model` and `day`, whose `value` is the
-        mean over repeats. Names are those of `printed_rows`. Only an agent has a model.
+        A row for each `study`, `asset`, `regime`, `strategy`, `name`, `model` and `day`. Its
+        `value` is the mean return of the repeats, and `move` that of the asset. Names are those of
+        `printed_rows`. Only an agent has a model.
     """
     import pandas as pd
 
-    keys = ["study", "asset", "regime", "strategy", "name", "model", "day"]
     rows = []
     for run in runs:
-        own = run.labels
+        own, track = run.labels, run.track
         name, model = _name(own.strategy, own.variant), own.model if run.calls else ""
         head = own.study, own.asset, own.regime, own.strategy, name, model
-        points = 100 * np.log1p(run.track.returns)
-        rows += [(*head, *each) for each in zip(run.track.days[:-1], points, strict=True)]
-    table = pd.DataFrame(rows, columns=[*keys, "value"]).astype({"value": float})
-    return table.groupby(keys, as_index=False, sort=False).value.mean()
+        values, moves = 100 * np.log1p([track.returns, track.moves.mean(axis=1)])
+        rows += [(*head, *day) for day in zip(track.days[:-1], values, moves, strict=True)]
+    keys = ["study", "asset", "regime", "strategy", "name", "model", "day"]
+    numbers = {"value": float, "move": float}
+    table = pd.DataFrame(rows, columns=[*keys, *numbers]).astype(numbers)
+    return table.groupby(keys, as_index=False, sort=False).mean()
 
 
-def lead(gaps: pd.Series) -> LogLead | None:
-    """The mean lead a window, with its interval, from daily gaps in log points.
+def lead(gaps: pd.Series, daily: pd.DataFrame) -> LogLead | None:
+    """The mean lead a window, with the interval of `evidence.compare`, from daily gaps.
 
     Args:
-        gaps: Indexed by `day`, and by levels that tell the windows apart. Blanks are left out.
+        gaps: In log points, indexed by `asset`, `day` and whatever else tells the windows apart.
+            Blanks are left out.
+        daily: The `daily_returns` that they come from, for the assets' moves.
 
     Returns:
         The lead with its one-sided 95% bounds, or None if there are under 20 days.
     """
-    gaps = gaps.dropna()
-    windows = gaps.index.droplevel("day").nunique()
-    daily = gaps.groupby(level="day").sum().to_numpy()
-    if len(daily) < FEWEST_DAYS:
+    table = gaps.dropna().to_frame("gap")
+    if table.empty:
         return None
-    value, error, degrees = sum_with_error(daily / windows)
-    half = margin(error, degrees)
-    return LogLead(float(value), float(value - half), float(value + half), float(error), degrees)
+    windows = table.index.droplevel("day").nunique()
+    table = table.join(daily.groupby(["asset", "day"]).move.first(), on=["asset", "day"])
+    by_day = table.groupby("day").sum() / windows
+    return lead_of(by_day.gap.to_numpy(), by_day.move.to_numpy())
 
 
 def _name(strategy: str, variant: str) -> str:
