@@ -8,6 +8,8 @@ from datetime import date, timedelta
 
 import pandas as pd
 import pytest
+from helpers import FIXTURES
+from shown import shown
 
 import fsra
 from fsra.cli import main
@@ -360,3 +362,27 @@ def test_the_real_crashes_in_the_papers_files_pass():
         papers = fsra.load_study(name).under(2)
         for symbol in papers.assets:
             assert [*papers.market(symbol).flaws, *papers.history(symbol).flaws] == []
+
+
+def test_format_1_shows_and_earns_what_the_release_did():
+    folder = FIXTURES / "format_1/readings"
+    stored = fsra.load_study(folder / "study.toml", allow_python=True)
+    assert shown(stored) == json.loads((folder / "released.json").read_text())
+
+
+def test_the_fixture_of_format_2():
+    stored = fsra.load_study(FIXTURES / "format_2/study.toml", allow_python=True)
+    payer, crash = (run.entries[-1].net_worth for run in fsra.Lab(stored).run("buy_and_hold").runs)
+    assert (payer, crash) == pytest.approx((999_000 * 1.11579158, 999_000 * 90.43 / 186.54))
+
+
+def test_a_command_replays_what_it_recorded_under_defaults_1(file, server, capsys):
+    path = file(table(Open=walk())[:4].to_csv(index=False), "p.csv")
+    words = ["backtest", str(path), "--kind", "stock", "--strategy", "single_llm", "--json"]
+    words += ["--model", "fake"]
+    assert main([*words, "--base-url", server.url, "--defaults", "1"]) == 0
+    recorded = json.loads(capsys.readouterr().out)
+    assert main(words) == 0
+    replayed = json.loads(capsys.readouterr().out)
+    assert replayed["total_return"] == recorded["total_return"]
+    assert "Under defaults 1" in replayed["note"]

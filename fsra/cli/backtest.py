@@ -1,6 +1,8 @@
 """`fsra backtest`: run a strategy on a file of prices."""
 
+import io
 from argparse import Namespace
+from contextlib import redirect_stderr, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +12,10 @@ from fsra.cli.output import print_backtest
 from fsra.cli.running import add_running_flags, lab_of, results_of, verdicts_of
 from fsra.cli.sources import add_market_flags, market_of
 from fsra.cli.strategies import NAMES, with_parameters
-from fsra.errors import InputError, NotRecorded
+from fsra.errors import FsraError, InputError, NotRecorded
+from fsra.lab import Lab
 from fsra.lab.setting import Setting, terms
+from fsra.run.results import Results
 
 
 def register(commands: Any) -> None:
@@ -53,6 +57,25 @@ def backtest(args: Namespace) -> None:
         raise InputError("backtest takes one --model. Use `fsra run` to compare several.")
     args.verdict |= args.trials is not None  # it serves nothing else here
     lab = lab_of(args, train=True)
+    try:
+        results = _results(args, lab)
+    except NotRecorded:
+        results = None if args.defaults or lab.client.live else _under_defaults_1(args, lab)
+        if results is None:
+            raise
+        note("It replays under defaults 1, as it was recorded. A live run uses today's defaults.")
+    if results is not None:
+        print_backtest(results.runs, verdicts_of(args, lab, results), args.json)
+
+
+def _under_defaults_1(args: Namespace, lab: Lab) -> Results | None:
+    """Flags have no format, so replies bought under the earlier defaults are looked for."""
+    with suppress(FsraError), redirect_stderr(io.StringIO()):
+        return _results(Namespace(**{**vars(args), "defaults": 1}), lab)
+    return None
+
+
+def _results(args: Namespace, lab: Lab) -> Results | None:
     market = basket_of(args) if wants_basket(args) else market_of(args)
     costs = replace(terms(market, lab.protocol), **given({"fee": args.fee, "gas": args.gas}))
     setting = Setting.in_market(market, args.start, args.end, lab.protocol, costs)
@@ -65,8 +88,6 @@ def backtest(args: Namespace) -> None:
         f"{'with' if costs.overdraft else 'no'} overdraft. It starts {start}."
     )
     results = results_of(lab, [(with_parameters(args, lab.protocol), setting)], args)
-    if results is None:
-        return
-    if results.missing:
+    if results is not None and results.missing:
         raise NotRecorded(str(results.missing[0]))
-    print_backtest(results.runs, verdicts_of(args, lab, results), args.json)
+    return results

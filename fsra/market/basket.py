@@ -154,6 +154,12 @@ def _on(days: tuple[date, ...], symbol: str, market: Market) -> Market:
 
 def _notes(markets: Mapping[str, Market]) -> list[str]:
     notes = list(dict.fromkeys(note for market in markets.values() for note in market.notes))
+    if len({market.kind == "cryptocurrency" for market in markets.values()}) > 1:
+        notes.insert(
+            0,
+            "A day's prices of coins and of stocks are hours apart, so trading the earlier on the "
+            "later one's move would be hindsight. All assets pay one fee.",
+        )
     return shortened(notes)
 
 
