@@ -29,5 +29,4 @@ dependencies:
   - pytest-xdist>=3.6,<4
   - pip
   - pip:
-      - arch>=9,<10
       - --editable .

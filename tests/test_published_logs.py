@@ -3,12 +3,12 @@
 import math
 import os
 
+import numpy as np
 import pytest
 from helpers import ROOT, rows_of
 
 import fsra
-from fsra import audit
-from fsra.audit.log_figures import audit_logs
+from fsra.audit import audit_logs
 from fsra.errors import DataUnavailable
 
 PLACEBOS = 3999
@@ -65,10 +65,11 @@ def test_a_run_that_fills_three_rows_is_one_try(rows):
     }
 
 
-def test_the_sample_reads_no_third_party_file(tmp_path, monkeypatch):
-    monkeypatch.setenv("FSRA_DATA_MIRROR", os.devnull)
-    monkeypatch.setenv("FSRA_DOWNLOADS", str(tmp_path / "none"))
-    logs = audit.published_logs(fsra.Lab("sample"))
-    logs.save(tmp_path / "out")
-    assert "only with a paper's study" in logs["finmem"]
-    assert not (tmp_path / "out").exists()
+@pytest.mark.paper_data
+def test_the_last_days_move_predicts_finmems_positions_as_a_plain_fit_says(rows):
+    (run,) = (row.run for row in rows if row.figure.run == "FinMem")
+    first = run.market.index(run.entries[0].day)
+    moves = np.diff(np.log(run.market.prices[first - 1 : first + len(run.positions)]))
+    fitted = np.corrcoef(moves, run.positions)[0, 1] ** 2
+    found = fsra.evidence.behaviour(run).frame.set_index("driver").loc["last day's move"]
+    assert found.low < fitted < found.high and found.r2 == pytest.approx(fitted, abs=0.05)

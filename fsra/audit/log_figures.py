@@ -81,7 +81,18 @@ def _audited(figure: Figure, rebuild: Rebuild, judgement: Judgement) -> Audited:
 
 
 def audit_logs(placebos: int = PLACEBOS) -> list[Audited]:
-    """Each figure. The tries are the runs of its window, or the windows of a lone agent."""
+    """Rebuild the figures that three groups published with their logs, and test each for skill.
+
+    The logs are downloaded, about 18 MB. A figure's tries are the runs of its window, or the
+    windows of a lone agent.
+
+    Args:
+        placebos: How many the timing test of a single asset draws.
+
+    Returns:
+        For each `figure`, its rebuilt `run` and `rebuilt_return`, whether that `agrees`, the
+        `late_return` if every entry fills a day later, and its `judgement`.
+    """
     log_sources.download_logs()
     figures = log_sources.figures()
     found: list[Audited] = []
