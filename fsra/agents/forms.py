@@ -8,7 +8,7 @@ from fsra.agents import parse_1, templates
 from fsra.agents.graph import Agent
 from fsra.agents.parse import parse_action, parse_lenient, parse_released
 from fsra.errors import InputError
-from fsra.llm.profile import NEWEST_CONVENTIONS, Model
+from fsra.llm.model import NEWEST_CONVENTIONS, Model
 from fsra.llm.request import Reply
 
 OUTLOOKS = {"bullish": 0.5, "bearish": -0.5, "neutral": 0.0}

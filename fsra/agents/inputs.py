@@ -13,7 +13,7 @@ from statistics import median_low
 
 from fsra.agents.graph import Agent
 from fsra.agents.news import clip, one_line
-from fsra.llm.profile import NEWEST_CONVENTIONS, Model
+from fsra.llm.model import NEWEST_CONVENTIONS, Model
 from fsra.market import UNNAMED, View, indicators
 
 _SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))

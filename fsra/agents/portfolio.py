@@ -15,7 +15,8 @@ from fsra.agents.runner import Call, Day, Trader
 from fsra.agents.targets import read_targets, targets_schema
 from fsra.errors import InputError
 from fsra.files import digest
-from fsra.llm.client import Batch, Client
+from fsra.llm.batch import Batch
+from fsra.llm.client import Client
 from fsra.llm.profile import Model, load_model
 from fsra.llm.request import Reply, Request
 from fsra.market import Decision, Window

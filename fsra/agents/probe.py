@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fsra.agents import forms, templates
 from fsra.agents.graph import Agent, Role
 from fsra.files import digest, read_text
-from fsra.llm.client import Batch
+from fsra.llm.batch import Batch
 from fsra.llm.profile import Model
 from fsra.llm.records import Record
 from fsra.llm.request import PROMPT_FILTERED, Reply, Request

@@ -9,14 +9,13 @@ from typing import Any
 
 from fsra.agents import forms, inputs, news, templates
 from fsra.agents.graph import MARKET_INPUTS, PORTFOLIO_INPUTS, Agent, Role
-from fsra.agents.playing import Player, Then, conventions_of, decide_now, no_reply
+from fsra.agents.playing import Then, conventions_of, decide_now, no_reply
 from fsra.files import digest
-from fsra.llm.client import Batch, Client
+from fsra.llm.batch import Batch
+from fsra.llm.client import Client
 from fsra.llm.profile import Model, load_model
 from fsra.llm.request import Reply, Request
 from fsra.market import Decision, View, Window
-
-__all__ = ["Call", "Day", "Days", "Player", "Then", "Trader", "decide_now", "no_reply"]
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ _FIELD = re.compile(
 _ALONE = re.compile(
     rf"(?:^|[:=|>→(\[.!]|-[ ])(?:[ \"'#•-]|{DEGREE}){{0,20}}{_one_of(_POSITIONS)}"
     r"(?=[ \"']*(?:$|[.!;|)\]<(]|:? ?\.?\d"
-    r"|(?<=buy |ell )(?:all|some|part|half|now|today|order)\b))",
+    r"|(?<=buy |ell )(?:(?:all|some|part|half|now|today|order|my)\b|\w{2,5}[.!]? *$)))",
     re.MULTILINE,
 )
 _INTENT = re.compile(
@@ -58,9 +58,15 @@ _LATER = re.compile(rf"\b(?:{ELSEWHERE}|stop.loss|later|should it|had|were)\b")
 _OTHERS = re.compile(
     r"\b(?:analysts?|advis[eo]rs?|said|says|wrote|reports?|rating|consensus|reflection|news"
     r"|facts?|opinions?|sentiment|trend|price|market(?! order| *$)|technical|indicators?|macd"
-    r"|[es]ma|rsi|bollinger|crossover|average|risk|stop|target|profit|current|last|prior|horizon"
-    r"|term|time\w*|duration|period)\b"
+    r"|[es]ma|rsi|bollinger|crossover|average|risk|stop|target(?! position)|profit"
+    r"|current|last|prior|horizon|term|time\w*|duration|period)\b"
 )
+_REASON = re.compile(r"\b(?:because|since|given|after|due to)\b")
+# Other ways to say it.
+_SELLING = re.compile(
+    r"\b(?:reduc|trimm?|exit|cutt?|clos)(?:e|ing)? (?:(?!short)\w+ ){0,3}?(?:holdings?|position)\b"
+)
+_MARKED = re.compile(r"""\b(?:side|direction|sign)"?: "?-1\b|\bsell"?: (?:true|yes)|to be sold""")
 _NEXT_FIELD = re.compile(r"""[{}]|,\s*(?=["'][\w ]+["']\s*:)""")
 _SENTENCE_END = re.compile(r"\n|[.!;](?: |$)")
 
@@ -76,7 +82,8 @@ def _today(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[re.Match[str],
     for found in pattern.finditer(text):
         start, end = found.span("word")
         lead = _SENTENCE_END.split(text[max(0, start - 200) : start])[-1]
-        if not _LATER.search(lead + _SENTENCE_END.split(text[end : end + 200])[0]):
+        rest = "" if pattern is _FIELD else _SENTENCE_END.split(text[end : end + 200])[0]
+        if not _LATER.search(lead + _REASON.split(rest)[0]):
             yield found, lead
 
 
@@ -88,7 +95,7 @@ def _labelled(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, str]]:
 
 def is_against(reply: str, action: float) -> bool:
     """Whether a reply gives, for today's trade, the direction opposite to an action."""
-    text = _lines(reply)
+    text = _MARKED.sub("; side: sell", _SELLING.sub("sell", _lines(reply)))
     sides = [side for pattern in (_FIELD, _ALONE) for side, _ in _labelled(text, pattern)]
     sides += [_SIGNS[found["word"]] for found, _ in _today(text, _INTENT)]
     return any(side * action < 0 for side in sides)

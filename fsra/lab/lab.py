@@ -374,7 +374,9 @@ def backtest(
     model: ModelLike = REFERENCE_MODEL,
     client: Client | None = None,
 ) -> Run:
-    """Run one strategy on one market. It starts with 1,000,000, half of it in the asset.
+    """Run one strategy on one market.
+
+    It starts with 1,000,000: a coin with half of it in the asset, and a stock in cash.
 
     Args:
         market: From `read_market`. Or a `Basket` of several, which starts in cash; a function
@@ -384,7 +386,8 @@ def backtest(
         start: The day of the first decision. The default is the market's first day.
         end: The day that values the portfolio. The default is the market's last day.
         protocol: "described" follows the papers' text, and "released" their code.
-        costs: What each trade is charged. The default is the protocol's.
+        costs: What each trade is charged. The default is the protocol's for a coin, and a fee of
+            0.05% for a stock.
         model: The model that plays an agent.
         client: A live `Client` calls the model. The default only replays.
 

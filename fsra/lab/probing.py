@@ -8,7 +8,7 @@ from fsra.agents import probe
 from fsra.lab.casting import live_flags
 from fsra.lab.lab import Lab
 from fsra.lab.setting import LIVE_CALL
-from fsra.llm.client import Batch
+from fsra.llm.batch import Batch
 from fsra.llm.estimate import Planned
 from fsra.llm.profile import Model
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from fsra.errors import InputError
 from fsra.llm.batch import Batch, Callback
+from fsra.llm.model import Model, check_url
 from fsra.llm.origins import Origins
-from fsra.llm.profile import Model, check_url
 from fsra.llm.request import Provenance
 from fsra.llm.spend import Budget
 from fsra.llm.store import Store

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from fsra.files import digest
-from fsra.llm.profile import NEWEST_CONVENTIONS, Model
+from fsra.llm.model import NEWEST_CONVENTIONS, Model
 from fsra.llm.providers import price_share
 from fsra.llm.thinking import without_thinking
 

@@ -10,7 +10,7 @@ from typing import Any
 from fsra import paths
 from fsra.errors import ModelError, option
 from fsra.files import digest
-from fsra.llm.client import Batch
+from fsra.llm.batch import Batch
 from fsra.llm.defaults import DefaultText, ForeignText, is_default, is_foreign
 from fsra.llm.estimate import Planned
 from fsra.llm.names import last_part

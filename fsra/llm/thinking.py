@@ -2,7 +2,7 @@
 
 import re
 
-from fsra.llm.profile import NEWEST_CONVENTIONS
+from fsra.llm.model import NEWEST_CONVENTIONS
 
 # Under each of the conventions: what ends a block of thinking, and what begins one.
 _MARKS = {

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from fsra.agents import forms, inputs, news, templates
 from fsra.agents.memory.layers import LAYERS, LONG, MID, REFLECTION, SHORT, Item, Rules
 from fsra.agents.sides import is_against
-from fsra.llm.profile import NEWEST_CONVENTIONS, Model
+from fsra.llm.model import NEWEST_CONVENTIONS, Model
 from fsra.llm.request import Reply
 from fsra.market import View
 
@@ -128,7 +128,10 @@ class Answer(NamedTuple):
 def read_answer(
     reply: Reply, shown: Sequence[int], conventions: int = NEWEST_CONVENTIONS
 ) -> Answer:
-    """The last JSON object in a reply that has one of the fields. Ids not shown are dropped."""
+    """The last JSON object in a reply that has one of the fields. Ids not shown are dropped.
+
+    It takes no position if another part of the reply gives the opposite direction.
+    """
     text, decoder = reply.answer_under(conventions), json.JSONDecoder(strict=False)
     found: dict[str, Any] = {}
     for brace in re.finditer(r'\{\s*"', text):

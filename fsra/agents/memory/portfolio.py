@@ -24,7 +24,7 @@ from fsra.agents.sides import is_against
 from fsra.agents.targets import UNREADABLE, by_symbol, json_objects
 from fsra.baselines.allocations import FIRST_PRICES, optimal_weights
 from fsra.errors import NotRecorded
-from fsra.llm.client import Batch
+from fsra.llm.batch import Batch
 from fsra.llm.profile import Model
 from fsra.llm.request import Reply, Request
 from fsra.market import View

@@ -22,7 +22,8 @@ from fsra.agents.playing import Then, conventions_of, decide_now, no_reply
 from fsra.agents.runner import Call
 from fsra.errors import InputError, NotRecorded
 from fsra.files import digest
-from fsra.llm.client import Batch, Client
+from fsra.llm.batch import Batch
+from fsra.llm.client import Client
 from fsra.llm.profile import Model, load_model
 from fsra.llm.request import Reply, Request
 from fsra.llm.similarity import Similarities, embedder_of
