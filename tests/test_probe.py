@@ -67,6 +67,13 @@ def test_a_model_that_always_sells_or_is_unreadable_cannot_trade(server, action,
     assert "fake cannot trade in the text form" in repr(found)
 
 
+def test_replies_from_another_model_are_noted(server):
+    server.respond = lambda body, number: completion(body) | {"model": "stranger"}
+    found = fsra.probe("fake", base_url=server.url)
+    assert "came from stranger" in repr(found)
+    assert "came from stranger" in found.table.to_html()
+
+
 def simulated_intervals(weight, probes=400):
     """Each topic has a boldness, a lean and a weight of its own, as reused wordings do."""
     rng = np.random.default_rng(0)

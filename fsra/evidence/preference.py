@@ -19,6 +19,7 @@ from fsra.agents.weights import parse_weights
 from fsra.lab import Lab, listed
 from fsra.lab.lab import ModelLike
 from fsra.lab.probing import Unrecorded, answers_of
+from fsra.llm.origins import caveats
 from fsra.llm.profile import REFERENCE_MODEL, Model, load_model
 from fsra.report.table import Table
 from fsra.run import NOT_RECORDED
@@ -63,6 +64,7 @@ class Preference:
         follows_facts: Of its trades where the two conflict, the share that went with the facts.
         revealed: The weight of facts that its actions show. None if they follow neither.
         stated: The mean weight of facts that it wrote down. None if it wrote none.
+        notes: What its replies show about the model, such as a temperature that was not taken.
     """
 
     model: str
@@ -74,6 +76,7 @@ class Preference:
     follows_facts: float | None
     revealed: Weight | None
     stated: float | None
+    notes: Sequence[str] = ()
 
     @property
     def can_trade(self) -> bool:
@@ -102,6 +105,7 @@ class Preference:
                 towards_facts[agree].reshape(-1, 2), towards_facts[~agree].reshape(-1, 2)
             ),
             stated=_mean(stated),
+            notes=tuple(caveats((model, answer.reply) for answer in answers)),
         )
 
 
@@ -156,7 +160,11 @@ class Probe:
     def sentences(self) -> list[str]:
         """The two answers for each model, in words."""
         found = [f"{_can_trade(own)} {_follows(own)}" for own in self.preferences]
-        return [*found, *map(str, self.missing)]
+        return [*found, *self._notes, *map(str, self.missing)]
+
+    @property
+    def _notes(self) -> list[str]:
+        return list(dict.fromkeys(note for own in self.preferences for note in own.notes))
 
     @property
     def table(self) -> Table:
@@ -167,7 +175,8 @@ class Probe:
             for own in self.missing
         ]
         caption = "Facts or opinions, on invented reports"
-        return Table.plain("fsra_preference", caption, records, [_NOTE], hide=("source", "cases"))
+        notes = [_NOTE, *self._notes]
+        return Table.plain("fsra_preference", caption, records, notes, hide=("source", "cases"))
 
     def failed(self, models: Sequence[Model]) -> list[str]:
         """The labels of those of these models that cannot trade in their own form."""
