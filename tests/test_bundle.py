@@ -106,7 +106,7 @@ def test_without_data_it_holds_checksums(finished, tmp_path):
     index = fsra.bundle(finished(), path)
     assert not any(name.startswith("data") for name in contents(path))
     assert list(index.data) == [f"data/{name}" for name in NAMES]
-    with pytest.raises(InputError, match=r"only the checksum of prices\.csv.*--data"):
+    with pytest.raises(InputError, match=r"only the checksum of prices\.csv.*`data`"):
         fsra.replay_bundle(path)
     assert fsra.replay_bundle(path, data=tmp_path / "mine/data").differences == []
     with (tmp_path / "mine/data/news.jsonl").open("a") as file:
@@ -138,6 +138,7 @@ def test_flags_prompts_templates_and_teams_travel_with_it(tmp_path, live):
 def test_it_holds_no_secret_or_absolute_path(tmp_path, server, monkeypatch):
     study = write_experiment(tmp_path, EXPERIMENT.replace('"debate', f'"{tmp_path}/debate'))
     study.write_text(study.read_text().replace('"data/', f'"{tmp_path}/data/'))
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MY_KEY", "invented-0123456789")
     (tmp_path / "model.toml").write_text(
         f'name = "fake"\nbase_url = "{server.url}"\napi_key_env = "MY_KEY"'
@@ -245,7 +246,12 @@ def test_a_stock_s_bundle_of_format_1_keeps_its_numbers_and_names_what_has_gone(
     returns = [run.metrics["total_return"] for run in fsra.replay_bundle(path).results]
     assert returns == pytest.approx([-3.4296, -0.5116, 1.4733], abs=1e-4)
     assert main(["reproduce", "--study", str(path), "--check"]) == 0
-    assert "only CSV files are compared" in capsys.readouterr().out
+    assert "Dropped since the bundle was made: days_needed" in capsys.readouterr().out
+
+
+def test_a_bundle_of_format_2_passes_its_check():
+    """If a statistic is corrected, raise the format and list its column in bundle_check.py."""
+    assert fsra.replay_bundle(FIXTURES / "format_2/bundle.zip").differences == []
 
 
 def test_check_compares_values_and_forgives_only_an_earlier_format(tmp_path):

@@ -131,8 +131,8 @@ def test_an_old_study_file_has_the_old_defaults():
         ('strategy = "sma"', "Did you mean 'strategies'"),
         ('repeats = "3"', "repeats must be of type int"),
         ("repeats = 0", "Give 1 or more"),
-        ("live = true", "no part of an experiment. Give --live"),
-        ("max_cost = 5", "Give --max-cost"),
+        ("live = true", "no part of an experiment. Give `live`"),
+        ("max_cost = 5", "Give `max_cost`"),
         ("strategies = [1]", "list of str"),
     ],
 )

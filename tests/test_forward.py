@@ -13,7 +13,7 @@ from helpers import FIXTURES, FSRA, ROOT, rows_of
 
 import fsra
 from fsra.cli import main
-from fsra.errors import DataWarning, InputError, NotRecorded
+from fsra.errors import InputError, NotRecorded
 from fsra.evidence.exhibits.journal import clean_track
 
 DEBATE = str(ROOT / "data/workspace/debate.toml")
@@ -94,7 +94,7 @@ def test_thirty_mornings_give_one_backtest_and_buy_no_call_twice(desk, server):
     assert sorted(bought) == sorted({call.prompt for call in expected.runs[0].calls})
     found = fsra.evidence.review_journal(desk.journal)
     assert found.finished
-    assert "final" in found.sentences[0] and "early" not in repr(found)
+    assert "final" in found.sentences[0] and len(found.verdicts) == 1
     assert "rehearsal" not in repr(found)
     assert desk.morning(31, strategies).added == []
 
@@ -126,9 +126,9 @@ def test_missed_days_are_late_and_out_of_the_clean_record(desk):
     growth = math.prod(OPENS[str(day(n + 1))] / OPENS[str(day(n))] for n in (0, 1, 4, 5))
     assert track.total_return == pytest.approx(100 * (0.998 * growth - 1))  # a fee on half
     found = fsra.evidence.review_journal(journal)
-    assert found.verdicts[0].table.records[0]["total_return"] == pytest.approx(track.total_return)
+    assert found.record.records[0]["clean_return"] == pytest.approx(track.total_return)
     assert "2 missed and decided late, first 2025-04-11" in repr(found)
-    assert "early look, after 6 of 90" in found.verdicts[0].sentences[0]
+    assert "2 missed" in run.track.notes[0]
 
 
 def test_revisions_never_change_a_past_decision(desk):
@@ -147,9 +147,22 @@ def test_revisions_never_change_a_past_decision(desk):
 def test_a_split_is_no_loss(desk):
     desk.morning(0, "buy_and_hold")
     desk.wake(1, price=lambda on, price: price / 4)
-    with pytest.warns(DataWarning, match="rescaled"):
-        journal = fsra.forward(desk.lab(), desk.journal, "buy_and_hold")
-    assert journal.results().one().prices == [OPENS[str(day(n))] for n in range(2)]
+    run = fsra.forward(desk.lab(), desk.journal, "buy_and_hold").results().one()
+    assert run.prices == [OPENS[str(day(n))] for n in range(2)]
+    assert "the file's times 4." in run.record()["note"]
+
+
+@pytest.mark.parametrize("first_moved", [1, 0])  # none of the earlier days is adjusted, or too few
+def test_a_morning_with_an_unadjusted_split_is_refused(desk, first_moved):
+    desk.morning(0, "buy_and_hold")
+    before = desk.files()
+    desk.wake(1, price=lambda on, price: price / 4 if on >= str(day(first_moved)) else price)
+    with pytest.raises(InputError, match="real_moves"):
+        fsra.forward(desk.lab(), desk.journal, "buy_and_hold")
+    assert desk.files() == before
+    desk.wake(2, price=lambda on, price: price / 4)
+    run = fsra.forward(desk.lab(), desk.journal, "buy_and_hold").results().one()
+    assert run.prices == [OPENS[str(day(n))] for n in range(3)]
 
 
 def test_statistics_that_come_late_count_from_when_they_came(desk):
@@ -197,6 +210,7 @@ def test_a_killed_run_resumes(desk, server):
         (["news_only", "sma"], {}, "fixed these strategies: news_only with fake. Now"),
         ("news_only", {"temperature": 1.0}, "changed since: temperature"),
         ("news_only", {"repeats": 2}, "repeat 2"),
+        ("news_only", {"settings": {"served_as": "other"}}, "changed since: served_as"),
         ("news_only", {"days": 5}, "fixed 90 days of SYN"),
     ],
 )
@@ -207,6 +221,13 @@ def test_the_first_entry_fixes_the_plan(desk, strategies, changes, message):
     assert (len(desk.files()), len(desk.server.requests)) == (1, 1)
 
 
+def test_the_first_entry_fixes_the_host(desk, monkeypatch):
+    desk.morning(0, "news_only")
+    monkeypatch.setattr("fsra.lab.commitment.host_of", lambda *_: "another")
+    with pytest.raises(InputError, match="changed since: host"):
+        desk.morning(1, "news_only")
+
+
 def test_an_edited_function_is_refused(desk, file):
     strategy = str(file("def mine(view):\n    return 0.1", "mine.py"))
     desk.morning(0, strategy)
@@ -215,9 +236,111 @@ def test_an_edited_function_is_refused(desk, file):
         desk.morning(1, strategy)
 
 
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import parts.outer as outer",
+        "from parts import outer",
+        "import importlib\nouter = importlib.import_module('parts.outer')",
+    ],
+)
+def test_an_edit_to_a_module_that_it_imports_is_refused(desk, file, tmp_path, imports):
+    (tmp_path / "parts").mkdir()
+    file("", "parts/__init__.py")
+    file("from .inner import SIZE", "parts/outer.py")
+    file("SIZE = 0.1", "parts/inner.py")
+    strategy = str(file(f"{imports}\ndef mine(view):\n    return outer.SIZE", "mine.py"))
+    desk.morning(0, strategy)
+    file("SIZE = -0.25", "parts/inner.py")
+    with pytest.raises(InputError, match=r"changed since: parts/inner\.py"):
+        desk.morning(1, strategy)
+
+
+def test_a_function_s_own_helpers_and_constants_are_fixed_too(desk):
+    def made(size):
+        def helper():
+            return size
+
+        return lambda view: helper()
+
+    desk.morning(0, made(0.1))
+    desk.morning(1, made(0.1))
+    with pytest.raises(InputError, match="changed since: size"):
+        desk.morning(2, made(0.2))
+
+
+def test_only_an_agent_s_journal_holds_articles(desk):
+    read = []
+
+    def reader(view):
+        read.extend(article.title for article in view.news)
+
+    for number in range(3):
+        journal = desk.morning(number, ["sma", reader])
+    text = b"".join(desk.files().values()).decode()
+    assert read and not any(title in text for title in read)
+    assert any("texts" in entry.seen["SYN"] for entry in journal.entries)
+    shutil.rmtree(desk.journal)
+    desk.morning(0, "news_only")
+    assert read[0] in b"".join(desk.files().values()).decode()
+
+
+def foresight(view):
+    return fsra.Decision(
+        1.0 if OPENS[str(view.day + timedelta(1))] > view.price else -1.0, target=True
+    )
+
+
+def test_before_its_last_day_a_journal_shows_only_the_e_value(desk, tmp_path):
+    for number in range(51):
+        journal = desk.morning(number, foresight)
+    found = fsra.evidence.review_journal(journal)
+    (row,) = found.record.records
+    assert row["e-value"] == fsra.evidence.e_value(journal.results().one()) > 20
+    assert "holds at every look" in repr(found)
+    assert "beats chance" not in repr(fsra.evidence.review_journal(journal, trials=10**6))
+    assert found.verdicts == [] and "p =" not in repr(found)
+
+
+def test_a_short_journal_ends_with_no_interval(desk):
+    for number in range(4):
+        journal = desk.morning(number, "sma", days=3)
+    found = fsra.evidence.review_journal(journal)
+    assert found.finished and found.verdicts == [] and "needs 20 clean days" in repr(found)
+
+
+def test_hindsight_is_a_rehearsal_everywhere_and_gets_no_ruling(desk, tmp_path, capsys):
+    for number in range(23):
+        desk.wake(number)
+        desk.set_clock(day(100))
+        journal = fsra.forward(desk.lab(), desk.journal, foresight, days=22)
+    assert "rehearsal" in journal.results().one().record()["note"]
+    assert (
+        main(["forward", "--journal", str(desk.journal), "--json", "--out", str(tmp_path / "o")])
+        == 0
+    )
+    found = json.loads(capsys.readouterr().out)
+    assert found["verdicts"] == [] and found["record"][0]["e-value"] is None
+    assert [own["rehearsal"] for own in found["decisions"]] == [True] * 22
+    texts = [path.read_text().lower() for path in (tmp_path / "o").glob("*.[ct][se][vx]")]
+    assert len(texts) == 4 and all("rehearsal" in own and "chance" not in own for own in texts)
+
+
+@pytest.mark.parametrize("lost", ["000003*", "00000[23]*", "*.json", "last_hash.txt"])
+def test_a_journal_that_lost_its_end_is_refused(desk, lost):
+    for number in range(3):
+        journal = desk.morning(number, "sma")
+    (desk.journal / "last_hash.txt").write_text(journal.entries[-2].hash)  # killed between writes
+    assert len(desk.morning(3, "sma").entries) == 4
+    for path in [*desk.journal.glob(lost), *desk.journal.glob("000004*")]:
+        path.unlink(missing_ok=True)
+    with pytest.raises(InputError, match="missing"):
+        fsra.Journal(desk.journal)
+
+
 def test_a_failed_first_morning_or_a_dry_run_fixes_nothing(desk, capsys):
     desk.wake(0)
-    with pytest.raises(NotRecorded, match="Give --live"):
+    with pytest.raises(NotRecorded, match="Give `live=True`"):
         fsra.forward(fsra.Lab(desk.study, "fake"), desk.journal, DEBATE)
     words = ["forward", DEBATE, "--study", str(desk.study), "--journal", str(desk.journal)]
     assert main([*words, "--model", "fake", "--dry-run", "--json"]) == 0
@@ -232,9 +355,7 @@ def test_the_clock_shows_a_rehearsal_and_a_day_that_has_not_begun(desk):
     assert fsra.forward(desk.lab(), desk.journal, "sma").added[0].day == day(0)
     desk.set_clock(day(40))
     journal = fsra.forward(desk.lab(), desk.journal, "sma")
-    assert "1 of the clean decisions were written after" in repr(
-        fsra.evidence.review_journal(journal)
-    )
+    assert "1 of the days were decided after" in repr(fsra.evidence.review_journal(journal))
 
 
 def test_a_basket_goes_forward_too(desk, tmp_path):
@@ -275,16 +396,17 @@ def test_a_ruined_strategy_is_no_longer_asked(desk):
         asked.append(view.day)
         return fsra.Decision(-1.0, target=True)
 
+    desk.study.write_text(f"{STUDY}real_moves = [{day(1)}]")
     for number in range(4):
         desk.wake(number, price=lambda on, price: price * 3 if on > str(day(0)) else price)
         journal = fsra.forward(desk.lab(), desk.journal, short)
     assert asked == [day(0)]
     assert journal.results().one().ruined_on == day(1)
-    assert "was ruined" in repr(fsra.evidence.review_journal(journal))
+    assert "Ruined on" in repr(fsra.evidence.review_journal(journal))
 
 
 def test_a_forecaster_needs_training(desk):
-    with pytest.raises(NotRecorded, match="Give --train"):
+    with pytest.raises(NotRecorded, match="Give `train=True`"):
         desk.morning(0, "lstm")
 
 
@@ -319,12 +441,41 @@ def test_a_journal_of_format_1_opens_and_goes_on(desk, stored):
     assert [run.entries for run in journal.results()] == [run.entries for run in expected]
 
 
+def test_a_stock_s_journal_of_format_1_keeps_its_terms_and_is_guarded_from_then_on(desk, tmp_path):
+    """The released version wrote it: half invested, at a coin's fee, without dividends."""
+    folder = shutil.copytree(FIXTURES / "format_1/stock", tmp_path / "stock")
+    old = fsra.Journal(folder / "journal").results()
+    assert [run.metrics["total_return"] for run in old] == pytest.approx([2.0898463, 1.3162135])
+
+    def morning(on):
+        rows = (FIXTURES / "format_1/stock/acme.csv").read_text().splitlines()
+        (folder / "acme.csv").write_text(
+            "\n".join([rows[0], *(r for r in rows if r[:10] <= on), ""])
+        )
+        lab = fsra.Lab(folder / "stock.toml", allow_python=True)
+        return fsra.forward(lab, folder / "journal", ["buy_and_hold", str(folder / "mine.py")])
+
+    run, _ = morning("2025-03-20").results()
+    opens = {row["Date"]: float(row["Open"]) for row in rows_of(folder / "acme.csv")}
+    growth = opens["2025-03-20"] / opens["2025-03-13"]
+    assert run.metrics["total_return"] == pytest.approx(100 * (0.998 * growth - 1))
+    (folder / "sizes.py").write_text("STEP = -1")
+    with pytest.raises(InputError, match=r"changed since: sizes\.py"):
+        morning("2025-03-21")
+
+
+def test_a_journal_of_format_2_opens():
+    (run,) = fsra.Journal(FIXTURES / "format_2/journal").results()
+    assert run.prices[1] / run.prices[0] == pytest.approx(110 / 97)  # with a dividend of 3%
+    assert (run.costs.fee, run.entries[0].cash) == (0.0005, 0) and run.costs.starting_share == 0
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda text: text.replace('"late": true', '"late": false'), "was changed after"),
         (lambda text: text[:100], "not a whole entry"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade fsra"),
+        (lambda text: text.replace('"format": 1', '"format": 3'), "Upgrade fsra"),
         (None, "is missing or was replaced"),
     ],
 )

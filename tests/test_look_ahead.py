@@ -3,13 +3,19 @@
 import json
 import random
 import shutil
+from dataclasses import fields
+from datetime import timedelta
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, market_of
 
 import fsra
 from fsra.agents.catalog import AGENTS, MEMORY_AGENT
 from fsra.baselines import forecasters
+from fsra.evidence.look_ahead import REWRITTEN
+from fsra.market import DAY as DAY_LONG
+from fsra.market import Filing
+from fsra.market.bars import Bar
 
 DAY, DECISIONS = "2025-04-12", 4  # the fourth day of the sample's bull window
 NAMED = [*fsra.RULES, "sma:crossings", "sma:long_short"]
@@ -74,7 +80,7 @@ def test_no_forecaster_sees_the_future(rewritten, name, monkeypatch):
     monkeypatch.setattr("fsra.lab.forecasting.SEEDS", 1)
     forecasts = []
     for study in ("sample", rewritten):
-        lab = fsra.Lab(study, train=True)
+        lab = fsra.Lab(study, train=True, allow_python=True)
         assert lab.run(name, regimes="bull").runs
         found = [record["returns"] for _, record in lab.client.store.scan()]
         market = lab.study.market("SYN")
@@ -92,3 +98,64 @@ def test_a_view_shows_today_s_open_and_yesterday_s_news(sample):
     assert view.history(10_000)[-1] == view.price
     assert view.news[0].title == "Theft at Cinder Row"
     assert view.statistics(2) == [{}, sample.statistics[sample.days[sample.index("2025-02-01")]]]
+
+
+def test_each_field_of_a_market_is_rewritten_or_holds_no_future():
+    calendar = {"days", "places"}  # known in advance
+    about = {"asset", "name", "named_after", "kind", "timing", "currency", "synthetic"}
+    reading = {"detected", "notes", "allow_gaps", "defaults"}
+    assert {own.name for own in fields(fsra.Market)} == {*REWRITTEN, *calendar, *about, *reading}
+
+
+def full_market(timing):
+    """Twelve days with every kind of data. All that a leak could read is steady."""
+    days = market_of([1] * 12).days
+    return market_of(
+        [100] * 12,
+        timing=timing,
+        bars=[Bar(day, 100, 101, 99, 100, 5) for day in days],
+        statistics={day: {"flow": 2 if n else -1, "users": 9} for n, day in enumerate(days)},
+        news={day + timedelta(n): [fsra.Article("Calm", "X")] for day in days for n in (-1, 0, 60)},
+        filings=[Filing(days[-1], "annual", "Calm")],
+    )
+
+
+def bar_of(market, day):
+    return next(bar for bar in market.bars if bar.day == day)
+
+
+LEAKS = {
+    "open": lambda market, day: bar_of(market, day + DAY_LONG).open > 100,
+    "high": lambda market, day: bar_of(market, day + DAY_LONG).high > 101,
+    "low": lambda market, day: bar_of(market, day + DAY_LONG).low < 99,
+    "close": lambda market, day: bar_of(market, day + DAY_LONG).close > 100,
+    "volume": lambda market, day: bar_of(market, day + DAY_LONG).volume > 5,
+    "a level": lambda market, day: market.statistics[day]["users"] > 9,
+    "a sign": lambda market, day: market.statistics[day + DAY_LONG]["flow"] > 0,
+    "sentiment": lambda market, day: market.news[day + DAY_LONG][0].sentiment == "positive",
+    "far news": lambda market, day: market.news[day + timedelta(60)][0].title == "Calm",
+    "filings": lambda market, day: market.filings[-1].text == "Calm",
+}
+
+
+@pytest.mark.parametrize("timing", ["open", "close"])
+@pytest.mark.parametrize("leak", LEAKS)
+def test_the_check_finds_a_leak_through_any_field(timing, leak):
+    def build(market):
+        return lambda view: float(LEAKS[leak](market, view.day))
+
+    found = fsra.evidence.check_look_ahead(full_market(timing), build=build, cuts=2)
+    assert "when only what follows is rewritten" in found.problem
+
+
+@pytest.mark.parametrize("timing", ["open", "close"])
+def test_today_s_close_is_known_only_at_the_close(timing):
+    def build(market):
+        return lambda view: bar_of(market, view.day).close / 1000
+
+    def honest(view):
+        return sum(bar.high + bar.volume for bar in view.bars(3) if bar.high > 0) / 1000
+
+    market = full_market(timing)
+    assert bool(fsra.evidence.check_look_ahead(market, build=build)) == (timing == "close")
+    assert fsra.evidence.check_look_ahead(market, honest)

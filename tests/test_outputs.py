@@ -29,6 +29,13 @@ def test_a_workspace_s_notebook_is_not_replaced_by_an_executed_copy(tmp_path, na
         batch.execute(planned, tmp_path, {})
 
 
+def test_a_user_s_file_with_a_table_s_name_is_left_alone(tmp_path, capsys):
+    (tmp_path / "sample_summary.csv").write_text("date,open\n2025-01-01,5")
+    main(["run", "sma", "--regime", "bull", "--out", str(tmp_path)])
+    assert (tmp_path / "sample_summary.csv").read_text() == "date,open\n2025-01-01,5"
+    assert "not written by fsra" in capsys.readouterr().err
+
+
 def test_studies_of_one_name_in_two_folders_get_two_folders(tmp_path):
     folders = set()
     for name in ("a", "b"):

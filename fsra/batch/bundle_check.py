@@ -18,7 +18,7 @@ Rows = list[dict[str, str]]
 _CORRECTED = {
     1: {
         *("timing_p", "adjusted_p", "adjusted_timing_p", "selection_p", "verdict", "comparison"),
-        *("reading", "low", "high", "lead_low", "lead_high", "note"),
+        *("adjusted_lead_p", "lead_low", "lead_high", "timing_low", "timing_high"),
     }
 }
 _LAST_PLACE = 1.01e-4  # of a CSV file's numbers, which another platform may round the other way
@@ -36,10 +36,10 @@ def compared(tables: Sequence[Table], folder: Path, index: Index) -> tuple[list[
         added = f"{name} was added after the bundle was made, and is not checked."
         (differences if f"{TABLES}/" in name.lower() else notes).append(added)
 
-    is_same_code = all(
+    # Layout and wording may change in any version, so only the one that wrote them checks them.
+    is_ours = index.format == FORMAT and all(
         index.versions.get(key) == manifest.versions().get(key) for key in ("fsra", "commit")
     )
-    compares_latex = is_same_code and index.format == FORMAT
     corrected: set[str] = set()
     dropped: set[str] = set()
     for stem, table in made.items():
@@ -55,20 +55,20 @@ def compared(tables: Sequence[Table], folder: Path, index: Index) -> tuple[list[
         if old and old[0].keys().isdisjoint(new[0]):
             found.append("it has none of the replay's columns")
         for key, text in _unequal(old, new):
-            if key in _CORRECTED.get(index.format, ()):
+            if key in _CORRECTED.get(index.format, ()) or (key == "note" and not is_ours):
                 corrected.add(key)
             else:
                 found.append(text)
         latex = folder / f"{stem}.tex"
         if found:
             differences.append(f"{stem}.csv differs: {'; '.join(found[:_MOST_SHOWN])}.")
-        elif compares_latex and latex.is_file() and read_text(latex) != table.to_latex():
+        elif is_ours and latex.is_file() and read_text(latex) != table.to_latex():
             differences.append(f"{stem}.tex differs from what its CSV file gives.")
 
     for what, names in (("Corrected or reworded", corrected), ("Dropped", dropped)):
         if names:
             notes.append(f"{what} since the bundle was made: {', '.join(sorted(names))}.")
-    if not compares_latex:
+    if not is_ours:
         notes.append("Another version of fsra laid out its LaTeX, so only CSV files are compared.")
     return differences, notes
 

@@ -137,6 +137,6 @@ def _users_copy(name: str, expected: str, places: Sequence[Path]) -> bytes:
         )
     raise InputError(
         f"The bundle holds only the checksum of {'/'.join(parts[1:])}, which is not in "
-        f"{places[0].resolve()}. Give its folder with --data, or ask for a bundle made with "
-        "--with-data."
+        f"{places[0].resolve()}. Give its folder with {option('data')}, or ask for a bundle that "
+        "holds its data."
     )

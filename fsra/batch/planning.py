@@ -13,7 +13,8 @@ from fsra.files import check_ours, is_settings_file
 from fsra.lab import listed, options
 from fsra.lab.stated import RECORDED, default_models, stated_options
 from fsra.llm.client import is_live
-from fsra.llm.profile import REFERENCE_MODEL, check_url, load_model
+from fsra.llm.model import check_url
+from fsra.llm.profile import REFERENCE_MODEL, load_model
 from fsra.protocol import get_protocol
 from fsra.study import Study
 from fsra.study.file import load_study, shipped_studies

@@ -29,7 +29,7 @@ def register(commands: Any) -> None:
     add("--days", type=int, metavar="N", help=f"the planned length (default: {PLANNED_DAYS})")
     add("--trials", type=int, metavar="N", help="how many strategies you tried in all")
     add("--json", action="store_true", help="print JSON")
-    add("--out", type=Path, metavar="DIR", help="write the decisions, verdicts and plots here")
+    add("--out", type=Path, metavar="DIR", help="write the tables and plots here")
     add_model_flags(parser)
 
 
@@ -53,22 +53,24 @@ def run_forward(args: Namespace) -> None:
     found = review_journal(journal, trials=args.trials)
     if args.out:
         found.save(args.out)
-        note(f"The decisions, verdicts and plots are in {args.out}.")
+        note(f"The tables and plots are in {args.out}.")
     if args.json:
         print(json.dumps(_as_json(found)))
     else:
-        lines = [_line(entry, own) for entry in journal.added for own in entry.decisions]
+        lines = [_line(journal, entry, own) for entry in journal.added for own in entry.decisions]
         print(*lines, found, sep="\n")
 
 
-def _line(entry: Entry, decided: Decided) -> str:
+def _line(journal: Journal, entry: Entry, decided: Decided) -> str:
     if decided.weights is not None:
         did = ", ".join(f"{symbol} {weight:+z.2f}" for symbol, weight in decided.weights.items())
     elif decided.action is None:
         did = "no decision"
     else:
         did = f"{'position ' if decided.target else ''}{decided.action:+z.2f}"
-    return f"{entry.day} {entry.asset}, {decided.strategy}: {did}{' (late)' if entry.late else ''}"
+    if entry.late or entry.day in journal.rehearsed(entry.asset):
+        did += " (late)" if entry.late else " (rehearsal)"
+    return f"{entry.day} {entry.asset}, {decided.strategy}: {did}"
 
 
 def _as_json(found: JournalReview) -> dict[str, Any]:
@@ -79,6 +81,7 @@ def _as_json(found: JournalReview) -> dict[str, Any]:
         "hash": journal.head,
         "added": [{"asset": entry.asset, "day": str(entry.day)} for entry in journal.added],
         "decisions": found.table.records,
+        "record": found.record.records,
         "sentences": found.sentences,
         "verdicts": [verdict_json(verdict) for verdict in found.verdicts],
     }

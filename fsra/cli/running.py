@@ -38,7 +38,6 @@ def add_running_flags(parser: ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON")
     add("--out", metavar="DIR", help="where manifests and tables go (default: the working cache)")
     add_model_flags(parser)
-    parser.set_defaults(rerun=False)
 
 
 def lab_of(args: Namespace, **more: Any) -> Lab:

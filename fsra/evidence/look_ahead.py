@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import math
 import random
+import warnings
+from bisect import bisect_left
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fsra.errors import InputError, NotRecorded
+from fsra.errors import DataWarning, InputError, NotRecorded
 from fsra.lab.lab import backtest
 from fsra.lab.strategies import StrategyLike
 from fsra.market import DAY, Article, Filing, Market, Window
+from fsra.market.bars import Bar
 from fsra.market.basket import Basket
 from fsra.run import Run
 from fsra.run.portfolio import PortfolioRun
 
 IMPLAUSIBLE = 1e-5  # the chance of calling so many moves right by luck
+# The fields of a market that can hold the future. A test lists the others, which cannot.
+REWRITTEN = ("prices", "bars", "statistics", "news", "filings", "flaws")
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,27 +52,86 @@ def rewritten(market: Market, window: Window, cut: int, sign: int, seed: int) ->
             s: rewritten(m, window, cut, sign * (-1) ** n, seed + n) for n, (s, m) in members
         }
         return Basket(futures, market.asset)
-    rng = random.Random(seed)
-    today = market.days[cut]
-    prices = list(market.prices[: cut + 1])
-    for n in range(len(market.prices) - len(prices)):
-        prices.append(prices[cut] * math.exp(sign * (0.3 + min(n, 30) / 30 + rng.uniform(0, 0.2))))
-    unseen = market.fresh_days(cut)[-1] + DAY
-    days = (unseen + n * DAY for n in range((window.end - unseen).days + 31))
-    text = f"{market.asset} {'soars on good' if sign > 0 else 'crashes on bad'} news"
-    news: Any = market.news
-    return replace(
-        market,
-        prices=prices,
-        statistics={
-            day: row
-            if day < today
-            else {k: (v or 1) * rng.uniform(2, 3) ** sign for k, v in row.items()}
-            for day, row in market.statistics.items()
-        },
-        news=ChainMap({day: [Article(text, text)] * (2 + sign) for day in days}, news),
-        filings=[*(f for f in market.filings if f.day < today), Filing(today, "quarterly", text)],
-    )
+    future = _Future(market, window, cut, sign, random.Random(seed))
+    return replace(market, **{name: getattr(future, name) for name in REWRITTEN})
+
+
+@dataclass(frozen=True, eq=False)
+class _Future:
+    """Each field of a market, with all that is unknown at one day's decision made up."""
+
+    market: Market
+    window: Window
+    cut: int
+    sign: int
+    rng: random.Random
+    flaws = ()  # what was made up has none, and the real run has met those of the past
+
+    @property
+    def _today(self) -> date:
+        return self.market.days[self.cut]
+
+    @property
+    def _text(self) -> str:
+        return f"{self.market.asset} {'soars on good' if self.sign > 0 else 'crashes on bad'} news"
+
+    def _factor(self) -> float:
+        return self.rng.uniform(2, 3) ** self.sign
+
+    @cached_property
+    def prices(self) -> list[float]:
+        known = self.market.prices[: self.cut + 1]
+        steps = range(len(self.market.prices) - len(known))
+        moves = (0.3 + min(n, 30) / 30 + self.rng.uniform(0, 0.2) for n in steps)
+        return [*known, *(known[-1] * math.exp(self.sign * move) for move in moves)]
+
+    @property
+    def bars(self) -> list[Bar]:
+        """At an open, today's own high, low, close and volume are still to come."""
+        market, found = self.market, []
+        at_open = market.timing == "open"
+        for bar in market.bars:
+            if bar.day < self._today or (bar.day == self._today and not at_open):
+                found.append(bar)
+                continue
+            n = bisect_left(market.days, bar.day) + at_open
+            first, last = (self.prices[min(own, len(self.prices) - 1)] for own in (n - 1, n))
+            if not at_open:  # an open is not yet known at the close before it
+                first = (first + last) / 2
+            high, low = 1.01 * max(first, last), 0.99 * min(first, last)
+            volume = (bar.volume or 1) * self._factor()
+            found.append(Bar(bar.day, first, high, low, last, volume))
+        return found
+
+    @property
+    def statistics(self) -> dict[date, Mapping[str, float]]:
+        """One that can be negative, such as a net flow, also takes the future's sign."""
+        rows = self.market.statistics
+        signed = {name for row in rows.values() for name, value in row.items() if value < 0}
+
+        def other(name: str, value: float) -> float:
+            if name in signed:
+                return self.sign * (abs(value) or 1) * self.rng.uniform(2, 3)
+            return (value or 1) * self._factor()
+
+        return {
+            day: row if day < self._today else {name: other(name, row[name]) for name in row}
+            for day, row in rows.items()
+        }
+
+    @property
+    def news(self) -> Mapping[date, Sequence[Article]]:
+        real: Any = self.market.news
+        unseen = self.market.fresh_days(self.cut)[-1] + DAY
+        days = {unseen + n * DAY for n in range((self.window.end - unseen).days + 31)}
+        days.update(day for day in real if day >= unseen)
+        article = Article(self._text, self._text, "positive" if self.sign > 0 else "negative")
+        return ChainMap({day: [article] * (2 + self.sign) for day in days}, real)
+
+    @property
+    def filings(self) -> list[Filing]:
+        known = (own for own in self.market.filings if own.day < self._today)
+        return [*known, *(Filing(self._today, own, self._text) for own in ("quarterly", "annual"))]
 
 
 def _story(run: Run) -> list[Any]:
@@ -144,9 +209,9 @@ def check_look_ahead(
     for n, day in zip(chosen, days, strict=True):
         for sign in (1, -1):
             try:
-                other = _story(
-                    run(rewritten(market, window, span[n], sign, seed), market.days[span[n] + 1])
-                )
+                future = rewritten(market, window, span[n], sign, seed)
+                with warnings.catch_warnings(action="ignore", category=DataWarning):  # made up
+                    other = _story(run(future, market.days[span[n] + 1]))
             except NotRecorded:  # a prompt has changed
                 other = []
             if other != story[: n + 1]:

@@ -28,7 +28,7 @@ def rerun_with(run: HasTrack, fee: Any = None, slippage: float = 0, delay: int =
         delay: The days by which each decision is filled late.
 
     Returns:
-        The total return in percent, in the shape of `fee`.
+        The total return in percent, in the shape of `fee`. At the run's own fee it is the run's.
     """
     track = Track.of(run)
     fee = np.asarray(track.costs.fee if fee is None else fee) + slippage
@@ -36,8 +36,17 @@ def rerun_with(run: HasTrack, fee: Any = None, slippage: float = 0, delay: int =
         raise InputError(
             "Give a delay of 0 days or more, and costs from 0 to below 1: 0.004 is 0.4%."
         )
+    # What a refill cannot know, such as the costs inside a log's own cash, stays as it was.
+    own = 100 + _refilled(run, np.asarray(track.costs.fee), 0)
+    unknown = (100 + track.total_return) / own if own > 0 else 1.0
+    return (100 + _refilled(run, fee, delay)) * unknown - 100
+
+
+def _refilled(run: HasTrack, fee: Floats, delay: int) -> Floats:
+    track = run.track
     if _is_portfolio(run):
-        return refilled(track, np.asarray(fee), delay)
+        is_sleeves = "sleeves" in track.labels.variant.split("+")
+        return refilled(track, fee, delay, track.costs.starting_share if is_sleeves else 0.0)
     prices, costs = Paths.of(run).prices, track.costs
     actions, targets = orders(run)
     late = np.concatenate([np.full(delay, np.nan), actions])[: len(actions)]

@@ -6,15 +6,21 @@ import inspect
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsra import paths
-from fsra.errors import InputError, NotRecorded
+from fsra.errors import InputError, NotRecorded, option
 from fsra.files import canonical, digest, read_text
+from fsra.lab.imports import imported, is_users
 from fsra.lab.jobs import Job
 from fsra.lab.setting import Setting
 from fsra.lab.sleeves import SleevesJob
 from fsra.lab.strategies import StrategyLike, check_roles, jobs_of
+from fsra.llm.kept import without_folders
+from fsra.llm.origins import host_of
 from fsra.run import Missing
 from fsra.study.experiment import NamedFile
 
@@ -30,11 +36,30 @@ class Entered(NamedTuple):
 
     job: Job
     code: str  # a hash of the user's own Python, if it is that
+    uses: Mapping[str, str]  # the same for each part of theirs that it relies on
 
     def fixed(self) -> dict[str, Any]:
         labels = {name: getattr(self.job.labels, name) for name in _LABELS}
         settings = json.loads(canonical(self.job.settings))
-        return {"labels": labels, "settings": settings, "code": self.code}
+        return {
+            "labels": labels,
+            "settings": settings,
+            "code": self.code,
+            "uses": dict(self.uses),
+            **self._servers(),
+        }
+
+    def _servers(self) -> dict[str, list[str]]:
+        """Who is asked for which model, which no reply's key holds."""
+        trader = self.job.trader
+        if not trader:
+            return {}
+        model, client = trader.model, trader.client
+        team = (model, *(model.roles[role] for role in sorted(model.roles)))
+        found = {"served_as": [without_folders(own.asked_as) for own in team]}
+        if client.live and not client.same_model:
+            found["host"] = [host_of(own, client.base_url) for own in team]
+        return found
 
 
 def enter(strategies: Sequence[StrategyLike], setting: Setting, lab: Lab) -> dict[str, Entered]:
@@ -43,7 +68,9 @@ def enter(strategies: Sequence[StrategyLike], setting: Setting, lab: Lab) -> dic
     for strategy in strategies:
         for job in jobs_of([(strategy, setting)], lab):
             if isinstance(job, Missing):
-                raise NotRecorded(f"{job.labels.spec} is not trained for this day. Give --train.")
+                raise NotRecorded(
+                    f"{job.labels.spec} is not trained for this day. Give {option('train', True)}."
+                )
             if isinstance(job, SleevesJob):
                 raise InputError(
                     f"{strategy} trades one asset at a time. Run it forward on the assets of "
@@ -51,7 +78,7 @@ def enter(strategies: Sequence[StrategyLike], setting: Setting, lab: Lab) -> dic
                 )
             if (name := _name(job)) in found:
                 raise InputError(f"Two strategies are named {name}. Rename one of them.")
-            found[name] = Entered(job, _code(strategy))
+            found[name] = Entered(job, _code(strategy), _uses(strategy))
     check_roles([own.job for own in found.values()], lab.study.experiment.strategies)
     return found
 
@@ -62,14 +89,71 @@ def _name(job: Job) -> str:
     return f"{name}, repeat {labels.repeat + 1}" if labels.repeat else name
 
 
-def _code(strategy: StrategyLike) -> str:
+def _script(strategy: StrategyLike) -> Path | None:
     named = NamedFile.of(strategy) if isinstance(strategy, str) else None
-    if named and named.path.suffix == ".py":
-        return digest(read_text(paths.locate(named.path)).strip())
+    return paths.locate(named.path).resolve() if named and named.path.suffix == ".py" else None
+
+
+def _code(strategy: StrategyLike) -> str:
+    if script := _script(strategy):
+        return _hash(script)
     if inspect.isfunction(strategy):
         with suppress(OSError):  # it was typed at a prompt
             return digest(inspect.getsource(strategy))
     return ""
+
+
+def _hash(file: Path) -> str:
+    return digest(read_text(file).strip())
+
+
+def _uses(strategy: StrategyLike) -> dict[str, str]:
+    """A hash of each module, function or constant of the user's that a strategy relies on."""
+    if script := _script(strategy):
+        return {own.relative_to(script.parent).as_posix(): _hash(own) for own in imported(script)}
+    found: dict[str, str] = {}
+    if not isinstance(strategy, str):
+        _add_parts(found, "strategy", strategy)
+    return found
+
+
+def _add_parts(found: dict[str, str], name: str, value: Any) -> None:
+    """Follow a Python object through the names in its code. Lists and the like may be state."""
+    if name in found:
+        return
+    parts: dict[Any, Any] = {}
+    if isinstance(value, int | float | str):
+        found[name] = digest(repr(value))
+    elif isinstance(value, tuple):
+        parts = dict(enumerate(value))
+    elif isinstance(value, partial):
+        parts = {"function": value.func, "arguments": value.args, **value.keywords}
+    elif isinstance(value, ModuleType):
+        file = Path(getattr(value, "__file__", None) or "")
+        if file.suffix == ".py" and is_users(file):
+            found[name] = digest([_hash(own) for own in (file, *imported(file))])
+    elif inspect.isfunction(value):
+        if is_users(Path(value.__code__.co_filename)):
+            _add_function(found, name, value)
+    elif inspect.ismethod(value) or (callable(value) and not inspect.isclass(value)):
+        owner = getattr(value, "__self__", value)
+        parts = {key: own for key, own in vars(type(owner)).items() if inspect.isfunction(own)}
+    for key, part in parts.items():
+        _add_parts(found, f"{name}.{key}", part)
+
+
+def _add_function(found: dict[str, str], name: str, function: Any) -> None:
+    found[name] = ""
+    with suppress(OSError):  # it was typed at a prompt
+        found[name] = digest(inspect.getsource(function))
+    codes = [function.__code__]
+    for code in codes:  # which grows by each inner function
+        codes += filter(inspect.iscode, code.co_consts)
+    names = {own for code in codes for own in code.co_names} & function.__globals__.keys()
+    values = {own: function.__globals__[own] for own in sorted(names)}
+    values |= inspect.getclosurevars(function).nonlocals
+    for own, value in {**values, f"{name}'s defaults": function.__defaults__}.items():
+        _add_parts(found, own, value)
 
 
 def check_unchanged(fixed: Fixed, entered: Mapping[str, Entered]) -> None:
@@ -80,7 +164,9 @@ def check_unchanged(fixed: Fixed, entered: Mapping[str, Entered]) -> None:
             f"{'; '.join(entered)}. {cure}"
         )
     for name, own in entered.items():
-        if changed := _differences(fixed[name], own.fixed()):
+        then, now = fixed[name], own.fixed()
+        both = [key for key in then if key in now]  # format 1 fixed less, and a replay has no host
+        if changed := _differences({k: then[k] for k in both}, {k: now[k] for k in both}):
             raise InputError(
                 f"The journal's first entry fixed {name}, and these have changed since: "
                 f"{', '.join(dict.fromkeys(changed))}. {cure}"

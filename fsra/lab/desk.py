@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsra.errors import InputError, NotRecorded
+from fsra.errors import InputError, NotRecorded, option
 from fsra.lab.jobs import Job
 from fsra.lab.journal import Decided, Entry
-from fsra.llm.client import Batch, Client
+from fsra.llm.batch import Batch
+from fsra.llm.client import Client
 from fsra.llm.kept import portable, replaying
 from fsra.llm.records import Record, record_of
 from fsra.market import Decision, Market, View
@@ -56,7 +57,7 @@ class Desk:
         replies: dict[str, Record] = {}
         for name, player in players.items():
             if name not in answers:
-                raise NotRecorded(f"{player.lack} Give --live or --base-url to call the model.")
+                raise NotRecorded(f"{player.lack} Give {option('live', True)} to call the model.")
             for call in answers[name].every_call:
                 replies[call.request.key] = portable(record_of(call.request, call.reply))
             for record in filter(None, map(batch.client.store.get, player.records)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,16 +13,19 @@ from fsra import paths
 from fsra.errors import InputError
 from fsra.files import digest, read_text, write_text
 from fsra.lab.jobs import Job
-from fsra.lab.sightings import Seen, Sighting, joined
+from fsra.lab.sightings import RESCALED, Seen, Sighting, joined
 from fsra.llm.records import Record
-from fsra.market import Decision, Market, Window, as_day
+from fsra.market import DAY, Decision, Market, Window, as_day
 from fsra.market.basket import Allocation, Basket
 from fsra.protocol import Costs
 from fsra.run import Labels, Run
 from fsra.run.results import Results
 
-FORMAT = 1
+FORMAT = 2  # 1 had no file of the last hash, kept every article, and fixed less in its plan
+LAST_HASH = "last_hash.txt"
 REGIME = "forward"  # the name of a journal's window in tables
+_LONG_WEEKEND = 4 * DAY
+_LAST_CLOSE = timedelta(hours=20)  # New York's in summer, after midnight UTC
 
 
 class Decided(NamedTuple):
@@ -62,8 +65,10 @@ class Entry:
         seen: What was new in each asset's files.
         replies: The models' replies, so that the journal needs no cache.
         plan: In the first entry only: the strategies, their settings and the number of days.
+            The first entry of a newer format holds it again.
         previous: The hash of the entry before.
         hash: SHA-256 of all the rest, as canonical JSON.
+        format: The version of the entry's format.
     """
 
     asset: str
@@ -76,11 +81,12 @@ class Entry:
     plan: Mapping[str, Any] | None = field(default=None, repr=False)
     previous: str = ""
     hash: str = ""
+    format: int = FORMAT
 
     def stored(self) -> dict[str, Any]:
         """The entry as it is written, less its hash."""
         return {
-            "format": FORMAT,
+            "format": self.format,
             "asset": self.asset,
             "day": str(self.day),
             "time": self.time.isoformat(),
@@ -97,15 +103,15 @@ def _read_entry(path: Path, previous: str) -> Entry:
     cure = "Restore it from a copy, or start a new journal in another folder."
     try:
         stored = json.loads(read_text(path))
-        if stored["format"] != FORMAT:
+        if stored["format"] not in range(1, FORMAT + 1):
             raise InputError(
-                f"{path} has format {stored['format']!r}; this fsra reads {FORMAT}. Upgrade fsra."
+                f"{path} has format {stored['format']!r}; this fsra reads up to {FORMAT}. Upgrade "
+                "fsra."
             )
         if digest({key: own for key, own in stored.items() if key != "hash"}) != stored["hash"]:
             raise InputError(f"{path} was changed after it was written: its hash differs. {cure}")
         if stored["previous"] != previous:
             raise InputError(f"The entry before {path} is missing or was replaced. {cure}")
-        del stored["format"]
         stored["day"] = as_day(stored["day"])
         stored["time"] = datetime.fromisoformat(stored["time"])
         stored["decisions"] = [Decided(**decided) for decided in stored["decisions"]]
@@ -117,7 +123,7 @@ def _read_entry(path: Path, previous: str) -> Entry:
 
 
 class Journal:
-    """A forward test's entries. Opening it checks every hash, and needs no other file.
+    """A forward test's entries. Opening it checks every hash, and needs only its folder.
 
     Args:
         folder: Where `fsra.forward` keeps it.
@@ -133,6 +139,26 @@ class Journal:
         self.added: list[Entry] = []
         for path in sorted(self.folder.glob(f"{'[0-9]' * 6}_*.json")):
             self.entries.append(_read_entry(path, self.head))
+        self._check_end()
+
+    def _check_end(self) -> None:
+        """A chain cannot show that its end is lost, so the last hash is kept beside it."""
+        path = self.folder / LAST_HASH
+        if not (path.exists() or any(entry.format > 1 for entry in self.entries)):
+            return
+        cure = "Restore that from a copy, or start a new journal in another folder."
+        if not path.exists():
+            raise InputError(f"{path} is missing, so entries may be too. {cure}")
+        # A run that was killed between its two writes leaves the hash before the last.
+        known = ["none", *(entry.hash for entry in self.entries)]
+        if read_text(path).strip() not in known[-2:]:
+            raise InputError(
+                f"{self.folder} ends at entry {len(self.entries)}, which is not the one that "
+                f"{LAST_HASH} names. An entry is missing, or that file is old. {cure}"
+            )
+
+    def _mark_end(self) -> None:
+        write_text(self.folder / LAST_HASH, f"{self.head or 'none'}\n")
 
     def __repr__(self) -> str:
         return f"Journal in {self.folder}: {len(self.entries)} entries, last hash {self.head}"
@@ -150,7 +176,7 @@ class Journal:
                 f"{self.folder} holds no journal. Start one with: fsra forward STRATEGY --study S "
                 f"--journal {self.folder}"
             )
-        return self.entries[0].plan
+        return next(entry.plan for entry in reversed(self.entries) if entry.plan)
 
     def of(self, asset: str) -> list[Entry]:
         """The entries of one asset or basket."""
@@ -162,9 +188,53 @@ class Journal:
         entry = replace(entry, hash=digest(entry.stored()))
         name = paths.slug(f"{len(self.entries) + 1:06}", entry.day, entry.asset)
         text = json.dumps({"hash": entry.hash, **entry.stored()}, indent=1)
+        self._mark_end()
         write_text(self.folder / f"{name}.json", text + "\n")
         self.entries.append(entry)
         self.added.append(entry)
+        self._mark_end()
+
+    def late(self, asset: str) -> list[date]:
+        """The days that were missed, and decided once the files had a later price."""
+        return [entry.day for entry in self.of(asset) if entry.decisions and entry.late]
+
+    def rehearsed(self, asset: str) -> list[date]:
+        """The other days whose decisions were written when their outcome could be known."""
+        entries = self.of(asset)
+        if not entries:
+            return []
+        about = next(iter(entries[0].seen.values()))["about"]
+        is_coin = about["kind"] == "cryptocurrency"
+        after = [entry.day for entry in entries[1:]]
+        after.append(entries[-1].day + (DAY if is_coin else _LONG_WEEKEND))
+        wait = timedelta() if about["timing"] == "open" else DAY if is_coin else _LAST_CLOSE
+        return [
+            entry.day
+            for entry, day in zip(entries, after, strict=True)
+            if entry.decisions and not entry.late
+            if entry.time >= datetime.combine(day, time(), UTC) + wait
+        ]
+
+    def notes(self, asset: str) -> list[str]:
+        """What a reader must know of an asset's days. Its runs carry these too."""
+        found = []
+        if late := self.late(asset):
+            found.append(f"{asset}: {len(late)} missed and decided late, first {late[0]}.")
+        if rehearsed := self.rehearsed(asset):
+            found.append(
+                f"{asset}: {len(rehearsed)} of the days were decided after their outcome could be "
+                "known, by this machine's clock. Those are a rehearsal, and no forward test."
+            )
+        for symbol, seen in self.seen(asset).items():
+            if abs(seen.scale - 1) > RESCALED:
+                found.append(
+                    f"The file's prices of {symbol} were rescaled, as after a split or a dividend. "
+                    f"The journal keeps its own scale: the file's times {seen.scale:.6g}."
+                )
+            found += seen.notes
+            if quiet := _without_news(self.of(asset), symbol):
+                found.append(f"{symbol}: {len(quiet)} of the days had no news, first {quiet[0]}.")
+        return list(dict.fromkeys(found))
 
     def seen(self, asset: str) -> dict[str, Seen]:
         """All that was seen of an asset, or of each in a basket."""
@@ -184,6 +254,7 @@ class Journal:
         market = joined(asset, self.seen(asset))
         window = Window(entries[0].day, entries[-1].day)
         place = (self.plan["study"], asset, REGIME, str(window.start), str(window.end))
+        notes = self.notes(asset)
         for name, fixed in self.plan["strategies"][asset].items():
             decisions = {
                 entry.day: decided.decision(market)
@@ -197,7 +268,15 @@ class Journal:
             account = job.account()
             while not account.done:
                 account.trade(decisions[account.view().day])
-            yield replace(job.finish(account.close()), strategy=None)
+            yield replace(job.finish(account.close()), strategy=None, caveats=notes)
+
+
+def _without_news(entries: Sequence[Entry], symbol: str) -> list[date]:
+    """The days on which an agent that reads news had no new article."""
+    asked = [entry for entry in entries if entry.replies]
+    quiet = [entry.day for entry in asked if not any(entry.seen[symbol]["news"].values())]
+    reads_news = any(entry.seen[symbol]["news"] for entry in asked)
+    return quiet if reads_news else []
 
 
 def _unasked(view: object) -> None:

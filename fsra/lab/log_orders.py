@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 
 from fsra.data.logs import Log
@@ -15,20 +16,11 @@ from fsra.market import Decision, Market, Window
 from fsra.market.basket import Allocation, Basket, BasketView
 from fsra.run import Ledger
 from fsra.run.portfolio import PortfolioLedger
-from fsra.simulator import CAPITAL, Account
+from fsra.simulator import Account
 from fsra.simulator.portfolio import PortfolioAccount
 
 Order = Mapping[str, float]  # a day's values by asset. An empty one could not be read.
 _ROUNDING = 1.02  # weights that were rounded may add up to this
-
-
-class _Account(Account):
-    """One that starts with any share of its capital in the asset."""
-
-    def __init__(self, market: Market, window: Window, terms: Terms) -> None:
-        super().__init__(market, window, terms.costs)
-        self._cash = CAPITAL * (1 - terms.starting_share)
-        self._holdings = (CAPITAL - self._cash) / market.prices[self._span.start]
 
 
 def _checked(log: Log, day: date, scale: float) -> Order:
@@ -121,7 +113,7 @@ def fill_orders(log: Log, market: Market, window: Window, terms: Terms) -> Ledge
             if not portfolio.done:  # as after ruin
                 portfolio.trade(_allocation(order, portfolio.view(), log.reading, terms.costs.fee))
         return portfolio.close()
-    account = _Account(market, window, terms)
+    account = Account(market, window, replace(terms.costs, invested=terms.starting_share))
     for order in orders:
         if not account.done:
             account.trade(_decision(order, log.reading))

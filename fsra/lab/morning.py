@@ -8,21 +8,21 @@ from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import Any
 
-from fsra.errors import DataWarning, InputError, warn
+from fsra.data.sanity import is_jump
+from fsra.errors import DataWarning, InputError, option, warn, worded_for
 from fsra.lab.commitment import Entered, check_unchanged, enter
 from fsra.lab.desk import Desk, batch_for
 from fsra.lab.jobs import Job
-from fsra.lab.journal import Entry, Journal, see
+from fsra.lab.journal import FORMAT, Entry, Journal, see
 from fsra.lab.lab import Lab, Names, listed
-from fsra.lab.setting import Setting
-from fsra.lab.sightings import Seen, Sighting, joined, members, padded
+from fsra.lab.setting import Setting, terms
+from fsra.lab.sightings import Seen, Sighting, joined, members, padded, without_texts
 from fsra.llm.estimate import Planned
 from fsra.market import DAY, Market, Window
 from fsra.run import manifest
 from fsra.study import VALIDATION
 
 PLANNED_DAYS = 90
-_RESCALED = 1e-3  # a smaller change of scale is rounding, and needs no warning
 
 
 def now() -> datetime:
@@ -51,7 +51,8 @@ class Morning:
         self._strategies = strategies
         self._dry_run = dry_run
         fixed = journal.plan if journal.entries else {}
-        study = lab.study
+        # A journal keeps the defaults that it began under, such as how a stock starts.
+        study = self._study = lab.study.under(fixed.get("study_format", 1)) if fixed else lab.study
         chosen = listed(
             assets or fixed.get("strategies") or study.experiment.assets or study.assets
         )
@@ -69,11 +70,11 @@ class Morning:
             check_unchanged(own, self._entered[asset])
 
     def _validation(self, asset: str) -> Window | None:
-        return self._lab.study.asset(asset).windows.get(VALIDATION)
+        return self._study.asset(asset).windows.get(VALIDATION)
 
     def _look(self, asset: str) -> list[Entry]:
         """An entry without decisions for each day that the journal lacks."""
-        files = self._lab.study.market(asset)
+        files = self._study.market(asset)
         begun = _days_begun(files)
         past = self._journal.of(asset)
         wanted = [day for day in begun if day > past[-1].day] if past else begun[-1:]
@@ -91,29 +92,47 @@ class Morning:
                 files.window(files.previous(position), day)  # names a gap or a bad price
             sightings = _sightings(seen, files, day, warm_up)
             see(seen, sightings)
+            if past or entries:
+                self._check_moves(seen, day)
             late = day < begun[-1]
             entries.append(Entry(asset, day, now(), late, (), sightings, ()))
         return entries
 
+    def _check_moves(self, seen: Mapping[str, Seen], day: date) -> None:
+        """A price stays in the journal for good, so one that a split has moved must not enter."""
+        for symbol, own in seen.items():
+            *earlier, old, new = (price for price in own.prices.values() if price > 0)
+            is_real = self._study.asset(symbol).hints.is_real(day)
+            if not is_real and is_jump(old, new, [*earlier, old], own.about["kind"]):
+                with worded_for("study"):
+                    raise InputError(
+                        f"{symbol} would move by {new / old - 1:+.0%} on {day}, as after a split "
+                        "that its file has not adjusted for, so nothing was added. Run again once "
+                        "the earlier prices are adjusted. If the move is real, give "
+                        f"{option('real_moves', str(day))}."
+                    )
+
     def _enter(self, asset: str, seen: Market) -> dict[str, Entered]:
         lab, day = self._lab, seen.days[-1]
-        costs = lab.study.costs_of(asset) or lab.protocol.costs
+        costs = terms(self._study.market(asset), lab.protocol, self._study.costs_of(asset))
         window = Window(day, day + DAY)
         validation = self._validation(asset)
-        setting = Setting(padded(seen), window, lab.protocol, costs, validation, lab.study)
-        return enter(self._strategies, setting, lab)
+        setting = Setting(padded(seen), window, lab.protocol, costs, validation, self._study)
+        # Notes on a made-up window of one day would only mislead. The journal makes its own.
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            return enter(self._strategies, setting, lab)
 
     def _enter_first(self, asset: str) -> dict[str, Entered]:
         """The jobs as of the first day, on which rules chose their parameters."""
         first, *_ = *self._journal.of(asset), *self._new[asset]
         seen: dict[str, Seen] = {}
         see(seen, first.seen)
-        with warnings.catch_warnings(action="ignore", category=DataWarning):  # said on the day
-            return self._enter(asset, joined(asset, seen))
+        return self._enter(asset, joined(asset, seen))
 
     def _plan(self) -> dict[str, Any]:
         return {
-            "study": self._lab.study.name,
+            "study": (self._journal.plan["study"] if self._journal.entries else self._study.name),
+            "study_format": self._study.format,
             "days": self._days,
             "strategies": {
                 asset: {name: own.fixed() for name, own in entered.items()}
@@ -156,8 +175,15 @@ class Morning:
                 self.planned += batch.planned
                 entry = replace(entry, decisions=desk.trade(answers, market), replies=replies)
             if not self._dry_run:
-                plan = None if self._journal.entries else self._plan()
-                self._journal.append(replace(entry, time=now(), plan=plan))
+                self._append(entry)
+
+    def _append(self, entry: Entry) -> None:
+        traders = (own.job.trader for own in self._entered[entry.asset].values())
+        if not any(trader and trader.reads_news for trader in traders):
+            kept = {symbol: without_texts(own) for symbol, own in entry.seen.items()}
+            entry = replace(entry, seen=kept)
+        is_planned = any(own.format == FORMAT for own in self._journal.entries)
+        self._journal.append(replace(entry, time=now(), plan=None if is_planned else self._plan()))
 
 
 def _days_begun(files: Market) -> Sequence[date]:
@@ -187,11 +213,6 @@ def _sightings(
                 "Keep to that, or start a new journal."
             )
         found[symbol] = before.look(market, day, warm_up)
-        if abs(found[symbol]["scale"] / before.scale - 1) > _RESCALED:
-            warn(
-                f"The earlier prices of {symbol} were rescaled, as after a split or a dividend. "
-                f"The journal keeps its own scale: the file's times {found[symbol]['scale']:.6g}."
-            )
     return found
 
 

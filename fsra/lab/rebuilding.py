@@ -47,18 +47,21 @@ class Rebuild:
             **ledger._asdict(),
             periods_per_year=PERIODS_PER_YEAR[market.kind],
             synthetic=market.synthetic,
-            costs=terms.costs,
+            costs=replace(terms.costs, invested=self._starting_share),
             market=market,
             supplied=True,
             benchmark=self._benchmark(),
         )
 
+    @property
+    def _starting_share(self) -> float:
+        return 0.0 if self.log.reading == "holdings" else self.terms.starting_share
+
     def _benchmark(self) -> Floats | None:
         """Buying and holding from the same start, where that is not the usual one."""
-        terms = replace(self.terms, delay=0, missing="hold", scale=1.0)
-        if self.log.reading == "holdings":
-            terms = replace(terms, invested=0.0)
-        if isinstance(self.market, Basket) or terms.starting_share == HALF:
+        share = self._starting_share
+        terms = replace(self.terms, delay=0, missing="hold", scale=1.0, invested=share)
+        if isinstance(self.market, Basket) or share == HALF:
             return None
         buying = Log("", "trades", {SOLE: {self.window.start: 1.0}})
         entries = fill_orders(buying, self.market, self.window, terms).entries

@@ -12,11 +12,13 @@ from datetime import date
 from statistics import median
 from typing import Any, NotRequired, TypedDict
 
+from fsra.files import digest
 from fsra.market import DAY, Article, Market, as_day
 from fsra.market.bars import Bar
 from fsra.market.basket import Basket
 from fsra.market.series import Filing
 
+RESCALED = 1e-3  # a smaller change of scale is rounding
 _ABOUT = ("name", "kind", "timing", "currency", "synthetic", "allow_gaps")
 _OVERLAP = 21  # days compared, to tell a file that was adjusted from one that was corrected
 
@@ -31,6 +33,8 @@ class Sighting(TypedDict):
     news: dict[str, list[list[str]]]  # each article's fields
     filings: list[list[str]]  # each one's day, period and text
     bars: dict[str, list[float | None]]
+    notes: NotRequired[list[str]]  # on how the files were read
+    texts: NotRequired[str]  # a hash of the articles and filings, where it stands in for them
 
 
 def _stored(value: float) -> float | None:
@@ -57,6 +61,7 @@ class Seen:
     news: dict[date, list[Article]] = field(default_factory=dict)
     filings: list[Filing] = field(default_factory=list)
     bars: dict[date, Bar] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     def look(self, files: Market, day: date, earlier_news: Iterable[date] = ()) -> Sighting:
         """What a decision on `day` may know of `files`, less what was seen before."""
@@ -90,6 +95,8 @@ class Seen:
                 if bar.day <= finished and bar.day not in self.bars
             },
         }
+        if list(files.notes) != self.notes:
+            sighting["notes"] = list(files.notes)
         if not self.about:
             sighting["about"] = {key: getattr(files, key) for key in _ABOUT}
         return sighting
@@ -104,6 +111,7 @@ class Seen:
     def add(self, sighting: Sighting) -> None:
         self.about = sighting.get("about", self.about)
         self.scale = sighting["scale"]
+        self.notes = sighting.get("notes", self.notes)
         for on, price in sighting["prices"].items():
             self.prices[as_day(on)] = _read(price)
         for on, row in sighting["statistics"].items():
@@ -127,6 +135,12 @@ class Seen:
             bars=list(self.bars.values()),
             **self.about,
         )
+
+
+def without_texts(sighting: Sighting) -> Sighting:
+    """Articles and filings belong to others, and only an agent needs them to relive a day."""
+    texts = digest([sighting["news"], sighting["filings"]])
+    return {**sighting, "news": {}, "filings": [], "texts": texts}
 
 
 def members(market: Market) -> Mapping[str, Market]:

@@ -18,7 +18,7 @@ from fsra.run.portfolio import PortfolioLedger
 from fsra.simulator import simulate
 from fsra.study import VALIDATION
 
-_NOTE = "Equal sleeves: each asset has its own account, which starts half in cash."
+_NOTE = "Equal sleeves: each asset has its own account, which starts {} in cash."
 _BORROWED = " Decisions on {} are those made in a longer window."
 
 
@@ -85,7 +85,9 @@ class SleevesJob:
         made = [run for run in runs if isinstance(run, Run)]
         basket, window = self.setting.basket, self.setting.window
         longer = [run.labels.asset for run in made if len(run.decisions) > len(basket.span(window))]
-        note = _NOTE + (_BORROWED.format(" and ".join(longer)) if longer else "")
+        cash = 1 - self.setting.costs.starting_share
+        note = _NOTE.format("half" if cash == 0.5 else f"{cash:.0%}")
+        note += _BORROWED.format(" and ".join(longer)) if longer else ""
         job = self.setting.job(labels, None, note=note)
         run = job.finish(_joined(basket, [self._traded_here(run) for run in made]))
         settings = {**first.settings, "costs": run.settings["costs"]}

@@ -8,7 +8,7 @@ from importlib.metadata import distribution
 from fsra import paths
 
 
-def git(*words: str) -> str | None:
+def _git(*words: str) -> str | None:
     """What git prints in the kit's clone. None if this is no clone, or git is absent or fails."""
     if not (paths.ROOT / ".git").exists():
         return None
@@ -21,12 +21,12 @@ def git(*words: str) -> str | None:
 
 @cache
 def commit_here() -> str | None:
-    return git("rev-parse", "HEAD")
+    return _git("rev-parse", "HEAD")
 
 
 def commit() -> str | None:
     """The clone's commit, with "-modified" if the package differs, or the one pip installed."""
     if here := commit_here():
-        return f"{here}-modified" if git("status", "--porcelain", "--", "fsra") else here
+        return f"{here}-modified" if _git("status", "--porcelain", "--", "fsra") else here
     origin = json.loads(distribution("fsra").read_text("direct_url.json") or "{}")
     return origin.get("vcs_info", {}).get("commit_id")

@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from fsra import paths
 from fsra.agents.runner import Call
-from fsra.errors import InputError, warn
+from fsra.errors import InputError, option, warn
 from fsra.files import digest, write_text
 from fsra.market import Market, Window
 from fsra.run import checkout
@@ -113,5 +113,7 @@ def save(run: Run, folder: Path) -> Path:
     try:
         write_text(path, json.dumps({**manifest, **outcome}, indent=1) + "\n")
     except InputError:  # a replay from a read-only cache must still give its result
-        warn(f"Manifests were not saved, because {folder} is full or read-only. Give --out.")
+        warn(
+            f"Manifests were not saved, since {folder} is full or read-only. Give {option('out')}."
+        )
     return path

@@ -18,6 +18,7 @@ from fsra.run import metrics
 from fsra.run.identity import Labels
 
 Floats = NDArray[np.float64]
+_LARGEST = 1e100  # whose square a statistic can still hold
 _FREE = Costs(fee=0)
 
 
@@ -194,4 +195,6 @@ def _checked(name: str, given: ArrayLike, rows: int, by_asset: bool) -> Floats:
         raise InputError(f"{name} has the shape {np.shape(given)}. These days need {rows} rows.")
     if not np.isfinite(values).all():
         raise InputError(f"{name}: a value is missing or infinite. Correct it.")
+    if np.abs(values).max() > _LARGEST:
+        raise InputError(f"{name}: {np.abs(values).max():g} is beyond any real value. Correct it.")
     return values

@@ -7,19 +7,22 @@ from fsra.run.track import Floats, Track
 _NEWTON_STEPS = 8  # each finds more of the assets that are bought, and two are usually enough
 
 
-def _trades(track: Track) -> list[Floats | None]:
+def _trades(track: Track, start: float) -> list[Floats | None]:
     """Each day's weights, or None on a day when they only moved with the prices."""
     held, moves = track.held, track.moves
     growth = np.maximum(1 + (held * moves).sum(axis=1, keepdims=True), 1e-300)
-    drifted = np.vstack([np.zeros(held.shape[1]), (held * (1 + moves) / growth)[:-1]])
+    drifted = np.vstack(
+        [np.full(held.shape[1], start / held.shape[1]), (held * (1 + moves) / growth)[:-1]]
+    )
     traded = np.abs(held - drifted).max(axis=1) > 1e-9
     return [weights if did else None for weights, did in zip(held, traded, strict=True)]
 
 
-def _returns(track: Track, trades: list[Floats | None], fee: Floats, capital: float) -> Floats:
+def _returns(track: Track, trades: list[Floats | None], fee: Floats, start: float = 0.0) -> Floats:
     assert track.prices is not None
-    cash = np.full(fee.shape, capital)
-    held = np.zeros((*fee.shape, track.prices.shape[1]))
+    capital, assets = float(track.worth[0]), track.prices.shape[1]
+    cash = np.full(fee.shape, capital * (1 - start))
+    held = np.full((*fee.shape, assets), capital * start / assets)
     for targets, prices, moves in zip(trades, track.prices, track.moves, strict=False):
         if targets is not None:
             gas = track.costs.gas * (((targets != 0) | (held != 0)) @ prices)
@@ -37,14 +40,16 @@ def _returns(track: Track, trades: list[Floats | None], fee: Floats, capital: fl
     return 100 * ((cash + held.sum(axis=-1)) / capital - 1)
 
 
-def refilled(track: Track, fee: Floats, delay: int = 0) -> Floats:
-    """The total return in percent for each fee, from cash, with each trade `delay` days late."""
-    trades = [*[None] * delay, *_trades(track)]
-    return _returns(track, trades, fee, float(track.worth[0]))
+def refilled(track: Track, fee: Floats, delay: int = 0, start: float = 0.0) -> Floats:
+    """The total return in percent for each fee, with each trade `delay` days late.
+
+    The share `start` of the capital begins in equal amounts of the assets, and the rest in cash.
+    """
+    return _returns(track, [*[None] * delay, *_trades(track, start)], fee, start)
 
 
 def held_equally(track: Track, fee: Floats) -> Floats:
     """The same for buying equal amounts of the track's assets on the first day."""
     days, assets = track.moves.shape
     trades = [np.full(assets, 1 / assets), *[None] * days]
-    return _returns(track, trades, fee, float(track.worth[0]))
+    return _returns(track, trades, fee)

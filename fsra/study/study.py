@@ -126,6 +126,23 @@ class Study:
     _opened: dict[Any, Any] = field(default_factory=dict, repr=False, init=False)
     _markets: dict[str, Market] = field(default_factory=dict, repr=False, init=False)
 
+    @classmethod
+    def of(cls, market: Market, **windows: Window) -> Study:
+        """Make a study of one market, with no file.
+
+        Args:
+            market: From `read_market`.
+            **windows: Each window by its name, as in `autumn=market.window(start, end)`.
+
+        Returns:
+            A study that is named after the asset and its prices, as its output files then are.
+        """
+        asset = Asset(market.asset, "", windows, market.name, market.kind, timing=market.timing)
+        name = f"{market.asset}_{market.price_digest[:6]}"
+        study = cls(name, {market.asset: asset}, market.asset, synthetic=market.synthetic)
+        study._markets[market.asset] = market
+        return study
+
     @property
     def is_own(self) -> bool:
         """Whether it is a user's: not one of the kit's, nor compared with a paper's tables."""

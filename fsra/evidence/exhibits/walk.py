@@ -15,13 +15,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fsra.baselines.rules import Rule, choices
 from fsra.baselines.signals import rule_actions
-from fsra.errors import InputError
+from fsra.errors import InputError, worded_for
 from fsra.evidence.exhibits.rolling import Rolling
 from fsra.lab import Lab, listed
-from fsra.lab.setting import Setting
+from fsra.lab.setting import Setting, terms
 from fsra.lab.strategies import RULES, Pair, StrategyLike
 from fsra.llm.estimate import Estimate
 from fsra.market import Market, Window, as_day
+from fsra.market.basket import Basket
+from fsra.market.coverage import notes_on_prices
 from fsra.protocol import Costs
 from fsra.report import names
 from fsra.run import Run, Spec
@@ -29,10 +31,6 @@ from fsra.simulator.paths import Floats, buy_and_hold, replay
 from fsra.study import Study
 
 Strategies = StrategyLike | Iterable[StrategyLike]
-
-
-def _is_rule(strategy: Any) -> bool:
-    return isinstance(strategy, str) and Spec.parse(strategy).name in RULES
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +41,7 @@ class WalkForward:
 
     Args:
         lab: Gives the protocol, the models and the study.
-        asset: The symbol.
+        asset: The symbol, or the name of a basket.
         days: The decisions in each window.
         step: The days from one window's start to the next.
         start: The earliest first day. The default is as early as the data allows.
@@ -68,12 +66,14 @@ class WalkForward:
     @cached_property
     def _market(self) -> Market:
         long = self._study.history(self.asset)
+        if isinstance(long, Basket):
+            return long
         usable = {day: p for day, p in zip(long.days, long.prices, strict=True) if p > 0}
         return replace(long, days=list(usable), prices=list(usable.values()), allow_gaps=True)
 
     @cached_property
     def _costs(self) -> Costs:
-        return self._study.costs or self.lab.protocol.costs
+        return terms(self._market, self.lab.protocol, self._study.costs_of(self.asset))
 
     @cached_property
     def _firsts(self) -> list[int]:
@@ -89,7 +89,28 @@ class WalkForward:
                 f"{self.asset} has no {self.days} days with {self.validation} before them in the "
                 "dates given. Give longer prices (`history` in a study), or fewer days."
             )
+        with worded_for("study"):  # rules pass through no ledger that would check the prices
+            self._market.window(days[found[0] - self.validation], days[found[-1] + self.days])
         return found[:: self.step]
+
+    def _is_rule(self, strategy: Any) -> bool:
+        """Whether it can run in all windows at once. On a basket, a rule runs as sleeves."""
+        is_named = isinstance(strategy, str) and Spec.parse(strategy).name in RULES
+        return is_named and not isinstance(self._market, Basket)
+
+    def _held(self, prices: Floats) -> Floats:
+        if not isinstance(self._market, Basket):
+            return buy_and_hold(prices, self._costs).total
+        runs = self.lab.results(self._pairs("buy_and_hold")).runs
+        return np.array([run.metrics["total_return"] for run in runs])
+
+    def _notes(self) -> list[str]:
+        """On a user's own data. Notebook 01 reports on the papers'."""
+        if not self._study.is_own:
+            return []
+        days = self._market.days
+        whole = Window(days[self._firsts[0]], days[self._firsts[-1] + self.days])
+        return [*self._market.notes, *notes_on_prices(self._market, whole)]
 
     def _windows(self, values: Any, length: int, back: int = 0) -> Floats:
         """Of shape (length, windows)."""
@@ -114,7 +135,7 @@ class WalkForward:
 
     def _pairs(self, strategies: Strategies) -> list[Pair]:
         days = self._market.days
-        others = [strategy for strategy in listed(strategies) if not _is_rule(strategy)]
+        others = [strategy for strategy in listed(strategies) if not self._is_rule(strategy)]
         settings = [
             Setting(
                 self._market,
@@ -139,7 +160,7 @@ class WalkForward:
             strategies: Rules, agents and functions alike, as in `Lab.run`.
 
         Returns:
-            Their total returns in percent, with a `table()`, a `plot()` and a `frame()`.
+            Their total returns in percent, with a `table()` and a `frame()`.
         """
         pairs = self._pairs(strategies)
         starts = [self._market.days[i] for i in self._firsts]
@@ -147,7 +168,7 @@ class WalkForward:
             print(self.lab.estimate_pairs(pairs), file=sys.stderr, flush=True)
         returns = {
             names.strategy_name(*Spec.parse(spec)): dict(zip(starts, self._rule(spec), strict=True))
-            for spec in filter(_is_rule, listed(strategies))
+            for spec in filter(self._is_rule, listed(strategies))
         }
         results = self.lab.run_pairs(pairs)
         for item in results:
@@ -162,7 +183,8 @@ class WalkForward:
             starts=starts,
             separate=math.ceil(len(starts) / math.ceil(self.days / self.step)),
             trend=100 * (prices[-1] / prices[0] - 1),
-            held=buy_and_hold(prices, self._costs).total,
+            held=self._held(prices),
             returns=returns,
             runs=results.runs,
+            notes=self._notes(),
         )
