@@ -22,7 +22,7 @@ _COLUMNS = {
     "variant": ("", "Variant"),
     "days_changed": ("", "Days changed"),
     "total_return": ("", "Return %"),
-    **comparison.COLUMNS,
+    **{key: text for key, text in comparison.COLUMNS.items() if key not in ("exposure", "fees")},
     "reading": ("", "Reading"),
 }
 

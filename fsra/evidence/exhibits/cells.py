@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fsra.evidence.entrants import Entrant
+from fsra.evidence.hurdles import WIDEST
 from fsra.evidence.placebos import Split
 from fsra.evidence.uncertainty import Interval
 from fsra.report import names
@@ -48,15 +49,26 @@ def runs_of(field: Iterable[Entrant]) -> list[Run]:
     return [item for item in items if isinstance(item, Run)]
 
 
+def caveats(*field: Entrant) -> list[str]:
+    """What a reader must know of these strategies' data, and of what their numbers leave out."""
+    tracks = [track for entrant in field for track in entrant.tracks]
+    held = [track.positions for track in tracks if track.positions is not None]
+    found = list(dict.fromkeys(note for track in tracks for note in track.notes))
+    if any(positions.min() < -1e-9 for positions in held):
+        found.append("Short positions are charged nothing for borrowing.")
+    if any(positions.shape[1] > WIDEST for positions in held):
+        found.append(f"Among more than {WIDEST} assets, the test cannot see slow timing.")
+    return found
+
+
 def note_of(*field: Entrant) -> str:
-    """What a reader must know of strategies' data and models, for their row of a CSV file."""
-    return " ".join(dict.fromkeys(note for own in field for t in own.tracks for note in t.notes))
+    """The `caveats`, for a row of a CSV file."""
+    return " ".join(caveats(*field))
 
 
 def notes_on(field: Sequence[Entrant]) -> list[str]:
     """What a reader should know of the data and the models, and of runs that are not recorded."""
-    noted = (note for entrant in field for track in entrant.tracks for note in track.notes)
-    notes = list(dict.fromkeys([*model_notes(runs_of(field)), *noted]))
+    notes = list(dict.fromkeys([*model_notes(runs_of(field)), *caveats(*field)]))
     for entrant in field:
         if entrant.missing:
             places = dict.fromkeys(place_of(item.labels) for item in entrant.missing)

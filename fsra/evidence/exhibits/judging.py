@@ -116,7 +116,7 @@ def verdict(
     records = [_record(entrant, name, found, seed) for entrant, name, found in rows]
     words = sentences.of_verdict(dict(zip(names, judgements, strict=True)))
     words += dict.fromkeys(run.cutoff_warning for run in cells.runs_of(field) if run.cutoff_warning)
-    words += dict.fromkeys(note for own in field for track in own.tracks for note in track.notes)
+    words += cells.caveats(*field)
     missing = [item for item in items if isinstance(item, Missing)]
     return Verdict(words, verdict_table(records, ready, missing), judgements)
 

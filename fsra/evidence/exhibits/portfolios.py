@@ -26,8 +26,7 @@ _NOTE = (
     "what its mean weights earn beyond that, and timing what its changes of weight earn. With "
     "several windows, these are means. At most is the one-sided 95% bound of timing, before fees. "
     "Selection is tested as alpha against equal weights and the assets' common factors. Adjusted "
-    "allows for both tests, and for the number of strategies. Among more than three assets, the "
-    "timing test cannot see slow timing of the whole market."
+    "allows for both tests, and for the number of strategies."
 )
 
 
