@@ -31,7 +31,7 @@ def test_a_workspace_s_notebook_is_not_replaced_by_an_executed_copy(tmp_path, na
 
 def test_a_user_s_file_with_a_table_s_name_is_left_alone(tmp_path, capsys):
     (tmp_path / "sample_summary.csv").write_text("date,open\n2025-01-01,5")
-    main(["run", "sma", "--regime", "bull", "--out", str(tmp_path)])
+    assert main(["run", "sma", "--regime", "bull", "--out", str(tmp_path)]) == 1
     assert (tmp_path / "sample_summary.csv").read_text() == "date,open\n2025-01-01,5"
     assert "not written by fsra" in capsys.readouterr().err
 
@@ -81,7 +81,7 @@ def test_a_log_holds_no_formula(name):
 
 
 def test_a_frame_has_the_same_columns_with_no_run():
-    lab = fsra.Lab("sample", "unrecorded")
+    lab = fsra.Lab("sample", "a-new-model")
     run = lab.run("sma", None, "bull")
     frames = [own.frame() for own in (run, fsra.Results(), lab.run("single_llm", None, "bull"))]
     assert list(frames[0].columns[11:-2]) == list(run.one().metrics)

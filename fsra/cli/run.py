@@ -1,6 +1,7 @@
 """`fsra run`: run or record strategies in a study's windows."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from fsra.cli.strategies import NAMES
 from fsra.errors import InputError, NotRecorded, warn
 from fsra.files import digest
 from fsra.lab.rival import line_up, rival_name
-from fsra.report.table import Table
 from fsra.run.results import Results
 
 
@@ -53,14 +53,18 @@ def _folder_for(results: Results, against: str, trials: int | None) -> str:
     return f"{paths.slug(*words)[:80]}_{digest(repr([runs, against, trials]))[:8]}"
 
 
-def _save(folder: Path, summary: Table, comparison: evidence.Comparison | None) -> None:
+def _save(exhibits: Sequence[Any], folder: Path, is_asked: bool) -> None:
+    """The summary is the last. A replay from a read-only cache must still end well."""
     try:
-        for exhibit in filter(None, [comparison, summary]):
+        for exhibit in exhibits:
             exhibit.save(folder)
-    except InputError as error:  # a replay from a read-only cache must still give its result
+    except InputError as error:
+        if is_asked:
+            raise
         warn(f"The summary was not saved. {error}")
     else:
-        note(f"The summary is in {folder / paths.slug(summary.name)}.csv, and in .tex beside it.")
+        stem = folder / paths.slug(exhibits[-1].name)
+        note(f"The summary is in {stem}.csv, and in .tex beside it.")
 
 
 def run(args: Namespace) -> None:
@@ -77,13 +81,14 @@ def run(args: Namespace) -> None:
             rival = rival_name(lab, against, pairs, results)
             comparison = evidence.compare(results, rival, trials=args.trials)
         table = evidence.summary(results, comparison, **judging_options(args))
-        own = lab.out / "runs" / _folder_for(results, against, args.trials)
-        _save(lab.out if args.out else own, table, comparison)
     verdicts = verdicts_of(args, lab, results)
     if args.json:
         print_study_json(results.runs, verdicts, comparison, table)
     elif table:
         each = results.runs if args.each or len(results) == 1 else []
         print(*each, *verdicts, *filter(None, [comparison]), table, sep="\n\n")
+    if table:
+        own = lab.out / "runs" / _folder_for(results, against, args.trials)
+        _save([*filter(None, [comparison]), table], lab.out if args.out else own, bool(args.out))
     if results.missing:
         raise NotRecorded("\n".join(map(str, results.missing)))
