@@ -46,6 +46,12 @@ def test_studies_of_one_name_in_two_folders_get_two_folders(tmp_path):
     assert folders == {"a_study", "b_study"}
 
 
+def test_own_prices_are_not_called_the_sample_and_their_reading_names_the_folder():
+    planned = batch.plan(["14"], {"prices": "acme.csv", "reading": {"kind": "stock"}})
+    assert batch.studies(planned) == []
+    assert batch.default_out(planned).name == "prices_acme-csv_reading_kind_stock"
+
+
 def test_long_names_that_differ_only_at_the_end_stay_apart():
     assert paths.slug("x" * 200, "a") != paths.slug("x" * 200, "b")
 

@@ -70,7 +70,8 @@ def _defaults(path: Path, values: Mapping[str, Any], live: bool = False) -> dict
 
 
 def studies(planned: Plan) -> list[Study]:
-    named = {name: own for own in planned.values() for name in listed(own.get("study", []))}
+    used = (own for own in planned.values() if not own.get("prices"))  # which replace the study
+    named = {name: own for own in used for name in listed(own.get("study", []))}
     return [_study(name, values) for name, values in named.items()]
 
 
@@ -171,6 +172,8 @@ def _folder_for(planned: Plan, own_notebooks: Sequence[Path]) -> Path:
     for name, value in changes.items():
         if name not in ("study", "models", "protocol"):  # their values speak for themselves
             words.append(name)
+        if isinstance(value, Mapping):
+            value = [word for pair in value.items() for word in pair]
         words += [_stem(word) if is_settings_file(word) else word for word in listed(value)]
     return paths.figures() / "runs" / paths.slug(*map(str, words)) if words else paths.figures()
 
