@@ -3,52 +3,40 @@
 import re
 import subprocess
 import sys
+from statistics import fmean
 
 import pytest
 from fake_server import completion
 from helpers import ROOT, column
 
 import fsra
-from fsra import audit, report
+from fsra import report
 from fsra.errors import InputError
-from fsra.report import answers
+from fsra.report.figures import line_id
 from fsra.report.grid import MATCH
 
 
-def test_each_figure_draws_its_own_numbers():
+def test_a_plot_draws_the_numbers_of_its_table():
     lab = fsra.Lab()
     results = lab.run([*fsra.RULES, "cryptotrade"])
-    assert report.ends_agree(report.equity_plot(results, lab.study, "SYN"), results)
-    agent = results.select(strategy="cryptotrade", regime="bull")
-    assert report.positions_agree(report.position_plot(agent, lab.study), agent)
-    lines = report.splits_plot(lab.study).lines
-    for row in report.splits_tables(lab.study)[0].records:
-        first, last = lines[f"SYN {row['split']}"]
-        assert 100 * (last / first - 1) == pytest.approx(row["trend_recomputed"])
-    card = audit.scorecard({})
-    assert {name: sum(bars) for name, bars in audit.scorecard_plot(card).lines.items()} == {
-        "not_run": 268
-    }
+    lines = report.equity_plot(results, lab.study, "SYN").lines
+    for run in results:
+        assert lines[line_id(run, "return")][-1] == pytest.approx(run.metrics["total_return"])
+        held = fmean(lines[line_id(run, "position")][:-1])
+        assert held == pytest.approx(100 * run.metrics["mean_exposure"])
 
 
-def test_more_agents_than_colours_are_told_apart():
-    lab = fsra.Lab()
-    removed = ["no_reflection", "no_fact_reasoning", "no_subjectivity_reasoning", "no_statistics"]
-    agents = ["fs_reasoning", "cryptotrade", "single_llm", *(f"fs_reasoning:{r}" for r in removed)]
-    (legend,) = report.equity_plot(lab.run(agents, regimes="bull"), lab.study, "SYN").figure.legends
-    assert len({(line.get_color(), line.get_linestyle()) for line in legend.get_lines()}) == 7
+def test_more_lines_than_colours_are_told_apart(live):
+    lab = live(["fake", "other"])
+    rules = [fsra.Rule("sma", {"window": n}) for n in range(2, 13)]
+    results = lab.run([*rules, "news_only", "single_llm"], regimes="reasoning")
+    (legend,) = report.equity_plot(results, lab.study, "SYN").figure.legends
+    assert len({(line.get_color(), line.get_linestyle()) for line in legend.get_lines()}) == 15
 
 
 def test_three_released_ablations_cannot_change_a_decision():
     records = report.removals_table("fs_reasoning").records
     assert [r["wiring"] for r in records if not r["can_change_a_decision"]] == ["released"] * 3
-
-
-def test_a_figure_can_be_saved_without_its_title(tmp_path):
-    plot = report.splits_plot(fsra.load_study("sample"))
-    plot.untitled().save(tmp_path)
-    assert (plot.untitled().figure.get_suptitle(), bool(plot.figure.get_suptitle())) == ("", True)
-    assert (tmp_path / "sample_splits_untitled.pdf").exists()
 
 
 @pytest.fixture
@@ -63,9 +51,8 @@ def test_rows_that_equal_the_print_are_marked_and_counted(table_3):
     printed, ours = (column(table_3, "Return %", g) for g in ("Printed", "Ours, as released"))
     marked = [MATCH in cell.note for cell in ours]
     assert marked == [bool(b.text) and a.text == b.text for a, b in zip(printed, ours, strict=True)]
-    assert answers.reproduction([table_3])[0].startswith(
-        f"{sum(marked)} of the 10 printed rule rows"
-    )
+    rules = report.reproduced([table_3]).query("strategy in @fsra.RULES")
+    assert (len(rules), rules.released.sum()) == (10, sum(marked))
 
 
 @pytest.mark.paper_data
@@ -109,24 +96,6 @@ def test_repeats_that_are_not_recorded_do_not_hide_the_one_that_is():
     assert any("--repeats 3" in note for note in table.notes)
 
 
-def test_an_answer_is_computed_from_the_runs():
-    lab = fsra.Lab()
-    results = lab.run(["fs_reasoning", "fs_reasoning:no_reflection"], regimes="bear")
-    full, less = results.runs
-    changed = sum(a != b for a, b in zip(full.actions, less.actions, strict=True))
-    text = repr(report.answer(lab, answers.ablations(results), answers.beside_holding(results)))
-    assert (f"changes {changed} of 8 decisions" if changed else "changes no decision") in text
-    assert f"returns {full.metrics['total_return']:+.1f}% in a falling window" in text
-    assert text.endswith(f"files are in figures/runs/{lab.out.name}/.")
-
-
-def test_any_day_can_be_a_case(live):
-    lab = live()
-    results = lab.run_pairs([("news_split", lab.day("SYN", "2025-04-10"))])
-    assert [str(entry.day) for entry in results.one().entries] == ["2025-04-10", "2025-04-11"]
-    assert "2025-04-10" in report.case_table(results, lab.study).caption
-
-
 def test_the_explorer_has_every_day_and_role_and_can_be_searched(live):
     results = live(["fake", "other"]).run("news_split", regimes="bull")
     run = results.runs[0]
@@ -148,6 +117,27 @@ def test_the_explorer_has_every_day_and_role_and_can_be_searched(live):
     assert len(report.explore(results).frame) == 16
     with pytest.raises(InputError, match="Pick one window"):
         report.explore(fsra.Lab().run("sma"))
+
+
+def test_the_explorer_leads_with_the_decision_and_marks_cuts_news_and_matches(live, server):
+    def respond(body, _):
+        if '"Action:"' in body["messages"][0]["content"]:
+            return completion(body, "A Ripe & fine day. Action: 1")
+        return completion(body, "So far", "length")
+
+    server.respond = respond
+    run = live(settings={"report_tokens": 20}).run("news_split", regimes="bull").one()
+    html = report.explore(run, search="ripe &", day="2025-04-09")._repr_html_()
+    assert re.findall(r"<b>(\w+)</b> <small>(.*?)<", html) == [
+        ("trade", ""),
+        ("fact", "cut at the token limit"),
+        ("subjectivity", "cut at the token limit"),
+        ("news", ""),
+    ]
+    assert "<mark>Ripe &amp;</mark>" in html
+    assert "Inquiry into Fernhollow" in html
+    assert "Fernhollow" not in report.explore(run, show_inputs=False)._repr_html_()
+    assert "0 of 8 days mention" in report.explore(run, search="subjectivity")._repr_html_()
 
 
 def test_the_explorer_renders_markdown_and_loads_nothing(live, server):

@@ -6,11 +6,12 @@ from itertools import pairwise
 
 import pytest
 from fake_server import completion
-from helpers import ROOT, column, rows_of
+from helpers import ROOT, column
 
 import fsra
-from fsra import audit, report
-from fsra.report.printed import KEYS, where
+from fsra import report
+from fsra.report.plot import canvas
+from fsra.report.printed import where
 
 HOSTILE = r"=1+1 <script>x</script> $a_b$ \input{x} 50% & ~ [é] 比特"
 
@@ -22,6 +23,12 @@ def tags_and_text(html):
     parser.handle_data = text.append
     parser.feed(html)
     return tags, "".join(text)
+
+
+def small_plot():
+    with canvas("Small", 2) as figure:
+        figure.subplots().plot([1, 2])
+    return report.Plot("small", figure)
 
 
 def test_best_and_runner_up_are_marked():
@@ -78,7 +85,6 @@ def test_outside_text_stays_text(live, server):
         run,
         run.trace(0),
         results,
-        report.SideBySide(results),
         report.explore(run),
     ):
         tags, text = tags_and_text(shown._repr_html_())
@@ -123,17 +129,6 @@ def test_a_trace_hides_third_party_inputs_until_asked(server, sample):
     assert all(call.reply.text in hidden for call in run.calls)
 
 
-def test_a_changed_number_changes_a_plot_s_text_and_fails_its_check():
-    lab = fsra.Lab()
-    results = lab.run("macd")
-    plot = report.equity_plot(results, lab.study, "SYN")
-    before, line = repr(plot), plot.figure.axes[0].lines[0]
-    assert report.ends_agree(plot, results)
-    line.set_ydata([y + 0.01 for y in line.get_ydata()])
-    assert repr(plot) != before
-    assert not report.ends_agree(plot, results)
-
-
 def test_the_lanes_of_positions_have_names_that_differ_and_do_not_overlap():
     lab = fsra.Lab()
     agents = ["cryptotrade", "fs_reasoning"]
@@ -147,7 +142,7 @@ def test_the_lanes_of_positions_have_names_that_differ_and_do_not_overlap():
 
 
 def test_a_figure_that_is_changed_after_saving_is_laid_out_again(tmp_path):
-    plot = report.splits_plot(fsra.load_study("sample"))
+    plot = small_plot()
     plot.save(tmp_path)
     (axes,) = plot.figure.axes
     left = axes.get_position().x0
@@ -156,77 +151,14 @@ def test_a_figure_that_is_changed_after_saving_is_laid_out_again(tmp_path):
     assert axes.get_position().x0 > left + 0.03
 
 
-@pytest.mark.parametrize("make", [report.splits_plot, report.news_table])
+@pytest.mark.parametrize("make", [small_plot, lambda: report.removals_table("cryptotrade")])
 def test_saving_where_no_folder_can_be_gives_a_clear_error(make, file):
     with pytest.raises(fsra.errors.InputError, match=r"Cannot write .*choose another folder"):
-        make(fsra.load_study("sample")).save(file("") / "out")
+        make().save(file("") / "out")
 
 
-def test_weights_are_read_where_the_form_gives_them(live):
-    models = [fsra.Model("fake"), fsra.Model("other", form="outlook")]
-    lab = live(models)
-    table = report.weights_table(lab.run("fs_reasoning", regimes="bull"), lab.study)
-    stated, absent = table.records
-    assert (stated["fact_weight"], stated["with_weights"]) == (pytest.approx(0.6), 8)
-    assert (absent["fact_weight"], absent["note"]) == (None, "the outlook form gives no weights")
-    assert report.weights_plot(table).lines == {"bull": [pytest.approx(0.6)]}
-
-
-@pytest.mark.paper_data
-def test_the_scorecard():
-    results = audit.run_everything(fsra.Lab(["fsra", "cryptotrade"]))
-    rows = audit.scorecard(results).records
-    printed = rows_of(ROOT / "data/printed/published.csv")
-    assert [[str(row[k]) for k in KEYS] for row in rows] == [
-        [row[k] for k in KEYS] for row in printed
-    ]
-    assert len(rows) == 268
-    rules = [row for row in rows if row["strategy"] in fsra.RULES]
-    assert (len(rules), len(where(rules, status="exact"))) == (105, 101)
-    assert all("The printed" in row["reason"] for row in rules if row["status"] != "exact")
-    assert all(row["reason"] for row in rows)
-    assert {row["status"] for row in rows} == {"exact", "differs", "other_model"}
-    assert {row["our_model"] for row in where(rows, status="other_model")} == {
-        "SmolLM2-360M-Instruct"
-    }
-    claims = audit.claims_table(results).records
-    assert "ahead in 19 of 24" in where(claims, where="Finding 2")[1]["their_tables"]
-    bears = where(claims, where="Finding 1")[1]
-    assert bears["their_verdict"] == "contradicted"
-    assert bears["their_tables"].endswith("BTC -7.84, ETH -12.63, SOL -5.58 points")
-    assert where(claims, where="Insight 3")[0]["our_verdict"] == "undecided"
-
-
-@pytest.mark.paper_data
-def test_a_scorecard_row_without_replies_has_a_command_and_no_numbers():
-    rows = audit.scorecard(audit.run_everything(fsra.Lab("fsra", "nobody"))).records
-    missing = where(rows, status="not_recorded")
-    assert {row["strategy"] for row in missing} == {"fs_reasoning", "cryptotrade"}
-    assert {row["total_return"] for row in missing} == {None}
-    assert all("--model nobody" in row["reason"] for row in missing)
-
-
-@pytest.mark.paper_data
-def test_the_errata_against_known_values():
-    studies = map(fsra.load_study, ("fsra", "cryptotrade"))
-    tables = {
-        table.name: table.records
-        for table in (*audit.printed_errata(), *audit.data_errata(*studies))
-    }
-    assert len(where(tables["errata_sharpe"], paper="fsra", table=1)) == 6
-    assert len(where(tables["errata_single_llm"], all_four_metrics_equal=True)) == 8
-    assert where(tables["errata_news"], study="fsra", news_for="SOL")[0]["naming_SOL"] == 53
-    assert sum(row["textbook"] > row["printed"] for row in tables["errata_macd"]) == 12
-    assert len(where(tables["errata_constant"], metrics_met_by_buying=4)) == 4
-    assert [round(row["on_its_own"], 2) for row in tables["errata_indicators"]] == [
-        51.58,
-        -7.52,
-        6.85,
-        -22.99,
-        6.75,
-        -18.21,
-    ]
-    assert [round(row["cash_after_day_one"], 2) for row in tables["errata_accounting"]] == [
-        -2058.62,
-        -2039.64,
-    ]
+def test_a_figure_can_be_saved_without_its_title(tmp_path):
+    plot = small_plot()
+    plot.untitled().save(tmp_path)
+    assert (plot.untitled().figure.get_suptitle(), plot.figure.get_suptitle()) == ("", "Small")
+    assert (tmp_path / "small_untitled.pdf").exists()

@@ -96,6 +96,17 @@ def test_a_label_longer_than_the_figure_is_whole(lab):
     assert (image[:, [0, -1]] == 1).all()  # no ink at either edge
 
 
+def test_the_axes_the_legend_and_a_note_lie_one_under_another(lab):
+    figure, axes = plt.subplots()
+    axes.plot([1, 2], color="#FF0000", label="A line")
+    axes.set(facecolor="#00FF00")
+    plot = lab.save(figure, "stacked", notes="A note.")
+    figure.texts[-1].set_color("#0000FF")
+    image = plt.imread(io.BytesIO(plot._repr_png_()))[..., :3]
+    red, green, blue = (np.nonzero((abs(image - pure) < 0.3).all(axis=2))[0] for pure in np.eye(3))
+    assert green.max() + 20 < red.max() < blue.min() - 8  # the lowest red is the legend's
+
+
 @pytest.mark.parametrize("kind", ["line", "barh", "area", "scatter"])
 def test_a_plots_text_changes_with_any_number_that_it_draws(lab, kind):
     def text(last):

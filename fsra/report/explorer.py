@@ -193,7 +193,7 @@ class Explorer:
 
     def __repr__(self) -> str:
         replies = [self._replies(n) for n in self.days]
-        return f"{self._title()}: {len(replies)} days, checksum {digest(replies)[:12]}"
+        return f"{self._title()}: {len(replies)} shown, checksum {digest(replies)[:12]}"
 
     def save(self, folder: Path) -> None:
         """Write one page that needs nothing else."""
@@ -205,7 +205,9 @@ class Explorer:
 
 
 def _card(title: str, body: str, remark: str = "") -> str:
-    return f'<div style="{_CARD}"><b>{escape(title)}</b> <i>{escape(remark)}</i>{body}</div>'
+    return (
+        f'<div style="{_CARD}"><b>{escape(title)}</b> <small>{escape(remark)}</small>{body}</div>'
+    )
 
 
 def _marked(html: str, words: str) -> str:

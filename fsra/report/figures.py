@@ -1,12 +1,9 @@
-"""Figures of runs: equity and positions, and a position against the price."""
+"""The plot that several notebooks share: returns above positions."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
-from itertools import cycle
-from statistics import fmean
 from textwrap import fill
 from typing import Any
 
@@ -14,18 +11,10 @@ import numpy as np
 
 from fsra.market import as_day
 from fsra.report import names
-from fsra.report.plot import COLOURS, Plot, canvas
+from fsra.report.plot import COLOURS, DASHES, Plot, canvas
 from fsra.run import Labels, Missing, Run
 from fsra.run.results import Results
-from fsra.study import VALIDATION, Study
-
-_REGIME_COLOURS = {
-    VALIDATION: "#999999",
-    "bull": COLOURS[2],
-    "bear": COLOURS[1],
-    "sideways": COLOURS[0],
-}
-_DASHES = ((), (3, 1.2), (1, 1), (5, 1.2, 1, 1.2), (2.5, 2.5))
+from fsra.study import Study
 
 
 def line_name(labels: Labels) -> str:
@@ -69,8 +58,8 @@ def _styles(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
     styles: dict[str, dict[str, Any]] = {}
     for run in runs:
         lap, colour = divmod(strategies.index(run.labels.spec), len(COLOURS))
-        dash = lap * len(models) + models.index(run.labels.model) if run.calls else lap
-        style = {"color": COLOURS[colour], "dashes": _DASHES[dash % len(_DASHES)]}
+        dash = lap * max(len(models), 1) + (models.index(run.labels.model) if run.calls else 0)
+        style = {"color": COLOURS[colour], "linestyle": DASHES[dash % len(DASHES)]}
         if run.labels.strategy == "buy_and_hold":
             style = {"color": "black"}
         styles[_strategy_name(run.labels)] = {**style, "linewidth": 1.7 if run.calls else 0.9}
@@ -133,16 +122,16 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
 def _lane_names(full: Sequence[str]) -> list[str]:
     """Each strategy or variant, or the whole names if those do not tell the lanes apart."""
     short = [name.partition(" (")[0].split(", ")[-1] for name in full]
-    if len(set(short)) == len(short):
-        return short
-    return list(map(names.stacked, full))
+    with_model = [names.stacked(name.split(", ", 1)[-1]) for name in full]
+    distinct = (own for own in (short, with_model) if len(set(own)) == len(own))
+    return next(distinct, list(map(names.stacked, full)))
 
 
 def _draw_returns(axes: Any, runs: Sequence[Run], style: dict[str, Any]) -> Any:
     """Every repeat, and their mean. It gives the line for the legend."""
     days = runs[0].track.days
     gains = [100 * (run.track.worth / run.track.worth[0] - 1) for run in runs]
-    thin = {"linewidth": 0.5, "alpha": 0.5} if len(runs) > 1 else {}
+    thin = {"linewidth": 0.5, "alpha": 0.25} if len(runs) > 1 else {}
     for run, own in zip(runs, gains, strict=True):
         (line,) = axes.plot(days, own, gid=line_id(run, "return"), **style | thin)
     if len(runs) > 1:
@@ -168,142 +157,3 @@ def _draw_lane(axes: Any, runs: Sequence[Run], lane: int, colour: str, low: int)
     line = {"drawstyle": "steps-post", "color": colour, "linewidth": 0.6 if len(runs) == 1 else 0.3}
     for run in runs:
         axes.plot(days, _held(run), gid=line_id(run, "position"), **line, **strip)
-
-
-def positions_agree(plot: Plot, results: Results) -> bool:
-    """Check a plot's positions against the numbers in tables.
-
-    Args:
-        plot: From `equity_plot` or `position_plot`.
-        results: The runs that it shows.
-
-    Returns:
-        Whether every run's drawn position averages to its mean exposure.
-    """
-    lines = plot.lines
-    return all(
-        abs(fmean(lines[line_id(run, "position")][:-1]) / 100 - run.metrics["mean_exposure"]) < 1e-9
-        for run in results.runs
-    )
-
-
-def ends_agree(plot: Plot, results: Results) -> bool:
-    """Check a plot's curves against the numbers in tables.
-
-    Args:
-        plot: From `equity_plot`.
-        results: The runs that it shows.
-
-    Returns:
-        Whether every run's curve ends at its total return, and its position agrees too.
-    """
-    lines = plot.lines
-    return positions_agree(plot, results) and all(
-        abs(lines[line_id(run, "return")][-1] - run.metrics["total_return"]) < 1e-9
-        for run in results.runs
-    )
-
-
-def position_plot(results: Results, study: Study, number: int | None = None) -> Plot:
-    """Draw each run's position against the price, with its trades. A case's day is marked.
-
-    Args:
-        results: From `Lab.run`. Each run, and so each repeat, gets a panel.
-        study: The study that they were run in.
-        number: That of the figure in CryptoTrade which this is, on that paper's data.
-
-    Returns:
-        The plot, with prices in the market's currency and positions in percent.
-    """
-    items = results.items
-    title = "Position against price"
-    name = f"{study.name}_position_{items[0].labels.asset}_{items[0].labels.regime}"
-    if number and study.paper == "cryptotrade":
-        name = f"cryptotrade_figure_{number}"
-        title = f"CryptoTrade Figure {number}: {title}"
-    with canvas(names.titled(title, study), 0.6 + 2.4 * len(items)) as figure:
-        for item, (axes,) in zip(items, figure.subplots(len(items), squeeze=False), strict=True):
-            labels = item.labels
-            market = study.market(labels.asset)
-            shown = slice(market.index(labels.start), market.index(labels.end) + 1)
-            days, prices = market.days[shown], market.prices[shown]
-            axes.plot(days, prices, color="black", label=market.timing.capitalize(), gid="price")
-            lacking = ": not recorded" if isinstance(item, Missing) else ""
-            axes.set(
-                title=f"{line_name(labels)}, from {labels.start}{lacking}",
-                ylabel=f"{labels.asset} ({market.currency})",
-            )
-            if labels.regime in study.cases:
-                event = study.cases[labels.regime]
-                axes.axvline(
-                    event.day, color=COLOURS[3], linestyle=":", label=event.title or str(event.day)
-                )
-            if isinstance(item, Run):
-                _draw_trades(axes, item)
-            _dates(axes)
-        found = {
-            str(a.get_label()): a
-            for axes in figure.axes
-            for a in axes.get_legend_handles_labels()[0]
-        }
-        figure.legend(found.values(), found, loc="outside lower center", ncols=5)
-    return Plot(name, figure)
-
-
-def _draw_trades(axes: Any, run: Run) -> None:
-    for label, sign, marker, colour in (("Buy", 1, "^", COLOURS[2]), ("Sell", -1, "v", COLOURS[1])):
-        trades = [entry for entry in run.entries if sign * entry.action > 0]
-        days, prices = [e.day for e in trades], [e.price for e in trades]
-        axes.plot(
-            days, prices, marker, color=colour, markersize=4.5, label=label, gid=line_id(run, label)
-        )
-    right = axes.twinx()
-    right.plot(
-        [entry.day for entry in run.entries],
-        _held(run),
-        drawstyle="steps-post",
-        color=COLOURS[0],
-        label="Position",
-        gid=line_id(run, "position"),
-    )
-    right.set(
-        ylim=(-106 if min(run.positions) < 0 else -4, 106), ylabel=f"Held in {run.labels.asset} (%)"
-    )
-    right.grid(False)
-    right.spines.right.set_visible(True)
-
-
-def splits_plot(study: Study) -> Plot:
-    """Draw each asset's price, with its windows shaded.
-
-    Args:
-        study: The study.
-
-    Returns:
-        A panel for each asset, with prices in its market's currency.
-    """
-    title = names.titled(f"Windows of the study: {study.title}", study)
-    with canvas(title, 0.9 + 1.6 * len(study.assets)) as figure:
-        grid = figure.subplots(len(study.assets), sharex=True, squeeze=False)
-        margin = timedelta(days=10)
-        handles = {}
-        for (symbol, asset), (axes,) in zip(study.assets.items(), grid, strict=True):
-            market = study.market(symbol)
-            edges = [day for window in asset.windows.values() for day in window]
-            shown = [
-                i
-                for i, d in enumerate(market.days)
-                if min(edges) - margin <= d <= max(edges) + margin
-            ]
-            days, prices = [market.days[i] for i in shown], [market.prices[i] for i in shown]
-            axes.plot(days, prices, color="black", linewidth=0.9)
-            for (regime, window), spare in zip(asset.windows.items(), cycle(COLOURS[3:])):
-                colour = _REGIME_COLOURS.get(regime, spare)
-                handles[regime.capitalize()] = axes.axvspan(
-                    *window, color=colour, alpha=0.2, linewidth=0
-                )
-                ends = [market.prices[market.index(day)] for day in window]
-                axes.plot(window, ends, "o", color=colour, markersize=3, gid=f"{symbol} {regime}")
-            axes.set_ylabel(f"{symbol} {market.timing} ({market.currency})")
-        figure.legend(handles.values(), handles, loc="outside lower center", ncols=4)
-    return Plot(f"{study.name}_splits", figure)

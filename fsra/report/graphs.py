@@ -6,7 +6,6 @@ from typing import Any
 
 from fsra.agents.catalog import load_agent, variants
 from fsra.agents.graph import Agent, levels
-from fsra.baselines.forecasters import NETWORKS, TRAINING
 from fsra.errors import InputError
 from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
@@ -169,14 +168,3 @@ def removals_table(
             )
     caption = f"What each ablation of {names.strategy_name(name)} takes from the trader"
     return Table.plain(f"{name}_removals", caption, records)
-
-
-def networks_table() -> Table:
-    """The size of each forecaster's network, with how they are trained."""
-
-    def listing(settings: Mapping[str, Any]) -> str:
-        return ", ".join(f"{name} {value}" for name, value in settings.items())
-
-    records = [{"forecaster": kind, "size": listing(size)} for kind, size in NETWORKS.values()]
-    note = f"Training: {listing(TRAINING)}. All else is neuralforecast's default."
-    return Table.plain("forecasters", "The forecasters' sizes", records, [note])

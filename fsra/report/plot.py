@@ -25,10 +25,10 @@ COLOURS = (  # Okabe and Ito's, which readers with colour blindness can tell apa
     *("#332288", "#999933", "#882255", "#888888"),
 )
 _AT_200_DPI = b"pHYs\x00\x00\x1e\xc2"  # as a PNG file says it
-_DASHES = ("-", "--", ":", "-.")
+DASHES = ("-", "--", ":", "-.")
 # For `plt.style.use`. Lines take a new dash when the colours run out.
 STYLE: Any = {
-    "axes.prop_cycle": f"cycler(linestyle={_DASHES}) * cycler(color={COLOURS})",
+    "axes.prop_cycle": f"cycler(linestyle={DASHES}) * cycler(color={COLOURS})",
     "figure.figsize": (7.2, 3.2),
     "figure.constrained_layout.use": True,
     "axes.axisbelow": True,
@@ -95,15 +95,21 @@ class Plot:
         engine = figure.get_layout_engine()
         stamps = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
         with _styled():
-            if not figure.stale:  # laying it out again would double the time
-                figure.set_layout_engine(None)
+            if figure.stale:  # laying it out again would double the time
+                figure.draw_without_rendering()
+            # A tight box grows around a long label or a note. A legend must not move with its edge.
+            loose = [own for own in figure.legends if own.get_bbox_to_anchor() is figure.bbox]
+            figure.set_layout_engine("none")
             try:
-                # A tight box grows around a long label, where the figure's own would cut it.
+                for legend in loose:
+                    legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
                 figure.savefig(
                     out, format=kind, dpi=dpi, metadata=stamps[kind], bbox_inches="tight"
                 )
             finally:
                 figure.set_layout_engine(engine)
+                for legend in loose:
+                    legend.set_bbox_to_anchor(None)
         figure.stale = False
         return out.getvalue()
 

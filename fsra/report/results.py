@@ -42,10 +42,6 @@ def days_changed(run: Run, results: Results) -> dict[str, int]:
     return {"days_changed": run.days_changed(full)} if full else {}
 
 
-def cutoff_flag(run: Run) -> dict[str, str]:
-    return {"cutoff": run.cutoff} if run.calls else {}
-
-
 def decreases(records: Sequence[Row]) -> list[dict[str, Any]]:
     """What each full agent loses without reflection, as in the paper's Table 7."""
     found = []

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fsra.llm.profile import Model
 from fsra.run import Run
+from fsra.run.portfolio import PortfolioRun
 
 
 def settings_notes(runs: Sequence[Run]) -> list[str]:
@@ -24,7 +25,10 @@ def _costs(run: Run) -> str:
     text = f"a fee of {100 * run.costs.fee:g}%"
     if run.costs.gas:
         text += f" and a gas charge of {run.costs.gas:g}"
-    return f"{text}, with overdraft" if run.costs.overdraft else text
+    if run.costs.overdraft:
+        text += ", with overdraft"
+    share = 0 if isinstance(run, PortfolioRun) else run.costs.starting_share
+    return f"{text}, starting {f'{share:.0%} invested' if share else 'in cash'}"
 
 
 def _model(model: Model) -> str:
