@@ -63,6 +63,11 @@ def test_every_saved_table_is_displayed():
     assert sorted(saved - set(re.findall(r'data-table="([\w-]+)"', shown))) == []
 
 
+@pytest.mark.parametrize("path", notebooks.every(), ids=lambda path: path.stem)
+def test_with_the_default_parameters_nothing_is_said_to_be_unrecorded(path):
+    assert re.findall(r"(?i).{0,60}not recorded", str(outputs(path))) == []
+
+
 def test_every_link_of_the_report_leads_to_a_file_or_a_section(site):
     for page in site.iterdir():
         html = page.read_text("utf-8")
