@@ -76,7 +76,8 @@ def _cell(cell: Any, out: Path) -> str:
 
     if cell.cell_type == "markdown":
         linked = re.sub(r"\]\((\d\d_\w+)\.ipynb", r"](\1.html", cell.source)
-        return str(markdown2html_mistune(linked))
+        # The manual is not part of the report, so a link to it is left as its words.
+        return str(markdown2html_mistune(re.sub(r"\[([^]]*)\]\(\.\./[^)]*\)", r"\1", linked)))
     if {"parameters", "injected-parameters"} & _tags(cell):
         return ""  # the next cell shows the lab that they made
     outputs = (f'<div class="output">{_output(o, out)}</div>' for o in cell.get("outputs", ()))
