@@ -249,6 +249,16 @@ def test_a_stock_s_bundle_of_format_1_keeps_its_numbers_and_names_what_has_gone(
     assert "Dropped since the bundle was made: days_needed" in capsys.readouterr().out
 
 
+def test_a_bundle_of_format_1_replays_a_prompt_that_is_now_refused(tmp_path):
+    path = FIXTURES / "format_1/spaced_slot_bundle.zip"
+    replay = fsra.replay_bundle(path)
+    assert replay.differences == [] and "{ prices }" in replay.results.one().calls[0].prompt
+    (name,) = (name for name in contents(path) if name.endswith("spaced.toml"))
+    (tmp_path / "spaced.toml").write_bytes(contents(path)[name])
+    with pytest.raises(InputError, match="no slot"):
+        fsra.load_agent(str(tmp_path / "spaced.toml"))
+
+
 def test_a_bundle_of_format_2_passes_its_check():
     """If a statistic is corrected, raise the format and list its column in bundle_check.py."""
     assert fsra.replay_bundle(FIXTURES / "format_2/bundle.zip").differences == []

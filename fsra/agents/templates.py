@@ -1,7 +1,9 @@
 """Prompt templates: text files with `{slots}`, in paragraphs that an ablation can drop."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,6 +18,7 @@ _SLOT = re.compile(r"\{(\w+)\}")
 _NEARLY_A_SLOT = re.compile(
     r"\{(?!\w+\})\s*([A-Za-z_]\w*)(?:[.!-]\w+|\[[\w:-]*\]|:[<>^,.\d]*[dfs%])*\s*\}"
 )
+_REFUSES_SLIPS = ContextVar("refuses_slips", default=True)
 
 
 def check_folder(folder: str | Path | None) -> None:
@@ -43,10 +46,21 @@ def read(name: str, folder: str | Path | None = None) -> str:
     raise InputError(f"There is no template {name}.txt in {folder or BUILT_IN}. Create that file.")
 
 
+@contextmanager
+def sent_before() -> Iterator[None]:
+    """Take prompts as they are, to replay a bundle from before slips in slots were refused."""
+    token = _REFUSES_SLIPS.set(False)
+    try:
+        yield
+    finally:
+        _REFUSES_SLIPS.reset(token)
+        _parts.cache_clear()
+
+
 @lru_cache(maxsize=256)
 def _parts(template: str) -> tuple[str, ...]:
     """Plain text and the names of slots, in turn."""
-    if slip := _NEARLY_A_SLOT.search(template):
+    if _REFUSES_SLIPS.get() and (slip := _NEARLY_A_SLOT.search(template)):
         raise InputError(
             f"A prompt has {slip[0]}, which is no slot and would be sent as it is. Write "
             f"{{{slip[1]}}}, with nothing else between the braces, or leave the braces out."

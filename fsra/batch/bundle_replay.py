@@ -1,12 +1,13 @@
 """Replay a bundle from its own replies, and compare the tables with those that it expects."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fsra import evidence, paths, report
+from fsra.agents import templates
 from fsra.batch.bundle_archive import REPLIES, STUDY, Index, checksum, unpack
 from fsra.batch.bundle_check import compared
 from fsra.errors import InputError, NotRecorded, option
@@ -71,7 +72,8 @@ def replay_bundle(
 
 
 def replay_folder(folder: Path, index: Index) -> Replay:
-    results, tables = tables_of(folder)
+    with templates.sent_before() if index.format == 1 else nullcontext():
+        results, tables = tables_of(folder)
     return Replay(index, results, tables, *compared(tables, folder, index))
 
 
