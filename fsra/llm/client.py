@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fsra.errors import InputError
-from fsra.llm.batch import Batch, Callback
 from fsra.llm.model import Model, check_url
 from fsra.llm.origins import Origins
 from fsra.llm.request import Provenance
@@ -16,8 +15,6 @@ from fsra.llm.store import Store
 
 if TYPE_CHECKING:
     from fsra.llm.endpoint import Endpoint
-
-__all__ = ["Batch", "Callback", "Client"]
 
 
 def is_live(live: bool | None, base_url: str | None, max_cost: float | None) -> bool:

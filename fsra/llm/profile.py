@@ -14,28 +14,11 @@ from fsra.files import check_keys, is_settings_file, read_settings
 from fsra.llm import names
 from fsra.llm.defaults import ForeignNumber, ForeignText, GivenText, is_foreign
 from fsra.llm.model import (
-    CONVENTIONS,
     DEFAULT_KEY,
-    FORMS,
     KEYS,
-    NEWEST_CONVENTIONS,
-    SERVICE_TIERS,
     Model,
-    check_url,
 )
 from fsra.llm.providers import PROVIDERS
-
-__all__ = [
-    "CONVENTIONS",
-    "FORMS",
-    "NEWEST_CONVENTIONS",
-    "REFERENCE_MODEL",
-    "SERVICE_TIERS",
-    "Model",
-    "check_url",
-    "labelled_apart",
-    "load_model",
-]
 
 REFERENCE_MODEL = "smollm2-360m"
 _SAMPLED = {"temperature": float, "reasoning_effort": str}
