@@ -63,8 +63,9 @@ def test_a_users_table_states_its_settings(tmp_path, live):
     table = report.results_table(lab.run_beside_rules(lab.strategies()), lab.study, "SYN")
     assert {group for group, _ in table.columns} == {""}
     assert table.notes[-1] == (
-        "Settings: described protocol; a fee of 0.4%; 2 runs of each agent; fake with seed 6216, "
-        "temperature 0.7, the text form, up to 1024 tokens a report and 1024 a decision."
+        "Settings: described protocol; a fee of 0.4%, starting 50% invested; 2 runs of each agent; "
+        "fake with seed 6216, temperature 0.7, the text form, up to 1024 tokens a report and 1024 "
+        "a decision."
     )
 
 
