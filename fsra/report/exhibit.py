@@ -1,4 +1,4 @@
-"""What every table of a study carries. A new exhibit is one function that ends in `study_table`."""
+"""What every table of a study carries: notes on its models, and a mark for synthetic data."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any

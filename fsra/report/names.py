@@ -53,15 +53,6 @@ def window_name(run: Run) -> str:
     return f"{name} (synthetic data)" if run.synthetic else name
 
 
-def run_data(run: Run) -> str:
-    return "synthetic" if run.synthetic else run.labels.study
-
-
-def asset_name(study: Study, symbol: str) -> str:
-    name = study.asset(symbol).name
-    return f"{name} ({symbol})" if name else symbol
-
-
 def asset_notes(study: Study, symbols: Iterable[str]) -> list[str]:
     return [f"{symbol}: {note}" for symbol in symbols if (note := study.asset(symbol).note)]
 

@@ -10,7 +10,6 @@ from fsra.protocol import PROTOCOLS
 from fsra.report import names, printed
 from fsra.report.exhibit import model_notes
 from fsra.report.layout import Layout, matches
-from fsra.report.layout import mean_of as mean_of
 from fsra.report.printed import KINDS, PAPERS, Row, where
 from fsra.report.settings import settings_notes
 from fsra.report.table import Cell, Table
