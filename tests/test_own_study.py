@@ -33,7 +33,7 @@ def test_the_readme_leads_from_an_empty_folder_to_a_verdict(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     for line in lines:
         assert main(shlex.split(line, comments=True)) == 0, line
-    assert "SPA p =" in capsys.readouterr().out
+    assert "points a year is ruled out" in capsys.readouterr().out
 
 
 def test_an_own_agent_in_a_few_lines(tmp_path, server, capsys):
