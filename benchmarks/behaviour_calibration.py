@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from fsra.evidence.behaviour import DRIVERS, blocks_of, explained, signals
+from fsra.evidence.behaviour import DRIVERS, explained, signals
 from fsra.evidence.planted import WEAK, cue_slopes
 from fsra.run.track import Floats
 
@@ -40,8 +40,8 @@ def coverage(played: pd.DataFrame, driver: str, days: int, windows: int) -> floa
     left = np.linalg.lstsq(np.c_[np.ones(len(known)), known], actions)[1][0]
     truth = 1 - left / (len(actions) * actions.var())
     spans = [slice(start, start + days) for start in range(0, windows * days, days)]
-    blocks = blocks_of(np.arange(days))
-    found = [explained(actions[s], [known[s]], blocks) for s in spans if np.ptp(actions[s])]
+    dates = np.arange(days)
+    found = [explained(actions[s], [known[s]], dates) for s in spans if np.ptp(actions[s])]
     return 100 * np.mean([own.low <= truth <= own.high for own in found])
 
 

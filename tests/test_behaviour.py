@@ -15,7 +15,7 @@ from fsra import paths
 from fsra.agents import forms
 from fsra.errors import InputError
 from fsra.evidence import Track
-from fsra.evidence.behaviour import IMITATION, behaviour, blocks_of, explained, signals, tone
+from fsra.evidence.behaviour import IMITATION, behaviour, explained, signals, tone
 from fsra.evidence.planted import cue_test
 from fsra.market import indicators
 
@@ -101,12 +101,12 @@ def test_signals_are_those_that_agents_are_shown(market):
 def test_r2_is_that_of_fitting_without_each_block():
     rng = np.random.default_rng(1)
     x = rng.standard_normal(60)
-    y, blocks = x + rng.standard_normal(60), blocks_of(np.arange(60))
+    y, blocks = x + rng.standard_normal(60), np.arange(60) // 6
     by_line = by_mean = 0
-    for held in (blocks == block for block in range(4)):
+    for held in (blocks == block for block in range(10)):
         by_line += ((np.polyval(np.polyfit(x[~held], y[~held], 1), x[held]) - y[held]) ** 2).sum()
         by_mean += ((y[~held].mean() - y[held]) ** 2).sum()
-    assert explained(y, [x], blocks).r2 == pytest.approx(1 - by_line / by_mean)
+    assert explained(y, [x], np.arange(60)).r2 == pytest.approx(1 - by_line / by_mean)
 
 
 def test_the_interval_covers_and_the_cue_test_has_its_size_and_power():

@@ -31,7 +31,7 @@ def compared(tables: Sequence[Table], folder: Path, index: Index) -> tuple[list[
     files = {f"{stem}.{kind}" for stem in made for kind in ("csv", "tex")}
     differences = [f"{name} is not in the bundle." for name in sorted(files - {*index.tables})]
     differences += [f"{name} was not regenerated." for name in index.tables if name not in files]
-    notes = []
+    notes: list[str] = []
     for name in index.unlisted:
         added = f"{name} was added after the bundle was made, and is not checked."
         (differences if f"{TABLES}/" in name.lower() else notes).append(added)

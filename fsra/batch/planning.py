@@ -93,7 +93,7 @@ def execute(planned: Plan, out: Path, options: Mapping[str, Any]) -> list[Path]:
             f"Cannot write to {out}: {error.strerror}. Choose another --out."
         ) from None
     _check_replaceable(out)
-    tasks = []
+    tasks: list[kernels.Task] = []
     for path, values in planned.items():
         ours = {"out": str(out), "options": {**values.get("options", {}), **options}}
         parameters = {name: ours.get(name, value) for name, value in values.items()}

@@ -92,7 +92,7 @@ def read_market(
     prices, news, statistics, filings = sources
     once = _Once({} if opened is None else opened)
     closes = kind != "cryptocurrency"
-    about = {"asset": asset, "name": name}
+    about: dict[str, Any] = {"asset": asset, "name": name}
     with noting() as notes:
         sheet = prices if isinstance(prices, Sheet) else once(price_sheet, prices, how)
         read = read_prices(sheet, how, trades_daily=not closes, timing=timing, **about)

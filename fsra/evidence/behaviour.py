@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FEWEST_DAYS = 20
+FOLDS = 10
 WEEK = 6  # moves between seven prices, which is what the kit's agents are shown
 IMITATION = "one-line imitation"
 DRIVERS = {
@@ -131,16 +132,7 @@ def _decisions(item: HasTrack) -> Iterator[pd.DataFrame]:
         yield frame[is_solvent].dropna(subset="action")  # an unreadable reply is no action
 
 
-def blocks_of(days: Any) -> Floats:
-    """Each decision's block: 3 to 10 runs of dates, so that a day's assets stay together.
-
-    Shorter blocks would count one lasting mood as many separate pieces of evidence.
-    """
-    dates, ranks = np.unique(days, return_inverse=True)
-    return ranks * np.clip(len(dates) // 15, 3, 10) // len(dates)
-
-
-def _errors(actions: Floats, signals: Floats, blocks: Floats) -> tuple[Floats, Floats]:
+def _errors(actions: Floats, signals: Floats, blocks: Any) -> tuple[Floats, Floats]:
     """Fit by least squares without each block, and lastly without none.
 
     Gives each fit's squared error on the days that it saw, and on those that it did not.
@@ -155,8 +147,8 @@ def _errors(actions: Floats, signals: Floats, blocks: Floats) -> tuple[Floats, F
     return inside, outside
 
 
-def explained(actions: Floats, choices: Sequence[Floats], blocks: Floats) -> Estimate:
-    """R² on blocks that were held out, against predicting the mean action.
+def explained(actions: Floats, choices: Sequence[Floats], days: Any) -> Estimate:
+    """R² on blocks of dates that were held out, against predicting the mean action.
 
     Of several `choices` of signals, each fit picks the best on the days that it sees. Holding out
     understates the true R² and fitting on all days overstates it, so the interval reaches down
@@ -164,14 +156,23 @@ def explained(actions: Floats, choices: Sequence[Floats], blocks: Floats) -> Est
     """
     from scipy.stats import t
 
+    dates, ranks = np.unique(days, return_inverse=True)  # a day's assets and repeats stay together
+
+    def shares(count: int) -> tuple[float, Floats]:
+        """With so many blocks: the R² held out, and that of each fit on its own days."""
+        blocks = ranks * count // len(dates)
+        seen, unseen = np.array([_errors(actions, own, blocks) for own in choices]).swapaxes(0, 1)
+        best = seen.argmin(axis=0), np.arange(count + 1)
+        all_seen, all_unseen = _errors(actions, np.empty((len(actions), 0)), blocks)
+        held_out = 1 - unseen[best].sum() / all_unseen.sum()
+        return float(held_out), 1 - seen[best] / np.maximum(all_seen, 1e-12)
+
     def fisher(r2: Any) -> Any:
         return np.arctanh(np.sqrt(np.clip(r2, 0, 0.9999)))
 
-    inside, outside = np.array([_errors(actions, own, blocks) for own in choices]).swapaxes(0, 1)
-    best = inside.argmin(axis=0), np.arange(inside.shape[1])
-    mean_inside, mean_outside = _errors(actions, np.empty((len(actions), 0)), blocks)
-    r2 = float(1 - outside[best].sum() / mean_outside.sum())
-    *without, fitted = fisher(1 - inside[best] / np.maximum(mean_inside, 1e-12))
+    r2, _ = shares(FOLDS)
+    # Blocks of under 15 days would count one lasting mood as many pieces of evidence.
+    *without, fitted = fisher(shares(min(max(len(dates) // 15, 3), FOLDS))[1])
     free = len(without) - 1
     error = max(np.sqrt(free * np.var(without)), (len(actions) - 3) ** -0.5)  # never below chance's
     reach = t.ppf(0.975, free) * error
@@ -181,14 +182,14 @@ def explained(actions: Floats, choices: Sequence[Floats], blocks: Floats) -> Est
     return Estimate(r2, min(float(low), r2), max(float(high), r2))
 
 
-def _imitation(frame: pd.DataFrame, usable: Sequence[str], blocks: Floats) -> dict[str, Any]:
+def _imitation(frame: pd.DataFrame, usable: Sequence[str]) -> dict[str, Any]:
     """The rule of one condition that fits best. Its R² allows for that choice."""
     actions = frame["action"].to_numpy()
     holds = {name: (frame[name] > 0).to_numpy(float) for name in _CONDITIONS if name in usable}
     holds = {name: own for name, own in holds.items() if np.ptp(own)}
     if not holds:
         return {"driver": IMITATION}
-    found = explained(actions, list(holds.values()), blocks)
+    found = explained(actions, list(holds.values()), frame.index)
     best = max(holds, key=lambda name: abs(np.corrcoef(holds[name], actions)[0, 1]))
 
     def spoken(action: float) -> str:
@@ -212,16 +213,15 @@ def _rows(frame: pd.DataFrame) -> list[dict[str, Any]] | str:
     actions = frame["action"].to_numpy()
     if np.ptp(actions) < 1e-9:
         return "always takes the same action"
-    blocks = blocks_of(frame.index)
     drivers = dict(DRIVERS)
     if np.count_nonzero(frame["tone"]) < FEWEST_DAYS / 2:
         del drivers["tone of the news"]
     drivers["everything"] = [name for own in drivers.values() for name in own]
     rows = [
-        {"driver": driver, **explained(actions, [frame[own].to_numpy()], blocks)._asdict()}
+        {"driver": driver, **explained(actions, [frame[own].to_numpy()], frame.index)._asdict()}
         for driver, own in drivers.items()
     ]
-    return [*rows, _imitation(frame, drivers["everything"], blocks)]
+    return [*rows, _imitation(frame, drivers["everything"])]
 
 
 def behaviour(runs: Judged) -> Table:

@@ -15,7 +15,7 @@ def is_users(file: Path) -> bool:
     """Whether a module is neither the kit's, Python's nor an installed library's."""
     installed = {"site-packages", "dist-packages"}.intersection(file.parts)
     homes = (_KIT, sysconfig.get_path("stdlib"))
-    return not (installed or any(map(file.is_relative_to, homes)))
+    return not (installed or any(file.is_relative_to(str(home)) for home in homes))
 
 
 def imported(script: Path) -> list[Path]:

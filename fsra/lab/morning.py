@@ -86,7 +86,7 @@ class Morning:
             )
         warm_up = files.news_days(validation) if validation else []
         seen = self._journal.seen(asset)
-        entries = []
+        entries: list[Entry] = []
         for day in wanted[: self._days + 1 - len(past)]:  # one more values the last decision
             if past and (position := files.index(day)):
                 files.window(files.previous(position), day)  # names a gap or a bad price

@@ -108,7 +108,7 @@ def _table(
     for record in records if rows is None else compress(records, rows):
         title = as_text(record[sections]) if sections else ""
         parts.setdefault(title, []).append([cell(key, record[key]) for key in columns])
-    laid_out = [row for title, own in parts.items() for row in (title, *own) if row]
+    laid_out: list[Any] = [row for title, own in parts.items() for row in (title, *own) if row]
     shown = [("", text) if isinstance(text, str) else text for text in columns.values()]
     labelled = [{"data": label, **record} for record in records]
     return Table(name, caption, labelled, shown or [("", "")], laid_out, notes)
@@ -140,7 +140,7 @@ def _one_legend(figure: Any) -> None:
     """Name whatever has a label, once, under the figure, where it can hide no line."""
     if figure.legends:
         return
-    handles = {}
+    handles: dict[str, Any] = {}
     for axes in figure.axes:
         found, labels = axes.get_legend_handles_labels()
         handles |= dict(zip(labels, found, strict=True))
