@@ -58,7 +58,12 @@ def test_no_command_runs_its_python_unasked(theirs, capsys, words):
 
 @pytest.mark.parametrize(
     "experiment",
-    ['strategies = "s.py"', 'strategies = ["sleeves:s.py:f"]', 'against = "s.py:f"'],
+    [
+        'strategies = "s.py"',
+        'strategies = "./.py:f"',
+        'strategies = ["sleeves:s.py:f"]',
+        'against = "s.py:f"',
+    ],
 )
 def test_nor_does_a_lab_however_it_is_named(theirs, experiment):
     theirs(experiment)

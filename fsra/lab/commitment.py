@@ -91,7 +91,7 @@ def _name(job: Job) -> str:
 
 def _script(strategy: StrategyLike) -> Path | None:
     named = NamedFile.of(strategy) if isinstance(strategy, str) else None
-    return paths.locate(named.path).resolve() if named and named.path.suffix == ".py" else None
+    return paths.locate(named.path).resolve() if named and named.is_python else None
 
 
 def _code(strategy: StrategyLike) -> str:

@@ -26,6 +26,11 @@ class NamedFile(NamedTuple):
             return None
         return cls(found[1], Path(found[2].replace("\\", "/")), found[3])
 
+    @property
+    def is_python(self) -> bool:
+        """Also for a file named ".py", which has no suffix."""
+        return self.path.name.endswith(".py")
+
     def at(self, path: Path) -> str:
         """The same name, with its file in another place."""
         return f"{self.before}{path.as_posix()}{self.after}"

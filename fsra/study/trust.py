@@ -18,7 +18,7 @@ def check_trusted(study: Study) -> None:
     if path is None or path.parent == SHIPPED or paths.is_own(path):
         return
     cure = f"Read it first. If you trust it, give {option('allow_python', True)}"
-    if python := [str(file) for file in _strategy_files(study) if file.suffix == ".py"]:
+    if python := [str(own.path) for own in _strategy_files(study) if own.is_python]:
         raise InputError(
             f"{path} is not in the folder where you work, and runs Python, which could do anything "
             f"that you can: {', '.join(dict.fromkeys(python))}. {cure}."
@@ -44,7 +44,7 @@ def _files_named(study: Study) -> Iterator[Path]:
         for name in filter(None, (getattr(asset, key) for key in DATA_KEYS)):
             if not study.pinned(name):
                 yield from _with_contents(study.file(name))
-    yield from _strategy_files(study)
+    yield from (own.path for own in _strategy_files(study))
     experiment = study.experiment
     if prompts := experiment.options.get("prompts"):
         yield from _with_contents(experiment.folder / str(prompts).replace("\\", "/"))
@@ -64,10 +64,10 @@ def _with_contents(path: Path) -> Iterator[Path]:
         yield from (file for file in path.rglob("*") if file.is_symlink())
 
 
-def _strategy_files(study: Study) -> list[Path]:
+def _strategy_files(study: Study) -> list[NamedFile]:
     """An agent's templates need no look here, since none may ever leave its folder."""
     names = (*study.experiment.strategies, study.experiment.against)
-    return [named.path for named in map(NamedFile.of, names) if named]
+    return [named for named in map(NamedFile.of, names) if named]
 
 
 def _profiles(path: Path, seen: set[Path]) -> Iterator[Path]:
