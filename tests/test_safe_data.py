@@ -86,6 +86,16 @@ def test_dividends_never_count_twice():
     assert held(stock(table(Open=plain, **actions | {"Dividends": cash}))) == gain(calm)
 
 
+def test_adjusted_closes_beside_plain_opens_count_dividends_once():
+    true = walk(swing=0.002)
+    raw, cash = paying(true)
+    frame = table(Open=raw, **{"Adj Close": 0.9604 * true})
+    assert held(stock(frame.assign(Dividends=cash), timing="close")) == gain(true)
+    with pytest.raises(InputError, match="Only the closes are adjusted"):
+        stock(frame)
+    assert held(stock(frame, adjust=False)) == gain(raw)
+
+
 def test_a_split_that_a_column_states_is_worked_in():
     true = walk()
     frame = table(Open=true / from_day(50, 1.25), split_coefficient=on_day(50, 0.25) + 1)

@@ -19,8 +19,8 @@ DECISIVE = 5.0  # as a log-likelihood ratio: odds of 150 to 1
 _ByDay = Mapping[date, float]
 
 
-def adjusted(bars: DailyBars, sheet: Sheet, quotes: Quotes) -> tuple[DailyBars, str]:
-    """The bars to trade on, and words for what was done to them."""
+def adjusted(bars: DailyBars, sheet: Sheet, quotes: Quotes, traded: str) -> tuple[DailyBars, str]:
+    """The bars to trade on at their "open" or "close", and words for what was done to them."""
     hints = sheet.hints
     if hints.adjust is False:
         return bars, ""
@@ -31,7 +31,7 @@ def adjusted(bars: DailyBars, sheet: Sheet, quotes: Quotes) -> tuple[DailyBars, 
     }
     if factors:
         return _by_adjusted_closes(bars, factors, sheet, sheet.heading(quotes["adjusted"]))
-    if is_adjusted(sheet.heading(quotes.get("open", quotes.get("close", 0)))):
+    if is_adjusted(sheet.heading(quotes[traded])):
         return bars, ""
     if hints.lenient:
         if bars.dividends or hints.adjust:

@@ -69,8 +69,10 @@ def read_prices(
         sheet = _less_a_late_quote(sheet, quotes)
         moments = days.daily_bars(sheet, trades_daily)
         bars = daily_bars(sheet, quotes, [moment.date() for moment in moments], needed)
-    bars, adjustment = adjusted(bars, sheet, quotes)
+    bars, adjustment = adjusted(bars, sheet, quotes, traded)
     headings = {role: sheet.heading(column) for role, column in quotes.items()}
+    if not trades_daily and traded == "open" and not adjustment:
+        _check_opens(sheet, headings)
     prices, how = _at_decisions(bars, traded, timing, trades_daily)
     if traded != timing == "close" and not trades_daily:
         raise InputError(f"{sheet.name} has no closes. Add them, or decide at the open.")
@@ -119,6 +121,21 @@ def _at_decisions(
     return dict(zip(following, own.values(), strict=False)), ", each moved to the next day's open"
 
 
+def _only_closes_are_adjusted() -> str:
+    return (
+        "Only the closes are adjusted, so the opens lack dividends and splits. Export the plain "
+        f"closes too, or decide at the close with {option('timing', 'close')}."
+    )
+
+
+def _check_opens(sheet: Sheet, headings: Mapping[str, str]) -> None:
+    """With no highs and lows, nothing shows whether adjusted closes have left their opens."""
+    if sheet.hints.lenient or sheet.hints.adjust is False or {"high", "low"} <= headings.keys():
+        return
+    if is_adjusted(headings.get("close", "")) and not is_adjusted(headings["open"]):
+        raise InputError(f"{sheet.name}: {_only_closes_are_adjusted()}")
+
+
 def _outside_their_bars(
     sheet: Sheet,
     bars: DailyBars,
@@ -145,10 +162,7 @@ def _outside_their_bars(
             f"is true, give {option('real_moves', str(quote.day))}."
         )
         if alone and not quote.is_close and hints.adjust is not False:
-            cure = (
-                "Only the closes are adjusted, so the opens lack dividends and splits. Export the "
-                f"plain closes too, or decide at the close with {option('timing', 'close')}."
-            )
+            cure = _only_closes_are_adjusted()
         elif alone and quote.is_close:
             continue  # an adjusted close has left its bar for a good reason
         elif not sanity.outside(bars.by_day[quote.day], "close" if quote.is_close else "open"):
