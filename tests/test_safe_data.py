@@ -96,6 +96,13 @@ def test_adjusted_closes_beside_plain_opens_count_dividends_once():
     assert held(stock(frame, adjust=False)) == gain(raw)
 
 
+def test_a_dividend_that_is_filled_down_its_column_is_not_paid_daily():
+    frame = table(Open=walk(), Dividend=0.24 * (1 - from_day(90, 0)))
+    with pytest.raises(InputError, match=f"repeats on {DAYS[91]}"):
+        stock(frame)
+    assert held(stock(frame, adjust=False)) == gain(walk())
+
+
 def test_a_split_that_a_column_states_is_worked_in():
     true = walk()
     frame = table(Open=true / from_day(50, 1.25), split_coefficient=on_day(50, 0.25) + 1)

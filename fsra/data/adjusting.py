@@ -94,6 +94,8 @@ def _smooths(step: float, move: float) -> bool:
 
 def _by_actions(bars: DailyBars, sheet: Sheet, quotes: Quotes) -> tuple[DailyBars, str]:
     """From columns of dividends and splits, which the prices may or may not hold already."""
+    if not sheet.hints.adjust:
+        _check_paid_once(bars, sheet, quotes)
     nights = _nights(bars)
     splits = {
         day: ratio
@@ -127,6 +129,18 @@ def _by_actions(bars: DailyBars, sheet: Sheet, quotes: Quotes) -> tuple[DailyBar
         factor *= falls.get(day, 1) / splits.get(day, 1)
     used = [sheet.heading(quotes[r]) for r, own in (("dividend", falls), ("split", splits)) if own]
     return _rescaled(bars, factors, splits), f", adjusted by {' and '.join(map(repr, used))}"
+
+
+def _check_paid_once(bars: DailyBars, sheet: Sheet, quotes: Quotes) -> None:
+    """A yearly rate, or a payment that was filled down its column, would be paid every day."""
+    paid = bars.dividends
+    for before, day in pairwise(bars.by_day):
+        if day in paid and paid[day] == paid.get(before):
+            raise InputError(
+                f"{bars.places[day]}: {sheet.heading(quotes['dividend'])!r} repeats on {day}. "
+                "Keep each dividend only on its ex-date, or leave dividends out with "
+                f"{option('adjust', False)}. If it is paid daily, give {option('adjust', True)}."
+            )
 
 
 def _nights(bars: DailyBars) -> dict[date, tuple[float, float]]:
