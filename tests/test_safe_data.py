@@ -103,6 +103,16 @@ def test_a_dividend_that_is_filled_down_its_column_is_not_paid_daily():
     assert held(stock(frame, adjust=False)) == gain(walk())
 
 
+def test_each_ticker_of_a_wide_file_has_its_own_dividends():
+    true = walk(swing=0.002)
+    raw, cash = paying(true)
+    wide = {"Open AAA": raw, "Open BBB": walk(1), "Dividends AAA": cash, "Dividends BBB": 0}
+    assert held(stock(table(**wide), asset="AAA")) == gain(true)
+    assert held(stock(table(**wide), asset="BBB")) == gain(walk(1))
+    yfinance = wide | {"Open AAA": true, "Stock Splits AAA": 0, "Stock Splits BBB": 0}
+    assert held(stock(table(**yfinance), asset="AAA")) == gain(true)
+
+
 def test_a_split_that_a_column_states_is_worked_in():
     true = walk()
     frame = table(Open=true / from_day(50, 1.25), split_coefficient=on_day(50, 0.25) + 1)

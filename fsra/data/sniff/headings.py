@@ -28,6 +28,10 @@ _MEANINGS = {
 _LETTERS = {"open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}
 _FILLER = "price|prc|px|usdt?|eur|daily"
 _ADJUSTED = "adj|adjusted"
+_ACTIONS = {
+    "dividend": re.compile(r"(cash|ex)?div(idend(s|en?|os?)?)?(cash|amount|amt|pershare)?(usd)?"),
+    "split": re.compile(r"(stock)?splits?(coefficient|factor|ratio)?"),
+}
 # With one of these, "open" or "last" is not about that day's price.
 _OTHER = re.compile(
     "time|timestamp|date|ts|at|updated?|int|interest|vol|volume|size|qty|trades?|orders?|cap|change"
@@ -61,6 +65,12 @@ def names_a_time(heading: str) -> bool:
 
 def is_adjusted(heading: str) -> bool:
     return any(word.startswith("adj") for word in words_of(heading))
+
+
+def action_of(heading: str) -> str:
+    """Whether a heading is that of a "dividend" or a "split". It is empty for any other."""
+    found = (role for role, pattern in _ACTIONS.items() if pattern.fullmatch(plain(heading)))
+    return "" if "%" in heading else next(found, "")
 
 
 def _strangeness(heading: str, meaning: str) -> float | None:

@@ -1,19 +1,14 @@
 """Which columns of a sheet hold the open, the high, the low, the close and the volume."""
 
-import re
 from collections.abc import Sequence
 from itertools import pairwise
 
 from fsra.data.sniff.columns import NONE, ROLES
-from fsra.data.sniff.headings import columns_meaning, has_meaning, is_adjusted, plain
+from fsra.data.sniff.headings import action_of, columns_meaning, has_meaning, is_adjusted, plain
 from fsra.data.sniff.sheet import Sheet
 from fsra.errors import option, warn
 
 Quotes = dict[str, int]  # a column for each role of prices that there is
-_ACTIONS = {
-    "dividend": re.compile(r"(cash|ex)?div(idend(s|en?|os?)?)?(cash|amount|amt|pershare)?(usd)?"),
-    "split": re.compile(r"(stock)?splits?(coefficient|factor|ratio)?"),
-}
 _SAMPLE = 500  # the rows that show the order of a bar's columns
 
 
@@ -51,10 +46,8 @@ def _spares(header: Sequence[str]) -> Quotes:
     alone = [i for i, heading in enumerate(adjusted) if plain(heading).endswith("adjusted")]
     found = {role: columns_meaning(header, role) for role in ("high", "low", "volume")}
     found["adjusted"] = columns_meaning(adjusted, "close") or alone
-    for role, pattern in _ACTIONS.items():
-        found[role] = [
-            i for i, h in enumerate(header) if pattern.fullmatch(plain(h)) and "%" not in h
-        ]
+    for role in ("dividend", "split"):
+        found[role] = [i for i, heading in enumerate(header) if action_of(heading) == role]
     return {role: columns[0] for role, columns in found.items() if columns}
 
 

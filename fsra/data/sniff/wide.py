@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from fsra.data.sniff.headings import columns_meaning, has_meaning, is_adjusted, plain
+from fsra.data.sniff.headings import action_of, columns_meaning, has_meaning, is_adjusted, plain
 from fsra.data.sniff.sheet import Sheet
 from fsra.market import UNNAMED
 from fsra.market.symbols import COINS, bare_symbol, matching
@@ -134,7 +134,7 @@ def _by_ticker(splits: list[_Split]) -> Wide:
 
 def _of_prices(splits: list[_Split]) -> Wide:
     """From "Close AAPL", "AAPL.Close" or "('Close', 'AAPL')"."""
-    splits = [split for split in splits if _is_field(split.field) and _may_be_ticker(split)]
+    splits = [s for s in splits if (_is_field(s.field) or action_of(s.field)) and _may_be_ticker(s)]
     sides = Counter(split.ticker_first for split in splits)
     wide = _by_ticker([s for s in splits if s.ticker_first == (sides[True] > sides[False])])
     # Each has an open or a close that another has too, which "Prev Close" and "Open" do not.
