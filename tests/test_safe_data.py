@@ -62,11 +62,19 @@ def paying(true, share=0.02):
 
 
 @pytest.mark.parametrize("timing", ["open", "close"])
-@pytest.mark.parametrize("column", ["Adj Close", "Dividends", "divCash", "dividend_amount"])
+@pytest.mark.parametrize(
+    "column",
+    [
+        *("Adj Close", "closeadj", "Adjusted Price"),
+        *("Dividends", "divCash", "dividend_amount", "Distribution", "DPS", "Dividends Paid"),
+    ],
+)
 def test_dividends_count(column, timing):
     true = walk(swing=0.002)
     raw, cash = paying(true)
-    frame = table(Open=raw, Close=raw, **{column: 0.9604 * true if "Adj" in column else cash})
+    frame = table(
+        Open=raw, Close=raw, **{column: 0.9604 * true if "adj" in column.lower() else cash}
+    )
     assert held(stock(frame, timing=timing)) == gain(true)
     assert held(stock(frame, timing=timing, adjust=False)) == gain(raw)
 

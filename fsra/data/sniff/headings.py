@@ -29,7 +29,10 @@ _LETTERS = {"open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}
 _FILLER = "price|prc|px|usdt?|eur|daily"
 _ADJUSTED = "adj|adjusted"
 _ACTIONS = {
-    "dividend": re.compile(r"(cash|ex)?div(idend(s|en?|os?)?)?(cash|amount|amt|pershare)?(usd)?"),
+    "dividend": re.compile(
+        r"((cash|ex)?div(idend(s|en?|os?)?)?|distributions?|dps)"
+        r"(cash|amount|amt|paid|pershare)?(usd)?"
+    ),
     "split": re.compile(r"(stock)?splits?(coefficient|factor|ratio)?"),
 }
 # With one of these, "open" or "last" is not about that day's price.

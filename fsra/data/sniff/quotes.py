@@ -9,6 +9,7 @@ from fsra.data.sniff.sheet import Sheet
 from fsra.errors import option, warn
 
 Quotes = dict[str, int]  # a column for each role of prices that there is
+_ALSO_ADJUSTED = ("closeadj", "adjprice", "adjustedprice")
 _SAMPLE = 500  # the rows that show the order of a bar's columns
 
 
@@ -16,7 +17,7 @@ def price_columns(sheet: Sheet, timing: str, intraday: bool) -> Quotes:
     """The columns by role. There is an open or a close among them."""
     if sheet.hints.price_column is not None:
         column = sheet.locate(sheet.hints.price_column)
-        spares = _spares(sheet.header)
+        spares = _spares(sheet.header, sheet.hints.lenient)
         if spares.get("adjusted", spares.get("dividend", column)) != column:
             warn(f"{sheet.name}: only {sheet.heading(column)!r} is read, without dividends.")
         return _lone(sheet, column, timing, intraday)
@@ -28,7 +29,7 @@ def price_columns(sheet: Sheet, timing: str, intraday: bool) -> Quotes:
         "" if i == sheet.date_column or i in given.values() else heading
         for i, heading in enumerate(sheet.header)
     ]
-    found = _spares(header)
+    found = _spares(header, sheet.hints.lenient)
     if given.keys().isdisjoint(("open", "close")):
         found |= _open_and_close(sheet, header, timing, intraday)
     elif "price" not in named:
@@ -40,10 +41,12 @@ def price_columns(sheet: Sheet, timing: str, intraday: bool) -> Quotes:
     return {role: i for role, i in found.items() if role not in named} | given
 
 
-def _spares(header: Sequence[str]) -> Quotes:
+def _spares(header: Sequence[str], lenient: bool) -> Quotes:
     """The columns that can be done without. Of several, the first is taken."""
     adjusted = [heading if is_adjusted(heading) else "" for heading in header]
     alone = [i for i, heading in enumerate(adjusted) if plain(heading).endswith("adjusted")]
+    if not lenient:  # defaults 1 did not know these
+        alone += [i for i, heading in enumerate(header) if plain(heading) in _ALSO_ADJUSTED]
     found = {role: columns_meaning(header, role) for role in ("high", "low", "volume")}
     found["adjusted"] = columns_meaning(adjusted, "close") or alone
     for role in ("dividend", "split"):
