@@ -165,8 +165,9 @@ def test_a_jump_in_closes_reaches_the_next_open():
         market.window(DAYS[60], DAYS[61])
 
 
-def test_a_unit_that_changes_within_a_day_is_refused():
-    frame = table(Open=walk() * from_day(61, 0.01), Close=walk() * from_day(60, 0.01))
+@pytest.mark.parametrize("factor", [1 / 100, 1 / 4, 1 / 2])
+def test_a_unit_that_changes_within_a_day_is_refused(factor):
+    frame = table(Open=walk() * from_day(61, factor), Close=walk() * from_day(60, factor))
     with pytest.raises(InputError, match=str(DAYS[60])):
         held(stock(frame))
 

@@ -74,8 +74,13 @@ def jumps(bars: DailyBars, trades_daily: bool) -> Iterator[Jump]:
         # A real crash comes among wild days, as ETH's did in its first week.
         if _is_large(size, _usual(sizes[max(0, n - NEARBY) : n + NEARBY + 1]), trades_daily):
             yield night
-    for bar in priced:
-        if bar.open > 0 and bar.close > 0 and _size(bar.open, bar.close) > WITHIN_A_DAY:
+    whole = [bar for bar in priced if bar.open > 0 and bar.close > 0]
+    usual = _usual([_size(bar.open, bar.close) for bar in whole])
+    for bar in whole:
+        size = _size(bar.open, bar.close)
+        # On a split's own day, a vendor may give the open in old shares and the close in new.
+        is_split = not trades_daily and size >= LARGE_JUMP and _is_large(size, usual, trades_daily)
+        if is_split or size > WITHIN_A_DAY:
             yield Jump(Quote(bar.day, True), bar.open, bar.close)
 
 
