@@ -291,6 +291,13 @@ APART = [
     '{"action": 0.4, "trade_direction": "SHORT"}',
     "{'action': 0.4, 'side': 'sell'}",
     '{"action": 0.4}\nSide: sell',
+    '{"action": 0.4, "is_buy": false}',
+    "Action: 0.4\nSide: Sell/Short",
+    "Action: 0.4\nSide: S",
+    "Action: 0.4\nSide: take profit",
+    "Action: 0.4\nMarket side: sell",
+    "Action: 0.4\nCurrent decision: sell",
+    "Action: 0.4\nThis sells 40% of the holdings.",
 ]
 
 

@@ -18,7 +18,7 @@ _SIGNS = {
     **_POSITIONS,
     **dict.fromkeys(("bullish", "up", "positive", "increase", "add", "bid"), 1),
     **dict.fromkeys(("bearish", "down", "negative", "decrease", "reduce", "trim"), -1),
-    **dict.fromkeys(("exit", "close", "ask"), -1),
+    **dict.fromkeys(("exit", "close", "ask", "sold", "dump", "offload", "take profit"), -1),
 }
 _LABELS = (
     r"side|direction|order|type|trade|transaction|operation|instruction|position|stance|move|call"
@@ -57,16 +57,21 @@ _LATER = re.compile(rf"\b(?:{ELSEWHERE}|stop.loss|later|should it|had|were)\b")
 # A label with one of these words is about someone or something else than today's trade.
 _OTHERS = re.compile(
     r"\b(?:analysts?|advis[eo]rs?|said|says|wrote|reports?|rating|consensus|reflection|news"
-    r"|facts?|opinions?|sentiment|trend|price|market(?! order| *$)|technical|indicators?|macd"
+    r"|facts?|opinions?|sentiment|trend|price|market(?! order| side| *$)|technical|indicators?|macd"
     r"|[es]ma|rsi|bollinger|crossover|average|risk|stop|target(?! position)|profit"
-    r"|current|last|prior|horizon|term|time\w*|duration|period)\b"
+    r"|current(?! (?:decision|action))|last|prior|horizon|term|time\w*|duration|period)\b"
 )
 _REASON = re.compile(r"\b(?:because|since|given|after|due to)\b")
 # Other ways to say it.
 _SELLING = re.compile(
     r"\b(?:reduc|trimm?|exit|cutt?|clos)(?:e|ing)? (?:(?!short)\w+ ){0,3}?(?:holdings?|position)\b"
 )
-_MARKED = re.compile(r"""\b(?:side|direction|sign)"?: "?-1\b|\bsell"?: (?:true|yes)|to be sold""")
+_MARKED = re.compile(
+    r"""\b(?:side|direction|sign)"?: "?(?:-1\b|s"? *$)|\bsell"?: (?:true|yes)|\bis ?buy"?: false"""
+    r"|to be sold|\b(?:this sells|that is, sell)(?= \d)",
+    re.MULTILINE,
+)
+_BOTH_SELLING = re.compile(r"\b(?:sell|short|reduce|exit) ?/ ?(?:sell|short|reduce|exit)\b")
 _NEXT_FIELD = re.compile(r"""[{}]|,\s*(?=["'][\w ]+["']\s*:)""")
 _SENTENCE_END = re.compile(r"\n|[.!;](?: |$)")
 
@@ -95,7 +100,8 @@ def _labelled(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, str]]:
 
 def is_against(reply: str, action: float) -> bool:
     """Whether a reply gives, for today's trade, the direction opposite to an action."""
-    text = _MARKED.sub("; side: sell", _SELLING.sub("sell", _lines(reply)))
+    text = _SELLING.sub("sell", _BOTH_SELLING.sub("sell", _lines(reply)))
+    text = _MARKED.sub("; side: sell", text)
     sides = [side for pattern in (_FIELD, _ALONE) for side, _ in _labelled(text, pattern)]
     sides += [_SIGNS[found["word"]] for found, _ in _today(text, _INTENT)]
     return any(side * action < 0 for side in sides)
