@@ -3,8 +3,10 @@
 import hashlib
 import json
 import math
+import runpy
 import shutil
 import subprocess
+import sys
 import threading
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -267,6 +269,38 @@ def test_a_function_s_own_helpers_and_constants_are_fixed_too(desk):
     desk.morning(1, made(0.1))
     with pytest.raises(InputError, match="changed since: size"):
         desk.morning(2, made(0.2))
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        "from sizing import Model\nmine = lambda view: Model().size()",
+        "from sizing import Model\nmodel = Model()\nmine = lambda view: model.size()",
+        "from sizing import Model\nmine = Model()",
+        "from sizing import cached\nmine = lambda view: cached()",
+        "def mine(view):\n    import sizing\n    return sizing.cached()",
+    ],
+)
+def test_so_are_its_classes_cached_helpers_and_late_imports(desk, file, monkeypatch, strategy):
+    monkeypatch.syspath_prepend(desk.folder)
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    module = (
+        "import functools\n@functools.cache\ndef cached():\n    return {0}\n"
+        "class Base:\n    def size(self, view=None):\n        return {0}\n    __call__ = size\n"
+        "class Model(Base):\n    pass"
+    )
+
+    def morning(number, size):
+        file(module.format(size), "sizing.py")
+        try:
+            desk.morning(number, runpy.run_path(str(file(strategy, "mine.py")))["mine"])
+        finally:
+            sys.modules.pop("sizing", None)
+
+    morning(0, 0.1)
+    morning(1, 0.1)
+    with pytest.raises(InputError, match="changed since"):
+        morning(2, -0.25)
 
 
 def test_only_an_agent_s_journal_holds_articles(desk):

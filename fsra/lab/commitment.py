@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from fsra.lab.lab import Lab
 
 _LABELS = ("strategy", "variant", "model", "protocol", "repeat")
+_CACHED = type(cache(len))
 Fixed = Mapping[str, Mapping[str, Any]]  # each strategy's labels, settings and code, by its name
 
 
@@ -129,17 +133,39 @@ def _add_parts(found: dict[str, str], name: str, value: Any) -> None:
     elif isinstance(value, partial):
         parts = {"function": value.func, "arguments": value.args, **value.keywords}
     elif isinstance(value, ModuleType):
-        file = Path(getattr(value, "__file__", None) or "")
-        if file.suffix == ".py" and is_users(file):
-            found[name] = digest([_hash(own) for own in (file, *imported(file))])
+        _add_module(found, name, getattr(value, "__file__", None))
+    elif isinstance(value, staticmethod | classmethod | _CACHED):
+        _add_parts(found, name, value.__wrapped__)
     elif inspect.isfunction(value):
         if is_users(Path(value.__code__.co_filename)):
             _add_function(found, name, value)
-    elif inspect.ismethod(value) or (callable(value) and not inspect.isclass(value)):
-        owner = getattr(value, "__self__", value)
-        parts = {key: own for key, own in vars(type(owner)).items() if inspect.isfunction(own)}
+    elif isinstance(value, property):
+        _add_parts(found, name, value.fget)
+    elif parts := _of_class(value.__self__ if inspect.ismethod(value) else value):
+        found[name] = ""
     for key, part in parts.items():
         _add_parts(found, f"{name}.{key}", part)
+
+
+def _of_class(value: Any) -> dict[str, Any]:
+    """The methods and constants that a class, or an object's, has from the user's own code."""
+    parts: dict[str, Any] = {}
+    for kind in reversed((value if inspect.isclass(value) else type(value)).__mro__):
+        module = sys.modules.get(kind.__module__)
+        file = getattr(module, "__file__", None)
+        if is_users(Path(file)) if file else module is None or kind.__module__ == "__main__":
+            parts |= {
+                key: own
+                for key, own in vars(kind).items()
+                if inspect.isfunction(own) or not (key.startswith("__") or isinstance(own, kind))
+            }
+    return parts
+
+
+def _add_module(found: dict[str, str], name: str, path: str | None) -> None:
+    file = Path(path or "")
+    if file.suffix == ".py" and is_users(file):
+        found[name] = digest([_hash(own) for own in (file, *imported(file))])
 
 
 def _add_function(found: dict[str, str], name: str, function: Any) -> None:
@@ -149,6 +175,10 @@ def _add_function(found: dict[str, str], name: str, function: Any) -> None:
     codes = [function.__code__]
     for code in codes:  # which grows by each inner function
         codes += filter(inspect.iscode, code.co_consts)
+    for step in (own for code in codes for own in dis.get_instructions(code)):
+        if step.opname == "IMPORT_NAME":
+            with suppress(ImportError, ValueError):  # it is relative, or not installed
+                _add_module(found, step.argval, getattr(find_spec(step.argval), "origin", None))
     names = {own for code in codes for own in code.co_names} & function.__globals__.keys()
     values = {own: function.__globals__[own] for own in sorted(names)}
     values |= inspect.getclosurevars(function).nonlocals
