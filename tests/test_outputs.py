@@ -20,6 +20,12 @@ def test_two_runs_keep_a_summary_each(tmp_path):
     assert found[-1].parent.name.startswith("sample_syn_bull_sma_")
 
 
+def test_a_study_and_its_copy_write_to_a_folder_each(file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = 'name = "mine"\n[assets.X]\nprices = "p.csv"'
+    assert fsra.Lab(file(text, "cheap.toml")).out != fsra.Lab(file(text, "dear.toml")).out
+
+
 @pytest.mark.parametrize("name", ["03_main_results.ipynb", "03"])
 def test_a_workspace_s_notebook_is_not_replaced_by_an_executed_copy(tmp_path, name):
     (tmp_path / "notebooks").mkdir()

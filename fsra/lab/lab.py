@@ -161,13 +161,14 @@ class Lab:
         """Names the output folder for what it holds, so that no other lab writes over it."""
         path = self.study.path if self.study.is_own else None
         folder = path.resolve().parent.name if path and not paths.is_own(path) else ""
+        file = path.stem if path and path.stem != self.study.name else ""  # a copy keeps its name
         changed = (
             f"{name} {value}"
             for name, value in given.items()
             if value is not None and options.changes_results(name)
         )
         models = (model.label for model in self.models)
-        return paths.slug(folder, self.study.name, *models, self.protocol.name, *changed)
+        return paths.slug(folder, file, self.study.name, *models, self.protocol.name, *changed)
 
     def __repr__(self) -> str:
         studies = ", ".join(study.title for study in self.studies)
