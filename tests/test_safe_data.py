@@ -121,6 +121,18 @@ def test_each_ticker_of_a_wide_file_has_its_own_dividends():
     assert held(stock(table(**yfinance), asset="AAA")) == gain(true)
 
 
+def test_a_split_may_be_stated_as_old_shares_for_a_new_one():
+    frame = table(Open=walk() / from_day(50, 1.25), split_ratio=1 - on_day(50, 0.2))
+    assert held(stock(frame)) == gain(walk())
+
+
+def test_a_column_of_adjustment_factors_is_not_passed_over():
+    raw, _ = paying(walk())
+    with pytest.raises(InputError, match="'adj_factor' shows that the prices need adjusting"):
+        stock(table(Open=raw, adj_factor=walk() / raw))
+    assert held(stock(table(Open=raw, adj_factor=1.0))) == gain(raw)
+
+
 def test_a_split_that_a_column_states_is_worked_in():
     true = walk()
     frame = table(Open=true / from_day(50, 1.25), split_coefficient=on_day(50, 0.25) + 1)

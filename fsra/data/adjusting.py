@@ -1,6 +1,7 @@
 """Work a file's dividends and splits into its prices, so that returns are a holder's."""
 
 import math
+import re
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from fsra.errors import InputError, option, warn
 
 SMALLEST_SPLIT = 1.15  # a larger step in the adjustment is no ordinary dividend
 DECISIVE = 5.0  # as a log-likelihood ratio: odds of 150 to 1
+_FACTOR = re.compile(r"(cum|price)?adj(ust(ed|ment)?)?(factor|ratio)|cfacpr|ajexdi")
 _ByDay = Mapping[date, float]
 
 
@@ -37,6 +39,7 @@ def adjusted(bars: DailyBars, sheet: Sheet, quotes: Quotes, traded: str) -> tupl
         if bars.dividends or hints.adjust:
             warn(f"{sheet.name} has no adjusted closes, so defaults 1 add no dividends.")
         return bars, ""
+    _check_no_factors(sheet)
     if "dividend" in quotes or "split" in quotes:
         return _by_actions(bars, sheet, quotes)
     if hints.adjust:
@@ -45,6 +48,16 @@ def adjusted(bars: DailyBars, sheet: Sheet, quotes: Quotes, traded: str) -> tupl
             f"nothing to adjust by. Export one of those, or leave out {option('adjust', True)}."
         )
     return bars, ""
+
+
+def _check_no_factors(sheet: Sheet) -> None:
+    """Vendors multiply by such a factor, divide by it or compound it, and no heading says which."""
+    for column, heading in enumerate(sheet.header):
+        if _FACTOR.fullmatch(plain(heading)) and len(set(sheet.values(column))) > 1:
+            raise InputError(
+                f"{sheet.name}: {heading!r} shows that the prices need adjusting. Export adjusted "
+                f"closes too, or take the prices as they are with {option('adjust', False)}."
+            )
 
 
 def _by_adjusted_closes(
@@ -99,7 +112,8 @@ def _by_actions(bars: DailyBars, sheet: Sheet, quotes: Quotes) -> tuple[DailyBar
     nights = _nights(bars)
     splits = {
         day: ratio
-        for day, ratio in bars.splits.items()
+        for day, stated in bars.splits.items()
+        for ratio in (stated, 1 / stated)  # some vendors give old shares for each new one
         if day in nights and _smooths(ratio, nights[day][1] / nights[day][0])
     }
     moves = {day: splits.get(day, 1) * new / old for day, (old, new) in nights.items()}
