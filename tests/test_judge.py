@@ -168,7 +168,7 @@ def test_the_reading_is_never_guessed(judged):
 @pytest.mark.parametrize(
     ("text", "reading", "options", "message"),
     [
-        ("date,position|D0,50", "positions", {}, "come to 50 on 2024-01-15.*--scale"),
+        ("date,position|D0,50", "positions", {}, "come to 50 on 2024-01-15.*`scale`"),
         ("date,side,qty|D0,buy,10", "trades", {}, "holdings with cash"),
         ("date,position|D0,long", "trades", {}, "line 2: 'long' has no meaning"),
         ("date,action|D0,buy|D1,perhaps", "trades", {}, "line 3: 'perhaps'.*words are buy"),
@@ -178,8 +178,8 @@ def test_the_reading_is_never_guessed(judged):
         ("date,action|D0,1|2024-03-01,1", "trades", {}, "prices that cover it"),
         ("date,AAA,COST,ZZZ|D0,0,0,1", "positions", {"prices": [A, B]}, "given for ZZZ"),
         ("date,symbol,weight|D0,ZZZ,1", "positions", {}, "given for ZZZ"),
-        ("date,weight|D0,1", "positions", {"prices": [A, B]}, "--asset"),
-        ("date,action|D0,1", "trades", {"prices": None}, "--prices"),
+        ("date,weight|D0,1", "positions", {"prices": [A, B]}, "`asset`"),
+        ("date,action|D0,1", "trades", {"prices": None}, "`prices`"),
         ("date,x,y|D0,1,1", "trades", {"claimed": 3}, "whose return"),
         ("date,action|D0,1", "trades", {"claimed": "much"}, "percentage"),
         ("date,action|D0,1", "trades", {"delay": -1}, "0 days or more"),

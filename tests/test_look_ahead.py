@@ -39,7 +39,10 @@ def rewritten(tmp_path_factory):
     (folder / "sample/news.jsonl").write_text("\n".join(map(json.dumps, articles)))
     with (folder / "sample/filings.jsonl").open("a") as file:
         print(json.dumps({"date": DAY, "form": "10-Q", "text": "From the future"}), file=file)
-    return folder / "studies/sample.toml"
+    study = folder / "studies/sample.toml"
+    wild = study.read_text().replace("[assets.SYN]", "[assets.SYN]\nreal_moves = true")
+    study.write_text(wild)
+    return study
 
 
 def story(run, days):

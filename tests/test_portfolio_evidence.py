@@ -104,7 +104,7 @@ def test_two_portfolios_are_compared():
 
 
 def test_several_files_or_one_with_several_tickers_give_the_same_run(file, capsys):
-    prices = {"AAA": [10, 10, 20], "BBB": [10, 10, 5], "CCC": [1, 1, 1]}
+    prices = {"AAA": [10, 10, 17.5], "BBB": [10, 10, 7.5], "CCC": [1, 1, 1]}
     rows = [(f"2024-03-0{n + 1}", s, p) for s, own in prices.items() for n, p in enumerate(own)]
     long = file("date,ticker,open\n" + "".join(f"{d},{s},{p}\n" for d, s, p in rows))
     files = [

@@ -53,7 +53,9 @@ def test_the_statistics_agree_with_an_independent_script(rows):
         if other["timing_p"]:
             p = float(other["timing_p"])
             error = math.sqrt(p * (1 - p) * (1 / PLACEBOS + 1 / 39_999))
-            assert row.judgement.test.p_value == pytest.approx(p, abs=3 * error + 0.0005)
+            test, slack = row.judgement.test, 3 * error + 0.0005
+            # The script has no second test of a window that looks chosen, which can only raise p.
+            assert p - slack <= test.p_value <= (1 if test.trimmed else p + slack)
 
 
 @pytest.mark.paper_data

@@ -120,6 +120,7 @@ def _curve_json(checks: Checks, review: Review) -> dict[str, Any]:
         "source": track.source,
         "synthetic": track.synthetic,
         "parameters": _parameters(checks, "equity"),
+        "costs": None,
         "cutoff": "",
         "note": "",
         "verdict": verdict_json(review.verdict),
