@@ -301,8 +301,9 @@ def test_an_agent_warns_of_thin_or_foreign_news(server):
         (read_prices, "2024-03-01" + ",1" * 1000, "1,000 columns"),
         (read_news, json.dumps({"date": "2024-03-01", "text": "x" * 1_000_001}), "1,000,000 char"),
         (read_news, "[" * 100_000, "too deep"),
+        (read_news, "[" + "0," * 10_000_001, "10,000,000 cells"),
     ],
-    ids=["rows", "columns", "characters", "depth"],
+    ids=["rows", "columns", "characters", "depth", "values"],
 )
 def test_input_beyond_a_limit_is_refused(file, read, text, what):
     with pytest.raises(InputError, match=what):

@@ -419,14 +419,14 @@ def test_a_frame_keeps_its_types():
 
 
 @pytest.mark.parametrize("form", ["[%s]", '{"a": {"data": [%s]}, "b": "],\\"["}', "lines"])
-def test_json_is_counted_before_it_is_parsed(file, monkeypatch, form):
+def test_too_many_json_records_are_refused_before_their_dates_are_read(file, monkeypatch, form):
     def text(count):
         records = ['{"date": "2024-03-05", "open": 1, "note": ["a,b", "\\\\"]}'] * count
         return "\n".join(records) if form == "lines" else form % ",".join(records)
 
     monkeypatch.setitem(limits.LIMITS, "rows", 9)
     assert len(read_sheet(file(text(9))).rows) == 9
-    monkeypatch.setattr("json.JSONDecoder.raw_decode", None)
+    monkeypatch.setattr("fsra.data.sniff.cells.moments", None)
     with pytest.raises(InputError, match="more than 9 rows"):
         read_prices(file(text(10)))
 

@@ -29,9 +29,11 @@ def json_records(
     source: Opened, row_is: str, wanted: str | None = None, label: str = ""
 ) -> list[Placed]:
     """The records in JSON text. `row_is` names their limit, and `wanted` picks a list."""
-    limits.check_json(source.text, row_is, source.name)
+    limits.check(max(map(source.text.count, ",[{")), "cells", source.name)  # parsing takes memory
     try:
-        records = records_in(list(_documents(source.text)), wanted, source.name, label)
+        documents = list(islice(_documents(source.text), limits.LIMITS[row_is] + 1))
+        limits.check(len(documents), row_is, source.name)
+        records = records_in(documents, wanted, source.name, label)
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
