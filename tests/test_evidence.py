@@ -142,7 +142,8 @@ def test_verdicts(days, strategy, word):
     assert found.table.records[0]["verdict"] == word
     assert bool(found.table.records[0]["approximate"]) == (not named)
     assert repr(found) == repr(evidence.verdict(run))
-    assert found.plot.lines["timing"] == [evidence.split_return(run).timing]
+    drawn = [bar.get_width() for (bar,) in found.plot.figure.axes[0].containers]
+    assert drawn == list(evidence.split_return(run))
 
 
 def test_a_verdict_gives_the_p_value_that_it_quotes():

@@ -12,18 +12,19 @@ from helpers import ROOT, column
 import fsra
 from fsra import report
 from fsra.errors import InputError
-from fsra.report.figures import line_id
 from fsra.report.grid import MATCH
 
 
 def test_a_plot_draws_the_numbers_of_its_table():
     lab = fsra.Lab()
     results = lab.run([*fsra.RULES, "cryptotrade"])
-    lines = report.equity_plot(results, lab.study, "SYN").lines
-    for run in results:
-        assert lines[line_id(run, "return")][-1] == pytest.approx(run.metrics["total_return"])
-        held = fmean(lines[line_id(run, "position")][:-1])
-        assert held == pytest.approx(100 * run.metrics["mean_exposure"])
+    panels = report.equity_plot(results, lab.study, "SYN").figure.axes
+    regimes = lab.study.regimes("SYN")
+    for regime, top, bottom in zip(regimes, panels, panels[len(regimes) :], strict=False):
+        own = results.select(regime=regime)
+        for run, gains, held in zip(own, top.lines, bottom.lines, strict=True):
+            assert gains.get_ydata()[-1] == pytest.approx(run.metrics["total_return"])
+            assert fmean(held.get_ydata()[:-1]) == pytest.approx(100 * run.metrics["mean_exposure"])
 
 
 def test_more_lines_than_colours_are_told_apart(live):

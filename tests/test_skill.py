@@ -188,7 +188,7 @@ def test_a_plot_shows_every_repeat_and_the_mean_that_the_table_gives():
     labels = [replace(runs[0].labels, repeat=n) for n in range(2)]
     results = fsra.Results([replace(r, labels=own) for r, own in zip(runs, labels, strict=True)])
     plot = report.equity_plot(results, lab.study, "SYN")
-    (mean,) = (values for name, values in plot.lines.items() if name.startswith("mean"))
+    mean = plot.figure.axes[0].lines[-1].get_ydata()
     assert mean[-1] == pytest.approx(np.mean([run.metrics["total_return"] for run in runs]))
 
 

@@ -9,7 +9,7 @@ from helpers import FREE, column, market_of, playing
 
 import fsra
 from fsra import report
-from fsra.batch import default_out, plan
+from fsra.batch.planning import default_out, plan
 from fsra.cli import main
 from fsra.errors import InputError
 from fsra.lab.setting import LIVE_CALL

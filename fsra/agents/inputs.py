@@ -20,8 +20,8 @@ _SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 _SIDES = {1: "above", 0: "level with", -1: "below"}
 
 
-def signed(value: float, decimals: int = 2) -> str:
-    return f"{value:+z.{decimals}f}"
+def signed(value: float) -> str:
+    return f"{value:+z.2f}"
 
 
 def amount(value: float) -> str:

@@ -111,11 +111,11 @@ def _body(notebook: _Notebook, out: Path, published: Sequence[str]) -> str:
     return re.sub(r'<a href="(\d\d_\w+)\.html[^"]*">(.*?)</a>', unless_unpublished, body)
 
 
-def _entry(notebook: _Notebook, points: int = _MOST_POINTS) -> str:
+def _entry(notebook: _Notebook) -> str:
     if notebook.failed:
         return f"<p><b>{escape(notebook.heading)}</b> did not finish, so it has no page.</p>"
     link = f'<a href="{escape(notebook.stem)}.html">{escape(notebook.heading)}</a>'
-    answer = "".join(f"<li>{escape(sentence)}</li>" for sentence in notebook.answer[:points])
+    answer = "".join(f"<li>{escape(point)}</li>" for point in notebook.answer[:_MOST_POINTS])
     return f"<p><b>{escape(notebook.question)}</b> ({link})</p><ul>{answer}</ul>"
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from fsra import evidence, paths
 from fsra.cli.options import add_command, note
 from fsra.cli.output import print_study_json
-from fsra.cli.running import add_running_flags, judging_options, lab_of, results_of, verdicts_of
+from fsra.cli.running import add_running_flags, lab_of, results_of, verdicts_of
 from fsra.cli.strategies import NAMES
 from fsra.errors import InputError, NotRecorded, warn
 from fsra.files import digest
@@ -80,7 +80,7 @@ def run(args: Namespace) -> None:
         if against:
             rival = rival_name(lab, against, pairs, results)
             comparison = evidence.compare(results, rival, trials=args.trials)
-        table = evidence.summary(results, comparison, **judging_options(args))
+        table = evidence.summary(results, comparison, trials=args.trials)
     verdicts = verdicts_of(args, lab, results)
     if args.json:
         print_study_json(results.runs, verdicts, comparison, table)

@@ -81,10 +81,6 @@ def _print_estimate(lab: Lab, pairs: Sequence[Pair], args: Namespace) -> None:
         print(estimate, plan, sep="\n\n")
 
 
-def judging_options(args: Namespace) -> dict[str, Any]:
-    return {"trials": args.trials}
-
-
 def verdicts_of(args: Namespace, lab: Lab, results: Results) -> list[Verdict]:
-    found = verdicts(results, **judging_options(args)) if args.verdict else []
+    found = verdicts(results, trials=args.trials) if args.verdict else []
     return [lab.save(verdict) for verdict in found] if args.out else found

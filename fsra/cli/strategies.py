@@ -6,7 +6,7 @@ from fsra.baselines.allocations import ALLOCATIONS, Allocator
 from fsra.baselines.rules import DEFAULTS, Rule, variant_of
 from fsra.batch.notebooks import typed
 from fsra.errors import InputError
-from fsra.lab.strategies import CATALOGUE, StrategyLike, from_file
+from fsra.lab.strategies import CATALOGUE, StrategyLike
 from fsra.protocol import Protocol
 from fsra.run import Spec
 
@@ -14,9 +14,6 @@ NAMES = (
     f"{', '.join(CATALOGUE)}; a variant such as fs_reasoning:no_reflection or sma:crossings; "
     "or your own, as in strategy.py:momentum or agent.toml"
 )
-
-
-named = from_file
 
 
 def with_parameters(args: Namespace, protocol: Protocol) -> StrategyLike:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,13 +24,7 @@ TIMING_WITHIN_CHANCE = "timing within chance"  # and no repeats to test the lead
 BETTER, WORSE = "better timing", "worse timing"
 AHEAD, BEHIND = "ahead on these days", "behind on these days"
 EXPOSURE, FEES = "differs in exposure", "differs in fees"
-
-
-class Pairing(NamedTuple):
-    """Two strategies in one window."""
-
-    ours: Repeats
-    theirs: Repeats
+Pairing = tuple[Repeats, Repeats]  # ours and theirs, in one window
 
 
 @dataclass(frozen=True)
@@ -91,7 +84,7 @@ class Contrast:
 def pairings(ours: Entrant, theirs: Entrant) -> list[Pairing]:
     """The windows in which both have a run."""
     return [
-        Pairing(own, other)
+        (own, other)
         for own in ours.windows
         for other in theirs.windows
         if own.first.shares_window_with(other.first)

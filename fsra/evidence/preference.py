@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -23,6 +22,7 @@ from fsra.llm.origins import caveats
 from fsra.llm.profile import REFERENCE_MODEL, Model, load_model
 from fsra.report.table import Table
 from fsra.run import NOT_RECORDED
+from fsra.run.trace import bullets
 
 LEAST_RIGHT = 0.75  # a model that always buys, or always sells, gets 0.5
 MOST_UNREADABLE = 0.1
@@ -188,8 +188,7 @@ class Probe:
         self.table.save(folder)
 
     def _repr_html_(self) -> str:
-        points = "".join(f"<li>{escape(sentence)}</li>" for sentence in self.sentences)
-        return f"{self.table.to_html()}<ul>{points}</ul>"
+        return self.table.to_html() + bullets(self.sentences)
 
     def __repr__(self) -> str:
         return "\n\n".join(self.sentences)

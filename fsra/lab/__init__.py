@@ -1,5 +1,5 @@
 """Put strategies in settings, and collect the runs."""
 
-from fsra.lab.lab import Lab, Names, StudyLike, listed
+from fsra.lab.lab import Lab, StudyLike, listed
 
-__all__ = ["Lab", "Names", "StudyLike", "listed"]
+__all__ = ["Lab", "StudyLike", "listed"]

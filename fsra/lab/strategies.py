@@ -41,7 +41,6 @@ if TYPE_CHECKING:
 
 RULES = tuple(DEFAULTS)
 FORECASTERS = tuple(NETWORKS)
-STRATEGIES = (*RULES, *FORECASTERS, *AGENT_NAMES)
 
 StrategyLike = str | Agent | MemoryAgent | PortfolioAgent | Sleeves | Callable[[Any], Any]
 Pair = tuple[StrategyLike, Setting]

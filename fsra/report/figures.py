@@ -17,13 +17,9 @@ from fsra.run.results import Results
 from fsra.study import Study
 
 
-def line_name(labels: Labels) -> str:
-    return names.run_name(labels).replace(", long short", "")
-
-
 def _strategy_name(labels: Labels) -> str:
     """What all repeats of a strategy are called."""
-    return line_name(replace(labels, repeat=0))
+    return names.run_name(replace(labels, repeat=0)).replace(", long short", "")
 
 
 def _repeats(results: Results) -> list[list[Run | Missing]]:
@@ -35,11 +31,6 @@ def _repeats(results: Results) -> list[list[Run | Missing]]:
 
 def _recorded(items: Sequence[Run | Missing]) -> list[Run]:
     return [item for item in items if isinstance(item, Run)]
-
-
-def line_id(run: Run, what: str) -> str:
-    labels = run.labels
-    return f"{what}: {line_name(labels)}, {labels.regime}, {labels.protocol}, {labels.repeat}"
 
 
 def _dates(axes: Any) -> None:
@@ -132,10 +123,10 @@ def _draw_returns(axes: Any, runs: Sequence[Run], style: dict[str, Any]) -> Any:
     days = runs[0].track.days
     gains = [100 * (run.track.worth / run.track.worth[0] - 1) for run in runs]
     thin = {"linewidth": 0.5, "alpha": 0.25} if len(runs) > 1 else {}
-    for run, own in zip(runs, gains, strict=True):
-        (line,) = axes.plot(days, own, gid=line_id(run, "return"), **style | thin)
+    for own in gains:
+        (line,) = axes.plot(days, own, **style | thin)
     if len(runs) > 1:
-        (line,) = axes.plot(days, np.mean(gains, axis=0), gid=line_id(runs[0], "mean"), **style)
+        (line,) = axes.plot(days, np.mean(gains, axis=0), **style)
     return line
 
 
@@ -156,4 +147,4 @@ def _draw_lane(axes: Any, runs: Sequence[Run], lane: int, colour: str, low: int)
     axes.fill_between(days, mean, step="post", color=colour, alpha=0.45, linewidth=0, **strip)
     line = {"drawstyle": "steps-post", "color": colour, "linewidth": 0.6 if len(runs) == 1 else 0.3}
     for run in runs:
-        axes.plot(days, _held(run), gid=line_id(run, "position"), **line, **strip)
+        axes.plot(days, _held(run), **line, **strip)

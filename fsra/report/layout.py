@@ -10,7 +10,7 @@ from string import ascii_lowercase
 from typing import Any
 
 from fsra.baselines.forecasters import NETWORKS
-from fsra.report import names, printed
+from fsra.report import names
 from fsra.report.grid import MATCH
 from fsra.report.printed import Row, where
 from fsra.report.table import Cell, NoNumber
@@ -160,9 +160,8 @@ def mean_of(group: Sequence[Row], name: str) -> float | None:
 def matches(row: Row, repeats: Sequence[Row]) -> bool:
     """Whether our mean equals each metric that a printed row gives, at two decimals."""
     ours = {metric: mean_of(repeats, metric) for metric in PRINTED}
-    return all(ours[m] is not None for m in PRINTED if row[m] is not None) and printed.agrees(
-        row, ours
-    )
+    given = [m for m in PRINTED if row[m] is not None]
+    return all(ours[m] is not None and f"{ours[m]:z.2f}" == f"{row[m]:z.2f}" for m in given)
 
 
 def _text(group: Sequence[Row], name: str) -> str:

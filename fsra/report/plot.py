@@ -56,12 +56,12 @@ def _styled() -> Iterator[None]:
 
 
 @contextmanager
-def canvas(title: str, height: float, width: float = 7.2) -> Iterator[Figure]:
+def canvas(title: str, height: float) -> Iterator[Figure]:
     """A figure as wide as a page of a paper, in the kit's style."""
     from matplotlib.figure import Figure
 
     with _styled():
-        figure = Figure(figsize=(width, height), layout="constrained")
+        figure = Figure(figsize=(7.2, height), layout="constrained")
         figure.suptitle(title)
         yield figure
 
@@ -77,17 +77,6 @@ class Plot:
 
     name: str
     figure: Figure
-
-    @property
-    def lines(self) -> dict[str, list[float]]:
-        """The numbers that are really drawn, by the id of each line or set of bars."""
-        drawn: dict[str, list[float]] = {}
-        for axes in self.figure.axes:
-            for line in axes.lines:
-                drawn[line.get_gid() or ""] = np.asarray(line.get_ydata(), dtype=float).tolist()
-            for bar in (bar for bars in axes.containers for bar in bars if bar.get_gid()):
-                drawn.setdefault(bar.get_gid() or "", []).append(float(bar.get_width()))
-        return {name: values for name, values in drawn.items() if name}
 
     def _render(self, kind: str, dpi: int) -> bytes:
         out = io.BytesIO()

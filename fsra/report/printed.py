@@ -73,11 +73,6 @@ def table_number(kind: str, study: Study, asset: str) -> int | None:
     return KINDS[kind].numbers.get(asset) if study.paper == KINDS[kind].study else None
 
 
-def agrees(printed: Row, ours: Row, metrics: tuple[str, ...] = PRINTED) -> bool:
-    """Whether each of these that is printed equals ours at two decimals."""
-    return all(f"{printed[m]:z.2f}" == f"{ours[m]:z.2f}" for m in metrics if printed[m] is not None)
-
-
 @cache
 def _reasons() -> list[Row]:
     return tomllib.loads((paths.DATA / "printed" / "reasons.toml").read_text("utf-8"))["row"]

@@ -1,6 +1,6 @@
 """Show one decision: every role's input and reply, laid out like the agent's graph."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -19,6 +19,10 @@ _TEXT = "white-space:pre-wrap;overflow-wrap:anywhere;margin:.4em 0"
 _FAINT = "opacity:.7;font-size:.9em"
 # Jupyter would set the text between two dollar signs as mathematics.
 NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'
+
+
+def bullets(sentences: Iterable[str]) -> str:
+    return f"<ul {NO_MATHS}>{''.join(f'<li>{escape(text)}</li>' for text in sentences)}</ul>"
 
 
 def facts_html(title: str, facts: Mapping[str, str]) -> str:

@@ -127,10 +127,8 @@ class Account:
         return Ledger((*self._entries, last), tuple(step.decision for step in self._steps))
 
 
-def simulate(
-    market: Market, strategy: Strategy, window: Window, costs: Costs, shown: Market | None = None
-) -> Ledger:
-    account = Account(market, window, costs, shown)
+def simulate(market: Market, strategy: Strategy, window: Window, costs: Costs) -> Ledger:
+    account = Account(market, window, costs)
     while not account.done:
         account.trade(strategy(account.view()))
     return account.close()

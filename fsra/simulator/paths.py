@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fsra.errors import InputError, NotRecorded
+from fsra.errors import InputError
 from fsra.protocol import Costs
-from fsra.run import Missing, Run
+from fsra.run import Run
 from fsra.run.track import HasTrack, Track
 from fsra.simulator.account import CAPITAL
 
@@ -50,14 +50,6 @@ class Paths(NamedTuple):
 
 def _share(part: Floats, whole: Floats, after_ruin: float) -> Floats:
     return np.divide(part, whole, out=np.full_like(whole, after_ruin), where=whole > 0)
-
-
-def recorded(run: Run | Missing) -> Run:
-    if isinstance(run, Missing):
-        raise NotRecorded(str(run))
-    if not isinstance(run, Run):
-        raise InputError(f"A {type(run).__name__} is not a run. Pick one, as in results.one(...).")
-    return run
 
 
 def compounded(returns: Floats) -> Floats:

@@ -10,7 +10,7 @@ from fsra.evidence.rivals import Match, Outcome
 from fsra.evidence.uncertainty import difference
 from fsra.market.controls import CONTROLS
 from fsra.report import names
-from fsra.report.results import model_notes
+from fsra.report.exhibit import model_notes
 from fsra.report.table import Table
 from fsra.run.identity import FULL
 from fsra.run.results import Results

@@ -10,7 +10,7 @@ from fsra.evidence.hurdles import WIDEST
 from fsra.evidence.placebos import Split
 from fsra.evidence.uncertainty import Interval
 from fsra.report import names
-from fsra.report.results import model_notes
+from fsra.report.exhibit import model_notes
 from fsra.report.table import Cell, NoNumber, Table, as_text
 from fsra.run import Labels, Run, Track
 

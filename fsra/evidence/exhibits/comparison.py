@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from statistics import fmean
 
@@ -21,7 +20,7 @@ from fsra.evidence.rivals import Match, Outcome
 from fsra.report import printed
 from fsra.report.table import Table
 from fsra.run import NOT_RECORDED, Labels
-from fsra.run.trace import NO_MATHS
+from fsra.run.trace import bullets
 
 POOLED = "pooled"
 COLUMNS = {
@@ -80,8 +79,7 @@ class Comparison:
         return "\n".join([repr(self.table), *self.sentences])
 
     def _repr_html_(self) -> str:
-        points = "".join(f"<li>{escape(sentence)}</li>" for sentence in self.sentences)
-        return f"{self.table.to_html()}<ul {NO_MATHS}>{points}</ul>"
+        return self.table.to_html() + bullets(self.sentences)
 
 
 def _printed_in(ours: Labels, theirs: Labels) -> float | None:

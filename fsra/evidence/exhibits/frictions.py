@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fsra.evidence.refills import HIGHEST_FEE, break_even_fee, rerun_with
 from fsra.report import names
-from fsra.report.results import model_notes
+from fsra.report.exhibit import model_notes
 from fsra.report.table import NoNumber, Table
 from fsra.run.results import Results
 from fsra.study import Study

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from html import escape
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
@@ -27,7 +26,7 @@ from fsra.report.several import Several
 from fsra.report.table import Table
 from fsra.run import Labels, Run, Track
 from fsra.run.results import Results
-from fsra.run.trace import NO_MATHS
+from fsra.run.trace import bullets
 from fsra.study import Asset, Study
 
 _RECORD_NOTE = (
@@ -75,9 +74,8 @@ class JournalReview:
         return "\n\n".join(["\n".join(self.sentences), *map(repr, self._findings)])
 
     def _repr_html_(self) -> str:
-        points = "".join(f"<li>{escape(sentence)}</li>" for sentence in self.sentences)
         findings = "".join(own._repr_html_() for own in self._findings)
-        return f"<ul {NO_MATHS}>{points}</ul>{findings}{''.join(p.to_html() for p in self.plots)}"
+        return bullets(self.sentences) + findings + "".join(plot.to_html() for plot in self.plots)
 
 
 def review_journal(journal: Journal | str | Path, **options: Any) -> JournalReview:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fsra.llm.request import Reply
 from fsra.report import names
-from fsra.report.results import model_notes
+from fsra.report.exhibit import model_notes
 from fsra.report.table import Table
 from fsra.run import Missing, Run
 from fsra.run.results import Results

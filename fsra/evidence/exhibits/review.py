@@ -20,7 +20,7 @@ from fsra.report.page import page
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.table import Table
 from fsra.run import Run, Track
-from fsra.run.trace import NO_MATHS
+from fsra.run.trace import NO_MATHS, bullets
 from fsra.simulator.paths import benchmark_of
 
 TITLE = "Review of a supplied log"
@@ -111,18 +111,12 @@ def _plot(tracks: Sequence[Track]) -> Plot:
             lap, colour = divmod(number, len(COLOURS))
             name = names.run_name(track.labels)
             gains = 100 * (track.worth / track.worth[0] - 1)
-            axes.plot(
-                days, gains, _LINES[lap % len(_LINES)], c=COLOURS[colour], label=name, gid=name
-            )
+            axes.plot(days, gains, _LINES[lap % len(_LINES)], c=COLOURS[colour], label=name)
         if (held := benchmark_of(first)) is not None:
             axes.plot(days, 100 * (held / held[0] - 1), "--", c="#777777", label="Buy and hold")
         axes.set_ylabel("Return so far (%)")
         figure.legend(loc="outside lower center", ncols=4)
     return Plot("review", figure)
-
-
-def _bullets(sentences: Sequence[str]) -> str:
-    return f"<ul {NO_MATHS}>{''.join(f'<li>{escape(text)}</li>' for text in sentences)}</ul>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,8 +166,8 @@ class Review:
     def _repr_html_(self) -> str:
         return (
             f"<p {NO_MATHS}><b>{escape(self.verdict.sentences[0])}</b> {_SUPPLIED}</p>"
-            f"{self.plot.to_html()}{self.table.to_html()}{_bullets(self.findings)}"
-            f"{self.verdict._repr_html_()}<p><b>How the log was read</b></p>{_bullets(self.terms)}"
+            f"{self.plot.to_html()}{self.table.to_html()}{bullets(self.findings)}"
+            f"{self.verdict._repr_html_()}<p><b>How the log was read</b></p>{bullets(self.terms)}"
         )
 
 

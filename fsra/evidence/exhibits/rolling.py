@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fsra.report import names
-from fsra.report.results import NOT_RECORDED, model_notes
+from fsra.report.exhibit import model_notes
 from fsra.report.table import Table
-from fsra.run import Run
+from fsra.run import NOT_RECORDED, Run
 from fsra.simulator.paths import Floats
 from fsra.study import Study
 

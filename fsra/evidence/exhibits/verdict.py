@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from html import escape
 from pathlib import Path
 
 from fsra.evidence.entrants import entrants
@@ -14,7 +13,7 @@ from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.report.table import Table
 from fsra.run import Missing
-from fsra.run.trace import NO_MATHS
+from fsra.run.trace import bullets
 from fsra.run.track import HasTrack
 
 _COLUMNS = {
@@ -66,8 +65,7 @@ class Verdict:
         return "\n".join([self.table.caption, *self.sentences])
 
     def _repr_html_(self) -> str:
-        words = "".join(f"<li>{escape(sentence)}</li>" for sentence in self.sentences)
-        return f"{self.table.to_html()}<ul {NO_MATHS}>{words}</ul>{self.plot.to_html()}"
+        return self.table.to_html() + bullets(self.sentences) + self.plot.to_html()
 
 
 def verdict_table(
@@ -91,7 +89,7 @@ def _plot(table: Table) -> Plot:
         for step, part in enumerate(("exposure", "timing", "fees")):
             places = [lane + 0.27 * (step - 1) for lane in lanes]
             widths = [record[part] or 0 for record in records]
-            left.barh(places, widths, 0.27, color=COLOURS[step], label=part.capitalize(), gid=part)
+            left.barh(places, widths, 0.27, color=COLOURS[step], label=part.capitalize())
         right.hlines(
             lanes, *([r[f"lead_{end}"] for r in records] for end in ("low", "high")), "black"
         )
