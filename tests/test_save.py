@@ -132,3 +132,10 @@ def test_a_models_gaps_are_left_out_and_said_once(lab):
 def test_an_answer_drops_empty_sentences(lab):
     said = report.answer(lab, "One.", "", [f"{report.listing('ABA')}.", report.listing([])])
     assert said.sentences == ["One.", "A and B."]
+
+
+def test_a_table_with_nothing_to_show_keeps_its_caption():
+    table = report.Table.plain("empty", "Nothing to show", [])
+    assert all(
+        "Nothing to show" in text for text in (table.to_html(), table.to_latex(), repr(table))
+    )

@@ -54,7 +54,8 @@ def _section(title: str, width: int) -> str:
 def block(grid: Grid, name: str, caption: str, notes: Sequence[str]) -> str:
     """`name` is the stem of the table's files, which the report links beside it."""
     headings = [f"{_PAD};text-align:{'right' if n else 'left'}" for n in grid.numeric]
-    headings[0] += f";{_PINNED}"
+    if headings:
+        headings[0] += f";{_PINNED}"
     cells = [
         f"{style};white-space:nowrap" if numeric else style
         for style, numeric in zip(headings, grid.numeric, strict=True)

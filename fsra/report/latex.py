@@ -102,7 +102,7 @@ def environment(grid: Grid, label: str, caption: str, notes: Sequence[str]) -> s
             rf"\caption{{{tex(caption)}}}\label{{tab:{label}}}",
             r"\footnotesize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{0.93}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{@{{}}{layout}@{{}}}}\toprule",
+            rf"\begin{{tabular}}{{@{{}}{layout or 'l'}@{{}}}}\toprule",
             *_head(grid),
             *_body(grid),
             r"\bottomrule\end{tabular}}",
