@@ -5,7 +5,12 @@ import sys
 from datetime import date, timedelta
 from pathlib import Path
 
+import matplotlib
+import nbformat
+import pandas as pd
+
 import fsra
+from fsra.batch import notebooks
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ROOT = Path(__file__).parent.parent
@@ -62,3 +67,19 @@ OPENS = [
     1080,
 ]
 EXPECTED = {date(2024, 3, 1) + timedelta(days=n): price for n, price in enumerate(OPENS)}
+
+
+def run_cells(number, until="", **parameters):
+    """The names that a notebook's code leaves, run in this process with other parameters.
+
+    It stops after the cell that defines the name `until`.
+    """
+    names = {}
+    with matplotlib.rc_context(), pd.option_context("display.max_colwidth", 50):
+        matplotlib.use("agg")
+        for cell in nbformat.read(notebooks.find(number), 4).cells:
+            if cell.cell_type == "code" and until not in names:
+                exec(cell.source, names)
+                if "parameters" in cell.metadata.get("tags", ()):
+                    names |= parameters
+    return names

@@ -7,11 +7,9 @@ import math
 import re
 from dataclasses import replace
 
-import matplotlib
-import nbformat
 import pandas as pd
 import pytest
-from helpers import ROOT, rows_of
+from helpers import ROOT, rows_of, run_cells
 
 import fsra
 from fsra import audit
@@ -29,19 +27,6 @@ def saved(name):
 def claim(words):
     (found,) = [row for row in saved("claims") if words in row["claim"]]
     return found
-
-
-def run_cells(number, **parameters):
-    """The names that a notebook's code leaves, run in this process with other parameters."""
-    names = {}
-    with matplotlib.rc_context(), pd.option_context("display.max_colwidth", 50):
-        matplotlib.use("agg")
-        for cell in nbformat.read(notebooks.find(number), 4).cells:
-            if cell.cell_type == "code":
-                exec(cell.source, names)
-                if "parameters" in cell.metadata.get("tags", ()):
-                    names |= parameters
-    return names
 
 
 def test_the_scorecard():

@@ -8,7 +8,6 @@ from __future__ import annotations
 import csv
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache
@@ -66,16 +65,21 @@ class Figure:
         return download.fetch(f"{FOLDERS[self.source]}/{self.file}")
 
 
-@cache
-def figures() -> Sequence[Figure]:
+def _figures() -> list[Figure]:
     with (paths.DATA / "printed" / "published_logs.csv").open(encoding="utf-8", newline="") as file:
         return [Figure(**row) for row in csv.DictReader(file)]
 
 
 def download_logs() -> None:
     """Fetch the published logs and their prices, about 18 MB, unless they are here already."""
-    logs = [f"{FOLDERS[figure.source]}/{figure.file}" for figure in figures() if figure.file]
+    logs = [f"{FOLDERS[figure.source]}/{figure.file}" for figure in _figures() if figure.file]
     download.fetch_all([*logs, *PRICES.values()])
+
+
+def published_figures() -> list[Figure]:
+    """The returns that three groups published with their logs. The logs are downloaded."""
+    download_logs()
+    return _figures()
 
 
 def _cryptotrade(figure: Figure) -> Rebuild:
