@@ -21,13 +21,13 @@ _WORDS: Mapping[str, Mapping[str, float]] = {
     },
 }
 _DECISIONS = "action|decision|signal|direction|side"
-_WORTH = "networth|equity|nav|(portfolio|account|total)(value|assets?)"
+_WORTH = "networth|equity|equitycurve|nav|(portfolio|account|total)(value|assets?)|wealth"
 # Plain headings. Each reading looks for its own words first.
 _VALUES = {
-    "trades": ("trade|order", _DECISIONS),
-    "positions": ("(target)?(position|weight|exposure|allocation)|target", _DECISIONS),
+    "trades": ("trade|order", _DECISIONS, "position|weight|value"),
+    "positions": ("(target)?(position|weight|exposure|allocation)|target", _DECISIONS, "trade"),
     "holdings": ("holding|(\\w*held)", "position|unit|share|quantity|qty"),
-    "equity": (_WORTH, "value"),
+    "equity": (_WORTH, "value|balance|portfolio"),
 }
 _ROLES = {
     "run": "run|model|agent|strategy|llm|method|trader|entrant|(run|model|agent|strategy)(name|id)",
