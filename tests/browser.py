@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 
 @contextmanager
@@ -44,6 +44,10 @@ def jupyterlab(folder):
                 assert process.poll() is None
                 time.sleep(0.2)
             about = json.loads(next(folder.glob("jpserver-*.json")).read_text())
-            yield lambda name: f"{about['url']}lab/tree/{name}?token={about['token']}"
+            # Without `reset`, each page would open all the earlier notebooks again.
+            yield lambda name: f"{about['url']}lab/tree/{name}?reset&token={about['token']}"
         finally:
             process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(30)
+            process.kill()

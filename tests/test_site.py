@@ -169,5 +169,6 @@ def test_in_jupyterlab_no_table_is_clipped(browser, tmp_path):
             tables = shown.locator(".jp-OutputArea table")
             assert tables.count(), name
             clipped[name] = tables.evaluate_all(CLIPPED)
+            page.evaluate("void jupyterapp.serviceManager.sessions.shutdownAll()")
             page.close()
     assert {name: tables for name, tables in clipped.items() if tables} == {}
