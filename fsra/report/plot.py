@@ -88,13 +88,15 @@ class Plot:
                 figure.draw_without_rendering()
             # A tight box grows around a long label or a note. A legend must not move with its edge.
             loose = [own for own in figure.legends if own.get_bbox_to_anchor() is figure.bbox]
+            # matplotlib 3.10 leaves the length of an axis' label out of that box.
+            labels = [axis.label for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)]
+            whole = [*figure.get_default_bbox_extra_artists(), *(x for x in labels if x.get_text())]
+            box: dict[str, Any] = {"bbox_inches": "tight", "bbox_extra_artists": whole}
             figure.set_layout_engine("none")
             try:
                 for legend in loose:
                     legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
-                figure.savefig(
-                    out, format=kind, dpi=dpi, metadata=stamps[kind], bbox_inches="tight"
-                )
+                figure.savefig(out, format=kind, dpi=dpi, metadata=stamps[kind], **box)
             finally:
                 figure.set_layout_engine(engine)
                 for legend in loose:
