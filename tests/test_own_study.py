@@ -112,7 +112,7 @@ def jupyter(tmp_path, server):
 
 
 @pytest.mark.extras
-def test_the_quickstart_renders_in_jupyterlab(jupyter, tmp_path):
+def test_the_quickstart_renders_in_jupyterlab(jupyter):
     from playwright.sync_api import expect
 
     with chromium() as browser:
@@ -130,11 +130,10 @@ def test_the_quickstart_renders_in_jupyterlab(jupyter, tmp_path):
         text = "\n".join(outputs.all_inner_texts())
         assert "uncached calls" in text and "Traceback" not in text and not errors
         assert re.search(r"Model: (\d+)/\1 calls", text)
-        assert outputs.locator("table", has_text="Total return").count() == 2
+        assert outputs.locator("table", has_text="Total return").count() == 1
         widths = outputs.locator("img").evaluate_all("all => all.map(img => img.naturalWidth)")
         assert len(widths) == 2 and min(widths) > 300
-        prompts = outputs.filter(has=page.locator("details")).first.locator("details")
-        assert prompts.count() == 7
-        prompts.first.locator("summary").click()
-        expect(prompts.first.locator("div")).to_be_visible()
-        page.screenshot(path=tmp_path / "trace.png")
+        day = outputs.locator("details:has(> summary)").filter(has_text="Scripted").first
+        expect(day.get_by_text("Scripted").last).to_be_hidden()
+        day.locator("summary").first.click()
+        expect(day.get_by_text("Scripted").first).to_be_visible()
