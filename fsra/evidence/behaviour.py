@@ -10,6 +10,7 @@ import numpy as np
 
 from fsra.evidence.entrants import Judged, entrants
 from fsra.evidence.exhibits import cells
+from fsra.evidence.uncertainty import FEWEST_DAYS
 from fsra.market.basket import Basket
 from fsra.report.table import Table
 from fsra.run import Run
@@ -18,7 +19,6 @@ from fsra.run.track import Floats, HasTrack, Track
 if TYPE_CHECKING:
     import pandas as pd
 
-FEWEST_DAYS = 20
 FOLDS = 10
 WEEK = 6  # moves between seven prices, which is what the kit's agents are shown
 IMITATION = "one-line imitation"

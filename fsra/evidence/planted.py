@@ -8,7 +8,8 @@ import numpy as np
 
 from fsra import paths
 from fsra.errors import InputError
-from fsra.evidence.behaviour import FEWEST_DAYS, signals
+from fsra.evidence.behaviour import signals
+from fsra.evidence.uncertainty import FEWEST_DAYS
 from fsra.run import Run
 from fsra.run.track import Floats
 
