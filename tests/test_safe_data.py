@@ -121,6 +121,17 @@ def test_each_ticker_of_a_wide_file_has_its_own_dividends():
     assert held(stock(table(**yfinance), asset="AAA")) == gain(true)
 
 
+def test_one_named_column_does_not_lose_the_dividends_beside_it():
+    raw, dividends = paying(walk())
+    for beside in ({"Adj Close": walk()}, {"Dividends": dividends}):
+        frame = table(Open=raw, Close=raw, **beside)
+        with pytest.raises(InputError, match="'Open' alone leaves out"):
+            stock(frame, price_column="Open")
+        assert held(stock(frame, price_column="Open", adjust=False)) == gain(raw)
+    for beside in ({"Adj Close": raw}, {"Dividends": 0.0}):
+        assert held(stock(table(Open=raw, Close=raw, **beside), price_column="Open")) == gain(raw)
+
+
 def test_a_split_may_be_stated_as_old_shares_for_a_new_one():
     frame = table(Open=walk() / from_day(50, 1.25), split_ratio=1 - on_day(50, 0.2))
     assert held(stock(frame)) == gain(walk())

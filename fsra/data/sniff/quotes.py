@@ -6,7 +6,7 @@ from itertools import pairwise
 from fsra.data.sniff.columns import NONE, ROLES
 from fsra.data.sniff.headings import action_of, columns_meaning, has_meaning, is_adjusted, plain
 from fsra.data.sniff.sheet import Sheet
-from fsra.errors import option, warn
+from fsra.errors import InputError, option, warn
 
 Quotes = dict[str, int]  # a column for each role of prices that there is
 _ALSO_ADJUSTED = ("closeadj", "adjprice", "adjustedprice")
@@ -19,6 +19,7 @@ def price_columns(sheet: Sheet, timing: str, intraday: bool) -> Quotes:
         column = sheet.locate(sheet.hints.price_column)
         spares = _spares(sheet.header, sheet.hints.lenient)
         if spares.get("adjusted", spares.get("dividend", column)) != column:
+            _check_no_dividends(sheet, spares, column)
             warn(f"{sheet.name}: only {sheet.heading(column)!r} is read, without dividends.")
         return _lone(sheet, column, timing, intraday)
     named = {role: sheet.named[role] for role in ROLES["prices"] if role in sheet.named}
@@ -39,6 +40,24 @@ def price_columns(sheet: Sheet, timing: str, intraday: bool) -> Quotes:
     if "close" not in given | found or is_adjusted(sheet.heading((found | given)["close"])):
         found.pop("adjusted", None)
     return {role: i for role, i in found.items() if role not in named} | given
+
+
+def _check_no_dividends(sheet: Sheet, spares: Quotes, column: int) -> None:
+    """One column alone would lose them. Adjusted closes that equal another column show none."""
+    if sheet.hints.lenient or sheet.hints.adjust is False or is_adjusted(sheet.heading(column)):
+        return
+    if (shows := spares.get("adjusted")) is not None:
+        others = (sheet.values(i) for i in range(sheet.width) if i != shows)
+        pays = sheet.values(shows) not in others
+    else:
+        shows = spares["dividend"]
+        pays = any(cash > 0 for cash in sheet.spare_numbers(shows))
+    if pays:
+        raise InputError(
+            f"{sheet.name}: {sheet.heading(shows)!r} shows dividends or splits, which "
+            f"{sheet.heading(column)!r} alone leaves out. Drop {option('price_column')}, or take "
+            f"that column as it is with {option('adjust', False)}."
+        )
 
 
 def _spares(header: Sequence[str], lenient: bool) -> Quotes:
