@@ -13,15 +13,24 @@ import numpy as np
 import pandas as pd
 from invented import HINDSIGHT, MANAGERS, NO_SIGNAL, PLANTED, RULES, TRADERS, WARM_UP, World
 
-from fsra.evidence import anytime, leads, portfolio
+from fsra.evidence import anytime
 from fsra.evidence.bounds import highest_gain
-from fsra.evidence.hurdles import Tail, hurdles_p
-from fsra.evidence.repeats import lead_test
-from fsra.evidence.reruns import edge, reordered, rule_paths
-from fsra.evidence.stand_in import Panel, p_value, scores, two_sided
-from fsra.evidence.uncertainty import LEVEL, holm
+from fsra.evidence.contrast import lead_test, margin, sum_with_error
+from fsra.evidence.intervals import LEVEL, holm
+from fsra.evidence.selection import alpha_p, alpha_t, either, hedged, without_factors
+from fsra.evidence.stand_in import (
+    Panel,
+    Tail,
+    edge,
+    hurdles_p,
+    p_value,
+    reordered,
+    rule_paths,
+    scores,
+    two_sided,
+)
 from fsra.protocol import Costs
-from fsra.simulator.paths import Floats, Paths, buy_and_hold, replay
+from fsra.simulator.many import Floats, Paths, buy_and_hold, replay
 
 COSTS = Costs(fee=0.004)
 PLACEBOS = 39  # with the run itself that makes 40, so levels of 5% and 2.5% are met exactly
@@ -116,8 +125,8 @@ def lead(names: str, worlds: Sequence[World], rng: Rng) -> Outcomes:
     sides = [[_played(name, w, rng).returns for w in worlds] for name in names.split(" / ")]
     ours, theirs = (np.log1p(np.concatenate(side)).mean(axis=-1) for side in sides)
     moves = np.concatenate([np.diff(np.log(w.window), axis=0) for w in worlds]).mean(axis=-1)
-    value, error, degrees = leads.sum_with_error(ours - theirs, moves)
-    half = leads.margin(error, degrees)
+    value, error, degrees = sum_with_error(ours - theirs, moves)
+    half = margin(error, degrees)
     return {
         (COVERED, "lead, lower end"): value - half <= value.mean(),
         (COVERED, "lead, upper end"): value + half >= value.mean(),
@@ -199,9 +208,9 @@ def journals(days: int, count: int = 500) -> Iterator[Row]:
 
 
 def _selection_p(weights: Floats, moves: Floats) -> Floats:
-    returns = portfolio.hedged(weights, moves), portfolio.without_factors(weights, moves)[0]
-    ts = [portfolio.alpha_t(own, moves.mean(axis=-1))[1] for own in returns]
-    return portfolio.alpha_p(np.minimum(*ts), len(moves))
+    returns = hedged(weights, moves), without_factors(weights, moves)[0]
+    ts = [alpha_t(own, moves.mean(axis=-1))[1] for own in returns]
+    return alpha_p(np.minimum(*ts), len(moves))
 
 
 def managed(name: str, assets: int, count: int, planted: str = "", days: int = 60) -> list[Row]:
@@ -212,9 +221,7 @@ def managed(name: str, assets: int, count: int, planted: str = "", days: int = 6
     panels = [Panel(np.arange(days), weights, moves)]
     found = scores(panels, PLACEBOS, rng)
     timed = _hurdled(p_value(found.z, found.placebos), panels, rng)
-    outcomes = {
-        (FOUND, "portfolio"): portfolio.either(timed, _selection_p(weights, moves)) <= LEVEL
-    }
+    outcomes = {(FOUND, "portfolio"): either(timed, _selection_p(weights, moves)) <= LEVEL}
     if not planted:
         outcomes[COVERED, "portfolio's bound"] = highest_gain(panels, found) >= -1e-12
     market = f"planted {planted}" if planted else "no signal"
@@ -236,7 +243,7 @@ def tilted(assets: int, days: int, count: int = 1000) -> Row:
     rng = np.random.default_rng([assets, days])
     weights = (np.arange(assets) >= 2 * assets / 3) / (assets // 3)
     batches = (invented.factor_moves(assets, days, 100, rng) for _ in range(count // 100))
-    p = portfolio.either(1.0, np.concatenate([_selection_p(weights, own) for own in batches]))
+    p = either(1.0, np.concatenate([_selection_p(weights, own) for own in batches]))
     name = "tilts to a factor"
     return Row(FOUND, "portfolio", name, assets, days, "no signal", 100 * np.mean(p <= LEVEL))
 

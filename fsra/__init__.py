@@ -1,30 +1,28 @@
 """A Jupyter-first reproducibility kit for LLM trading agents. It places no orders."""
 
+from importlib import import_module
+from typing import Any
+
 from fsra import evidence, report
 from fsra.agents.catalog import load_agent, variants
 from fsra.agents.graph import Agent, Role
 from fsra.agents.memory.agent import MemoryAgent
 from fsra.agents.parse import parse_action
 from fsra.agents.portfolio import PortfolioAgent
-from fsra.agents.runner import Trader
+from fsra.agents.trader import Trader
 from fsra.baselines.allocations import Allocator
 from fsra.baselines.rules import Rule
-from fsra.batch.bundle import bundle
-from fsra.batch.bundle_replay import replay_bundle
-from fsra.data.basket import read_basket
-from fsra.data.market import list_tickers, read_market
+from fsra.data.market import list_tickers, read_basket, read_market
 from fsra.errors import FsraError
-from fsra.evidence.exhibits.reviewing import judge
 from fsra.evidence.preference import probe
 from fsra.lab import Lab
-from fsra.lab.forward import forward
-from fsra.lab.journal import Journal
 from fsra.lab.lab import backtest
 from fsra.lab.sleeves import Sleeves
 from fsra.lab.strategies import FORECASTERS, RULES
 from fsra.llm.client import Client
-from fsra.llm.estimate import Estimate
-from fsra.llm.profile import Model, load_model
+from fsra.llm.model import Model
+from fsra.llm.profile import load_model
+from fsra.llm.spend import Estimate
 from fsra.market import Article, Bar, Decision, Market, View
 from fsra.market.basket import Basket, BasketView
 from fsra.protocol import Costs
@@ -82,3 +80,22 @@ __all__ = [
     "simulate_many",
     "variants",
 ]
+
+# These load on first use, since the papers' notebooks need no log, bundle or journal.
+_LATE = {
+    "Journal": "sharing.journal",
+    "bundle": "sharing.bundle",
+    "forward": "sharing.forward",
+    "judge": "judging.judge",
+    "replay_bundle": "sharing.replay",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module 'fsra' has no attribute {name!r}")
+    return getattr(import_module(f"fsra.{_LATE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 import nbformat
 from nbclient import NotebookClient
 
-from fsra.batch import notebooks
+from fsra.cli.notebooks import every, find
 
 
 def main(names: list[str]) -> None:
     with TemporaryDirectory() as scratch:
         os.environ.update(FSRA_CACHE=f"{scratch}/cache", FSRA_FIGURES=scratch)
-        for path in [notebooks.find(name) for name in names] or notebooks.every():
+        for path in [find(name) for name in names] or every():
             notebook = nbformat.read(path, as_version=4)
             quiet = ["--IPKernelApp.log_level=CRITICAL"]
             NotebookClient(notebook, record_timing=False, extra_arguments=quiet).execute()

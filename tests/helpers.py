@@ -10,7 +10,7 @@ import nbformat
 import pandas as pd
 
 import fsra
-from fsra.batch import notebooks
+from fsra.cli.notebooks import find
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ROOT = Path(__file__).parent.parent
@@ -77,7 +77,7 @@ def run_cells(number, until="", **parameters):
     names = {}
     with matplotlib.rc_context(), pd.option_context("display.max_colwidth", 50):
         matplotlib.use("agg")
-        for cell in nbformat.read(notebooks.find(number), 4).cells:
+        for cell in nbformat.read(find(number), 4).cells:
             if cell.cell_type == "code" and until not in names:
                 exec(cell.source, names)
                 if "parameters" in cell.metadata.get("tags", ()):

@@ -18,10 +18,10 @@ from fake_server import completion
 from helpers import FIXTURES, ROOT, rows_of
 
 import fsra
-from fsra.batch import bundle_archive
 from fsra.cli import main
 from fsra.errors import InputError, NotRecorded
-from fsra.study.writing import toml_text
+from fsra.sharing import archive as bundle_archive
+from fsra.study.file import toml_text
 
 STORED = FIXTURES / "format_1/bundle.zip"
 NAMES = ("prices.csv", "statistics.csv", "news.jsonl")

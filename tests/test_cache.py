@@ -16,8 +16,8 @@ from helpers import FIXTURES, FSRA
 import fsra
 from fsra.cli import main
 from fsra.errors import CacheError, NotRecorded
-from fsra.llm import records, rescue
-from fsra.llm.store import Store
+from fsra.llm import records
+from fsra.llm.store import Store, tempfile
 
 REPLY = {"kind": "reply", "model": "m", "finish_reason": "stop", "usage": {}, "provenance": {}}
 
@@ -236,7 +236,7 @@ def test_a_reply_that_the_cache_s_disk_cannot_take_is_kept_elsewhere(
 
     if room_elsewhere:
         (tmp_path / "temp").mkdir()
-    monkeypatch.setattr(rescue.tempfile, "tempdir", str(tmp_path / "temp"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temp"))
     server.respond = fill_the_disk
     with pytest.warns(UserWarning, match="fsra cache import"), pytest.raises(CacheError):
         ask()

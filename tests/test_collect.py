@@ -11,10 +11,9 @@ from helpers import FIXTURES
 
 import fsra
 from fsra.cli import main
-from fsra.collect import collect
-from fsra.collect.chain import read_chain_export
-from fsra.collect.stored import add_days
+from fsra.data.public import add_days, read_chain_export
 from fsra.errors import DataUnavailable, DataWarning, InputError
+from fsra.study.collect import collect
 
 DAYS = [date(2023, 12, 1) + timedelta(days=n) for n in range(110)]
 ARGUMENTS = "BTC-USD", "2024-03-01", "2024-03-05"
@@ -89,9 +88,9 @@ def web(server, monkeypatch, tmp_path):
     for method in ("get", "cache_get"):
         monkeypatch.setattr(yfinance.data.YfData, method, yahoo)
     monkeypatch.setattr("gnews.gnews.BASE_URL", server.root)
-    monkeypatch.setattr("fsra.collect.clients.FIRST_PAUSE", 0)
-    monkeypatch.setattr("fsra.collect.study.PAUSE", 0)
-    monkeypatch.setattr("fsra.collect.study.VALIDATION_DAYS", 3)
+    monkeypatch.setattr("fsra.data.public.FIRST_PAUSE", 0)
+    monkeypatch.setattr("fsra.study.collect.PAUSE", 0)
+    monkeypatch.setattr("fsra.study.collect.VALIDATION_DAYS", 3)
     return server
 
 
@@ -171,7 +170,7 @@ def test_the_daily_recipe_gives_each_forward_day_its_news(web, tmp_path, monkeyp
     for today in (date(2024, 3, 5), date(2024, 3, 6)):
         monkeypatch.setitem(globals(), "DAYS", [day for day in history if day <= today])
         clock = datetime(2024, 3, today.day, 9, tzinfo=UTC)
-        monkeypatch.setattr("fsra.lab.morning.now", lambda clock=clock: clock)
+        monkeypatch.setattr("fsra.sharing.forward.now", lambda clock=clock: clock)
         collect("BTC-USD", "2024-03-01", today, tmp_path)
         lab = fsra.Lab(tmp_path / "btc-usd.toml")
         fsra.forward(lab, tmp_path / "journal", lambda view: titles.append(view.news[-1].title))
@@ -233,7 +232,7 @@ def test_full_text_that_cannot_be_had_is_not_passed_over(web, tmp_path, monkeypa
 def test_a_silent_news_service_is_given_up_on(web, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setattr("gnews.gnews.BASE_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
-        monkeypatch.setattr("fsra.collect.clients.TIMEOUT", 0.05)
+        monkeypatch.setattr("fsra.data.public.TIMEOUT", 0.05)
         with pytest.raises(DataUnavailable, match=r"Google News did not answer.*timed out"):
             collect(*ARGUMENTS, tmp_path)
     assert socket.getdefaulttimeout() is None

@@ -10,7 +10,7 @@ from tracks import days_of, prices_of, repeats_of, track_of
 import fsra
 from fsra import evidence
 from fsra.errors import InputError
-from fsra.evidence.repeats import lead_test
+from fsra.evidence.contrast import lead_test
 
 
 def study_of(strength, name, count, seed=0):

@@ -12,7 +12,7 @@ from helpers import market_of
 import fsra
 from fsra import evidence, report
 from fsra.errors import InputError
-from fsra.evidence.exhibits.recall import read_price
+from fsra.evidence.recall import read_price
 from fsra.llm.request import Reply
 from fsra.market import DAY
 from fsra.market.controls import masked

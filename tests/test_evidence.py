@@ -15,10 +15,10 @@ import fsra
 from fsra import evidence
 from fsra.baselines.signals import rule_actions
 from fsra.errors import InputError, NotRecorded
-from fsra.evidence import uncertainty
+from fsra.evidence.intervals import holm
 from fsra.lab.setting import Setting
 from fsra.report.printed import published, where
-from fsra.simulator.paths import orders, replay
+from fsra.simulator.many import orders, replay
 
 COSTS = [fsra.Costs(), fsra.Costs(0.004, 0.00147, True), fsra.Costs(0.01, 50)]
 RULES = [
@@ -95,7 +95,7 @@ def test_the_timing_p_value_is_the_share_of_all_orders_that_do_as_well():
 
 
 def test_holm_by_hand():
-    assert uncertainty.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
 
 
 def test_intervals_match_the_normal_formulas_on_a_long_run():

@@ -9,8 +9,8 @@ from helpers import FIXTURES, rows_of
 
 import fsra
 from fsra import report
-from fsra.batch import planning
 from fsra.cli import main
+from fsra.cli.batch import plan
 from fsra.errors import InputError
 
 
@@ -72,9 +72,9 @@ def test_a_users_table_states_its_settings(tmp_path, live):
 
 def test_every_notebooks_models_give_way_to_the_study_but_not_to_a_flag(tmp_path):
     study = str(write_experiment(tmp_path))
-    planned = planning.plan([], {"study": study})
+    planned = plan([], {"study": study})
     assert {tuple(own["models"]) for own in planned.values()} == {(str(tmp_path / "model.toml"),)}
-    planned = planning.plan([], {"study": study, "models": ["other"]})
+    planned = plan([], {"study": study, "models": ["other"]})
     assert {tuple(own["models"]) for own in planned.values()} == {("other",)}
 
 
@@ -91,7 +91,7 @@ def test_only_a_replay_of_a_paper_takes_all_its_recorded_models(live):
         return [model.profile for model in fsra.Lab("fsra", "recorded", **given).models]
 
     def in_batch(given, dry_run=False):
-        (parameters,) = planning.plan(["03"], given, dry_run).values()
+        (parameters,) = plan(["03"], given, dry_run).values()
         return parameters["models"]
 
     assert in_lab() == in_batch({}) == ["smollm2-360m", "smollm3-3b"]

@@ -14,11 +14,10 @@ from hypothesis import strategies as st
 
 import fsra
 from fsra.cli import main
-from fsra.data import limits
 from fsra.data.news import read_filings, read_news
 from fsra.data.prices import read_prices
 from fsra.data.sniff import cells
-from fsra.data.sniff.sources import cell_text
+from fsra.data.sniff.sources import LIMITS, cell_text
 from fsra.data.statistics import read_statistics
 from fsra.errors import DataWarning, InputError
 
@@ -313,7 +312,7 @@ def test_input_beyond_a_limit_is_refused(file, read, text, what):
 def test_too_many_articles_or_bytes_are_refused_however_they_are_packed(
     file, tmp_path, monkeypatch
 ):
-    monkeypatch.setitem(limits.LIMITS, "articles", 2)
+    monkeypatch.setitem(LIMITS, "articles", 2)
     with pytest.raises(InputError, match="more than 2 articles"):
         read_news(file("date,title\n" + "2024-03-01,a\n" * 3))
     monkeypatch.setattr("fsra.files.MOST_BYTES", 10**6)

@@ -11,7 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from fsra import paths
-from fsra.data import bulk, download
+from fsra.data import download
+from fsra.data import download as bulk
 from fsra.errors import DataUnavailable, RateLimited
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -16,7 +16,7 @@ from helpers import FIXTURES, FSRA, ROOT, rows_of
 import fsra
 from fsra.cli import main
 from fsra.errors import InputError, NotRecorded
-from fsra.evidence.exhibits.journal import clean_track
+from fsra.sharing.review import clean_track
 
 DEBATE = str(ROOT / "data/workspace/debate.toml")
 SAMPLE = ROOT / "data/sample"
@@ -57,7 +57,9 @@ class Desk:
         self.set_clock(day(number))
 
     def set_clock(self, on):
-        self.monkeypatch.setattr("fsra.lab.morning.now", lambda: datetime.combine(on, time(9), UTC))
+        self.monkeypatch.setattr(
+            "fsra.sharing.forward.now", lambda: datetime.combine(on, time(9), UTC)
+        )
 
     def lab(self, **options):
         return fsra.Lab(self.study, "fake", base_url=self.server.url, **options)
@@ -225,7 +227,7 @@ def test_the_first_entry_fixes_the_plan(desk, strategies, changes, message):
 
 def test_the_first_entry_fixes_the_host(desk, monkeypatch):
     desk.morning(0, "news_only")
-    monkeypatch.setattr("fsra.lab.commitment.host_of", lambda *_: "another")
+    monkeypatch.setattr("fsra.sharing.forward_plan.host_of", lambda *_: "another")
     with pytest.raises(InputError, match="changed since: host"):
         desk.morning(1, "news_only")
 

@@ -13,10 +13,9 @@ from hypothesis import strategies as st
 
 import fsra
 from fsra.cli import main
-from fsra.data.logs import SOLE, Log
 from fsra.errors import InputError
-from fsra.lab.log_terms import Terms
-from fsra.lab.rebuilding import Rebuild
+from fsra.judging.logs import SOLE, Log
+from fsra.judging.rebuild import Rebuild, Terms
 
 DAYS = [date(2024, 1, 15) + timedelta(days=n) for n in range(5)]
 A = fsra.Market("AAA", DAYS, [100, 110, 99, 120, 60])

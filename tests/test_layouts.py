@@ -12,12 +12,12 @@ import pytest
 from helpers import FIXTURES
 
 import fsra
-from fsra.data import limits
 from fsra.data.hints import Hints
 from fsra.data.market import list_tickers
 from fsra.data.news import read_filings, read_news
 from fsra.data.prices import read_prices
 from fsra.data.sniff.sheet import read_sheet
+from fsra.data.sniff.sources import LIMITS
 from fsra.data.statistics import read_statistics
 from fsra.errors import DataWarning, InputError
 from fsra.market import Bar
@@ -424,7 +424,7 @@ def test_too_many_json_records_are_refused_before_their_dates_are_read(file, mon
         records = ['{"date": "2024-03-05", "open": 1, "note": ["a,b", "\\\\"]}'] * count
         return "\n".join(records) if form == "lines" else form % ",".join(records)
 
-    monkeypatch.setitem(limits.LIMITS, "rows", 9)
+    monkeypatch.setitem(LIMITS, "rows", 9)
     assert len(read_sheet(file(text(9))).rows) == 9
     monkeypatch.setattr("fsra.data.sniff.cells.moments", None)
     with pytest.raises(InputError, match="more than 9 rows"):

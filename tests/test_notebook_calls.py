@@ -9,8 +9,8 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 
-from fsra.batch import notebooks
 from fsra.cli import main
+from fsra.cli.notebooks import find
 from fsra.errors import BudgetExceeded, InputError
 
 PRICED = {"input_price": 10, "output_price": 0}
@@ -25,7 +25,7 @@ def notebook():
         shell.reset()
         with capture_output() as shown, matplotlib.rc_context():
             matplotlib.use("agg")
-            for cell in nbformat.read(notebooks.find("00"), 4).cells:
+            for cell in nbformat.read(find("00"), 4).cells:
                 if cell.cell_type == "code":
                     shell.run_cell(cell.source).raise_error()
                 if "parameters" in cell.metadata.get("tags", ()):

@@ -10,8 +10,8 @@ import pytest
 from helpers import ROOT, rows_of
 
 import fsra
-from fsra.batch import notebooks
 from fsra.cli import main
+from fsra.cli.notebooks import find
 
 NUMBERS = [f"{number:02}" for number in range(10)]
 
@@ -25,7 +25,7 @@ def execute(monkeypatch):
         shown = []
         names = {"display": shown.append, "shown_by_display": shown}
         with plt.rc_context():
-            for cell in json.loads(notebooks.find(number).read_text("utf-8"))["cells"]:
+            for cell in json.loads(find(number).read_text("utf-8"))["cells"]:
                 code, tags = "".join(cell["source"]), cell["metadata"].get("tags", ())
                 if cell["cell_type"] == "code":
                     exec(re.sub(r"(?m)^report\.answer", r"answer = \g<0>", code), names)
@@ -50,7 +50,7 @@ def own_study(tmp_path):
 
 @pytest.mark.parametrize("number", NUMBERS)
 def test_no_committed_cell_says_not_recorded(number):
-    assert "not recorded" not in notebooks.find(number).read_text("utf-8")
+    assert "not recorded" not in find(number).read_text("utf-8")
 
 
 @pytest.mark.parametrize("number", NUMBERS)

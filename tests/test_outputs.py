@@ -8,8 +8,8 @@ from helpers import ROOT, market_of, rows_of
 
 import fsra
 from fsra import paths
-from fsra.batch import planning
 from fsra.cli import main
+from fsra.cli.batch import default_out, execute, plan, studies
 from fsra.errors import InputError
 
 
@@ -31,9 +31,9 @@ def test_a_study_and_its_copy_write_to_a_folder_each(file, tmp_path, monkeypatch
 def test_a_workspace_s_notebook_is_not_replaced_by_an_executed_copy(tmp_path, name):
     (tmp_path / "notebooks").mkdir()
     mine = shutil.copy(ROOT / "notebooks/03_main_results.ipynb", tmp_path / "notebooks")
-    planned = planning.plan([mine if name.endswith("ipynb") else name], {"study": "sample"})
+    planned = plan([mine if name.endswith("ipynb") else name], {"study": "sample"})
     with pytest.raises(InputError, match="replaced"):
-        planning.execute(planned, tmp_path, {})
+        execute(planned, tmp_path, {})
 
 
 def test_a_user_s_file_with_a_table_s_name_is_left_alone(tmp_path, capsys):
@@ -48,15 +48,15 @@ def test_studies_of_one_name_in_two_folders_get_two_folders(tmp_path):
     for name in ("a", "b"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "study.toml").write_text('[assets.X]\nprices = "p.csv"')
-        planned = planning.plan(["03"], {"study": str(tmp_path / name / "study.toml")})
-        folders.add(planning.default_out(planned).name)
+        planned = plan(["03"], {"study": str(tmp_path / name / "study.toml")})
+        folders.add(default_out(planned).name)
     assert folders == {"a_study", "b_study"}
 
 
 def test_own_prices_are_not_called_the_sample_and_their_reading_names_the_folder():
-    planned = planning.plan(["14"], {"prices": "acme.csv", "reading": {"kind": "stock"}})
-    assert planning.studies(planned) == []
-    assert planning.default_out(planned).name == "prices_acme-csv_reading_kind_stock"
+    planned = plan(["14"], {"prices": "acme.csv", "reading": {"kind": "stock"}})
+    assert studies(planned) == []
+    assert default_out(planned).name == "prices_acme-csv_reading_kind_stock"
 
 
 def test_long_names_that_differ_only_at_the_end_stay_apart():

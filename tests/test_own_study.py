@@ -13,15 +13,15 @@ from browser import chromium, jupyterlab
 from helpers import ROOT, command, rows_of
 
 from fsra import paths
-from fsra.batch import notebooks
 from fsra.cli import main
+from fsra.cli.notebooks import every, find
 
 
 def test_init_overwrites_nothing_and_notebooks_share_the_workspace(tmp_path, monkeypatch):
     (tmp_path / "study.toml").write_text("mine")
     assert main(["init", str(tmp_path)]) == main(["init", str(tmp_path)]) == 0
     assert (tmp_path / "study.toml").read_text() == "mine"
-    assert len(list((tmp_path / "notebooks").iterdir())) == len(notebooks.every())
+    assert len(list((tmp_path / "notebooks").iterdir())) == len(every())
     monkeypatch.delenv("FSRA_CACHE")
     monkeypatch.chdir(tmp_path / "notebooks")
     assert paths.working_cache() == tmp_path.resolve() / "cache/work"
@@ -102,7 +102,7 @@ def test_the_installed_package_works_outside_the_checkout(tmp_path, source):
 @pytest.fixture
 def jupyter(tmp_path, server):
     """The address of the quickstart in JupyterLab. Its model is live, so that progress shows."""
-    text = notebooks.find("00").read_text("utf-8").replace("smollm3-3b", "fake")
+    text = find("00").read_text("utf-8").replace("smollm3-3b", "fake")
     notebook = json.loads(text.replace("base_url = None", f"base_url = '{server.url}'"))
     for cell in notebook["cells"]:
         cell |= {"outputs": [], "execution_count": None} if cell["cell_type"] == "code" else {}

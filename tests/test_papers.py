@@ -13,10 +13,10 @@ from helpers import ROOT, rows_of, run_cells
 
 import fsra
 from fsra import audit
-from fsra.batch import notebooks
-from fsra.evidence.entrants import Repeats
-from fsra.evidence.leads import log_lead
+from fsra.cli.notebooks import find
+from fsra.evidence.contrast import log_lead
 from fsra.evidence.preference import Preference, Probe, Weight
+from fsra.evidence.strategy_runs import Repeats
 from fsra.report.printed import KEYS, where
 
 
@@ -135,7 +135,7 @@ def test_a_ruling_agrees_with_notebook_15():
     ],
 )
 def test_a_claim_cites_the_notebook_that_shows_its_table(words, table):
-    cited = notebooks.find(claim(words)["see"].removeprefix("notebook "))
+    cited = find(claim(words)["see"].removeprefix("notebook "))
     assert f'data-table=\\"{table}\\"' in cited.read_text("utf-8")
 
 

@@ -6,11 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fsra import parse_action
-from fsra.agents.forms import read_action
+from fsra.agents.forms import parse_weights, read_action
 from fsra.agents.memory.agent import read_answer
 from fsra.agents.parse import parse_released
-from fsra.agents.targets import read_targets
-from fsra.agents.weights import parse_weights
+from fsra.agents.portfolio import read_targets
 from fsra.llm.request import Reply
 
 CASES = [json.loads(line) for line in (FIXTURES / "replies.jsonl").read_text("utf-8").splitlines()]

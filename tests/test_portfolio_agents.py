@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fsra
-from fsra.agents.targets import read_targets
+from fsra.agents.portfolio import read_targets
 from fsra.baselines.allocations import optimal_weights
 from fsra.llm.request import Reply
 

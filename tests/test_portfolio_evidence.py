@@ -12,7 +12,7 @@ from tracks import track_of
 import fsra
 from fsra import evidence
 from fsra.cli import main
-from fsra.evidence.portfolio import alpha_t, hedged
+from fsra.evidence.selection import alpha_t, hedged
 
 
 def test_a_return_splits_into_four_parts_by_hand():

@@ -19,7 +19,7 @@ from fsra.report.printed import published, splits, where
 ORDER = [
     *("errors", "paths", "files", "progress", "protocol"),
     *("market", "llm", "data", "baselines", "agents", "study", "run", "simulator", "report"),
-    *("lab", "evidence", "audit", "collect", "batch", "cli", "__init__", "__main__"),
+    *("lab", "evidence", "judging", "sharing", "audit", "cli", "__init__", "__main__"),
 ]
 
 

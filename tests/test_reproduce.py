@@ -18,12 +18,13 @@ from helpers import FSRA, ROOT, command, rows_of
 
 import fsra
 from fsra import paths
-from fsra.batch import kernels, notebooks, planning
-from fsra.cli import main
+from fsra.cli import kernels, main
+from fsra.cli.batch import default_out, differences, execute, plan, tables, workers
+from fsra.cli.notebooks import defaults, every
 from fsra.errors import FsraError, InputError
-from fsra.llm.tally import Tally
+from fsra.llm.client import Tally
 
-QUICKSTART, *PAPER_NOTEBOOKS = notebooks.every()
+QUICKSTART, *PAPER_NOTEBOOKS = every()
 
 
 def nbval(notebook):
@@ -47,7 +48,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
-@pytest.mark.parametrize("path", notebooks.every(), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", every(), ids=lambda path: path.stem)
 def test_a_notebook_is_committed_with_its_outputs(path):
     """nbval compares nothing in a notebook that was never run."""
     code = [
@@ -55,7 +56,7 @@ def test_a_notebook_is_committed_with_its_outputs(path):
     ]
     assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1))
     assert not any(output.get("name") == "stderr" for cell in code for output in cell["outputs"])
-    assert notebooks.defaults(path).keys() >= {"study", "models", "protocol"}
+    assert defaults(path).keys() >= {"study", "models", "protocol"}
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def test_a_notebook_is_committed_with_its_outputs(path):
 def test_nbval_strict(path, tmp_path):
     result = nbval(path)
     assert result.returncode == 0, result.stdout[-4000:]
-    for name, lines in planning.tables(next((tmp_path / "figures/runs").iterdir())).items():
+    for name, lines in tables(next((tmp_path / "figures/runs").iterdir())).items():
         assert lines == (ROOT / "figures" / name).read_text("utf-8").splitlines(), name
 
 
@@ -102,7 +103,7 @@ def test_without_the_data_every_notebook_runs_on_the_sample(tmp_path):
     assert {"recomputed", "recorded"} <= sources
     assert "printed" not in sources
     pages = [path.read_text("utf-8") for path in (out / "report").glob("*.html")]
-    assert len(pages) > len(notebooks.every())
+    assert len(pages) > len(every())
     assert all("synthetic" in page and not re.search(r'src="http', page) for page in pages)
     assert command("reproduce", "--check", **nowhere).returncode == 1
 
@@ -157,20 +158,20 @@ def test_a_user_s_notebook_leaves_the_reference_tables_alone(tmp_path):
 
 def test_a_copy_is_the_reference_until_its_code_is_edited(tmp_path):
     copy = shutil.copy(QUICKSTART, tmp_path)
-    assert planning.default_out(planning.plan([copy], {})) == paths.figures()
+    assert default_out(plan([copy], {})) == paths.figures()
     write_notebook(tmp_path / QUICKSTART.name, "fee = 2")
-    assert planning.default_out(planning.plan([copy], {})).parent == paths.figures() / "runs"
+    assert default_out(plan([copy], {})).parent == paths.figures() / "runs"
 
 
 def test_a_table_that_a_spreadsheet_holds_is_named_before_the_work(tmp_path, monkeypatch):
     def held(*_, **__):
         raise PermissionError  # as on Windows
 
-    planned = planning.plan(["00"], {})
+    planned = plan(["00"], {})
     (tmp_path / "open.csv").touch()
     monkeypatch.setattr("pathlib.Path.open", held)
     with pytest.raises(InputError, match=r"open\.csv.*spreadsheet"):
-        planning.execute(planned, tmp_path, {})
+        execute(planned, tmp_path, {})
 
 
 def test_the_kernel_is_this_python_and_a_path_may_hold_braces(tmp_path, monkeypatch):
@@ -218,7 +219,7 @@ def test_check_notices_a_table_that_appears_or_vanishes(tmp_path):
     for folder, name in (("new", "a.csv"), ("old", "b.csv")):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / name).touch()
-    assert len(planning.differences(tmp_path / "new", tmp_path / "old", whole=True)) == 2
+    assert len(differences(tmp_path / "new", tmp_path / "old", whole=True)) == 2
 
 
 @pytest.mark.paper_data
@@ -281,13 +282,13 @@ def test_labs_that_run_at_once_all_count(server, tmp_path):
 )
 def test_only_replays_run_side_by_side(monkeypatch, given, expected):
     monkeypatch.setattr("os.cpu_count", lambda: 2)
-    assert planning.workers(planning.plan([], given)) == expected
+    assert workers(plan([], given)) == expected
 
 
 def test_a_user_s_notebooks_run_in_their_order(monkeypatch, tmp_path):
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     own = shutil.copy(QUICKSTART, tmp_path)
-    assert planning.workers(planning.plan(["03", str(own)], {})) == 1
+    assert workers(plan(["03", str(own)], {})) == 1
 
 
 def test_no_notebook_starts_after_one_has_failed(tmp_path):
@@ -303,7 +304,7 @@ def test_no_notebook_starts_after_one_has_failed(tmp_path):
 
 def test_parameters_get_their_notebook_s_types():
     given = {"max_cost": "5", "show_inputs": "false", "assets": "BTC,ETH", "study": "20240301"}
-    results, case = planning.plan(["3", "reasoning_case_study"], given).values()
+    results, case = plan(["3", "reasoning_case_study"], given).values()
     assert results.items() >= {"max_cost": 5, "study": "20240301"}.items()
     assert results["assets"] == ["BTC", "ETH"]
     assert case["show_inputs"] is False

@@ -17,7 +17,7 @@ from fsra.data import market as reading
 from fsra.data.market import list_tickers
 from fsra.errors import InputError
 from fsra.simulator import simulate_many
-from fsra.simulator.paths import buy_and_hold
+from fsra.simulator.many import buy_and_hold
 
 pytestmark = pytest.mark.filterwarnings("ignore::fsra.errors.DataWarning")
 DAYS = [day.date() for day in pd.bdate_range("2025-01-06", periods=130)]

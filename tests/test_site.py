@@ -12,8 +12,8 @@ from helpers import ROOT
 
 import fsra
 from fsra import report
-from fsra.batch import notebooks
-from fsra.batch.site import write_report
+from fsra.cli.notebooks import every, find
+from fsra.cli.site import write_report
 from fsra.errors import InputError
 
 LAPTOP, PHONE = 1280, 390
@@ -43,7 +43,7 @@ def opened(browser, address, width):
     return page
 
 
-@pytest.mark.parametrize("path", notebooks.every(), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", every(), ids=lambda path: path.stem)
 def test_a_notebook_ends_with_a_computed_answer_and_asserts_nothing(path):
     *cells, last = nbformat.read(path, as_version=4).cells
     assert "answer" in last.metadata["tags"]
@@ -57,13 +57,13 @@ def outputs(path):
 
 def test_every_saved_table_is_displayed():
     """nbval holds each notebook to its outputs here, and to the tables in figures/."""
-    shown = "".join(str(out.get("data")) for path in notebooks.every() for out in outputs(path))
+    shown = "".join(str(out.get("data")) for path in every() for out in outputs(path))
     saved = {path.stem for path in (ROOT / "figures").glob("*.csv")}
     assert saved
     assert sorted(saved - set(re.findall(r'data-table="([\w-]+)"', shown))) == []
 
 
-@pytest.mark.parametrize("path", notebooks.every(), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", every(), ids=lambda path: path.stem)
 def test_with_the_default_parameters_nothing_is_said_to_be_unrecorded(path):
     assert re.findall(r"(?i).{0,60}not recorded", str(outputs(path))) == []
 
@@ -83,7 +83,7 @@ def test_every_link_of_the_report_leads_to_a_file_or_a_section(site):
 
 def test_a_failed_notebook_is_never_published(tmp_path):
     (tmp_path / "notebooks").mkdir()
-    path = shutil.copy(notebooks.find("00"), tmp_path / "notebooks")
+    path = shutil.copy(find("00"), tmp_path / "notebooks")
     index = write_report(tmp_path, "report")
     notebook = nbformat.read(path, as_version=4)
     notebook.cells[2].metadata["papermill"] = {"status": "failed"}
@@ -161,7 +161,7 @@ def test_the_explorer_opens_searches_and_shows_two_models(browser, tmp_path, wid
 def test_in_jupyterlab_no_table_is_clipped(browser, tmp_path):
     clipped = {}
     with jupyterlab(tmp_path) as address:
-        for path in notebooks.every():
+        for path in every():
             name = shutil.copy(path, tmp_path / path.name).name
             page = opened(browser, address(name), LAPTOP)
             shown = page.locator(".jp-NotebookPanel:visible")

@@ -9,8 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fsra.agents.sides import is_against
-from fsra.agents.statements import DEGREE, ELSEWHERE, plain
+from fsra.agents.sides import DEGREE, ELSEWHERE, is_against, plain
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+|,\d{1,2})?|\.\d+)(?!\w|[.,]\d)"
 _SIGNS = {

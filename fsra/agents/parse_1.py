@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from fsra.llm.thinking import without_thinking
+from fsra.llm.request import without_thinking
 
 _DASHES = dict.fromkeys([*range(0x2010, 0x2016), 0x2212, 0xFE63], "-")
 _MARKUP = re.compile(r"\\[()\[\],;! ]|\\(?=%)|</?(?:b|i|em|strong|code)>|[*`$]|__")

@@ -2,25 +2,91 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from fsra.agents import forms, inputs, news, templates
+from fsra.agents import forms, inputs, templates
 from fsra.agents.graph import PORTFOLIO_INPUTS, Agent, Role
-from fsra.agents.playing import Then, decide_now, no_reply
-from fsra.agents.runner import Call, Day, Trader
-from fsra.agents.targets import read_targets, targets_schema
+from fsra.agents.inputs import budget, fit, one_line
+from fsra.agents.sides import is_against_any
+from fsra.agents.trader import Call, Day, Then, Trader, decide_now, no_reply
 from fsra.errors import InputError
 from fsra.files import digest
 from fsra.llm.batch import Batch
 from fsra.llm.client import Client
-from fsra.llm.profile import Model, load_model
+from fsra.llm.model import Model
+from fsra.llm.profile import load_model
 from fsra.llm.request import Reply, Request
 from fsra.market import Decision, Window
-from fsra.market.basket import BasketView
+from fsra.market.basket import Allocation, BasketView
+
+UNREADABLE = Allocation(None, target=True)
+_SHARES = {"bullish": 1.0, "neutral": 0.0, "bearish": 0.0}
+
+
+def targets_schema(symbols: Sequence[str], form: str) -> dict[str, Any] | None:
+    if form == "text":
+        return None
+    if form == "outlook":
+        outlook = {"type": "string", "enum": list(_SHARES)}
+        return forms.strict_object(dict.fromkeys(symbols, outlook))
+    weights = forms.strict_object({symbol: {"type": "number"} for symbol in symbols})
+    return forms.strict_object({"reasoning": {"type": "string"}, "weights": weights})
+
+
+def json_objects(text: str) -> list[dict[str, Any]]:
+    """The outermost JSON objects in a text."""
+    decoder = json.JSONDecoder(strict=False)
+    found = []
+    end = 0
+    for brace in list(re.finditer(r'\{\s*"', text))[:1000]:
+        if brace.start() >= end:
+            try:
+                fields, end = decoder.raw_decode(text, brace.start())
+            except (ValueError, RecursionError):
+                continue
+            found.append(fields)
+    return found
+
+
+def by_symbol(fields: Any, symbols: Sequence[str]) -> dict[str, Any] | None:
+    """An object's values under the basket's own spelling, if all its keys are symbols or cash."""
+    spelled = {symbol.casefold(): symbol for symbol in symbols}
+    if not isinstance(fields, dict) or {key.casefold() for key in fields} - {*spelled, "cash"}:
+        return None
+    return {spelled[k.casefold()]: value for k, value in fields.items() if k.casefold() in spelled}
+
+
+def read_targets(reply: Reply, symbols: Mapping[str, object], form: str) -> Allocation:
+    """The weights that a reply gives. Several sets that differ, or an infeasible one, are none.
+
+    So are weights whose signs the reply's words contradict.
+    """
+    objects = json_objects(reply.answer)
+    stated = [by_symbol(fields.get("weights", fields), list(symbols)) for fields in objects]
+    weights = [own for own in stated if own is not None]
+    if not weights or any(own != weights[0] for own in weights):
+        return UNREADABLE
+    targets = weights[0]
+    if form == "outlook":
+        words = {symbol: str(word).lower() for symbol, word in targets.items()}
+        if not set(words.values()) <= _SHARES.keys():
+            return UNREADABLE
+        targets = {symbol: _SHARES[word] / len(symbols) for symbol, word in words.items()}
+    if any(isinstance(weight, bool | list | dict) for weight in targets.values()):
+        return UNREADABLE
+    try:
+        allocation = Allocation.of(targets, symbols)
+    except InputError:
+        return UNREADABLE
+    is_signed = form != "outlook" and reply.is_strict and targets
+    return UNREADABLE if is_signed and is_against_any(reply.answer, targets) else allocation
+
 
 MANAGER = "manager"
 _TOKENS_AN_ASSET = 12  # of the manager's reply, on top of a trader's
@@ -195,8 +261,8 @@ class Meetings:
                 if name in calls:
                     values[name] = calls[name].report
                 elif name == "news":
-                    budgets = news.budget(model, len(view)), model.article_chars
-                    values[name] = news.fit(view[symbol].news, *budgets).text
+                    budgets = budget(model, len(view)), model.article_chars
+                    values[name] = fit(view[symbol].news, *budgets).text
                 else:
                     values[name] = inputs.WRITERS[name](view[symbol], advisers, model)
             section = templates.fill(advisers.texts[advisers.trader.name], values)
@@ -238,5 +304,5 @@ def common_slots(view: BasketView, model: Model) -> dict[str, str]:
     """The slots that any template may use. For a basket, {asset} lists the symbols."""
     first, *_ = view.values()
     kinds = dict.fromkeys(own.kind for own in view.values())
-    listing = {"asset": news.one_line(", ".join(view)), "kind": " or ".join(kinds)}
+    listing = {"asset": one_line(", ".join(view)), "kind": " or ".join(kinds)}
     return inputs.context(first, model.follows) | listing

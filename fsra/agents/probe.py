@@ -10,7 +10,7 @@ from fsra.agents import forms, templates
 from fsra.agents.graph import Agent, Role
 from fsra.files import digest, read_text
 from fsra.llm.batch import Batch
-from fsra.llm.profile import Model
+from fsra.llm.model import Model
 from fsra.llm.records import Record
 from fsra.llm.request import PROMPT_FILTERED, Reply, Request
 

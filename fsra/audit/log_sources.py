@@ -16,11 +16,10 @@ from pathlib import Path
 from fsra import paths
 from fsra.data import download
 from fsra.data.hints import Hints
-from fsra.data.logs import SOLE, Log, log_sheet, read_logs
 from fsra.data.market import read_market
 from fsra.files import read_text
-from fsra.lab.log_terms import Terms
-from fsra.lab.rebuilding import Rebuild
+from fsra.judging.logs import SOLE, Log, log_sheet, read_logs
+from fsra.judging.rebuild import Rebuild, Terms
 from fsra.market import DAY, Market, Window, as_day
 from fsra.market.basket import Basket
 from fsra.protocol import RELEASED, Costs

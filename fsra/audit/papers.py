@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fsra.evidence.leads import LogLead, lead_of
+from fsra.evidence.contrast import LogLead, lead_of
 from fsra.lab import Lab
 from fsra.lab.strategies import RULES
 from fsra.report.printed import KINDS, published

@@ -8,7 +8,7 @@ from fsra.baselines.allocations import ALLOCATIONS
 from fsra.baselines.rules import DEFAULTS
 from fsra.cli.options import note
 from fsra.cli.sources import market_options
-from fsra.data.basket import read_basket
+from fsra.data.market import read_basket
 from fsra.market import UNNAMED
 from fsra.market.basket import Basket
 from fsra.protocol import Spec

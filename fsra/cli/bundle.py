@@ -8,9 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from fsra import paths
-from fsra.batch.bundle import bundle
-from fsra.batch.bundle_archive import REPLIES, STUDY
-from fsra.batch.bundle_replay import Replay, opened, replay_folder
 from fsra.cli.options import add_command, add_model_flags, lab_options, lab_parameters, note
 from fsra.errors import FsraError, InputError
 from fsra.lab import Lab
@@ -18,6 +15,9 @@ from fsra.lab.options import OPTIONS
 from fsra.llm import exchange
 from fsra.llm.store import Store
 from fsra.run import manifest
+from fsra.sharing.archive import REPLIES, STUDY
+from fsra.sharing.bundle import bundle
+from fsra.sharing.replay import Replay, opened, replay_folder
 
 _KEPT = {"cache", "allow_python"}  # of the options that change no result
 _UNUSED = tuple(own.name for own in OPTIONS if not own.changes_results and own.name not in _KEPT)

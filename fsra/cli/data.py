@@ -7,10 +7,10 @@ from typing import Any
 from fsra import paths
 from fsra.audit import download_logs
 from fsra.cli.options import add_command
-from fsra.collect import collect
-from fsra.collect.clients import OUTLETS
 from fsra.data import download
+from fsra.data.public import OUTLETS
 from fsra.market import PERIODS_PER_YEAR
+from fsra.study.collect import collect
 from fsra.study.file import load_study, shipped_studies
 
 

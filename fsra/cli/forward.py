@@ -10,12 +10,11 @@ from fsra.cli.options import add_command, add_model_flags, lab_options, lab_para
 from fsra.cli.output import verdict_json
 from fsra.cli.strategies import NAMES
 from fsra.errors import InputError
-from fsra.evidence import JournalReview, review_journal
-from fsra.evidence.placebos import check_count
+from fsra.evidence.timing import check_count
 from fsra.lab import Lab
-from fsra.lab.forward import estimate_forward, forward
-from fsra.lab.journal import Decided, Entry, Journal
-from fsra.lab.morning import PLANNED_DAYS
+from fsra.sharing.forward import PLANNED_DAYS, estimate_forward, forward
+from fsra.sharing.journal import Decided, Journal, JournalEntry
+from fsra.sharing.review import JournalReview, review_journal
 
 
 def register(commands: Any) -> None:
@@ -61,7 +60,7 @@ def run_forward(args: Namespace) -> None:
         print(*lines, found, sep="\n")
 
 
-def _line(journal: Journal, entry: Entry, decided: Decided) -> str:
+def _line(journal: Journal, entry: JournalEntry, decided: Decided) -> str:
     if decided.weights is not None:
         did = ", ".join(f"{symbol} {weight:+z.2f}" for symbol, weight in decided.weights.items())
     elif decided.action is None:

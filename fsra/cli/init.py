@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from fsra.batch.workspace import init_workspace
+from fsra.cli.notebooks import init_workspace
 from fsra.cli.options import add_command
 
 

@@ -9,14 +9,14 @@ from typing import Any
 from fsra.cli.options import add_command, note
 from fsra.cli.output import print_backtest, print_runs, verdict_json
 from fsra.cli.sources import add_market_flags, market_options
-from fsra.data.logs import READINGS
 from fsra.errors import InputError
-from fsra.evidence.exhibits import reviewing
-from fsra.evidence.exhibits.review import Review, checks_record, page_path
-from fsra.evidence.supplied import Checks
-from fsra.lab.log_terms import MISSING
+from fsra.judging import judge as reviewing
+from fsra.judging.checks import Checks
+from fsra.judging.logs import READINGS
+from fsra.judging.rebuild import MISSING
+from fsra.judging.review import Review, checks_record, page_path
 from fsra.run import Run, metrics
-from fsra.simulator.paths import benchmark_of
+from fsra.simulator.many import benchmark_of
 
 _PASSED_ON = (
     *("reading", "fee", "gas", "overdraft", "delay", "missing", "invested", "scale"),

@@ -4,8 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from fsra.lab.options import OPTIONS, Option, placed
-from fsra.lab.stated import refuse_slips
+from fsra.lab.options import OPTIONS, Option, placed, refuse_slips
 from fsra.llm.store import Store
 
 

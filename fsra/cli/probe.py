@@ -7,9 +7,9 @@ from typing import Any
 
 from fsra.cli.options import add_command, add_model_flags, lab_options, lab_parameters, note
 from fsra.errors import NotRecorded
-from fsra.evidence.preference import Probe, probe
-from fsra.lab import Lab, probing
-from fsra.llm.estimate import Estimate
+from fsra.evidence.preference import Probe, planned, probe
+from fsra.lab import Lab
+from fsra.llm.spend import Estimate
 
 
 def register(commands: Any) -> None:
@@ -23,7 +23,7 @@ def register(commands: Any) -> None:
 def run_probe(args: Namespace) -> None:
     lab = Lab(**lab_parameters(args), **lab_options(args), out=args.out, dry_run=args.dry_run)
     if lab.dry_run:
-        estimate = Estimate.of(probing.planned(lab.models, lab))
+        estimate = Estimate.of(planned(lab.models, lab))
         print(json.dumps(asdict(estimate)) if args.json else estimate)
         return
     found = probe(lab)

@@ -6,16 +6,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fsra import paths
-from fsra.batch import planning
-from fsra.batch.bundle_archive import is_bundle
-from fsra.batch.site import write_report
+from fsra.cli import batch
 from fsra.cli.bundle import reproduce_bundle
 from fsra.cli.options import add_command, add_model_flags, given, lab_options, lab_parameters, note
+from fsra.cli.site import write_report
 from fsra.errors import DataUnavailable, FsraError, InputError, RateLimited
 from fsra.files import check_ours, write_bytes
-from fsra.llm.estimate import Estimate
-from fsra.llm.spend import Budget
-from fsra.llm.tally import Tally
+from fsra.llm.client import Tally
+from fsra.llm.spend import Budget, Estimate
+from fsra.sharing.archive import is_bundle
 
 
 def register(commands: Any) -> None:
@@ -57,7 +56,7 @@ def register(commands: Any) -> None:
     add_model_flags(parser)
 
 
-def _plan(args: Namespace) -> planning.Plan:
+def _plan(args: Namespace) -> batch.Plan:
     """The plan once its data is at hand, or one for the sample if the papers' data is not."""
     values = {**dict(args.parameter), **given({"study": args.study}), **lab_parameters(args)}
     if "out" in values:
@@ -66,9 +65,9 @@ def _plan(args: Namespace) -> planning.Plan:
         if "options" in values:
             raise InputError("Options are given both by -p and by flags. Use one or the other.")
         values["options"] = options
-    planned = planning.plan(args.notebooks, values, args.dry_run)
+    planned = batch.plan(args.notebooks, values, args.dry_run)
     try:
-        for study in planning.studies(planned):
+        for study in batch.studies(planned):
             study.download()
     except DataUnavailable as error:
         # A check, an estimate or a paid run would be of no use on other data.
@@ -80,33 +79,33 @@ def _plan(args: Namespace) -> planning.Plan:
         note("Running on the synthetic sample instead. The reference figures are left alone.")
         if args.out and args.out.resolve() == paths.figures().resolve():
             args.out = None
-        return planning.plan(args.notebooks, {**values, "study": "sample"})
+        return batch.plan(args.notebooks, {**values, "study": "sample"})
     return planned
 
 
-def _execute(planned: planning.Plan, out: Path, dry_run: bool = False) -> Tally:
+def _execute(planned: batch.Plan, out: Path, dry_run: bool = False) -> Tally:
     with TemporaryDirectory(prefix="fsra-") as folder:
         try:
-            planning.execute(planned, out, {"tally": folder, "dry_run": dry_run})
+            batch.execute(planned, out, {"tally": folder, "dry_run": dry_run})
         finally:
             total = Tally(folder)
             note(f"{total.calls} model calls, {Budget(None, total.spent, total.unpriced)}.")
     return total
 
 
-def _check(planned: planning.Plan, args: Namespace) -> None:
+def _check(planned: batch.Plan, args: Namespace) -> None:
     """Compare the reference run with the committed tables, and any other with its last output."""
-    kept = planning.compared_with(planned)
+    kept = batch.compared_with(planned)
     if kept != paths.figures():
         kept = args.out or kept
-    earlier = planning.tables(kept)
+    earlier = batch.tables(kept)
     if not earlier:
         raise _nothing_to_compare(kept)
     with TemporaryDirectory(prefix="fsra-") as folder:
         fresh = Path(folder)
         _execute(planned, fresh)
-        made = planning.tables(fresh)
-        found = planning.differences(fresh, kept, whole=not args.notebooks)
+        made = batch.tables(fresh)
+        found = batch.differences(fresh, kept, whole=not args.notebooks)
         if args.out and args.out.resolve() != kept.resolve():
             _copy(fresh, args.out)
     if made and made.keys().isdisjoint(earlier):
@@ -121,7 +120,7 @@ def _copy(fresh: Path, out: Path) -> None:
     files = {out / own.relative_to(fresh): own for own in fresh.rglob("*") if own.is_file()}
     for copy, file in files.items():
         if copy.suffix == ".ipynb":
-            check_ours(copy, planning.EXECUTED)
+            check_ours(copy, batch.EXECUTED)
         elif copy.suffix == ".tex":
             check_ours(copy, f"{{tab:{copy.stem}}}".encode())
         elif not any(copy.with_suffix(twin).exists() for twin in (".tex", ".pdf")):
@@ -137,14 +136,14 @@ def _nothing_to_compare(folder: Path) -> InputError:
     )
 
 
-def _write(planned: planning.Plan, out: Path | None) -> None:
-    if out is None and (edited := planning.edited(planned)):
+def _write(planned: batch.Plan, out: Path | None) -> None:
+    if out is None and (edited := batch.edited(planned)):
         note(
             f"The code of {', '.join(path.name for path in edited)} is not the kit's, so the "
             f"reference tables are left alone. To replace them, give --out {paths.figures()}"
         )
-    out = (out or planning.default_out(planned)).resolve()
-    synthetic = any(study.synthetic for study in planning.studies(planned))
+    out = (out or batch.default_out(planned)).resolve()
+    synthetic = any(study.synthetic for study in batch.studies(planned))
     label = " (synthetic data)" if synthetic and out != paths.figures().resolve() else ""
     _execute(planned, out)
     index = write_report(out, f"fsra report{label}")

@@ -12,7 +12,7 @@ from fsra.cli.running import add_running_flags, lab_of, results_of, verdicts_of
 from fsra.cli.strategies import NAMES
 from fsra.errors import InputError, NotRecorded, warn
 from fsra.files import digest
-from fsra.lab.rival import line_up, rival_name
+from fsra.lab.strategies import line_up, rival_name
 from fsra.run.results import Results
 
 

@@ -10,8 +10,8 @@ from fsra import paths
 from fsra.cli.options import add_model_flags, given, lab_options, lab_parameters, note
 from fsra.errors import InputError
 from fsra.evidence import Verdict, verdicts
-from fsra.evidence.exhibits.planning import plan_pairs
-from fsra.evidence.placebos import check_count
+from fsra.evidence.planning import plan_pairs
+from fsra.evidence.timing import check_count
 from fsra.lab import Lab
 from fsra.lab.strategies import Pair
 from fsra.market.controls import CONTROLS

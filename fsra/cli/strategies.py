@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from fsra.baselines.allocations import ALLOCATIONS, Allocator
 from fsra.baselines.rules import DEFAULTS, Rule, variant_of
-from fsra.batch.notebooks import typed
+from fsra.cli.notebooks import typed
 from fsra.errors import InputError
 from fsra.lab.strategies import CATALOGUE, StrategyLike
 from fsra.protocol import Protocol

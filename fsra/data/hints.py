@@ -5,7 +5,7 @@ from datetime import date, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from fsra.data.sniff.columns import Columns, parse
+from fsra.data.sniff.headings import Columns, parse
 from fsra.errors import InputError, nearest, unknown
 from fsra.market import DEFAULTS, as_day
 

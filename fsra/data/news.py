@@ -6,20 +6,17 @@ from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fsra.data import limits
 from fsra.data.clock import UTC_DAYS, Clock
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.sniff import articles, cells, tickers
-from fsra.data.sniff.articles import Fields, Layout
-from fsra.data.sniff.columns import NO_COLUMNS, Columns
-from fsra.data.sniff.headings import plain
-from fsra.data.sniff.markup import plain_text
+from fsra.data.sniff.articles import Fields, Layout, plain_text
+from fsra.data.sniff.headings import NO_COLUMNS, Columns, plain
 from fsra.data.sniff.records import daily_files, field, json_records, table_records, text_in
-from fsra.data.sniff.sources import Source, open_source
+from fsra.data.sniff.sources import Source, check, check_lines, open_source
 from fsra.errors import InputError, option, warn
 from fsra.files import read_text
 from fsra.market import UNNAMED, Article, Filing
-from fsra.market.symbols import matching
+from fsra.market.coverage import matching
 
 _PERIODS = {"10q": "quarterly", "quarterly": "quarterly", "10k": "annual", "annual": "annual"}
 _TONES = ("positive", "negative", "neutral")
@@ -152,7 +149,7 @@ def _dated_by_files(
             own = min(filter(None, readings), key=lambda at: abs(at - day), default=day)
             dated.append((max(clock.published(day), clock.published(own)), record))
             moments.append(own)
-        limits.check(len(dated), "articles", folder)
+        check(len(dated), "articles", folder)
     _warn_of_no_zone(moments, [record.place for _, record in dated], clock)
     return dated
 
@@ -170,7 +167,7 @@ def _warn_of_no_zone(moments: Sequence[datetime], places: Sequence[str], clock: 
 
 def _text(value: Any, place: str) -> str:
     text = text_in(value)
-    limits.check(len(text), "characters", place)
+    check(len(text), "characters", place)
     return plain_text(text.encode(errors="replace").decode().replace("\0", "").strip())
 
 
@@ -218,7 +215,7 @@ def _records(source: Source, columns: Columns, file: str) -> list[_Record]:
     if opened.form == "JSON":
         found = json_records(opened, "articles", columns.get("list"), f"{file}: ")
     else:
-        limits.check_lines(opened.text, "articles", opened.name)
+        check_lines(opened.text, "articles", opened.name)
         named = {plain(column) for column in columns.values() if not column.isdecimal()}
         found = list(table_records(opened, lambda h: plain(h) in named or articles.names_a_text(h)))
     return [_record(place, item, columns) for place, item in found]

@@ -8,13 +8,12 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from itertools import pairwise
 from statistics import median_low
 
-from fsra.data import sanity
 from fsra.data.adjusting import adjusted
-from fsra.data.bars import DailyBars, daily_bars
+from fsra.data.bars import DailyBars, Quote, contradictions, daily_bars, jumps, outside
 from fsra.data.clock import eastmost, is_behind_utc
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.sanity import Quote
-from fsra.data.sniff import cells, days, tickers
+from fsra.data.sniff import cells, tickers
+from fsra.data.sniff import sheet as days
 from fsra.data.sniff.headings import has_meaning, is_adjusted
 from fsra.data.sniff.quotes import Quotes, price_columns
 from fsra.data.sniff.sheet import Sheet, read_sheet
@@ -77,7 +76,7 @@ def read_prices(
     if traded != timing == "close" and not trades_daily:
         raise InputError(f"{sheet.name} has no closes. Add them, or decide at the open.")
     _check_spacing(sheet, prices)
-    wrong = sanity.contradictions(bars, headings)
+    wrong = contradictions(bars, headings)
     flaws = [
         *_outside_their_bars(sheet, bars, prices, headings, wrong),
         *_jumps(sheet, bars, prices, trades_daily),
@@ -165,7 +164,7 @@ def _outside_their_bars(
             cure = _only_closes_are_adjusted()
         elif alone and quote.is_close:
             continue  # an adjusted close has left its bar for a good reason
-        elif not sanity.outside(bars.by_day[quote.day], "close" if quote.is_close else "open"):
+        elif not outside(bars.by_day[quote.day], "close" if quote.is_close else "open"):
             continue
         yield Flaw(day, day, bars.places[quote.day], wrong[quote.day], cure)
 
@@ -174,7 +173,7 @@ def _jumps(sheet: Sheet, bars: DailyBars, prices: _Column, trades_daily: bool) -
     """Each jump lies between two decisions, unless it is beyond them all."""
     hints, decisions = sheet.hints, list(prices)
     quotes = [quote for _, quote in prices.values()]
-    found = [(bisect_left(quotes, j.to), j) for j in sorted(sanity.jumps(bars, trades_daily))]
+    found = [(bisect_left(quotes, j.to), j) for j in sorted(jumps(bars, trades_daily))]
     found = [(after, jump) for after, jump in found if 0 < after < len(quotes)]
     days = list(dict.fromkeys(str(jump.to.day) for _, jump in found))
     for number, (after, ((day, _), old, new)) in enumerate(found):

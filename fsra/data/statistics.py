@@ -12,11 +12,10 @@ from typing import Any
 
 from fsra.data.clock import UTC_DAYS, Clock
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.sniff import cells, days, tickers
-from fsra.data.sniff.columns import SHARED_ROLES
-from fsra.data.sniff.headings import DATES, plain
+from fsra.data.sniff import cells, tickers
+from fsra.data.sniff.headings import DATES, SHARED_ROLES, plain
 from fsra.data.sniff.records import daily_files, json_records, records_rows, table_records
-from fsra.data.sniff.sheet import Sheet, read_sheet
+from fsra.data.sniff.sheet import Sheet, is_intraday, read_sheet, statistics
 from fsra.data.sniff.sources import Opened, Source, open_source
 from fsra.errors import InputError, option, warn
 from fsra.market import DAY, UNNAMED
@@ -67,8 +66,8 @@ def statistics_of(sheet: Sheet, clock: Clock = UTC_DAYS) -> Statistics:
         {name: value for name, value in zip(columns, values, strict=True) if not math.isnan(value)}
         for values in zip(*columns.values(), strict=True)
     ]
-    moments = days.statistics(sheet)
-    if days.is_intraday(moments):
+    moments = statistics(sheet)
+    if is_intraday(moments):
         if sheet.hints.keep is None:
             raise InputError(
                 f"{sheet.name} has several times a day, and only you know whether to add them up. "

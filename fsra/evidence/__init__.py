@@ -1,28 +1,25 @@
 """Skill or luck, and whether A is better than B, for any run or track. See docs/statistics.md."""
 
+from importlib import import_module
+from typing import Any
+
 from fsra.evidence.anytime import e_value
 from fsra.evidence.behaviour import behaviour
 from fsra.evidence.bounds import Bound, bound
+from fsra.evidence.comparison import Comparison, compare, differences_table, possible_controls
 from fsra.evidence.contrast import Contrast
-from fsra.evidence.exhibits.ablations import differences_table, possible_controls
-from fsra.evidence.exhibits.comparison import Comparison, compare
-from fsra.evidence.exhibits.frictions import frictions_table
-from fsra.evidence.exhibits.journal import JournalReview, review_journal
-from fsra.evidence.exhibits.judging import verdict, verdicts
-from fsra.evidence.exhibits.planning import Plan, plan, plan_study
-from fsra.evidence.exhibits.portfolios import portfolio_table
-from fsra.evidence.exhibits.recall import recall_table
-from fsra.evidence.exhibits.summary import summary
-from fsra.evidence.exhibits.verdict import Verdict
-from fsra.evidence.exhibits.walk import WalkForward
+from fsra.evidence.frictions import break_even_fee, frictions_table, rerun_with
+from fsra.evidence.intervals import difference, intervals
 from fsra.evidence.judgement import Judgement, judge
 from fsra.evidence.look_ahead import check_look_ahead
-from fsra.evidence.placebos import constant_actions, split_return, timing_test
+from fsra.evidence.planning import Design, Plan, plan, plan_study
 from fsra.evidence.planted import cue_test
-from fsra.evidence.portfolio import split_portfolio
-from fsra.evidence.power import Design
-from fsra.evidence.refills import break_even_fee, rerun_with
-from fsra.evidence.uncertainty import difference, intervals
+from fsra.evidence.recall import recall_table
+from fsra.evidence.selection import split_portfolio
+from fsra.evidence.summary import portfolio_table, summary
+from fsra.evidence.timing import constant_actions, split_return, timing_test
+from fsra.evidence.verdict import Verdict, verdict, verdicts
+from fsra.evidence.walk import WalkForward
 from fsra.run import Track
 
 __all__ = [
@@ -30,7 +27,6 @@ __all__ = [
     "Comparison",
     "Contrast",
     "Design",
-    "JournalReview",
     "Judgement",
     "Plan",
     "Track",
@@ -63,3 +59,9 @@ __all__ = [
     "verdict",
     "verdicts",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "review_journal":  # it loads on first use, as all of `sharing` does
+        raise AttributeError(f"module 'fsra.evidence' has no attribute {name!r}")
+    return import_module("fsra.sharing.review").review_journal

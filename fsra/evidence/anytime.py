@@ -7,7 +7,7 @@ inequality, the bettor's wealth ever reaches 20 in at most one test in 20.
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.evidence.entrants import Judged, Repeats, only_entrant
+from fsra.evidence.strategy_runs import Judged, Repeats, only_entrant
 from fsra.run.track import Floats
 
 ENOUGH = 20  # an e-value that shows skill at the 5% level

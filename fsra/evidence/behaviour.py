@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fsra.evidence.entrants import Judged, entrants
-from fsra.evidence.exhibits import cells
-from fsra.evidence.uncertainty import FEWEST_DAYS
+from fsra.evidence.intervals import FEWEST_DAYS
+from fsra.evidence.strategy_runs import Judged, entrants
+from fsra.evidence.wording import data_of, name_of, notes_on, table_of
 from fsra.market.basket import Basket
 from fsra.report.table import Table
 from fsra.run import Run
@@ -245,13 +245,13 @@ def behaviour(runs: Judged) -> Table:
     records, notes = [], [_NOTE]
     for entrant in (entrant for entrant in field if entrant.windows):
         items = [item for window in entrant.windows for item in window.items]
-        name, first = cells.name_of(entrant.labels, field), entrant.tracks[0]
+        name, first = name_of(entrant.labels, field), entrant.tracks[0]
         rows = _rows(pd.concat(own for item in items for own in _decisions(item)))
         if isinstance(rows, str):
             notes.append(f"{name} is left out: it {rows}.")
             continue
-        head = {"data": cells.data_of(first), "strategy": name, "source": first.source}
+        head = {"data": data_of(first), "strategy": name, "source": first.source}
         records += [head | row for row in rows]
     name = f"{field[0].labels.study}_behaviour"
-    notes += cells.notes_on(field)
-    return cells.table_of(name, "What the actions follow", records, _COLUMNS, notes)
+    notes += notes_on(field)
+    return table_of(name, "What the actions follow", records, _COLUMNS, notes)

@@ -7,10 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.evidence.entrants import Judged, Repeats, days_covered, only_entrant
-from fsra.evidence.hurdles import forward_gain, is_wide, looks_chosen
-from fsra.evidence.stand_in import PLACEBOS, Panel, Scores, scores
-from fsra.evidence.uncertainty import FEWEST_DAYS, LEVEL
+from fsra.evidence.intervals import FEWEST_DAYS, LEVEL
+from fsra.evidence.stand_in import (
+    PLACEBOS,
+    Panel,
+    Scores,
+    forward_gain,
+    is_wide,
+    looks_chosen,
+    scores,
+)
+from fsra.evidence.strategy_runs import Judged, Repeats, days_covered, only_entrant
 from fsra.run.track import Floats
 
 FEWEST_PLACEBOS = 19  # with fewer, none marks the lowest 5%

@@ -2,21 +2,149 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
 from fsra.evidence import judgement
-from fsra.evidence.entrants import Entrant, Repeats, days_covered
-from fsra.evidence.hurdles import hurdles_p
-from fsra.evidence.leads import LogLead, log_lead
-from fsra.evidence.placebos import Split, mean_split
-from fsra.evidence.repeats import Lead, lead_test
-from fsra.evidence.stand_in import scores, two_sided
-from fsra.evidence.uncertainty import FEWEST_DAYS, LEVEL, Interval, holm
+from fsra.evidence.intervals import FEWEST_DAYS, LEVEL, Interval, holm
+from fsra.evidence.stand_in import hurdles_p, scores, two_sided
+from fsra.evidence.strategy_runs import Repeats, StrategyRuns, days_covered
+from fsra.evidence.timing import Split, mean_split
 from fsra.run import Labels
+from fsra.run.track import Floats
+
+
+class Lead(NamedTuple):
+    """A mean lead in points, with its 95% interval. Too few repeats leave that unbounded."""
+
+    value: float
+    low: float
+    high: float
+    p_value: float
+
+
+def _reassigned(
+    ours: Floats, theirs: Floats, count: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """One window's lead under `count` reassignments, and how much of a true lead each keeps."""
+    if min(len(ours), len(theirs)) == 1:  # a rule has no repeats, so the gaps change sign instead
+        gaps = ours - theirs
+        signs = rng.choice([-1.0, 1.0], (count, len(gaps)))
+        return signs @ gaps / len(gaps), signs.mean(axis=1)
+    weights = np.repeat([1 / len(ours), -1 / len(theirs)], [len(ours), len(theirs)])
+    dealt = rng.permuted(np.tile(weights, (count, 1)), axis=1)
+    return dealt @ np.concatenate([ours, theirs]), dealt[:, : len(ours)].sum(axis=1)
+
+
+def lead_test(
+    windows: Sequence[tuple[Floats, Floats]], placebos: int, rng: np.random.Generator
+) -> Lead:
+    """Permute the repeats' total returns between two sides, within each window.
+
+    A side with one return is taken to have no randomness. The interval holds every lead that the
+    same test would not reject.
+    """
+    lead = np.mean([ours.mean() - theirs.mean() for ours, theirs in windows])
+    others, kept = np.mean([_reassigned(*window, placebos, rng) for window in windows], axis=0)
+    changed = kept < 1 - 1e-9
+    ties_at = np.sort((lead - others[changed]) / (1 - kept[changed]))
+    beyond = math.floor(LEVEL / 2 * (placebos + 1)) - 1 - int((~changed).sum())
+    low, high = (ties_at[beyond], ties_at[-1 - beyond]) if beyond >= 0 else (-math.inf, math.inf)
+    return Lead(float(lead), float(low), float(high), float(two_sided(np.array(lead), others)))
+
+
+class LogLead(NamedTuple):
+    """A lead in log points a window. Each end is a one-sided 95% bound, so together they hold 90%.
+
+    Log points are 100 times the log of the ratio of two final net worths. They add up over days.
+    """
+
+    value: float
+    low: float
+    high: float
+    error: float
+    degrees: int  # of freedom of that standard error
+
+    def excludes(self, effect: float) -> bool:
+        """Whether a lead of this size, such as a paper's, lies outside the interval."""
+        return not self.low - 1e-9 <= effect <= self.high + 1e-9
+
+    def p_value(self, effect: float = 0) -> float:
+        """One-sided, for a true lead of this size: it is under 0.05 where that is excluded."""
+        from scipy.special import stdtr
+
+        return float(stdtr(self.degrees, -abs(effect - self.value) / max(self.error, 1e-9)))
+
+
+def log_points(ours: float, theirs: float) -> float:
+    """The lead of one total return over another, both in percent."""
+    return 100 * float(np.log((100 + ours) / (100 + theirs)))
+
+
+def sum_with_error(daily: Floats, moves: Floats) -> tuple[Floats, Floats, int]:
+    """The sum of gaps over the first axis, its standard error, and that error's degrees of freedom.
+
+    The variance is the mean square of the slowest cosine waves in the series, which allows for
+    gaps that last (Lazarus, Lewis, Stock and Watson, 2018). The part of the gaps that follows the
+    market's `moves` counts twice, since how much more one side held is itself partly chance.
+    """
+    days = len(daily)
+    waves = max(2, int(0.4 * days ** (2 / 3)))
+    angles = np.pi * np.outer(np.arange(1, waves + 1), np.arange(days) + 0.5) / days
+    variance = ((np.sqrt(2) * np.cos(angles) @ daily) ** 2).mean(axis=0)
+    variance += (daily * moves).sum(axis=0) ** 2 / np.maximum((moves**2).sum(axis=0), 1e-300)
+    return daily.sum(axis=0), np.sqrt(variance), waves
+
+
+def margin(error: Floats, degrees: int) -> Floats:
+    """From an estimate to either one-sided 95% bound."""
+    from scipy.special import stdtrit
+
+    width: Floats = stdtrit(degrees, 1 - LEVEL) * error
+    return width
+
+
+def lead_of(daily: Floats, moves: Floats) -> LogLead | None:
+    """The sum of gaps in log points, one for each calendar day. None if there are under 20.
+
+    `moves` are the market's own, on the same days.
+    """
+    if len(daily) < FEWEST_DAYS:
+        return None
+    value, error, degrees = sum_with_error(daily, moves)
+    half = margin(error, degrees)
+    return LogLead(float(value), float(value - half), float(value + half), float(error), degrees)
+
+
+def log_lead(pairs: Sequence[tuple[Repeats, Repeats]]) -> LogLead | None:
+    """The mean lead of each pair's first side over its second. A pair shares its window.
+
+    Gaps of one calendar day are added up first, since assets move together. None if there are
+    under 20 days, or a run was ruined.
+    """
+    if any(track.ruined_on for pair in pairs for side in pair for track in side.tracks):
+        return None
+    days = [day.toordinal() for ours, _ in pairs for day in ours.first.days[:-1]]
+    _, places = np.unique(days, return_inverse=True)
+
+    def by_day(logs: Sequence[Floats]) -> Floats:
+        return 100 * np.bincount(places, np.concatenate(logs)) / len(pairs)
+
+    gaps = [np.log1p(a.returns).mean(axis=1) - np.log1p(b.returns).mean(axis=1) for a, b in pairs]
+    moves = [np.log1p(_market_moves(pair)) for pair in pairs]
+    return lead_of(by_day(gaps), by_day(moves))
+
+
+def _market_moves(pair: tuple[Repeats, Repeats]) -> Floats:
+    """The assets' mean move. Bare equity curves give their own mean instead."""
+    priced = [side.first.moves for side in pair if side.first.prices is not None]
+    return np.hstack(priced or [side.returns for side in pair]).mean(axis=1)
+
 
 SAME = "the same positions"
 WITHIN_CHANCE = "within chance"
@@ -81,7 +209,7 @@ class Contrast:
         return (EXPOSURE, word, FEES)[towards_lead.argmax()]
 
 
-def pairings(ours: Entrant, theirs: Entrant) -> list[Pairing]:
+def pairings(ours: StrategyRuns, theirs: StrategyRuns) -> list[Pairing]:
     """The windows in which both have a run."""
     return [
         (own, other)
@@ -119,7 +247,7 @@ def _over_repeats(pairs: Sequence[Pairing], placebos: int, seed: int) -> Lead | 
 
 def _obstacle(pairs: Sequence[Pairing], days: int) -> str:
     for side, prefix in zip(zip(*pairs, strict=True), ("", "the other: "), strict=True):
-        found = judgement.untestable(Entrant(side[0].first.labels, side))
+        found = judgement.untestable(StrategyRuns(side[0].first.labels, side))
         if found in (judgement.NEVER_DECIDED, judgement.RUINED):
             return f"{prefix}{found}"
     known = all(side.has_positions for pair in pairs for side in pair)

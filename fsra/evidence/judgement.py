@@ -10,8 +10,17 @@ from statistics import fmean
 import numpy as np
 
 from fsra.evidence.bounds import Bound
-from fsra.evidence.entrants import Entrant, Judged, Repeats, days_covered, entrants, with_runs
-from fsra.evidence.placebos import (
+from fsra.evidence.intervals import FEWEST_DAYS, LEVEL, holm
+from fsra.evidence.selection import Selection, either, selection_of
+from fsra.evidence.strategy_runs import (
+    Judged,
+    Repeats,
+    StrategyRuns,
+    days_covered,
+    entrants,
+    with_runs,
+)
+from fsra.evidence.timing import (
     Split,
     TimingTest,
     check_count,
@@ -19,10 +28,8 @@ from fsra.evidence.placebos import (
     placebos_for,
     pooled_timing,
 )
-from fsra.evidence.portfolio import Selection, either, selection_of
-from fsra.evidence.uncertainty import FEWEST_DAYS, LEVEL, holm
 from fsra.run import Labels, Track, metrics
-from fsra.simulator.paths import benchmark_of
+from fsra.simulator.many import benchmark_of
 
 FEWEST_ASSETS = 10  # among fewer, a common factor can go unseen
 STEADY = 0.02  # a position whose standard deviation is below this hardly changes
@@ -109,7 +116,7 @@ def _picks(track: Track) -> bool:
     return bool(np.ptp(track.held, axis=1).mean() >= STEADY / track.held.shape[1])
 
 
-def untestable(entrant: Entrant) -> str:
+def untestable(entrant: StrategyRuns) -> str:
     """The verdict of a strategy that has no timing or selection to test, and otherwise nothing."""
     tracks = entrant.tracks
     if _undecided(tracks) == 1:
@@ -122,7 +129,7 @@ def untestable(entrant: Entrant) -> str:
     return "" if is_active and not entrant.is_benchmark else EXPOSURE_ONLY
 
 
-def _kind_of_skill(entrant: Entrant, test: TimingTest, selection: Selection, p: float) -> str:
+def _kind_of_skill(entrant: StrategyRuns, test: TimingTest, selection: Selection, p: float) -> str:
     """Name what a portfolio passed with. `p` is the smaller of its two p-values, adjusted."""
     adjustment = p / max(min(test.p_value, selection.p_value), 1e-300)
     timed, selected = (own.p_value * adjustment <= LEVEL + 1e-12 for own in (test, selection))
@@ -134,7 +141,7 @@ def _kind_of_skill(entrant: Entrant, test: TimingTest, selection: Selection, p: 
 
 
 def _verdict(
-    entrant: Entrant, test: TimingTest | None, selection: Selection | None, p: float | None
+    entrant: StrategyRuns, test: TimingTest | None, selection: Selection | None, p: float | None
 ) -> str:
     if test is None or p is None:
         return untestable(entrant)
@@ -151,7 +158,7 @@ def _benchmark_return(windows: Sequence[Repeats]) -> float | None:
 
 
 def _judged(
-    entrant: Entrant,
+    entrant: StrategyRuns,
     test: TimingTest | None,
     selection: Selection | None,
     p: float | None,
@@ -181,7 +188,7 @@ def _judged(
 
 
 def judge_each(
-    field: Sequence[Entrant],
+    field: Sequence[StrategyRuns],
     placebos: int | None,
     trials: int | None,
     seed: int,

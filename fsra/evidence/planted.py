@@ -9,7 +9,7 @@ import numpy as np
 from fsra import paths
 from fsra.errors import InputError
 from fsra.evidence.behaviour import signals
-from fsra.evidence.uncertainty import FEWEST_DAYS
+from fsra.evidence.intervals import FEWEST_DAYS
 from fsra.run import Run
 from fsra.run.track import Floats
 

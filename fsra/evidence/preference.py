@@ -3,26 +3,63 @@
 from __future__ import annotations
 
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fsra.agents import forms
-from fsra.agents.probe import Answer
-from fsra.agents.weights import parse_weights
-from fsra.lab import Lab, listed
-from fsra.lab.lab import ModelLike
-from fsra.lab.probing import Unrecorded, answers_of
+from fsra.agents.forms import parse_weights
+from fsra.agents.probe import Answer, ask, cases, requests
+from fsra.lab import listed
+from fsra.lab.lab import Lab, ModelLike
+from fsra.lab.setting import LIVE_CALL
+from fsra.lab.strategies import live_flags
+from fsra.llm.batch import Batch
+from fsra.llm.model import Model
 from fsra.llm.origins import caveats
-from fsra.llm.profile import REFERENCE_MODEL, Model, load_model
+from fsra.llm.profile import REFERENCE_MODEL, load_model
+from fsra.llm.spend import Planned
 from fsra.report.table import Table
 from fsra.run import NOT_RECORDED
 from fsra.run.trace import bullets
+
+
+class Unrecorded(NamedTuple):
+    model: str
+    form: str
+    command: str
+
+    def __str__(self) -> str:
+        return (
+            f"The probe of {self.model} in the {self.form} form is not recorded. Record it with: "
+            f"{self.command}"
+        )
+
+
+def planned(models: Sequence[Model], lab: Lab) -> list[Planned]:
+    """Each call that a live probe would buy."""
+    batch = Batch(lab.client, dry_run=True)
+    for model in models:
+        for request in requests(model).values():
+            batch.ask(request, lambda reply: None)
+    return batch.planned
+
+
+def answers_of(model: Model, lab: Lab) -> list[Answer] | Unrecorded:
+    with lab.tallied(lambda: planned([model], lab)):
+        answers = ask(model, Batch(lab.client, expected=len(cases())))
+    if answers:
+        return answers
+    flags = live_flags(model, lab.client)
+    command = LIVE_CALL if flags is None else shlex.join(["fsra", "probe", *flags])
+    return Unrecorded(model.label, model.for_role("trade").form, command)
+
 
 LEAST_RIGHT = 0.75  # a model that always buys, or always sells, gets 0.5
 MOST_UNREADABLE = 0.1

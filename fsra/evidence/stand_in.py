@@ -4,13 +4,19 @@ It is the usual bootstrap for a predictive regression. docs/statistics.md has th
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fsra.run.track import Floats
+from fsra.baselines.rules import DEFINITIONS, Rule
+from fsra.baselines.signals import rule_actions
+from fsra.market.indicators import MACD_HISTORY
+from fsra.protocol import Costs
+from fsra.run import Run
+from fsra.run.track import Floats, HasTrack
+from fsra.simulator.many import Paths, replay
 
 Days = NDArray[np.intp]
 SPANS = (1, 5, 20)  # a position may react to the sum of this many moves, and to all so far
@@ -160,3 +166,127 @@ def p_value(observed: Floats, placebos: Floats) -> Floats:
 def two_sided(observed: Floats, placebos: Floats) -> Floats:
     """Twice the smaller tail, since the placebos need not centre on zero."""
     return np.minimum(1, 2 * np.minimum(p_value(observed, placebos), p_value(-observed, -placebos)))
+
+
+_PATHS_AT_ONCE = 1_000_000  # numbers in one array
+
+
+def edge(paths: Paths) -> Floats:
+    """The statistic of a rerun: the points from timing, before fees."""
+    return paths.before_fees - paths.exposure
+
+
+def reordered(prices: Floats, first: int, count: int, rng: np.random.Generator) -> Floats:
+    """On a new last axis, `count` copies of the prices with the moves after `first` reordered."""
+    copies = np.repeat(prices[..., None], count, axis=-1)
+    ratios = rng.permuted(copies[first + 1 :] / copies[first:-1], axis=0)
+    copies[first + 1 :] = copies[first] * np.cumprod(ratios, axis=0)
+    return copies
+
+
+def rule_paths(rule: Rule, prices: Floats, first: int, costs: Costs) -> Paths:
+    return replay(prices[first:], rule_actions(rule, prices[:-1], first), costs, rule.long_short)
+
+
+def rerun_edges(run: HasTrack, count: int, rng: np.random.Generator) -> Floats | None:
+    """The edges of `count` reruns. None unless it is a rule, for which the test is exact."""
+    if not (isinstance(run, Run) and run.market and isinstance(run.strategy, Rule)):
+        return None
+    market, rule = run.market, run.strategy
+    if rule.indicators_from:  # they would stay in their order while the moves change theirs
+        return None
+    start = market.index(run.entries[0].day)
+    read = DEFINITIONS[rule.name].days_read(rule.parameters) if rule.parameters else 0
+    past = [price for price in market.prices[max(0, start - read) : start] if price > 0]
+    prices = np.array([*past, *run.prices])
+    step = max(1, _PATHS_AT_ONCE // (len(run.prices) + MACD_HISTORY))
+
+    def batch(size: int) -> Floats:
+        others = reordered(prices, len(past), size, rng)
+        return edge(rule_paths(rule, others, len(past), run.costs))
+
+    return np.concatenate([batch(min(step, count - done)) for done in range(0, count, step)])
+
+
+# Second hurdles for timing, in two cases where the first test alone is too generous.
+#
+# **Wide portfolios.** A stand-in reacts only to its own asset's moves. Its small error for a
+# strategy that ranks assets is the same for each of them, so it outgrows the noise. The forward
+# test needs no model of the strategy. It is blind to slow timing, which is why narrow portfolios do
+# without it.
+#
+# **Windows chosen with hindsight.** One that starts at a high must begin with a fall, and one that
+# ends at a low must end with one. Even a strategy that only buys slowly then seems to time it.
+
+
+WIDEST = 3  # the most assets for which the stand-in test is used alone
+Tail = Callable[[Floats, Floats], Floats]  # `p_value` or `two_sided`
+
+
+def is_wide(panels: Sequence[Panel]) -> bool:
+    return any(panel.positions.shape[-1] > WIDEST for panel in panels)
+
+
+def _forward_gains(panel: Panel) -> Floats:
+    """Positions less their past mean, times moves less the mean of those still to come."""
+    positions, moves = panel.positions, panel.moves
+    counts = np.arange(1, len(moves) + 1).reshape(-1, *[1] * (moves.ndim - 1))
+    past = np.cumsum(positions, axis=0) / counts
+    coming = (np.cumsum(moves[::-1], axis=0) / counts)[::-1]
+    gains = np.zeros(moves.shape[:-1])
+    gains[1:-1] = ((positions[1:-1] - past[:-2]) * (moves[1:-1] - coming[2:])).sum(axis=-1)
+    return gains
+
+
+def forward_gain(panels: Sequence[Panel]) -> tuple[Floats, Floats]:
+    """The gain from timing that the forward test sees, and its standard error."""
+    calendar = np.unique(np.concatenate([panel.days for panel in panels]))
+    daily = np.zeros((len(calendar), *panels[0].moves.shape[1:-1]))
+    for panel in panels:
+        daily[np.searchsorted(calendar, panel.days)] += _forward_gains(panel)
+    return daily.sum(axis=0), np.sqrt((daily**2).sum(axis=0))
+
+
+def _forward_p(panels: Sequence[Panel], tail: Tail) -> Floats:
+    from scipy.special import ndtr
+
+    gain, error = forward_gain(panels)
+    z = gain / np.where(error > 1e-12, error, np.inf)
+    p: Floats = ndtr(-z) if tail is p_value else 2 * ndtr(-np.abs(z))
+    return p
+
+
+def _looks_chosen(panel: Panel) -> NDArray[np.bool_]:
+    growth = np.log1p(panel.moves.mean(axis=-1))
+    path = np.concatenate([np.zeros_like(growth[:1]), np.cumsum(growth, axis=0)])
+    extremes = np.stack([path.argmin(axis=0), path.argmax(axis=0)])
+    from_an_end = np.minimum(extremes, len(growth) - extremes).min(axis=0)
+    trends = np.abs(path[-1]) > np.ptp(path, axis=0) / 2
+    chosen: NDArray[np.bool_] = trends & (from_an_end <= round(len(growth) / 20))
+    return chosen
+
+
+def looks_chosen(panels: Sequence[Panel]) -> NDArray[np.bool_]:
+    """Whether any window starts or ends at its high or low, and crosses over half of its range.
+
+    "At" means within a twentieth of its days. A portfolio goes by its assets at equal weights.
+    """
+    return np.any([_looks_chosen(panel) for panel in panels], axis=0)
+
+
+def _trimmed(panel: Panel) -> Panel:
+    """Without the first and the last tenth of its days."""
+    cut = round(len(panel.days) / 10)
+    inner = slice(cut, len(panel.days) - cut)
+    return Panel(panel.days[inner], panel.positions[inner], panel.moves[inner])
+
+
+def hurdles_p(
+    panels: Sequence[Panel], placebos: int, rng: np.random.Generator, tail: Tail = p_value
+) -> Floats:
+    """The largest p-value of the hurdles that apply, or 0. The first test's is raised to it."""
+    p = _forward_p(panels, tail) if is_wide(panels) else np.zeros(())
+    if (chosen := looks_chosen(panels)).any():
+        inner = scores([*map(_trimmed, panels)], placebos, rng)
+        p = np.maximum(p, chosen * tail(inner.z, inner.placebos))
+    return p

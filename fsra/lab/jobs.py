@@ -8,16 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from fsra.agents.playing import ModelStrategy, alternatives, replies_held
-from fsra.agents.runner import Call
-from fsra.errors import InputError, NotRecorded, option, warn
-from fsra.lab.asking import ask
+from fsra.agents.trader import Call, ModelStrategy, alternatives, replies_held
+from fsra.errors import FsraError, InputError, NotRecorded, option, warn
 from fsra.llm.batch import Batch
 from fsra.llm.client import Client
-from fsra.llm.estimate import Planned
 from fsra.llm.origins import caveats
 from fsra.llm.records import Record
 from fsra.llm.request import PROMPT_FILTERED
+from fsra.llm.spend import Planned
 from fsra.market import PERIODS_PER_YEAR, Decision, Market, Window
 from fsra.market.basket import Basket
 from fsra.protocol import Costs
@@ -25,8 +23,28 @@ from fsra.run import Labels, Ledger, Missing, Run, manifest
 from fsra.run.identity import run_key
 from fsra.run.portfolio import PortfolioLedger, PortfolioRun
 from fsra.simulator import Account
-from fsra.simulator.portfolio import PortfolioAccount
+from fsra.simulator.account import PortfolioAccount
 from fsra.study import fetch_news
+
+_SHORT = 250  # prices, which is more than most look-backs need
+
+
+def ask(strategy: Callable[[Any], Any], view: Any) -> Any:
+    """Its answer. An error that too few prices would explain says so, and keeps its cause."""
+    try:
+        return strategy(view)
+    except (IndexError, ValueError, ZeroDivisionError) as error:
+        known = len(view.history(_SHORT))
+        is_short = known == 1 or (isinstance(error, IndexError) and known < _SHORT)
+        if isinstance(error, FsraError) or view.elapsed or not is_short:
+            raise
+        name = getattr(strategy, "__name__", type(strategy).__name__)
+        raise InputError(
+            f"{name} failed on its first day, {view.day}, with {type(error).__name__}: {error}. "
+            f"History is short at first, and had {known} of its prices then. If it needs more, "
+            "return 0 until `view.history` gives enough, or start on a later day."
+        ) from error
+
 
 _OLDER_CONVENTIONS = "Under conventions 1, as it was recorded."
 _SAME_DRAW = "At temperature 0, repeats differ only as far as the server does."

@@ -16,18 +16,24 @@ from fsra import paths
 from fsra.errors import InputError, NotRecorded, worded_for
 from fsra.lab import options
 from fsra.lab.jobs import Job, plan_jobs, run_jobs
-from fsra.lab.planners import Jobs
+from fsra.lab.options import RECORDED, default_models, refuse_slips, stated_options
 from fsra.lab.setting import Setting
 from fsra.lab.sleeves import SleevesJob
-from fsra.lab.stated import RECORDED, default_models, refuse_slips, stated_options
-from fsra.lab.strategies import RULES, Pair, StrategyLike, ablations_among, check_roles, jobs_of
-from fsra.llm.client import Client
-from fsra.llm.estimate import Estimate, Planned
+from fsra.lab.strategies import (
+    RULES,
+    Jobs,
+    Pair,
+    StrategyLike,
+    ablations_among,
+    check_roles,
+    jobs_of,
+)
+from fsra.llm.client import Client, Tally
 from fsra.llm.profile import REFERENCE_MODEL, Model, labelled_apart, load_model
-from fsra.llm.tally import Tally
+from fsra.llm.spend import Estimate, Planned
 from fsra.market import Market, as_day
 from fsra.protocol import PROTOCOLS, Costs, Protocol, get_protocol
-from fsra.report.frames import as_exhibit
+from fsra.report.exhibit import as_exhibit
 from fsra.run import Missing, Run, manifest
 from fsra.run.results import Results
 from fsra.study import Study

@@ -2,18 +2,22 @@
 records a missing run all come from this table. Those that change results are the keys of a
 study's `[experiment]` too."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from fsra.errors import InputError
+from fsra.errors import InputError, option
 from fsra.files import check_keys
-from fsra.llm.defaults import GivenText, is_foreign
+from fsra.llm import providers
+from fsra.llm.credentials import GivenText, is_foreign
 from fsra.llm.model import CONVENTIONS, FORMS, SERVICE_TIERS, Model
 from fsra.llm.profile import REFERENCE_MODEL, load_model
 from fsra.llm.providers import PROVIDERS
+from fsra.llm.store import Store
 from fsra.protocol import PROTOCOLS
+from fsra.study import Study
+from fsra.study.study import KEYS, seen_from
 
 
 @dataclass(frozen=True)
@@ -157,13 +161,61 @@ def model_flags(model: Model, stated: Mapping[str, Any] | None = None) -> list[s
     except InputError:  # its file has gone
         return None
     flags = ["--model", name]
-    for option in placed("profile"):
-        values = {key: _profile_value(model, key) for key in option.keys or (option.name,)}
+    for each in placed("profile"):
+        values = {key: _profile_value(model, key) for key in each.keys or (each.name,)}
         differs = any(_differs(value, _profile_value(plain, key)) for key, value in values.items())
         if differs and None not in values.values():
-            flags += [option.flag, *map(str, values.values())]
+            flags += [each.flag, *map(str, values.values())]
             plain = load_model(plain, **values)  # one change may bring others
     if model.base_url and _differs(model.base_url, plain.base_url):
         flags += ["--base-url", model.base_url]
         plain = load_model(plain, base_url=model.base_url)
     return flags if plain == model else None
+
+
+RECORDED = "recorded"  # as `models`: all those whose replies ship with the study
+
+
+def stated_options(study: Study) -> dict[str, Any]:
+    """Arguments of `Lab`. Only options that change results count, so that no file can spend."""
+    experiment = study.experiment
+    where = f"{study.argument or study.name}, experiment"
+    allowed = {own.name: own for own in OPTIONS if own.changes_results}
+    stated = dict(experiment.options)
+    for own in OPTIONS:
+        if own.name in stated and own.name not in allowed:
+            raise InputError(
+                f"{where}: {own.name} is no part of an experiment. Give {option(own.name)} instead."
+            )
+        if own.kind is list and isinstance(stated.get(own.name), str):
+            stated[own.name] = [stated[own.name]]
+    kinds = {name: list[str] if own.kind is list else own.kind for name, own in allowed.items()}
+    check_keys(stated, {**KEYS, **kinds}, where)
+    for name, value in stated.items():
+        if allowed[name].metavar == "DIR":
+            stated[name] = str(experiment.folder / value.replace("\\", "/"))
+        elif isinstance(value, list):
+            stated[name] = [seen_from(experiment.folder, each) for each in value]
+        elif isinstance(value, str):
+            stated[name] = seen_from(experiment.folder, value)
+    return stated
+
+
+def refuse_slips(models: Iterable[object], store: Store) -> None:
+    """A replay of a mistyped model would end well, with nothing recorded in it."""
+    for name in (model for model in models if isinstance(model, str)):
+        meant = providers.meant(name, [*providers.recorded(), RECORDED])
+        if meant and not store.holds(name):
+            raise InputError(
+                f"No profile or reply has the name {name!r}. Did you mean {meant!r}? For a model "
+                f"of that name, give {option('base_url')} or {option('provider')}."
+            )
+
+
+def default_models(study: Study, recorded: bool = False, live: bool = False) -> Sequence[str]:
+    """The experiment's models. If it names none, the reference model or all that are recorded."""
+    if models := stated_options(study).get("models"):
+        return list(models)
+    if live and study.paper:  # the kit's models share an address, where one is served at a time
+        return [REFERENCE_MODEL]
+    return study.recorded_models if recorded and study.recorded_models else [REFERENCE_MODEL]

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsra import progress
 from fsra.files import digest
-from fsra.llm.claims import Claims, claims_in
-from fsra.llm.estimate import Planned, plan
+from fsra.llm.locks import Claims, claims_in
 from fsra.llm.records import record_of, reply_in
 from fsra.llm.request import CHARS_PER_TOKEN, PROMPT_FILTERED, Reply, Request
+from fsra.llm.spend import Planned, plan
 
 if TYPE_CHECKING:
     from fsra.llm.client import Client

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterable
 from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
+from uuid import uuid4
 
 from fsra.errors import InputError
+from fsra.files import read_text, write_text
 from fsra.llm.model import Model, check_url
 from fsra.llm.origins import Origins
+from fsra.llm.records import Record
 from fsra.llm.request import Provenance
-from fsra.llm.spend import Budget
+from fsra.llm.spend import Budget, Planned
 from fsra.llm.store import Store
 
 if TYPE_CHECKING:
@@ -99,3 +104,88 @@ class Client:
         endpoint.preflight()
         self._endpoints.append((model, endpoint))
         return endpoint
+
+
+class _Kept(Store):
+    """Answers from the given records alone."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        super().__init__()
+        self._records = {record["key"]: record for record in records}
+
+    def get(self, key: str) -> Record | None:
+        return self._records.get(key)
+
+
+class Watched(Store):
+    """Reads another store, and remembers what it found there."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store.folder, store.recordings)
+        self._store = store
+        self.found: dict[str, Record] = {}
+
+    def get(self, key: str) -> Record | None:
+        if record := self._store.get(key):
+            self.found[key] = record
+        return record
+
+
+def replaying(records: Iterable[Record]) -> Client:
+    """A client that knows these records and no others, and sends nothing."""
+    client = Client(live=False)
+    client.store = _Kept(records)
+    return client
+
+
+def portable(record: Record) -> Record:
+    """Without the folders that a local server may put in a model's name."""
+    if "provenance" not in record:
+        return record
+    origin = record["provenance"].copy()
+    for key in ("served_as", "asked_as"):
+        if key in origin:
+            origin[key] = without_folders(origin[key])
+    return {**record, "provenance": origin}
+
+
+def without_folders(name: str) -> str:
+    is_path = name.startswith(("/", "\\", "~")) or name[1:3] in (":\\", ":/")
+    return name.replace("\\", "/").rpartition("/")[2] if is_path else name
+
+
+class _Share(TypedDict):
+    """What one lab has added."""
+
+    spent: float
+    unpriced: int
+    calls: int
+    planned: list[Planned]
+
+
+class Tally:
+    """The sum of the files in a folder. Each lab writes only its own, so labs may run at once."""
+
+    def __init__(self, folder: str | Path) -> None:
+        files = sorted(Path(folder).glob("*.json"))
+        parts: list[_Share] = [json.loads(read_text(path)) for path in files]
+        self.spent: float = sum((part["spent"] for part in parts), 0.0)
+        self.unpriced: int = sum(part["unpriced"] for part in parts)
+        self.calls: int = sum(part["calls"] for part in parts)
+        self.planned = [Planned(*call) for part in parts for call in part["planned"]]
+        self._path = Path(folder) / f"{uuid4().hex}.json"
+        self._earlier = len(self.planned)
+
+    def restore(self, client: Client) -> None:
+        client.budget.spent = self.spent
+        client.budget.unpriced = self.unpriced
+        client.calls = self.calls
+
+    def save(self, client: Client) -> None:
+        added = _Share(
+            spent=client.budget.spent - self.spent,
+            unpriced=client.budget.unpriced - self.unpriced,
+            calls=client.calls - self.calls,
+            planned=self.planned[self._earlier :],
+        )
+        write_text(self._path, json.dumps(added))

@@ -11,11 +11,39 @@ from urllib.parse import urlsplit
 from fsra import paths
 from fsra.errors import InputError, ModelError, option
 from fsra.files import read_text
-from fsra.llm.defaults import GivenText, is_default, is_foreign
 from fsra.llm.providers import OPENAI_KEY, OTHER, PROVIDERS, provider_at
 
 if TYPE_CHECKING:
     from fsra.llm.model import Model
+
+
+class DefaultText(str):
+    """Text that may give way to a better guess."""
+
+
+class DefaultNumber(int):
+    """A number that may give way to what a service needs."""
+
+
+class GivenText(str):
+    """Text that the user gave for this very run, in a flag or an argument."""
+
+
+class ForeignText(str):
+    """Text from someone else's profile."""
+
+
+class ForeignNumber(float):
+    """A number from someone else's profile."""
+
+
+def is_default(value: object) -> bool:
+    return isinstance(value, DefaultText | DefaultNumber)
+
+
+def is_foreign(value: object) -> bool:
+    return isinstance(value, ForeignText | ForeignNumber)
+
 
 SHORTEST_KEY = 8  # shorter ones are placeholders for local servers, and may be real words
 OPENAI_URL = "OPENAI_BASE_URL"

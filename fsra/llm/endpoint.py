@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -12,21 +13,82 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from fsra.errors import ModelError, option, warn
 from fsra.files import canonical
-from fsra.llm.appetite import Appetite
-from fsra.llm.cuts import CutCheck
 from fsra.llm.faults import ATTEMPTS, Fault, Then
-from fsra.llm.meter import MOST_TOKENS, Meter
-from fsra.llm.names import last_part
+from fsra.llm.model import Model
 from fsra.llm.origins import host_of
-from fsra.llm.pacing import Pace
 from fsra.llm.parameters import Parameters, as_recorded
-from fsra.llm.profile import Model
-from fsra.llm.providers import provider_at
+from fsra.llm.providers import Provider, last_part, provider_at
 from fsra.llm.request import PROMPT_FILTERED, Provenance, Reply, Request, Usage
 from fsra.llm.responses import BROKEN_OFF, Response, read_response, read_vectors
-from fsra.llm.retries import Retries, fault_of
+from fsra.llm.retries import Pace, Retries, fault_of
 from fsra.llm.server import Server
-from fsra.llm.spend import Budget
+from fsra.llm.spend import Budget, Charge
+from fsra.llm.token_limits import CutCheck, TokenLimits
+
+HEADROOM = 2  # times the largest output or bill so far, where nothing else bounds the next
+MOST_TOKENS = 32_768  # what a reasoning model may need: the most that a limit is raised to
+
+
+class Meter:
+    """Reserves each attempt's worst case, and raises it when a bill shows that it was too low."""
+
+    def __init__(
+        self, model: Model, budget: Budget, appetite: TokenLimits, service: Provider
+    ) -> None:
+        self._model, self._budget, self._appetite = model, budget, appetite
+        self._thinks_apart = service.thinks_apart
+        self._markup = 1.0  # the most that a stated cost has been, over that at our prices
+        self._dearest = 0.0  # the most that was billed for a call that we took to be free
+        self._trusted = not (model.cost(1, 1) or service.domain)
+        self._trial = threading.Lock()
+
+    def _worst(self, most_input: int, limit: int) -> float | None:
+        if self._dearest:
+            return HEADROOM * self._dearest
+        overrun = self._appetite.longest_overrun
+        if limit and (self._thinks_apart or overrun):
+            room = min(MOST_TOKENS, self._model.context or MOST_TOKENS)
+            limit = max(limit, room, HEADROOM * overrun)
+        cost = self._model.cost(most_input, limit, written_tokens=most_input)
+        return None if cost is None else cost * self._markup
+
+    @contextmanager
+    def _alone_at_first(self) -> Iterator[None]:
+        """Paid calls go one at a time until a bill has shown how this model is charged."""
+        with self._trial:
+            if not self._trusted:
+                yield
+                return
+        yield
+
+    @contextmanager
+    def attempt(self, most_input: int, limit: int, go_on: Callable[[], None]) -> Iterator[Charge]:
+        """Wait for room under the cap. `go_on` may then still raise, at no cost."""
+        worst_now = partial(self._worst, most_input, limit)
+        with self._alone_at_first(), self._budget.reserve(worst_now) as charge:
+            worst = charge.amount
+            charge.amount = 0.0
+            go_on()
+            charge.amount = worst
+            try:
+                yield charge
+            except Fault as fault:
+                if not fault.maybe_billed:
+                    charge.amount = 0.0
+                raise
+
+    def settle(self, charge: Charge, reply: Reply, limit: int) -> None:
+        """Charge what the reply cost. If it does not say, the worst case stands."""
+        cost = reply.cost(self._model)
+        self._appetite.note_output(reply.usage.get("completion_tokens", 0), limit)
+        if cost is not None:
+            charge.amount = cost
+            if listed := reply.listed_cost(self._model):
+                self._markup = max(self._markup, cost / listed)
+            elif not self._model.cost(1, 1):
+                self._dearest = max(self._dearest, cost)
+        self._trusted = self._trusted or not reply.withheld
+
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30.0
@@ -52,7 +114,7 @@ class Endpoint:
         self, model: Model, base_url: str | None, budget: Budget, cache: Path | None = None
     ) -> None:
         self._model = model
-        self._appetite = Appetite(model, cache)
+        self._appetite = TokenLimits(model, cache)
         self._server = Server(model, base_url)
         budget.check(model, bool(provider_at(self._server.url).domain), moved=bool(base_url))
         self._meter = Meter(model, budget, self._appetite, self._server.provider)

@@ -27,7 +27,7 @@ class Then(Enum):
     CHECK_ADDRESS = auto()
 
 
-class Rule(NamedTuple):
+class FaultRule(NamedTuple):
     """A class of fault. It matches if both the status and the words do; empty ones always do."""
 
     statuses: tuple[int | None, ...]
@@ -76,31 +76,31 @@ _PROFILE = "Correct the model profile, then run again."
 
 # The first rule that matches decides.
 RULES = (
-    Rule((402,), "in_flight_budget_exhausted", _RATE, attempts=ATTEMPTS),  # OpenRouter
-    Rule((402,), "", _BILLING),
-    Rule(_ANY, _NO_CREDIT, _BILLING),
-    Rule((413, 429), r"per[_ -]?day", _DAILY),  # Gemini, OpenRouter, Groq
-    Rule((413,), "tokens per min", _PLAN),  # Groq
-    Rule((429,), "request too large", _PLAN),  # OpenAI
-    Rule((400,), "invalid_prompt", then=Then.SKIP_PROMPT, attempts=3),  # often a false alarm
-    Rule(_ANY, _FILTERED, then=Then.SKIP_PROMPT),
-    Rule((400, 403), "moderation|flagged", then=Then.SKIP_PROMPT),
-    Rule((401, 403), "", _KEY),
-    Rule(_ANY, _BAD_KEY, _KEY),  # Gemini and xAI answer 400
-    Rule((400,), _OUT_OF_ROOM, then=Then.MORE_ROOM),  # OpenAI, Azure, Groq
-    Rule((413,), "", _CONTEXT),
-    Rule(_ANY, _OVERFLOW, _CONTEXT),
-    Rule((400, 422), _LIMIT_TOO_HIGH, "Lower {max_tokens} or {reasoning_effort}."),
-    Rule((400, 404), "v1/responses|responses api", _RESPONSES),
-    Rule((404,), "model", then=Then.CHECK_MODEL),
-    Rule((404, 405), "", _ADDRESS, Then.CHECK_ADDRESS),
-    Rule((400, 422), "", _PROFILE, Then.DROP_PARAMETER),
-    Rule((200,), "broken off", _BUSY, attempts=ATTEMPTS),  # DeepSeek
-    Rule((200,), "", _ADDRESS, Then.CHECK_ADDRESS, attempts=4),  # seldom a passing fault
-    Rule((498,), "", _BUSY, attempts=ATTEMPTS),  # Groq's flex tier
-    Rule((429,), "", _RATE, attempts=ATTEMPTS),
-    Rule((None, 408, 409, *range(500, 600)), "", _DOWN, attempts=ATTEMPTS),
-    Rule(_ANY, "", _PROFILE),
+    FaultRule((402,), "in_flight_budget_exhausted", _RATE, attempts=ATTEMPTS),  # OpenRouter
+    FaultRule((402,), "", _BILLING),
+    FaultRule(_ANY, _NO_CREDIT, _BILLING),
+    FaultRule((413, 429), r"per[_ -]?day", _DAILY),  # Gemini, OpenRouter, Groq
+    FaultRule((413,), "tokens per min", _PLAN),  # Groq
+    FaultRule((429,), "request too large", _PLAN),  # OpenAI
+    FaultRule((400,), "invalid_prompt", then=Then.SKIP_PROMPT, attempts=3),  # often a false alarm
+    FaultRule(_ANY, _FILTERED, then=Then.SKIP_PROMPT),
+    FaultRule((400, 403), "moderation|flagged", then=Then.SKIP_PROMPT),
+    FaultRule((401, 403), "", _KEY),
+    FaultRule(_ANY, _BAD_KEY, _KEY),  # Gemini and xAI answer 400
+    FaultRule((400,), _OUT_OF_ROOM, then=Then.MORE_ROOM),  # OpenAI, Azure, Groq
+    FaultRule((413,), "", _CONTEXT),
+    FaultRule(_ANY, _OVERFLOW, _CONTEXT),
+    FaultRule((400, 422), _LIMIT_TOO_HIGH, "Lower {max_tokens} or {reasoning_effort}."),
+    FaultRule((400, 404), "v1/responses|responses api", _RESPONSES),
+    FaultRule((404,), "model", then=Then.CHECK_MODEL),
+    FaultRule((404, 405), "", _ADDRESS, Then.CHECK_ADDRESS),
+    FaultRule((400, 422), "", _PROFILE, Then.DROP_PARAMETER),
+    FaultRule((200,), "broken off", _BUSY, attempts=ATTEMPTS),  # DeepSeek
+    FaultRule((200,), "", _ADDRESS, Then.CHECK_ADDRESS, attempts=4),  # seldom a passing fault
+    FaultRule((498,), "", _BUSY, attempts=ATTEMPTS),  # Groq's flex tier
+    FaultRule((429,), "", _RATE, attempts=ATTEMPTS),
+    FaultRule((None, 408, 409, *range(500, 600)), "", _DOWN, attempts=ATTEMPTS),
+    FaultRule(_ANY, "", _PROFILE),
 )
 
 
@@ -120,7 +120,7 @@ class Fault(Exception):
         return f"HTTP {self.status}: {self.message[:400]}" if self.status else self.message
 
     @cached_property
-    def rule(self) -> Rule:
+    def rule(self) -> FaultRule:
         said = f"{self.codes} {self.quota} {self.message}".lower()
         suited = (rule for rule in RULES if not rule.statuses or self.status in rule.statuses)
         return next(rule for rule in suited if re.search(rule.words, said))

@@ -13,8 +13,14 @@ from urllib.parse import urlsplit
 
 from fsra.errors import InputError, ModelError, option, unknown
 from fsra.files import keys_of
-from fsra.llm.credentials import OPENAI_URL, check_variable_name, variable
-from fsra.llm.defaults import DefaultNumber, DefaultText, is_default
+from fsra.llm.credentials import (
+    OPENAI_URL,
+    DefaultNumber,
+    DefaultText,
+    check_variable_name,
+    is_default,
+    variable,
+)
 from fsra.llm.providers import OPENAI_KEY, PROVIDERS
 
 FORMS = ("text", "json", "outlook")

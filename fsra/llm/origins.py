@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 from fsra.errors import ModelError, option, warn
 from fsra.files import canonical, digest
 from fsra.llm.model import Model
-from fsra.llm.names import last_part, same_model
-from fsra.llm.providers import OTHER, PROVIDERS, provider_at
+from fsra.llm.providers import OTHER, PROVIDERS, last_part, provider_at, same_model
 from fsra.llm.request import Provenance, Reply
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")

@@ -3,7 +3,7 @@
 from typing import Any, NoReturn
 
 from fsra.errors import ModelError, option, warn
-from fsra.llm.defaults import is_default
+from fsra.llm.credentials import is_default
 from fsra.llm.faults import Fault
 from fsra.llm.providers import OTHER
 from fsra.llm.request import Request

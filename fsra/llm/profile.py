@@ -11,8 +11,8 @@ from typing import Any
 from fsra import paths
 from fsra.errors import InputError, warn
 from fsra.files import check_keys, is_settings_file, read_settings
-from fsra.llm import names
-from fsra.llm.defaults import ForeignNumber, ForeignText, GivenText, is_foreign
+from fsra.llm import providers
+from fsra.llm.credentials import ForeignNumber, ForeignText, GivenText, is_foreign
 from fsra.llm.model import (
     DEFAULT_KEY,
     KEYS,
@@ -70,9 +70,9 @@ def load_model(model: str | Path | Model = REFERENCE_MODEL, **changes: Any) -> M
 def _named(name: str) -> Model:
     if is_settings_file(name):
         return _read(paths.locate(name), name)
-    if path := names.shipped().get(name):
+    if path := providers.shipped().get(name):
         return _read(path, path.stem)
-    if meant := names.meant(name):
+    if meant := providers.meant(name):
         warn(f"No profile is named {name!r}, so it gets the defaults. Did you mean {meant!r}?")
     return Model(name, profile=name)
 

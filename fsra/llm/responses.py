@@ -4,9 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 from fsra.llm.faults import Fault, from_body
-from fsra.llm.names import listed_name
-from fsra.llm.request import PROMPT_FILTERED, Usage
-from fsra.llm.thinking import without_thinking
+from fsra.llm.providers import listed_name
+from fsra.llm.request import PROMPT_FILTERED, Usage, without_thinking
 
 BROKEN_OFF = ("insufficient_system_resource", "aborted", "abort")
 _WHOLE = ("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed")

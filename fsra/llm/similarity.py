@@ -11,13 +11,14 @@ from fsra import paths
 from fsra.errors import ModelError, option
 from fsra.files import digest
 from fsra.llm.batch import Batch
-from fsra.llm.defaults import DefaultText, ForeignText, is_default, is_foreign
-from fsra.llm.estimate import Planned
-from fsra.llm.names import last_part
+from fsra.llm.credentials import DefaultText, ForeignText, is_default, is_foreign
+from fsra.llm.model import Model
 from fsra.llm.origins import host_of
-from fsra.llm.profile import Model, load_model
+from fsra.llm.profile import load_model
+from fsra.llm.providers import last_part
 from fsra.llm.records import Record
 from fsra.llm.request import CHARS_PER_TOKEN, Provenance
+from fsra.llm.spend import Planned
 
 LOCAL = "Xenova/all-MiniLM-L6-v2"
 LONGEST = 8000  # characters that are embedded: no token is shorter than one

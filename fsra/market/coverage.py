@@ -1,11 +1,42 @@
 """What a window lacks in prices, news and statistics, as notes for its results."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from fsra.market.basket import Basket, shortened
 from fsra.market.series import UNNAMED, Article, Market, View, Window
-from fsra.market.symbols import COINS, base_symbol
+
+COINS = {"BTC": "Bitcoin", "ETH": "Ethereum", "SOL": "Solana"}
+_TERMINAL_SUFFIX = re.compile(r" [A-Z]{2} EQUITY$| INDEX$| CURNCY$")
+
+
+def base_symbol(symbol: str) -> str:
+    """BTC for BTC-USD."""
+    return re.sub(r"[-/]?USDT?$", "", symbol.upper()) or symbol
+
+
+@lru_cache(maxsize=16384)  # each asset of a basket is looked for among all the tickers
+def bare_symbol(ticker: str) -> str:
+    """BTC for "CRYPTO:BTC-USD", AAPL for "$aapl" or "AAPL US Equity", and BRK.B for BRK-B."""
+    symbol = unicodedata.normalize("NFKC", ticker).upper().rpartition(":")[2]
+    symbol = _TERMINAL_SUFFIX.sub("", symbol).strip("$^ ")
+    return re.sub(r"[-/_]", ".", base_symbol(symbol)).rstrip(".")
+
+
+def matching(tickers: Iterable[str], asset: str, name: str = "") -> list[str]:
+    """Those that stand for the asset. AAPL is also AAPL.US, but BRK.A is not BRK.B."""
+    own = bare_symbol(asset)
+    names = {name.casefold(), COINS.get(own, "").casefold()} - {""}
+
+    def matches(ticker: str) -> bool:
+        symbol = bare_symbol(ticker)
+        same = own in (symbol, symbol.partition(".")[0]) or symbol == own.partition(".")[0]
+        return same or ticker.casefold() in names
+
+    return list(filter(matches, tickers))
+
 
 RARELY = 25  # percent of articles
 

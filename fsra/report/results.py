@@ -4,22 +4,221 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, stdev
+from string import ascii_lowercase
 from typing import TYPE_CHECKING, Any
 
+from fsra.baselines.forecasters import NETWORKS
+from fsra.llm.model import Model
 from fsra.protocol import PROTOCOLS
 from fsra.report import names, printed
 from fsra.report.exhibit import model_notes
-from fsra.report.layout import Layout, matches
+from fsra.report.grid import MATCH
 from fsra.report.printed import KINDS, PAPERS, Row, where
-from fsra.report.settings import settings_notes
-from fsra.report.table import Cell, Table
+from fsra.report.table import Cell, NoNumber, Table
 from fsra.run import NOT_RECORDED, Missing, Run
 from fsra.run.metrics import PRINTED
+from fsra.run.portfolio import PortfolioRun
 from fsra.run.results import Results
 from fsra.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def settings_notes(runs: Sequence[Run]) -> list[str]:
+    """The protocol, the costs, the repeats and how each model was asked."""
+    if not runs:
+        return []
+    parts = [f"{run.labels.protocol} protocol" for run in runs]
+    parts += [_costs(run) for run in runs]
+    agents = [run for run in runs if run.calls]
+    if agents:
+        repeats = 1 + max(run.labels.repeat for run in agents)
+        parts.append(f"{repeats} run{'s' if repeats > 1 else ''} of each agent")
+    parts += [_model(call.request.model) for run in agents for call in run.decisions[0].every_call]
+    return [f"Settings: {'; '.join(dict.fromkeys(parts))}."]
+
+
+def _costs(run: Run) -> str:
+    text = f"a fee of {100 * run.costs.fee:g}%"
+    if run.costs.gas:
+        text += f" and a gas charge of {run.costs.gas:g}"
+    if run.costs.overdraft:
+        text += ", with overdraft"
+    share = 0 if isinstance(run, PortfolioRun) else run.costs.starting_share
+    return f"{text}, starting {f'{share:.0%} invested' if share else 'in cash'}"
+
+
+def _model(model: Model) -> str:
+    sampling = [f"{name} {value}" for name, value in sorted(model.sampling.items())]
+    limits = f"up to {model.report_tokens} tokens a report and {model.decision_tokens} a decision"
+    return f"{model.label} with {', '.join([*sampling, f'the {model.form} form', limits])}"
+
+
+_BLOCKS = {"printed": "Printed", "released": "Ours, as released", "described": "Ours, as described"}
+_HEADINGS = {
+    "total_return": "Return %",
+    "daily_mean": "Daily %",
+    "sharpe": "Sharpe",
+    "actions": "B/H/S/U",
+    "days_changed": "Changed",
+}
+_COUNTS = ("buys", "holds", "sells", "unreadable")
+
+
+def _block(record: Row) -> str:
+    return str(record["protocol"] or "printed")
+
+
+@dataclass
+class Layout:
+    records: Sequence[Row]
+    ablation: bool
+    alone: bool = False  # one block of a user's own, which needs no heading
+    _notes: dict[str, str] = field(default_factory=dict)
+    _command: str = ""
+    _matched: bool = False
+
+    def _fields(self) -> list[tuple[str, str]]:
+        """Each column of numbers: its block, such as "printed", and its measure."""
+        fields = []
+        for block in dict.fromkeys([*_BLOCKS, *map(_block, self.records)]):
+            own = [record for record in self.records if _block(record) == block]
+            if not own:
+                continue
+            shown = ["total_return", *([] if self.ablation else ["daily_mean"]), "sharpe"]
+            if any(record["source"] == "recorded" or record.get("unreadable") for record in own):
+                shown += ["actions", *(["days_changed"] if self.ablation else [])]
+            fields += [(block, name) for name in shown]
+        return fields
+
+    def columns(self) -> list[tuple[str, str]]:
+        measures = [
+            ("" if self.alone else _BLOCKS.get(block, block), _HEADINGS[name])
+            for block, name in self._fields()
+        ]
+        return [("", "Strategy"), ("", "Model"), ("", "Ours"), *measures]
+
+    def section(self, regime: str) -> list[list[Cell]]:
+        lines: dict[tuple[str, ...], list[Row]] = {}
+        for record in where(self.records, regime=regime):
+            # A printed forecaster names no library, and belongs on the same line as ours.
+            model = "" if record["strategy"] in NETWORKS else record["model"]
+            lines.setdefault((record["strategy"], record["variant"], model), []).append(record)
+        order = [*names.STRATEGIES, *(key[0] for key in lines)]
+        keys = sorted(lines, key=lambda key: order.index(key[0]))
+        columns = [self._column([lines[key] for key in keys], *place) for place in self._fields()]
+        rows = []
+        for (strategy, variant, model), *cells in zip(keys, *columns, strict=True):
+            sources = {record["source"] for record in lines[strategy, variant, model]} - {"printed"}
+            source = "recorded" if "recorded" in sources else min(sources, default="")
+            rows.append([Cell(self._name(strategy, variant)), Cell(model), Cell(source), *cells])
+        return rows
+
+    def _name(self, strategy: str, variant: str) -> str:
+        """The variants of a table's only agent do not repeat its name, so that rows stay short."""
+        name = names.strategy_name(strategy, variant)
+        is_only = all(record["strategy"] == strategy for record in self.records)
+        if is_only and where(self.records, variant="full"):
+            return name.removeprefix(f"{names.strategy_name(strategy)}, ")
+        return name
+
+    def _column(self, lines: Sequence[Sequence[Row]], block: str, name: str) -> list[Cell]:
+        asked = [[record for record in line if _block(record) == block] for line in lines]
+        # Repeats that are not recorded must not hide those that are.
+        groups = [[r for r in own if r["source"] != NOT_RECORDED] or own for own in asked]
+        values = [mean_of(group, name) for group in groups]
+        ranked = [
+            round(value, 2) if value is not None and group[0]["variant"] != "decrease" else math.nan
+            for value, group in zip(values, groups, strict=True)
+        ]
+        top = sorted({value for value in ranked if not math.isnan(value)}, reverse=True)
+        marks = {}
+        if name in PRINTED and len(top) > 1:
+            marks = {top[0]: "best", top[1]: "second"}
+        return [
+            Cell(
+                _text(group, name),
+                marks.get(value, ""),
+                self._marks(line, own) if name == "total_return" else "",
+            )
+            for line, own, group, value in zip(lines, asked, groups, ranked, strict=True)
+        ]
+
+    def _marks(self, line: Sequence[Row], group: Sequence[Row]) -> str:
+        theirs = where(line, source="printed")
+        if theirs and group and _block(group[0]) != "printed" and matches(theirs[0], group):
+            self._matched = True
+            return MATCH + self._note(group)
+        return self._note(group)
+
+    def _note(self, group: Sequence[Row]) -> str:
+        lacking = where(group, source=NOT_RECORDED)
+        note = group[0]["note"] if group else ""
+        if lacking:  # the last repeat's command records the earlier ones too
+            note = lacking[-1]["note"]
+        if not note:
+            return ""
+        if lacking:  # one command stands for them all
+            self._command = self._command or note
+            note = (
+                f"Record the first of these with: {self._command} (the CSV file has each one's "
+                "command)"
+            )
+        laps, letter = divmod(len(self._notes), 26)
+        return self._notes.setdefault(note, ascii_lowercase[letter] * (laps + 1))
+
+    def notes(self) -> list[str]:
+        shown = {name for _, name in self._fields()}
+        general = [
+            "Our numbers are recomputed, or recorded where a model is named.",
+            "Bold is the best in its column and window, and underlined the runner-up.",
+        ]
+        if self._matched:
+            general.append(f"{MATCH} marks a row of ours that equals the print in every metric.")
+        if "actions" in shown:
+            general.append(
+                "B/H/S/U counts buys, holds, sells and unreadable replies, which trade nothing."
+            )
+        if "days_changed" in shown:
+            general.append("Changed: on how many days the action is not the full agent's.")
+        if any(record.get("repeat") for record in self.records):
+            general.append(
+                "Repeated runs show the means of those that are recorded, and the standard "
+                "deviation of their returns."
+            )
+        return [" ".join(general), *(f"({mark}) {text}" for text, mark in self._notes.items())]
+
+
+def mean_of(group: Sequence[Row], name: str) -> float | None:
+    values: list[Any] = [record.get(name) for record in group]
+    return fmean(values) if values and None not in values else None
+
+
+def matches(row: Row, repeats: Sequence[Row]) -> bool:
+    """Whether our mean equals each metric that a printed row gives, at two decimals."""
+    ours = {metric: mean_of(repeats, metric) for metric in PRINTED}
+    given = [m for m in PRINTED if row[m] is not None]
+    return all(ours[m] is not None and f"{ours[m]:z.2f}" == f"{row[m]:z.2f}" for m in given)
+
+
+def _text(group: Sequence[Row], name: str) -> str:
+    if any(record["source"] == NOT_RECORDED for record in group):
+        return NOT_RECORDED if name == "total_return" else ""
+    if name == "actions":
+        counts = [mean_of(group, count) for count in _COUNTS]
+        return "/".join(f"{round(count, 1):g}" for count in counts if count is not None)
+    value = mean_of(group, name)
+    if value is None or math.isnan(value):
+        return "" if value is None else NoNumber("undefined")
+    if name == "daily_mean":
+        return f"{value:z.2f} ± {mean_of(group, 'daily_std'):.2f}"
+    if name == "total_return" and len(group) > 1:
+        return f"{value:z.2f} (sd {stdev(record[name] for record in group):.2f}, n={len(group)})"
+    return f"{round(value, 1):g}" if name == "days_changed" else f"{value:z.2f}"
+
 
 _ABLATIONS = ("agent_ablation", "reflection", "input_ablation")
 _KEY = ("regime", "strategy", "variant", "model")

@@ -2,20 +2,45 @@
 
 import json
 import platform
+import subprocess
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import Any, TypedDict
 
 from fsra import paths
-from fsra.agents.runner import Call
+from fsra.agents.trader import Call
 from fsra.errors import InputError, option, warn
 from fsra.files import digest, write_text
 from fsra.market import Market, Window
-from fsra.run import checkout
 from fsra.run.identity import Labels
 from fsra.run.run import Run
+
+
+def _git(*words: str) -> str | None:
+    """What git prints in the kit's clone. None if this is no clone, or git is absent or fails."""
+    if not (paths.ROOT / ".git").exists():
+        return None
+    try:
+        command = ["git", "--no-optional-locks", "-C", str(paths.ROOT), *words]
+        return subprocess.run(command, capture_output=True, check=True).stdout.decode().strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+@cache
+def commit_here() -> str | None:
+    return _git("rev-parse", "HEAD")
+
+
+def current_commit() -> str | None:
+    """The clone's commit, with "-modified" if the package differs, or the one pip installed."""
+    if here := commit_here():
+        return f"{here}-modified" if _git("status", "--porcelain", "--", "fsra") else here
+    origin = json.loads(distribution("fsra").read_text("direct_url.json") or "{}")
+    return origin.get("vcs_info", {}).get("commit_id")
+
 
 FORMAT = 1
 
@@ -44,7 +69,7 @@ class RoleUsage(TypedDict):
 def versions() -> dict[str, str]:
     packages = {name: version(name) for name in ("fsra", "numpy", "openai", "pandas")}
     found = {"python": platform.python_version(), **packages}
-    if commit := checkout.commit():
+    if commit := current_commit():
         found["commit"] = commit
     return found
 

@@ -23,7 +23,7 @@ from fsra.run.track import Floats, Track
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fsra.agents.runner import Call
+    from fsra.agents.trader import Call
 
 NOT_RECORDED = NoNumber("not recorded")
 METRICS = (  # the keys of `Run.metrics`, for a table that has no run yet

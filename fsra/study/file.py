@@ -2,20 +2,136 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
 from fsra import paths
 from fsra.data.hints import Hints
-from fsra.errors import InputError, unknown
+from fsra.errors import InputError, option, unknown
 from fsra.files import check_keys, is_settings_file, keys_of, read_settings
 from fsra.market import DEFAULTS, PERIODS_PER_YEAR, TIMINGS, Window, as_day
 from fsra.protocol import Costs
-from fsra.study.experiment import read_experiment
-from fsra.study.study import PINNED, SHIPPED, VALIDATION, Asset, Case, Departure, Portfolio, Study
-from fsra.study.trust import check_trusted
+from fsra.study.study import (
+    PINNED,
+    SHIPPED,
+    VALIDATION,
+    Asset,
+    Case,
+    Departure,
+    NamedFile,
+    Portfolio,
+    Study,
+    read_experiment,
+)
+
+
+def toml_text(settings: Mapping[str, Any]) -> str:
+    return "\n".join(_lines(settings, "")).strip() + "\n"
+
+
+def _lines(table: Mapping[str, Any], prefix: str) -> list[str]:
+    tables = {key: own for key, own in table.items() if isinstance(own, Mapping)}
+    lines = [f"{_key(key)} = {_value(own)}" for key, own in table.items() if key not in tables]
+    if prefix and (lines or not tables):
+        lines = ["", f"[{prefix.removesuffix('.')}]", *lines]
+    for key, own in tables.items():
+        lines += _lines(own, f"{prefix}{_key(key)}.")
+    return lines
+
+
+def _key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_key(key)} = {_value(own)}" for key, own in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, str | int | float):
+        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    raise InputError(f"A settings file cannot hold {value!r}. Give text, a number or a list.")
+
+
+DATA_KEYS = ("prices", "statistics", "news", "history", "filings")
+
+
+def check_trusted(study: Study) -> None:
+    """The kit's studies may do anything, and so may those in the folder where the user works."""
+    path = study.path
+    if path is None or path.parent == SHIPPED or paths.is_own(path):
+        return
+    cure = f"Read it first. If you trust it, give {option('allow_python', True)}"
+    if python := [str(own.path) for own in _strategy_files(study) if own.is_python]:
+        raise InputError(
+            f"{path} is not in the folder where you work, and runs Python, which could do anything "
+            f"that you can: {', '.join(dict.fromkeys(python))}. {cure}."
+        )
+    if outside := file_outside(study, path.parent):
+        raise InputError(
+            f"{path} is not in the folder where you work, and reads {outside}, which is outside "
+            f"its own folder and could be sent to a model. {cure}, or copy that file beside it."
+        )
+
+
+def file_outside(study: Study, folder: Path) -> Path | None:
+    """The first file that a study names which is neither in `folder` nor the kit's own data."""
+    for file in _files_named(study):
+        if not (paths.is_inside(file, folder) or paths.is_inside(file, paths.DATA / "sample")):
+            return file
+    return None
+
+
+def _files_named(study: Study) -> Iterator[Path]:
+    """Each is yielded before it is opened, so that it can be refused first."""
+    for asset in study.assets.values():
+        for name in filter(None, (getattr(asset, key) for key in DATA_KEYS)):
+            if not study.pinned(name):
+                yield from _with_contents(study.file(name))
+    yield from (own.path for own in _strategy_files(study))
+    experiment = study.experiment
+    if prompts := experiment.options.get("prompts"):
+        yield from _with_contents(experiment.folder / str(prompts).replace("\\", "/"))
+    models = experiment.options.get("models", [])
+    names = [
+        *(models if isinstance(models, list) else [models]),
+        experiment.options.get("embedder"),
+    ]
+    seen: set[Path] = set()
+    for name in filter(is_settings_file, names):
+        yield from _profiles(experiment.folder / str(name).replace("\\", "/"), seen)
+
+
+def _with_contents(path: Path) -> Iterator[Path]:
+    yield path
+    if path.is_dir():
+        yield from (file for file in path.rglob("*") if file.is_symlink())
+
+
+def _strategy_files(study: Study) -> list[NamedFile]:
+    """An agent's templates need no look here, since none may ever leave its folder."""
+    names = (*study.experiment.strategies, study.experiment.against)
+    return [named for named in map(NamedFile.of, names) if named]
+
+
+def _profiles(path: Path, seen: set[Path]) -> Iterator[Path]:
+    """A model's profile, and those of its roles and its embedder."""
+    yield path
+    if not path.is_file() or path.resolve() in seen:
+        return
+    seen.add(path.resolve())
+    profile = read_settings(path)
+    roles = profile.get("roles")
+    others = [profile.get("embedder"), *(roles.values() if isinstance(roles, dict) else ())]
+    for other in filter(is_settings_file, others):
+        yield from _profiles(path.parent / str(other), seen)
+
 
 # A file's keys are the fields of these classes. Those that are overridden are read further below.
 _KEYS = keys_of(Study, "argument", "path", "states_format") | {

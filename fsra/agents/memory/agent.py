@@ -11,7 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fsra.agents import forms, inputs, news, templates
+from fsra.agents import forms, inputs, templates
+from fsra.agents.inputs import budget, clip_all, one_line
 from fsra.agents.memory.layers import LAYERS, LONG, MID, REFLECTION, SHORT, Item, Rules
 from fsra.agents.sides import is_against
 from fsra.llm.model import NEWEST_CONVENTIONS, Model
@@ -81,7 +82,7 @@ class MemoryAgent:
 
     def notes(self, retrieved: Sequence[Item], model: Model) -> dict[str, str]:
         """Each layer's items as text. News, deeper layers and reflections each have a budget."""
-        room = news.budget(model, parts=3)
+        room = budget(model, parts=3)
         lines: dict[str, list[str]] = {}
         for layers, total in (
             ([SHORT], room),
@@ -89,17 +90,17 @@ class MemoryAgent:
             ([REFLECTION], min(room, model.history_chars)),
         ):
             own = [item for item in retrieved if item.layer in layers]
-            texts = news.clip_all([_shown(item, model) for item in own], total, model.article_chars)
+            texts = clip_all([_shown(item, model) for item in own], total, model.article_chars)
             for item, text in zip(own, texts, strict=True):
                 day = "" if self.released_inputs else f' date="{item.day}"'
-                tone = f" ({news.one_line(item.sentiment)})" if item.sentiment else ""
+                tone = f" ({one_line(item.sentiment)})" if item.sentiment else ""
                 note = f"<note id={item.id}{day}>{text}{tone}</note>"
                 lines.setdefault(item.layer, []).append(note)
         return {layer: "\n".join(lines.get(layer, ())) for layer in LAYERS}
 
 
 def _shown(item: Item, model: Model) -> str:
-    text = news.one_line(item.text)
+    text = one_line(item.text)
     if item.layer == REFLECTION and model.form == "outlook":
         # A tiny model that finds the start of its own answer in the prompt copies the rest.
         return f"... {text.split(' ', 4)[-1]}"

@@ -13,19 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsra.agents import forms, news, templates
+from fsra.agents import forms, templates
+from fsra.agents.inputs import budget
 from fsra.agents.memory.agent import FEW_CITED, POSITIONS, MemoryAgent
 from fsra.agents.memory.layers import Item, Memory, Recall
 from fsra.agents.memory.trader import ROLE, Asking, Career, MemoryTrader
-from fsra.agents.playing import no_reply
-from fsra.agents.portfolio import common_slots
-from fsra.agents.runner import Call
+from fsra.agents.portfolio import UNREADABLE, by_symbol, common_slots, json_objects
 from fsra.agents.sides import is_against
-from fsra.agents.targets import UNREADABLE, by_symbol, json_objects
+from fsra.agents.trader import Call, no_reply
 from fsra.baselines.allocations import FIRST_PRICES, optimal_weights
 from fsra.errors import NotRecorded
 from fsra.llm.batch import Batch
-from fsra.llm.profile import Model
+from fsra.llm.model import Model
 from fsra.llm.request import Reply, Request
 from fsra.market import View
 from fsra.market.basket import Allocation, BasketView
@@ -139,7 +138,7 @@ def _with_room_for(retrieved: Mapping[str, Sequence[Item]], model: Model) -> Mod
     assets, notes = len(retrieved), sum(map(len, retrieved.values()))
     taken = assets * (_TOKENS_AN_ASSET + _TOKENS_A_TREND) + notes * _TOKENS_A_TAG
     # Each asset has two kinds of notes: news, and deeper ones.
-    return replace(model, news_chars=news.budget(model, parts=2 * assets, taken=taken))
+    return replace(model, news_chars=budget(model, parts=2 * assets, taken=taken))
 
 
 def _after(recalls: Mapping[str, Recall]) -> dict[str, Memory]:

@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from fsra.agents import inputs, news, templates
+from fsra.agents import inputs, templates
+from fsra.agents.inputs import budget
 from fsra.agents.memory.agent import Answer, MemoryAgent, read_answer, schema
 from fsra.agents.memory.layers import (
     DUPLICATE,
@@ -18,13 +19,13 @@ from fsra.agents.memory.layers import (
     Memory,
     Recall,
 )
-from fsra.agents.playing import Then, conventions_of, decide_now, no_reply
-from fsra.agents.runner import Call
+from fsra.agents.trader import Call, Then, conventions_of, decide_now, no_reply
 from fsra.errors import InputError, NotRecorded
 from fsra.files import digest
 from fsra.llm.batch import Batch
 from fsra.llm.client import Client
-from fsra.llm.profile import Model, load_model
+from fsra.llm.model import Model
+from fsra.llm.profile import load_model
 from fsra.llm.request import Reply, Request
 from fsra.llm.similarity import Similarities, embedder_of
 from fsra.market import Decision, Market, View, Window
@@ -115,7 +116,7 @@ class MemoryTrader:
             "model": model.identity,
             "sampling": dict(model.sampling),
             "max_tokens": self.max_tokens,
-            "news_chars": news.budget(model, parts=3),
+            "news_chars": budget(model, parts=3),
             "article_chars": model.article_chars,
             "history_chars": model.history_chars,
             **conventions_of(model),

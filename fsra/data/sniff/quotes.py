@@ -3,8 +3,15 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from fsra.data.sniff.columns import NONE, ROLES
-from fsra.data.sniff.headings import action_of, columns_meaning, has_meaning, is_adjusted, plain
+from fsra.data.sniff.headings import (
+    NONE,
+    ROLES,
+    action_of,
+    columns_meaning,
+    has_meaning,
+    is_adjusted,
+    plain,
+)
 from fsra.data.sniff.sheet import Sheet
 from fsra.errors import InputError, option, warn
 

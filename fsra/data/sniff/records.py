@@ -7,18 +7,241 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from fsra.data import limits
 from fsra.data.hints import Hints
 from fsra.data.sniff import cells
 from fsra.data.sniff.header import texts_of
-from fsra.data.sniff.headings import names_a_time, plain
-from fsra.data.sniff.nested import records_in
-from fsra.data.sniff.rows import TOP, has_date, is_data, separator_of, split
-from fsra.data.sniff.sources import Opened
-from fsra.errors import InputError
+from fsra.data.sniff.headings import columns_option, names_a_time, plain, words_of
+from fsra.data.sniff.sources import (
+    LIMITS,
+    TOP,
+    Opened,
+    check,
+    check_table,
+    has_date,
+    is_data,
+    separator_of,
+    split,
+)
+from fsra.errors import InputError, unknown
 from fsra.files import check_size
+
+# Keys that say only that the records are inside.
+_WRAPPERS = {"articles", "data", "rows", "result", "results", "items", "feed", "news", "records"}
+_GENERIC = {*_WRAPPERS, "values", "list", "series", "bars", "candles", "history", "historical"}
+
+
+class _Table(NamedTuple):
+    path: str  # its keys, joined by dots
+    records: list[Any]
+    about: Mapping[str, str]  # the "ticker" and the "name" that the objects around it state
+
+    @property
+    def key(self) -> str:
+        return self.path.rpartition(".")[2]
+
+
+def records_in(documents: Sequence[Any], wanted: str | None, where: str, label: str) -> list[Any]:
+    """The records in a file's JSON values. `wanted` is the user's choice among several lists."""
+    if not documents or not any(_tables(documents[0], "", {})):
+        return [record for document in documents for record in _undated(document)]
+    tables = [table for document in documents for table in _tables(document, "", {})]
+    paths = list(dict.fromkeys(table.path for table in tables))
+    if wanted is not None:
+        tables = [table for table in tables if f".{wanted}." in f".{table.path}."]
+        if not tables:
+            raise unknown(f"list in {where}:", wanted, filter(None, paths))
+        paths = list(dict.fromkeys(table.path for table in tables))
+    if len(paths) == 1 and (len(tables) > 1 or wanted or not paths[0]):
+        return _stacked(tables, [table.about.get("ticker", "") for table in tables])
+    if all(_pair(table.records[0]) for table in tables):
+        return _side_by_side(tables)
+    if len(paths) == 1:
+        return tables[0].records
+    if keys := _tickers_in_paths(tables):
+        return _stacked(tables, keys)
+    main = {table.path for table in tables if plain(table.key) in (*_GENERIC, "prices")}
+    if len(main) == 1 and wanted is None:
+        return records_in(documents, main.pop(), where, label)
+    raise InputError(
+        f"{where} has several lists: {', '.join(paths[:20])}. Pick one, as in "
+        f"{columns_option(f'{label}list={paths[0]}')}."
+    )
+
+
+def _tables(value: Any, path: str, about: Mapping[str, str]) -> Iterator[_Table]:
+    if isinstance(value, list):
+        if value and isinstance(value[0], dict) and any(_tables(value[0], path, about)):
+            for page in value:
+                yield from _tables(page, path, about)
+        elif any(map(_is_dated, value[:3])):
+            yield _Table(path, value, about)
+    elif isinstance(value, dict) and value and not _is_record(value):
+        about = {**about, **_about(value)}
+        if records := _by_date(value) or _by_column(value) or _under_headings(value):
+            yield _Table(path, records, about)
+        else:
+            for key, inner in value.items():
+                yield from _tables(inner, f"{path}.{key}" if path else key, about)
+
+
+def _undated(value: Any) -> list[Any]:
+    """The records of a daily file, which need no dates, or the one record of a line."""
+    if isinstance(value, dict) and "date" not in map(plain, value):
+        for key, inner in value.items():
+            if plain(key) in _WRAPPERS and isinstance(inner, list | dict) and not _is_record(value):
+                return _undated(inner)
+    return value if isinstance(value, list) else [value]
+
+
+def _is_stamp(key: str, value: Any) -> bool:
+    if not isinstance(value, str | int | float) or not cells.is_moment(value):
+        return False
+    return not cells.is_bare_number(value) or key == "x" or names_a_time(key)
+
+
+def _is_dated(record: Any) -> bool:
+    if isinstance(record, list):
+        return any(_is_stamp("date", value) for value in record)
+    return isinstance(record, dict) and any(
+        _is_dated(value) if isinstance(value, dict) else _is_stamp(key, value)
+        for key, value in record.items()
+    )
+
+
+def _is_record(value: Mapping[str, Any]) -> bool:
+    """Whether an object is one day's or one article's own, whatever lists it holds."""
+    names = {*map(plain, value)}
+    has_content = not names.isdisjoint(("news", "articles", "close", "price", "prices"))
+    if not (names & {"title", "headline"} or ("date" in names and has_content)):
+        return False
+    return any(_is_stamp(key, inner) for key, inner in value.items())
+
+
+def _about(value: Mapping[str, Any]) -> dict[str, str]:
+    inner = (part for key, part in value.items() if isinstance(part, dict) and "meta" in plain(key))
+    return {
+        "name" if key == "name" else "ticker": text
+        for part in (*inner, value)
+        for key, text in part.items()
+        if isinstance(text, str)
+        if key == "name" or words_of(key) in (["symbol"], ["ticker"])
+    }
+
+
+def _by_date(value: Mapping[str, Any]) -> list[Any]:
+    """From {"2024-03-01": a record, a value, or a list of either}."""
+    if not all(map(cells.is_moment, value)):
+        return []
+    records: list[Any] = []
+    for day, own in value.items():
+        items = own if isinstance(own, list) else [own]
+        if len(items) > 1 and all(isinstance(item, int | float) for item in items):
+            records.append([day, *items])
+        else:
+            records += [
+                {"date": day, **(item if isinstance(item, dict) else {"value": item})}
+                for item in items
+            ]
+    return records
+
+
+def _by_column(value: Mapping[str, Any]) -> list[Any]:
+    """From {"t": [...], "c": [...]}, or from objects with one index, as pandas writes them."""
+    parts = list(value.values())
+    if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        if any(_is_stamp(key, inner) for key, inner in parts[0].items()) and all(
+            map(str.isdecimal, value)
+        ):
+            return parts
+        value = {key: list(part.values()) for key, part in value.items()}
+    dated = (own for key, own in value.items() if _is_column(own) and _is_stamp(key, own[0]))
+    if (stamps := next(dated, None)) is None:
+        return []
+    columns = {key: own for key, own in _columns(value) if len(own) == len(stamps)}
+    if len(columns) < 2:
+        return []
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and not isinstance(value[0], list | dict)
+
+
+def _columns(value: Mapping[str, Any]) -> Iterator[tuple[str, list[Any]]]:
+    for key, inner in value.items():
+        if _is_column(inner):
+            if key != "columns":
+                yield key, inner
+        elif isinstance(inner, list) and len(inner) == 1 and isinstance(inner[0], dict):
+            yield from _columns(inner[0])
+        elif isinstance(inner, dict) and "meta" not in plain(key):
+            yield from _columns(inner)
+
+
+def _under_headings(value: Mapping[str, Any]) -> list[Any]:
+    """From {"columns": [headings], "data": [[cells], ...]}, with an "index" or without."""
+    lists = {key: inner for key, inner in value.items() if isinstance(inner, list) and inner}
+    header = next((own for key, own in lists.items() if key.startswith(("column", "field"))), [])
+    rows = next((own for own in lists.values() if isinstance(own[0], list)), [])
+    if not _is_column(header) or not all(isinstance(row, list) for row in rows):
+        return []
+    records = [dict(zip(map(str, header), row, strict=False)) for row in rows]
+    for record, label in zip(records, lists.get("index", ()), strict=False):
+        record["index"] = label
+    return records
+
+
+def _pair(record: Any) -> tuple[Any, Any] | None:
+    """The time and the value of a point in a series, which has no heading of its own."""
+    if isinstance(record, list) and len(record) == 2:
+        return record[0], record[1]
+    if isinstance(record, dict) and len(record) == 2:
+        first, second = record
+        if second in ("y", "v", "value") and not isinstance(record[second], list | dict):
+            return record[first], record[second]
+    return None
+
+
+def _side_by_side(tables: Sequence[_Table]) -> list[Any]:
+    """Series as the columns of one table, each headed by its key."""
+    rows: dict[tuple[str, int], dict[str, Any]] = {}
+    keys = [table.key for table in tables]
+    for table in tables:
+        heading = table.key if keys.count(table.key) == 1 else table.path
+        if len(tables) == 1 and plain(heading) in _GENERIC:
+            heading = table.about.get("name", "value")
+        seen: dict[str, int] = {}  # a repeated time stays a row of its own
+        for stamp, value in filter(None, map(_pair, table.records)):
+            count = seen[str(stamp)] = seen.get(str(stamp), 0) + 1
+            rows.setdefault((str(stamp), count), {"date": stamp})[heading] = value
+    return list(rows.values())
+
+
+def _tickers_in_paths(tables: Sequence[_Table]) -> list[str]:
+    """The keys of lists that differ in nothing else, as in bars.AAPL and bars.MSFT."""
+    firsts = [next(filter(_is_dated, table.records), table.records[0]) for table in tables]
+    shapes = {frozenset(first) if isinstance(first, dict) else len(first) for first in firsts}
+    paths = [table.path.split(".") for table in tables]
+    common = {key for key in set.intersection(*map(set, paths)) if not key.isupper()}
+    keys = [".".join(part for part in path if part not in common) for path in paths]
+    alike = len(shapes) == 1 or all(map(str.isupper, keys))
+    return keys if alike and all(key and plain(key) not in _GENERIC for key in keys) else []
+
+
+def _stacked(tables: Sequence[_Table], tickers: Sequence[str]) -> list[Any]:
+    """The records of all. Where they are of several tickers, each record gets its own."""
+    if len(set(tickers)) == 1:
+        return [record for table in tables for record in table.records]
+    records = []
+    for table, ticker in zip(tables, tickers, strict=True):
+        for record in table.records:
+            if isinstance(record, dict):
+                record = {**record, "ticker": record.get("ticker", ticker)}
+            records.append([*record, ticker] if isinstance(record, list) else record)
+    return records
+
 
 Placed = tuple[str, Any]  # where a record is, and the record
 _NEXT = re.compile(r"\S")
@@ -29,10 +252,10 @@ def json_records(
     source: Opened, row_is: str, wanted: str | None = None, label: str = ""
 ) -> list[Placed]:
     """The records in JSON text. `row_is` names their limit, and `wanted` picks a list."""
-    limits.check(max(map(source.text.count, ",[{")), "cells", source.name)  # parsing takes memory
+    check(max(map(source.text.count, ",[{")), "cells", source.name)  # parsing takes memory
     try:
-        documents = list(islice(_documents(source.text), limits.LIMITS[row_is] + 1))
-        limits.check(len(documents), row_is, source.name)
+        documents = list(islice(_documents(source.text), LIMITS[row_is] + 1))
+        check(len(documents), row_is, source.name)
         records = records_in(documents, wanted, source.name, label)
     except InputError:
         raise
@@ -44,7 +267,7 @@ def json_records(
         raise InputError(
             f"{source.name}, line {line} is not valid JSON: {why}. Correct that line."
         ) from None
-    limits.check(len(records), row_is, source.name)
+    check(len(records), row_is, source.name)
     return [(f"{source.name}, record {n}", record) for n, record in enumerate(records, start=1)]
 
 
@@ -64,7 +287,7 @@ def records_rows(records: Sequence[Any], name: str) -> list[Sequence[Any]]:
         raise InputError(f"{name} is not a list of records. Give one object for each day.")
     flat = [dict(_leaves(record)) for record in records]
     paths = list(dict.fromkeys(chain.from_iterable(flat)))
-    limits.check_table(len(records), len(paths), name)
+    check_table(len(records), len(paths), name)
     uses = Counter(path[-1] for path in paths)
     header = [path[-1] if uses[path[-1]] == 1 else ".".join(path) for path in paths]
     return [header, *([record.get(path) for path in paths] for record in flat)]
@@ -85,10 +308,10 @@ def table_records(source: Opened, is_wanted: Callable[[str], bool]) -> Iterator[
     lines = split(source, separator_of(source), strict=True)
     top = list(islice(lines, TOP))
     header, first = _header([row for _, row in top], is_wanted)
-    limits.check(len(header), "columns", source.name)
+    check(len(header), "columns", source.name)
     keys = _distinct(header)
     for number, (line, row) in enumerate(chain(top[first:], lines), start=1):
-        limits.check(number, "articles", source.name)
+        check(number, "articles", source.name)
         if any(cell != "" for cell in row[len(keys) :]):
             raise InputError(
                 f"{source.place(line)} has more cells than the header. Quote its text."
@@ -151,7 +374,7 @@ def daily_files(folder: Path, hints: Hints) -> list[tuple[datetime, Path]]:
     """The files in a folder, or in its subfolders, that are named after a day."""
     named = []
     for number, path in enumerate(folder.rglob("*"), start=1):
-        limits.check(number, "files", folder)
+        check(number, "files", folder)
         hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
         if not hidden and (found := _DAILY.search(path.name)):
             named.append(("-".join(found.groups()[:3]), path))

@@ -5,17 +5,18 @@ Text stays text. The others give rows whose numbers and times keep their types.
 
 from __future__ import annotations
 
+import csv
 import gzip
 import io
 import re
 import warnings
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from fsra.data import limits
 from fsra.data.sniff import cells
 from fsra.data.sniff.cells import cell_text
 from fsra.errors import InputError, option, unknown
@@ -23,6 +24,36 @@ from fsra.files import check_size, decode, read_bytes, read_stream
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+LIMITS = {
+    "rows": 200_000,  # of prices or statistics
+    "columns": 1_000,
+    "cells": 10_000_000,
+    "articles": 1_000_000,
+    "characters": 1_000_000,  # of one article or filing
+    "files": 50_000,  # in a folder of daily files
+}
+
+
+def check(count: int, what: str, where: object) -> None:
+    if count > LIMITS[what]:
+        raise InputError(
+            f"{where} has more than {LIMITS[what]:,} {what}, which is the limit. Give only what "
+            "the study needs."
+        )
+
+
+def check_table(rows: int, columns: int, where: object, row_is: str = "rows") -> None:
+    for count, what in ((rows, row_is), (columns, "columns"), (rows * columns, "cells")):
+        check(count, what, where)
+
+
+def check_lines(text: str, row_is: str, where: object) -> None:
+    """Refuse a CSV file at once if it has too many rows, and no quotes that could join them."""
+    if '"' not in text and text.count("\n") > LIMITS[row_is]:
+        check(text.count("\n") - text.count("\n\n") - 1, row_is, where)
+
 
 Source: TypeAlias = "str | Path | pd.DataFrame"
 _Rows = list[Sequence[Any]]
@@ -82,7 +113,7 @@ def _frame_rows(frame: Any, name: str, row_is: str) -> _Rows:
     if not isinstance(frame, pd.DataFrame | pd.Series):
         raise InputError(f"A {type(frame).__name__} is not a source. Give a path or a DataFrame.")
     frame = pd.DataFrame(frame)
-    limits.check_table(len(frame), len(frame.columns), name, row_is)
+    check_table(len(frame), len(frame.columns), name, row_is)
     if frame.index.names != [None] or not isinstance(frame.index, pd.RangeIndex):
         frame = frame.reset_index(allow_duplicates=True)
     header = [
@@ -101,7 +132,7 @@ def _parquet_rows(raw: bytes, name: str, row_is: str) -> _Rows:
     try:
         file = parquet.ParquetFile(io.BytesIO(raw))
         about = file.metadata
-        limits.check_table(about.num_rows, about.num_columns, name, row_is)
+        check_table(about.num_rows, about.num_columns, name, row_is)
         groups = map(about.row_group, range(about.num_row_groups))
         check_size(sum(group.total_byte_size for group in groups), name)
         return _frame_rows(file.read().to_pandas(), name, row_is)
@@ -142,9 +173,79 @@ def _workbook(raw: bytes, name: str, wanted: str | None, row_is: str) -> Opened:
 def _sheet_rows(sheet: Any, name: str, row_is: str) -> Iterator[Sequence[Any]]:
     sheet.reset_dimensions()  # some programs state a wrong size
     for number, row in enumerate(sheet.iter_rows(values_only=True), start=1):
-        limits.check_table(number, len(row), name, row_is)
+        check_table(number, len(row), name, row_is)
         yield row
 
 
 def _dated_rows(rows: _Rows) -> int:
     return sum(any(cells.is_moment(cell_text(value)) for value in row) for row in rows[:60])
+
+
+Line = tuple[int, list[cells.Cell]]  # a row, with its number in the file
+TOP = 60  # the lines in which the separator and the header are looked for
+SEPARATORS = ";\t|,"  # the comma comes last, since it may be a decimal mark
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width signs and digits
+
+
+def has_date(row: Sequence[cells.Cell]) -> bool:
+    return any(map(cells.is_moment, row))
+
+
+def is_data(row: Sequence[cells.Cell]) -> bool:
+    """Whether a row has a date and something beside it."""
+    filled = [cell for cell in row if cell != ""]
+    return len(filled) > 1 and has_date(filled)
+
+
+def separator_of(opened: Opened) -> str:
+    """The separator that gives the most dated rows, and then the most rows of one width."""
+    if opened.rows is not None:
+        return ","
+    end = 0
+    for _ in range(TOP):
+        end = opened.text.find("\n", end) + 1 or len(opened.text)
+    top = opened._replace(text=opened.text[:end])
+
+    def merit(separator: str) -> tuple[int, int]:
+        check(top.text.count(separator), "cells", opened.name)
+        rows = [row for _, row in split(top, separator)]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        check(min(widths, default=0), "columns", opened.name)
+        return sum(map(is_data, rows)), max(widths.values(), default=0)
+
+    return max(SEPARATORS, key=merit)
+
+
+def split(opened: Opened, separator: str, strict: bool = False) -> Iterator[tuple[int, list[Any]]]:
+    """Each row that is not empty, with its line. With `strict`, an open quote is an error."""
+    if opened.rows is not None:
+        for line, values in enumerate(opened.rows, start=1):
+            typed = [cells.typed(value) for value in values]
+            if typed.count("") < len(typed):
+                yield line, typed
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), len(opened.text)))
+    lines = io.StringIO(opened.text)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    try:
+        for texts in reader:
+            row = [text.strip() for text in texts]
+            if any(row):
+                yield reader.line_num, row
+    except csv.Error as error:
+        raise InputError(
+            f"{opened.place(reader.line_num)} is not valid CSV: {error}. Close each quote, and "
+            "double those inside a text."
+        ) from None
+
+
+def table_lines(opened: Opened) -> tuple[str, list[Line]]:
+    """The separator and the rows of a table of numbers, within the limits on its size."""
+    if not opened.text.isascii():
+        opened = opened._replace(text=opened.text.translate(_NARROW))
+    check(opened.text.count("\n") - 1, "rows", opened.name)
+    check(max(map(opened.text.count, SEPARATORS)), "cells", opened.name)
+    separator = separator_of(opened)
+    lines = list(split(opened, separator))
+    check(max((len(row) for _, row in lines), default=0), "columns", opened.name)
+    return separator, lines

@@ -1,20 +1,228 @@
 """Which assets a file is about, and the part of it that is about one. Tickers are never spliced."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from fsra.data.sniff import cells
-from fsra.data.sniff.columns import NONE, columns_option
-from fsra.data.sniff.headings import names_a_time, plain, words_of
+from fsra.data.sniff.headings import (
+    NONE,
+    action_of,
+    columns_meaning,
+    columns_option,
+    has_meaning,
+    is_adjusted,
+    names_a_time,
+    plain,
+    words_of,
+)
 from fsra.data.sniff.sheet import Sheet
-from fsra.data.sniff.wide import is_surely_a_ticker, sole_ticker, tickers_in_headings
 from fsra.errors import InputError, nearest, option, warn
 from fsra.market import UNNAMED
-from fsra.market.symbols import COINS, bare_symbol, matching
+from fsra.market.coverage import COINS, bare_symbol, matching
+
+Wide = dict[str, dict[int, str]]  # each ticker's columns, with their headings less the ticker
+_FIELDS = ("open", "high", "low", "close", "price", "volume")
+_ROLES = {"O": "open", "H": "high", "L": "low", "C": "close", "V": "volume"}
+_ROLES |= {"OPEN": "open", "HIGH": "high", "LOW": "low"}
+_TICKER = re.compile(r"\^?[A-Z\d][A-Z\d.&=/:-]{0,15}( [A-Z]{2} \w+| Index| Curncy)?")
+_BREAK = re.compile(r"[\s_.,:()'\"]+")
+# These stand where a ticker could, and give a unit or a kind of total.
+_NOT_TICKERS = {"USD", "USDT", "EUR", "GBP", "JPY", "NTV", "NATIVE", "BID", "ASK", "MID"}
+_NOT_TICKERS |= {"TOTAL", "SUM", "AVG", "AVERAGE", "MEAN", "MEDIAN", "MIN", "MAX", "DAILY"}
+
+
+class _Split(NamedTuple):
+    """One way to read a heading."""
+
+    column: int
+    ticker: str
+    field: str
+    ticker_first: bool
+
+
+def tickers_in_headings(sheet: Sheet, asset: str, prices: bool) -> Wide:
+    """For a sheet of prices, or else of statistics. There are none if the user named columns."""
+    if sheet.named.keys() - {"date", "time", "list"} or (prices and sheet.hints.price_column):
+        return {}
+    if prices and "wide" not in sheet.memo:
+        sheet.memo["wide"] = _in_headings(sheet, UNNAMED, prices)
+    if prices and (asset == UNNAMED or asset in sheet.memo["wide"]):
+        return sheet.memo["wide"]
+    return _in_headings(sheet, asset, prices)
+
+
+def _in_headings(sheet: Sheet, asset: str, prices: bool) -> Wide:
+    header = {i: h for i, h in enumerate(sheet.header) if h and i != sheet.date_column}
+    splits = [split for i, heading in header.items() for split in _splits(i, heading)]
+    numeric = {i: heading for i, heading in header.items() if sheet.has_numbers(i)}
+    if not prices:
+        wide = _of_statistics(splits, asset, len(numeric))
+        return wide if len(wide) > 1 else _alone(numeric, asset, prices)
+    if _only_look_like_fields(sheet, numeric, asset):
+        return {h: {i: "Price" if _is_field(h) else h} for i, h in numeric.items()}
+    wide = _of_prices(splits)
+    taken = {i for own in wide.values() for i in own} if len(wide) > 1 else set()
+    rest = [heading for i, heading in numeric.items() if i not in taken]
+    closes = [rest[i] for meaning in ("close", "price") for i in columns_meaning(rest, meaning)]
+    if taken and not any(map(_is_field, closes)):  # else other assets stand beside its own close
+        return wide
+    return {} if closes else _alone(numeric, asset, prices)
+
+
+def _only_look_like_fields(sheet: Sheet, numeric: Mapping[int, str], asset: str) -> bool:
+    """C, O, L, OPEN and LOW are companies too. Their prices do not move as one bar's do."""
+    headings = list(numeric.values())
+    is_named = bool(matching(headings, asset))
+    written = (h.upper() if is_named and not _is_field(h) else h for h in headings)
+    if not all(map(_TICKER.fullmatch, written)):
+        return False
+    roles = {role: i for i, h in numeric.items() if (role := _ROLES.get(h.upper()))}
+    if roles.keys() <= {"volume"} or len(headings) < 2 or "CLOSE" in map(str.upper, headings):
+        return False
+    if len(roles) == 1 or ("close" not in roles and not all(map(_is_field, headings))):
+        dates = sheet.heading(sheet.date_column)
+        return is_named or (len(headings) > 2 and not dates.isupper())
+    sample = sheet.only(sorted(range(len(sheet.rows)), key=sheet.moments.__getitem__)[-200:])
+    return not _is_a_bar({role: sample.spare_numbers(i) for role, i in roles.items()})
+
+
+def _is_a_bar(columns: dict[str, list[float]]) -> bool:
+    """A high and a low hold the other prices, an open follows its close, and volume is a count."""
+    volumes = columns.pop("volume", [])
+    if len(columns) == 1:
+        return all(volume.is_integer() for volume in volumes if volume > 0)
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    bars = [bar for bar in rows if all(price > 0 for price in bar.values())]
+    held = [
+        bar.get("high", math.inf) >= 0.99 * top and bar.get("low", 0) <= 1.01 * bottom
+        for bar in bars
+        if (top := max(bar.values())) < 2 * (bottom := min(bar.values()))
+    ]
+    if sum(held) < 0.8 * len(bars):
+        return False
+    if {"high", "low"} <= columns.keys() or not {"open", "close"} <= columns.keys():
+        return True
+    nights = sum(abs(math.log(b["open"] / a["close"])) for a, b in pairwise(bars))
+    return nights <= sum(abs(math.log(b["close"] / a["close"])) for a, b in pairwise(bars))
+
+
+def sole_ticker(sheet: Sheet) -> str:
+    """The ticker in the headings of one asset's prices: a known coin's, or one in every heading."""
+    numeric = {i: h for i, h in enumerate(sheet.header) if h and sheet.has_numbers(i)}
+    if len(numeric) == 1 and bare_symbol(*numeric.values()) in COINS:
+        return str(*numeric.values())
+    splits = (split for i, heading in numeric.items() for split in _splits(i, heading))
+    wide = _by_ticker([s for s in splits if _is_field(s.field) and _may_be_ticker(s)])
+    for ticker, own in wide.items():
+        fields = list(own.values())
+        is_sure = len(own) == len(numeric) and bool(columns_meaning(fields, "volume"))
+        rest = [heading for i, heading in numeric.items() if i not in own]
+        is_sure = is_sure or (bare_symbol(ticker) in COINS and not columns_meaning(rest, "close"))
+        if is_sure and columns_meaning(fields, "close"):
+            return ticker
+    return ""
+
+
+def _splits(column: int, heading: str) -> Iterator[_Split]:
+    text = heading.strip("()'\" ")[:80]
+    for found in _BREAK.finditer(text):
+        left, right = text[: found.start()], text[found.end() :]
+        for ticker, field, first in ((left, right, True), (right, left, False)):
+            is_ticker = _TICKER.fullmatch(ticker) or _TICKER.fullmatch(ticker.upper())
+            if is_ticker and ticker.upper() not in _NOT_TICKERS:
+                yield _Split(column, ticker, field, first)
+
+
+def _by_ticker(splits: list[_Split]) -> Wide:
+    wide: Wide = {}
+    for split in splits:
+        wide.setdefault(split.ticker, {})[split.column] = split.field
+    return wide
+
+
+def _of_prices(splits: list[_Split]) -> Wide:
+    """From "Close AAPL", "AAPL.Close" or "('Close', 'AAPL')"."""
+    splits = [s for s in splits if (_is_field(s.field) or action_of(s.field)) and _may_be_ticker(s)]
+    sides = Counter(split.ticker_first for split in splits)
+    wide = _by_ticker([s for s in splits if s.ticker_first == (sides[True] > sides[False])])
+    # Each has an open or a close that another has too, which "Prev Close" and "Open" do not.
+    traded = Counter(
+        field
+        for own in wide.values()
+        for field in own.values()
+        if any(has_meaning(field, meaning) for meaning in ("open", "close", "price"))
+    )
+    return {t: own for t, own in wide.items() if any(traded[field] > 1 for field in own.values())}
+
+
+def _may_be_ticker(split: _Split) -> bool:
+    """There is one in "Close LOW", but none in "Close Price", "prev_close" or "close_1"."""
+    if split.ticker.isupper() and not split.field.isupper():
+        return True
+    is_lag = split.ticker.isdecimal() and len(split.ticker) < 4
+    is_qualifier = not has_meaning(f"{re.sub(r'[^a-zA-Z]', ' ', split.ticker)} close", "close")
+    return not (is_lag or is_qualifier or _is_field(split.ticker))
+
+
+def _is_field(text: str) -> bool:
+    """Whether every word is about a price's field, as in "Adj Close" and "PX_LAST"."""
+    words = [word for word in _BREAK.split(text) if plain(word) != "px"]
+    return all(is_adjusted(w) or any(has_meaning(w, field) for field in _FIELDS) for w in words)
+
+
+def _of_statistics(splits: list[_Split], asset: str, columns: int) -> Wide:
+    """From "btc_fees" and "eth_fees": the same statistics under several names."""
+    splits = [split for split in splits if split.ticker.isupper() or len(split.ticker) <= 5]
+    written = {split.ticker for split in splits}
+    known = matching(written, asset) or [t for t in written if t.upper() in COINS]
+    shared = {(split.field, split.ticker_first) for split in splits if split.ticker in known}
+    if not shared:  # then it takes tickers in capitals that share two statistics
+        capitals = (s for s in splits if s.ticker.isupper() and not s.field.isupper())
+        uses = Counter((split.field, split.ticker_first) for split in capitals)
+        shared = {field for field, count in uses.items() if count > 1}
+        if len(shared) < 2:
+            return {}
+    tickers = {split.ticker for split in splits if (split.field, split.ticker_first) in shared}
+    wide = _by_ticker([split for split in splits if split.ticker in tickers])
+    if sum(map(len, wide.values())) == columns:
+        return wide
+    # Among other statistics, "gas_price" beside "eth_price" is not a ticker's.
+    return {
+        t: own for t, own in wide.items() if t in known or is_surely_a_ticker(t) or len(own) > 1
+    }
+
+
+def is_surely_a_ticker(text: str) -> bool:
+    return text.isupper() or text.upper() in COINS
+
+
+def _alone(header: Mapping[int, str], asset: str, prices: bool) -> Wide:
+    """From headings that are each a ticker and no more."""
+    wide = {heading: {i: heading} for i, heading in header.items()}
+    whole = [
+        h for h in wide if _TICKER.fullmatch(h.upper()) or bare_symbol(h) == bare_symbol(asset)
+    ]
+    if own := matching(whole, asset):
+        if not prices:  # a heading that is written otherwise than the asset's is a statistic
+            alike = [
+                h for h in wide if h.isupper() == own[0].isupper() and len(h) <= len(own[0]) + 2
+            ]
+            wide = {heading: wide[heading] for heading in alike}
+    elif not {*map(bare_symbol, wide)} <= COINS.keys():
+        fields = sum(any(has_meaning(h, field) for field in _FIELDS) for h in wide)
+        all_tickers = all(_TICKER.fullmatch(heading) for heading in wide)
+        by_letter = {"o", "h", "l"} <= {*map(plain, wide)}
+        if not prices or not all_tickers or by_letter or 4 * fields >= len(wide):
+            return {}
+    return wide if len(wide) > 1 else {}
+
 
 # Plain headings of a column of tickers, and of one that may be.
 HEADINGS = re.compile(

@@ -1,1 +1,0 @@
-"""Run notebooks through papermill, and publish what they wrote."""

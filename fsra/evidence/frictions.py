@@ -1,0 +1,133 @@
+"""The same decisions under other fees, with slippage, and a day late."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fsra.errors import InputError
+from fsra.report import names
+from fsra.report.exhibit import model_notes
+from fsra.report.table import NoNumber, Table
+from fsra.run.portfolio import PortfolioRun
+from fsra.run.results import Results
+from fsra.run.track import HasTrack, Track
+from fsra.simulator.many import Floats, Paths, buy_and_hold, held_equally, orders, refilled, replay
+from fsra.study import Study
+
+HIGHEST_FEE = 0.1
+
+
+def _is_portfolio(run: HasTrack) -> bool:
+    return isinstance(run, PortfolioRun) or run.track.held.shape[1] > 1
+
+
+def rerun_with(run: HasTrack, fee: Any = None, slippage: float = 0, delay: int = 0) -> Floats:
+    """Fill the same decisions under other costs. No strategy is asked again.
+
+    Args:
+        run: A run, or a track, whose positions are then taken as targets.
+        fee: A share of each trade, or an array of them. The default is the run's own.
+        slippage: The share of the price by which each fill moves against the trade.
+        delay: The days by which each decision is filled late.
+
+    Returns:
+        The total return in percent, in the shape of `fee`. At the run's own fee it is the run's.
+    """
+    track = Track.of(run)
+    fee = np.asarray(track.costs.fee if fee is None else fee) + slippage
+    if delay < 0 or slippage < 0 or not ((fee >= 0) & (fee < 1)).all():
+        raise InputError(
+            "Give a delay of 0 days or more, and costs from 0 to below 1: 0.004 is 0.4%."
+        )
+    # What a refill cannot know, such as the costs inside a log's own cash, stays as it was.
+    own = 100 + _refilled(run, np.asarray(track.costs.fee), 0)
+    unknown = (100 + track.total_return) / own if own > 0 else 1.0
+    return (100 + _refilled(run, fee, delay)) * unknown - 100
+
+
+def _refilled(run: HasTrack, fee: Floats, delay: int) -> Floats:
+    track = run.track
+    if _is_portfolio(run):
+        is_sleeves = "sleeves" in track.labels.variant.split("+")
+        return refilled(track, fee, delay, track.costs.starting_share if is_sleeves else 0.0)
+    prices, costs = Paths.of(run).prices, track.costs
+    actions, targets = orders(run)
+    late = np.concatenate([np.full(delay, np.nan), actions])[: len(actions)]
+    return replay(prices, late, costs, ([False] * delay + targets)[: len(actions)], fee).total
+
+
+def break_even_fee(run: HasTrack, against: str = "buy_and_hold") -> float | None:
+    """Find the fee at which a run's lead is gone.
+
+    Args:
+        run: A run, or a track with positions.
+        against: "buy_and_hold", which pays the same fee, or "zero".
+
+    Returns:
+        A share of each trade. None if it has no lead even for free, and infinity if it still has
+        one at 10%.
+    """
+    if against not in ("buy_and_hold", "zero"):
+        raise InputError(f"against is {against!r}. Give 'buy_and_hold' or 'zero'.")
+    fees = np.linspace(0, HIGHEST_FEE, 1001)
+    lead = rerun_with(run, fees)
+    if against == "buy_and_hold" and _is_portfolio(run):
+        lead = lead - held_equally(run.track, fees)
+    elif against == "buy_and_hold":
+        lead = lead - buy_and_hold(Paths.of(run).prices, run.track.costs, fees).total
+    if lead[0] <= 1e-9:
+        return None
+    if lead.min() > 0:
+        return math.inf
+    n = int(np.argmax(lead <= 0))
+    return float(np.interp(0, [lead[n], lead[n - 1]], [fees[n], fees[n - 1]]))
+
+
+def _percent(fee: float | None) -> float | str:
+    if fee is None:
+        return NoNumber("never ahead")
+    return NoNumber(f"above {100 * HIGHEST_FEE:g}") if fee == math.inf else 100 * fee
+
+
+def frictions_table(
+    results: Results,
+    study: Study,
+    fees: Sequence[float] = (0, 0.001, 0.004, 0.01),
+    slippages: Sequence[float] = (0.001, 0.005),
+) -> Table:
+    """Show each run's return at other fees, with slippage and a day late.
+
+    Args:
+        results: From `Lab.run`. Runs that are not recorded are left out, and counted in a note.
+        study: The study that they were run in.
+        fees: Shares of each trade.
+        slippages: Shares of the price, on top of each run's own costs.
+
+    Returns:
+        A row for each run, with returns and break-even fees in percent.
+    """
+    records = []
+    for run in results.runs:
+        measures: dict[str, float | str] = {"return": run.metrics["total_return"]}
+        measures |= {f"fee_{100 * fee:g}%": float(rerun_with(run, fee)) for fee in fees}
+        measures |= {f"slippage_{100 * s:g}%": float(rerun_with(run, None, s)) for s in slippages}
+        measures["a_day_late"] = float(rerun_with(run, delay=1))
+        measures["fee_to_zero"] = _percent(break_even_fee(run, "zero"))
+        measures["fee_to_buy_and_hold"] = _percent(break_even_fee(run))
+        record = run.record("asset", "regime", "strategy", **measures)
+        records.append(
+            {"data": names.data_label(study), **record, "strategy": names.run_name(run.labels)}
+        )
+    note = (
+        "Returns and fees are in percent. Slippage and the delay come on top of the run's costs. "
+        "The last two columns are break-even fees: where the return falls to zero, and to that of "
+        "buying and holding. The decisions stay as they were made."
+    )
+    notes = [note, *model_notes(results.runs)]
+    if results.missing:
+        notes.append(f"Not recorded, and left out: {len(results.missing)} runs.")
+    title = names.titled("Fees, slippage and delay", study)
+    hidden = ("data", "cutoff", "source", "note")
+    return Table.plain(f"{study.name}_frictions", title, records, notes, hidden)

@@ -1,0 +1,267 @@
+"""Walk forward: every rolling window of an asset's history, not just the chosen ones."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from fsra.baselines.rules import Rule, choices
+from fsra.baselines.signals import rule_actions
+from fsra.errors import InputError, worded_for
+from fsra.lab import Lab, listed
+from fsra.lab.setting import Setting, terms
+from fsra.lab.strategies import RULES, Pair, StrategyLike
+from fsra.llm.spend import Estimate
+from fsra.market import Market, Window, as_day
+from fsra.market.basket import Basket
+from fsra.market.coverage import notes_on_prices
+from fsra.protocol import Costs
+from fsra.report import names
+from fsra.report.exhibit import model_notes
+from fsra.report.table import Table
+from fsra.run import NOT_RECORDED, Run, Spec
+from fsra.simulator.many import Floats, buy_and_hold, replay
+from fsra.study import Study
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+TREND = 10  # the rise or fall, in percent, beyond which a window is a bull or a bear
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rolling:
+    study: Study
+    asset: str
+    days: int
+    starts: Sequence[date]
+    separate: int  # how many of the windows do not overlap
+    trend: Floats  # the price's change in each window, in percent
+    held: Floats  # the return of buying and holding
+    returns: Mapping[str, Mapping[date, float]]  # by strategy and start
+    runs: Sequence[Run]  # of those strategies that are not rules
+    notes: Sequence[str] = ()  # on the data
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.asset}: {len(self.starts):,} windows of {self.days} days, starting from "
+            f"{self.starts[0]} to {self.starts[-1]}"
+        )
+
+    @property
+    def regimes(self) -> Any:
+        return np.select([self.trend > TREND, self.trend < -TREND], ["bull", "bear"], "sideways")
+
+    def _totals(self, strategy: str) -> Floats:
+        return np.array([self.returns[strategy].get(day, np.nan) for day in self.starts])
+
+    def frame(self) -> pd.DataFrame:
+        """A row for each window, with each strategy's total return."""
+        import pandas as pd
+
+        columns = {name: self._totals(name) for name in self.returns}
+        index = pd.DatetimeIndex(self.starts, name="start")
+        return pd.DataFrame({"regime": self.regimes, "trend": self.trend, **columns}, index)
+
+    def _head(self) -> dict[str, Any]:
+        return {"data": names.data_label(self.study), "asset": self.asset}
+
+    def table(self) -> Table:
+        records = []
+        for regime in ("all", "bull", "sideways", "bear"):
+            inside = (self.regimes == regime) | (regime == "all")
+            for name in self.returns if inside.any() else ():
+                totals = self._totals(name)
+                known = inside & np.isfinite(totals)
+                record = {**self._head(), "regime": regime, "strategy": name}
+                record |= {"windows": int(known.sum()), **_spread(totals[known], self.held[known])}
+                records.append(record | ({"note": " ".join(self.notes)} if self.notes else {}))
+        note = (
+            f"Returns are in percent, and leads over buy and hold in points. A bull or a bear "
+            f"moves the price by more than {TREND}%, which is known only afterwards. Windows that "
+            f"overlap are not separate evidence: these {len(self.starts):,} hold {self.separate} "
+            "that do not."
+        )
+        title = names.titled(f"Walk forward, {self}", self.study)
+        notes = list(dict.fromkeys([note, *self.notes, *model_notes(self.runs)]))
+        return Table.plain(
+            f"{self.study.name}_walk_{self.asset}", title, records, notes, ("data", "asset", "note")
+        )
+
+
+def _spread(totals: Floats, held: Floats) -> dict[str, Any]:
+    if not totals.size:
+        return {"source": NOT_RECORDED}
+    low, middle, high = map(float, np.quantile(totals - held, [0.05, 0.5, 0.95]))
+    ahead = 100 * float(np.mean(totals - held > 1e-9))
+    leads = {"median_lead": middle, "lead_5th": low, "lead_95th": high, "percent_ahead": ahead}
+    return {"median_return": float(np.median(totals)), **leads}
+
+
+Strategies = StrategyLike | Iterable[StrategyLike]
+
+
+@dataclass(frozen=True, eq=False)
+class WalkForward:
+    """Every rolling window of an asset's history. `run` tries strategies in them.
+
+    An agent makes its calls in every window, so give it a long step, and dates that have news.
+
+    Args:
+        lab: Gives the protocol, the models and the study.
+        asset: The symbol, or the name of a basket.
+        days: The decisions in each window.
+        step: The days from one window's start to the next.
+        start: The earliest first day. The default is as early as the data allows.
+        end: The latest last day.
+        validation: The days before each window on which a rule's parameters are chosen.
+        study: Another study than the lab's first.
+    """
+
+    lab: Lab
+    asset: str
+    days: int = 50
+    step: int = 1
+    start: date | str | None = None
+    end: date | str | None = None
+    validation: int = 60
+    study: Study | None = None
+
+    @cached_property
+    def _study(self) -> Study:
+        return self.study or self.lab.study
+
+    @cached_property
+    def _market(self) -> Market:
+        long = self._study.history(self.asset)
+        if isinstance(long, Basket):
+            return long
+        usable = {day: p for day, p in zip(long.days, long.prices, strict=True) if p > 0}
+        return replace(long, days=list(usable), prices=list(usable.values()), allow_gaps=True)
+
+    @cached_property
+    def _costs(self) -> Costs:
+        return terms(self._market, self.lab.protocol, self._study.costs_of(self.asset))
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        """The position of each window's first day."""
+        if min(self.days, self.step, self.validation + 1) < 1:
+            raise InputError("Give 1 or more as the days and the step, and 0 or more to validate.")
+        days = self._market.days
+        start, end = as_day(self.start or date.min), as_day(self.end or date.max)
+        firsts = range(self.validation, len(days) - self.days)
+        found = [i for i in firsts if start <= days[i] and days[i + self.days] <= end]
+        if not found:
+            raise InputError(
+                f"{self.asset} has no {self.days} days with {self.validation} before them in the "
+                "dates given. Give longer prices (`history` in a study), or fewer days."
+            )
+        with worded_for("study"):  # rules pass through no ledger that would check the prices
+            self._market.window(days[found[0] - self.validation], days[found[-1] + self.days])
+        return found[:: self.step]
+
+    def _is_rule(self, strategy: Any) -> bool:
+        """Whether it can run in all windows at once. On a basket, a rule runs as sleeves."""
+        is_named = isinstance(strategy, str) and Spec.parse(strategy).name in RULES
+        return is_named and not isinstance(self._market, Basket)
+
+    def _held(self, prices: Floats) -> Floats:
+        if not isinstance(self._market, Basket):
+            return buy_and_hold(prices, self._costs).total
+        runs = self.lab.results(self._pairs("buy_and_hold")).runs
+        return np.array([run.metrics["total_return"] for run in runs])
+
+    def _notes(self) -> list[str]:
+        """On a user's own data. Notebook 01 reports on the papers'."""
+        if not self._study.is_own:
+            return []
+        days = self._market.days
+        whole = Window(days[self._firsts[0]], days[self._firsts[-1] + self.days])
+        return [*self._market.notes, *notes_on_prices(self._market, whole)]
+
+    def _windows(self, values: Any, length: int, back: int = 0) -> Floats:
+        """Of shape (length, windows)."""
+        return sliding_window_view(values, length)[np.array(self._firsts) - back].T
+
+    def _totals(self, rule: Rule, days: int, back: int = 0) -> Floats:
+        history = np.array(self._market.prices)
+        prices = self._windows(history, days + 1, back)
+        if rule.name == "buy_and_hold":
+            actions = rule_actions(rule, prices[:-1])
+        else:
+            actions = self._windows(rule_actions(rule, history), days, back)
+        return replay(prices, actions, self._costs, rule.long_short).total
+
+    def _rule(self, spec: str) -> list[float]:
+        rule, grid = choices(spec, self.lab.protocol, self._study.rule_windows)
+        if not (grid and self.validation):
+            return self._totals(rule, self.days).tolist()
+        earlier = np.round([self._totals(r, self.validation, self.validation) for r in grid], 9)
+        later = np.array([self._totals(candidate, self.days) for candidate in grid])
+        return np.take_along_axis(later, earlier.argmax(axis=0)[None], 0)[0].tolist()
+
+    def _pairs(self, strategies: Strategies) -> list[Pair]:
+        days = self._market.days
+        others = [strategy for strategy in listed(strategies) if not self._is_rule(strategy)]
+        settings = [
+            Setting(
+                self._market,
+                Window(days[i], days[i + self.days]),
+                self.lab.protocol,
+                self._costs,
+                Window(days[i - self.validation], days[i]) if self.validation else None,
+                self._study,
+            )
+            for i in (self._firsts if others else ())
+        ]
+        return [(strategy, setting) for strategy in others for setting in settings]
+
+    def estimate(self, strategies: Strategies) -> Estimate:
+        """The calls, tokens and cost of the same `run`. Nothing is sent."""
+        return self.lab.estimate_pairs(self._pairs(strategies))
+
+    def run(self, strategies: Strategies = RULES) -> Rolling:
+        """Run strategies in every window. A live lab first prints its estimate.
+
+        Args:
+            strategies: Rules, agents and functions alike, as in `Lab.run`.
+
+        Returns:
+            Their total returns in percent, with a `table()` and a `frame()`.
+        """
+        pairs = self._pairs(strategies)
+        starts = [self._market.days[i] for i in self._firsts]
+        if pairs and self.lab.client.live:
+            print(self.lab.estimate_pairs(pairs), file=sys.stderr, flush=True)
+        returns = {
+            names.strategy_name(*Spec.parse(spec)): dict(zip(starts, self._rule(spec), strict=True))
+            for spec in filter(self._is_rule, listed(strategies))
+        }
+        results = self.lab.run_pairs(pairs)
+        for item in results:
+            own = returns.setdefault(names.run_name(item.labels), {})
+            if isinstance(item, Run):
+                own[item.entries[0].day] = item.metrics["total_return"]
+        prices = self._windows(np.array(self._market.prices), self.days + 1)
+        return Rolling(
+            study=self._study,
+            asset=self.asset,
+            days=self.days,
+            starts=starts,
+            separate=math.ceil(len(starts) / math.ceil(self.days / self.step)),
+            trend=100 * (prices[-1] / prices[0] - 1),
+            held=self._held(prices),
+            returns=returns,
+            runs=results.runs,
+            notes=self._notes(),
+        )

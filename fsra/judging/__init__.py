@@ -1,0 +1,1 @@
+"""Other people's logs: read, rebuilt through the one account, and reviewed."""

@@ -1,0 +1,1 @@
+"""Bundles that replay anywhere, and journals of forward decisions."""

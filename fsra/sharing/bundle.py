@@ -1,0 +1,235 @@
+"""Write an experiment as one archive, which replays anywhere with no key."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import fields
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fsra import paths
+from fsra.agents.agent_file import template_files
+from fsra.data.hints import NO_HINTS
+from fsra.data.sniff.records import daily_files
+from fsra.errors import InputError, NotRecorded
+from fsra.files import is_settings_file, read_bytes, read_settings, write_bytes
+from fsra.lab import Lab, StudyLike, listed
+from fsra.lab.imports import imported
+from fsra.lab.strategies import line_up
+from fsra.llm import records
+from fsra.llm.client import Watched, portable, without_folders
+from fsra.llm.credentials import is_default
+from fsra.llm.profile import Model, load_model
+from fsra.llm.records import Record
+from fsra.market import DEFAULTS
+from fsra.protocol import PROTOCOLS
+from fsra.run import manifest
+from fsra.run.results import Results
+from fsra.sharing.archive import (
+    DATA,
+    REPLIES,
+    STUDY,
+    TABLES,
+    Index,
+    check_name,
+    check_replaceable,
+    check_shareable,
+    checksum,
+    is_bundle,
+    pack,
+)
+from fsra.sharing.replay import tables_of
+from fsra.study import PINNED
+from fsra.study.file import DATA_KEYS, toml_text
+from fsra.study.study import NamedFile
+
+# Where a model was served, and how it was paid for, is no part of any reply's key.
+_PRIVATE = {
+    *("base_url", "api_key_env", "provider", "timeout", "profile", "service_tier"),
+    *("requests_per_minute", "tokens_per_minute"),
+}
+
+
+class Contents:
+    """The study, its strategies, models and prompts in `files`, and its data in `data`."""
+
+    def __init__(self, lab: Lab, strategies: Sequence[str], against: str) -> None:
+        study = lab.study
+        if study.path is None or lab.protocol not in PROTOCOLS.values():
+            raise InputError("Only a study file, under one of the kit's protocols, can be bundled.")
+        self.files: dict[str, bytes] = {}
+        self.data: dict[str, bytes] = {}
+        self._lab = lab
+        self.folders: list[Path] = []  # those that strategies come from
+        self._data_names: dict[Path, str] = {}
+        self.models: list[Model] = []
+        settings = read_settings(study.path, newest=DEFAULTS)
+        if not study.source.startswith(PINNED):
+            settings.pop("source", None)
+        for asset in settings["assets"].values():
+            asset |= {key: self._data(asset[key]) for key in DATA_KEYS if asset.get(key)}
+        settings |= {"name": study.name, "title": study.title}
+        settings["experiment"] = self._experiment(strategies, against)
+        self.files[STUDY] = toml_text({**settings, "format": study.format}).encode()
+
+    def _experiment(self, strategies: Sequence[str], against: str) -> dict[str, Any]:
+        """Sampling and the other options of a model are in its profile."""
+        lab = self._lab
+        names = {name: self._strategy(name) for name in strategies}
+        labels = {model.profile: model.label for model in lab.models}
+        experiment = {
+            "strategies": list(names.values()),
+            "against": against and (names.get(against) or labels.get(against) or against),
+            "assets": list(lab.study.experiment.assets),
+            "models": [self._profile(model) for model in lab.models],
+            "protocol": lab.protocol.name,
+            "repeats": lab.repeats,
+        }
+        for path in sorted(Path(lab.prompts).glob("*.txt")) if lab.prompts else ():
+            self.files[f"prompts/{path.name}"] = read_bytes(path)
+            experiment["prompts"] = "prompts"
+        return {key: own for key, own in experiment.items() if own}
+
+    def _data(self, name: str) -> str:
+        """A file keeps its name, less any folders that lead out of the study's."""
+        study = self._lab.study
+        if study.pinned(name):
+            return name
+        path = study.file(name).resolve()
+        if path not in self._data_names:
+            written = Path(name)
+            inside = not written.is_absolute() and ".." not in written.parts
+            own = PurePosixPath(
+                DATA, written.as_posix().removeprefix(f"{DATA}/") if inside else path.name
+            )
+            if str(own) in self._data_names.values():
+                own = PurePosixPath(DATA, str(len(self._data_names)), path.name)
+            self._data_names[path] = str(own)
+            for file in _files_in(path):
+                self.data[str(own / file.relative_to(path).as_posix())] = read_bytes(file)
+        return self._data_names[path]
+
+    def _strategy(self, name: str) -> str:
+        if not isinstance(name, str):
+            raise InputError(f'A bundle cannot hold {name!r}. Name it, as in "strategy.py:name".')
+        named = NamedFile.of(name)
+        if named is None:
+            return name
+        path = paths.locate(named.path).resolve()
+        if path.parent not in self.folders:
+            self.folders.append(path.parent)
+        number = self.folders.index(path.parent)
+        folder = Path(f"strategies_{number + 1}" if number else "strategies")
+        for file in [path, *(template_files(path) if is_settings_file(path) else imported(path))]:
+            if ".." in file.parts or not file.is_relative_to(path.parent):
+                raise InputError(f"{path} uses {file}, outside its folder. Move that beside it.")
+            self.files[(folder / file.relative_to(path.parent)).as_posix()] = read_bytes(file)
+        return named.at(folder / path.name)
+
+    def _profile(self, model: Model) -> str:
+        """Written out in full, so that neither flags nor a later fsra's profiles are needed."""
+        self.models.append(model)
+        name = f"model_{len(self.models)}.toml"
+        values = {field.name: getattr(model, field.name) for field in fields(Model)}
+        kept = {
+            key: own for key, own in values.items() if key not in _PRIVATE and own not in (None, "")
+        }
+        if is_default(model.label):
+            del kept["label"]
+        if model.served_as:
+            kept["served_as"] = without_folders(model.served_as)
+        if is_settings_file(model.embedder):
+            kept["embedder"] = self._profile(load_model(model.embedder))
+        kept["roles"] = {role: self._profile(member) for role, member in model.roles.items()}
+        self.files[name] = toml_text({"format": 1, **kept}).encode()
+        return name
+
+
+def _files_in(path: Path) -> list[Path]:
+    """A file, or those in a folder that the readers take."""
+    return [file for _, file in daily_files(path, NO_HINTS)] if path.is_dir() else [path]
+
+
+def bundle(
+    study: StudyLike | Lab,
+    path: str | Path,
+    strategies: str | Sequence[str] = (),
+    *,
+    against: str | None = None,
+    with_data: bool = False,
+) -> Index:
+    """Pack a finished experiment into a zip file. Nothing is sent, and nothing is bought.
+
+    It holds the study, your agents and prompts, the replies used, the tables and the versions.
+
+    Args:
+        study: A study file with an `[experiment]`, or a `Lab`, whose arguments override that.
+        path: The .zip file to write. It may replace an earlier bundle, and nothing else.
+        strategies: Names or files, in place of the study's.
+        against: The strategy or model to compare with, in place of the study's.
+        with_data: Whether to include the data files. Otherwise it holds only their checksums.
+
+    Returns:
+        The bundle's index: its `files`, `data`, `versions` and number of `replies`.
+    """
+    if not is_bundle(path):
+        raise InputError(f"A bundle's name ends in .zip, and {path} does not. Rename it.")
+    check_replaceable(Path(path))
+    lab = study if isinstance(study, Lab) else Lab(study)
+    chosen, against = line_up(lab, listed(strategies), against)
+    results, used = _replayed(lab, chosen)
+    contents = Contents(lab, chosen, against)
+    files = {**contents.files, REPLIES: records.dump(used).encode()}
+    shared = {**files, **(contents.data if with_data else {})}
+    for name in (*files, *contents.data):
+        check_name(name, "The study")
+    check_shareable(shared, contents.models, [Path(lab.study.source), *contents.folders])
+    shared |= _expected_tables({**files, **contents.data}, results)
+    index = Index(
+        study=lab.study.name,
+        versions=manifest.versions(),
+        files={name: checksum(content) for name, content in sorted(shared.items())},
+        data={name: checksum(content) for name, content in contents.data.items()},
+        replies=sum(record["kind"] == "reply" for record in used),
+    )
+    pack(Path(path), index, shared)
+    return index
+
+
+def _replayed(lab: Lab, strategies: Sequence[str]) -> tuple[Results, list[Record]]:
+    """The experiment's results, and just the records that they are made of."""
+    watched = Watched(lab.client.store)
+    idle = copy(lab)
+    idle.train = False
+    idle.client = lab.client.replaying()
+    idle.client.store = watched
+    results = idle.results([(own, setting) for setting in lab.settings() for own in strategies])
+    if results.missing:
+        lacking = map(str, results.missing)
+        raise NotRecorded("\n".join(["A bundle needs every run of its experiment.", *lacking]))
+    needed = {call.request.key for run in results.runs for call in run.calls}
+    needed |= {key for record in watched.found.values() for key in records.needs(record)}
+    used = (own for key, own in watched.found.items() if own["kind"] != "reply" or key in needed)
+    return results, [portable(record) for record in used]
+
+
+def _expected_tables(files: dict[str, bytes], results: Results) -> dict[str, bytes]:
+    """They come from a replay of the bundle's own files, which proves that those are enough."""
+    with TemporaryDirectory(prefix="fsra-") as name:
+        folder = Path(name)
+        for own, content in files.items():
+            write_bytes(folder / own, content)
+        again, tables = tables_of(folder)
+        _check_same(results, again)
+        for table in tables:
+            table.save(folder / TABLES)
+        return {f"{TABLES}/{file.name}": file.read_bytes() for file in (folder / TABLES).iterdir()}
+
+
+def _check_same(first: Results, again: Results) -> None:
+    for run, other in zip(first.runs, again.runs, strict=True):
+        if run.entries != other.entries:
+            raise InputError(
+                f"{run.labels} decides differently when it is run again, so no bundle could replay "
+                "it. Seed anything random in it."
+            )

@@ -1,0 +1,215 @@
+"""What a journal's first entry fixes, and the check that each later morning keeps to it."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fsra import paths
+from fsra.errors import InputError, NotRecorded, option
+from fsra.files import canonical, digest, read_text
+from fsra.lab.imports import imported, is_users
+from fsra.lab.jobs import Job
+from fsra.lab.setting import Setting
+from fsra.lab.sleeves import SleevesJob
+from fsra.lab.strategies import StrategyLike, check_roles, jobs_of
+from fsra.llm.client import without_folders
+from fsra.llm.origins import host_of
+from fsra.run import Missing
+from fsra.study.study import NamedFile
+
+if TYPE_CHECKING:
+    from fsra.lab.lab import Lab
+
+
+_LABELS = ("strategy", "variant", "model", "protocol", "repeat")
+_CACHED = type(cache(len))
+Fixed = Mapping[str, Mapping[str, Any]]  # each strategy's labels, settings and code, by its name
+
+
+class Entered(NamedTuple):
+    """One strategy with one model and repeat."""
+
+    job: Job
+    code: str  # a hash of the user's own Python, if it is that
+    uses: Mapping[str, str]  # the same for each part of theirs that it relies on
+
+    def fixed(self) -> dict[str, Any]:
+        labels = {name: getattr(self.job.labels, name) for name in _LABELS}
+        settings = json.loads(canonical(self.job.settings))
+        return {
+            "labels": labels,
+            "settings": settings,
+            "code": self.code,
+            "uses": dict(self.uses),
+            **self._servers(),
+        }
+
+    def _servers(self) -> dict[str, list[str]]:
+        """Who is asked for which model, which no reply's key holds."""
+        trader = self.job.trader
+        if not trader:
+            return {}
+        model, client = trader.model, trader.client
+        team = (model, *(model.roles[role] for role in sorted(model.roles)))
+        found = {"served_as": [without_folders(own.asked_as) for own in team]}
+        if client.live and not client.same_model:
+            found["host"] = [host_of(own, client.base_url) for own in team]
+        return found
+
+
+def enter(strategies: Sequence[StrategyLike], setting: Setting, lab: Lab) -> dict[str, Entered]:
+    """Each strategy's jobs, by their names in the journal."""
+    found = {}
+    for strategy in strategies:
+        for job in jobs_of([(strategy, setting)], lab):
+            if isinstance(job, Missing):
+                raise NotRecorded(
+                    f"{job.labels.spec} is not trained for this day. Give {option('train', True)}."
+                )
+            if isinstance(job, SleevesJob):
+                raise InputError(
+                    f"{strategy} trades one asset at a time. Run it forward on the assets of "
+                    f"{setting.market.asset}, in a journal of its own."
+                )
+            if (name := _name(job)) in found:
+                raise InputError(f"Two strategies are named {name}. Rename one of them.")
+            found[name] = Entered(job, _code(strategy), _uses(strategy))
+    check_roles([own.job for own in found.values()], lab.study.experiment.strategies)
+    return found
+
+
+def _name(job: Job) -> str:
+    labels = job.labels
+    name = f"{labels.spec} with {labels.model}" if labels.model else str(labels.spec)
+    return f"{name}, repeat {labels.repeat + 1}" if labels.repeat else name
+
+
+def _script(strategy: StrategyLike) -> Path | None:
+    named = NamedFile.of(strategy) if isinstance(strategy, str) else None
+    return paths.locate(named.path).resolve() if named and named.is_python else None
+
+
+def _code(strategy: StrategyLike) -> str:
+    if script := _script(strategy):
+        return _hash(script)
+    if inspect.isfunction(strategy):
+        with suppress(OSError):  # it was typed at a prompt
+            return digest(inspect.getsource(strategy))
+    return ""
+
+
+def _hash(file: Path) -> str:
+    return digest(read_text(file).strip())
+
+
+def _uses(strategy: StrategyLike) -> dict[str, str]:
+    """A hash of each module, function or constant of the user's that a strategy relies on."""
+    if script := _script(strategy):
+        return {own.relative_to(script.parent).as_posix(): _hash(own) for own in imported(script)}
+    found: dict[str, str] = {}
+    if not isinstance(strategy, str):
+        _add_parts(found, "strategy", strategy)
+    return found
+
+
+def _add_parts(found: dict[str, str], name: str, value: Any) -> None:
+    """Follow a Python object through the names in its code. Lists and the like may be state."""
+    if name in found:
+        return
+    parts: dict[Any, Any] = {}
+    if isinstance(value, int | float | str):
+        found[name] = digest(repr(value))
+    elif isinstance(value, tuple):
+        parts = dict(enumerate(value))
+    elif isinstance(value, partial):
+        parts = {"function": value.func, "arguments": value.args, **value.keywords}
+    elif isinstance(value, ModuleType):
+        _add_module(found, name, getattr(value, "__file__", None))
+    elif isinstance(value, staticmethod | classmethod | _CACHED):
+        _add_parts(found, name, value.__wrapped__)
+    elif inspect.isfunction(value):
+        if is_users(Path(value.__code__.co_filename)):
+            _add_function(found, name, value)
+    elif isinstance(value, property):
+        _add_parts(found, name, value.fget)
+    elif parts := _of_class(value.__self__ if inspect.ismethod(value) else value):
+        found[name] = ""
+    for key, part in parts.items():
+        _add_parts(found, f"{name}.{key}", part)
+
+
+def _of_class(value: Any) -> dict[str, Any]:
+    """The methods and constants that a class, or an object's, has from the user's own code."""
+    parts: dict[str, Any] = {}
+    for kind in reversed((value if inspect.isclass(value) else type(value)).__mro__):
+        module = sys.modules.get(kind.__module__)
+        file = getattr(module, "__file__", None)
+        if is_users(Path(file)) if file else module is None or kind.__module__ == "__main__":
+            parts |= {
+                key: own
+                for key, own in vars(kind).items()
+                if inspect.isfunction(own) or not (key.startswith("__") or isinstance(own, kind))
+            }
+    return parts
+
+
+def _add_module(found: dict[str, str], name: str, path: str | None) -> None:
+    file = Path(path or "")
+    if file.suffix == ".py" and is_users(file):
+        found[name] = digest([_hash(own) for own in (file, *imported(file))])
+
+
+def _add_function(found: dict[str, str], name: str, function: Any) -> None:
+    found[name] = ""
+    with suppress(OSError):  # it was typed at a prompt
+        found[name] = digest(inspect.getsource(function))
+    codes = [function.__code__]
+    for code in codes:  # which grows by each inner function
+        codes += filter(inspect.iscode, code.co_consts)
+    for step in (own for code in codes for own in dis.get_instructions(code)):
+        if step.opname == "IMPORT_NAME":
+            with suppress(ImportError, ValueError):  # it is relative, or not installed
+                _add_module(found, step.argval, getattr(find_spec(step.argval), "origin", None))
+    names = {own for code in codes for own in code.co_names} & function.__globals__.keys()
+    values = {own: function.__globals__[own] for own in sorted(names)}
+    values |= inspect.getclosurevars(function).nonlocals
+    for own, value in {**values, f"{name}'s defaults": function.__defaults__}.items():
+        _add_parts(found, own, value)
+
+
+def check_unchanged(fixed: Fixed, entered: Mapping[str, Entered]) -> None:
+    cure = "Run it as on the first day, or start a new journal in another folder."
+    if fixed.keys() != entered.keys():
+        raise InputError(
+            f"The journal's first entry fixed these strategies: {'; '.join(fixed)}. Now they are: "
+            f"{'; '.join(entered)}. {cure}"
+        )
+    for name, own in entered.items():
+        then, now = fixed[name], own.fixed()
+        both = [key for key in then if key in now]  # format 1 fixed less, and a replay has no host
+        if changed := _differences({k: then[k] for k in both}, {k: now[k] for k in both}):
+            raise InputError(
+                f"The journal's first entry fixed {name}, and these have changed since: "
+                f"{', '.join(dict.fromkeys(changed))}. {cure}"
+            )
+
+
+def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    found = []
+    for key in {**then, **now}:
+        before, after = then.get(key), now.get(key)
+        if isinstance(before, Mapping) and isinstance(after, Mapping) and key != "prompts":
+            found += _differences(before, after)
+        elif before != after:
+            found.append(key)
+    return found

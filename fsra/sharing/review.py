@@ -1,0 +1,220 @@
+"""A forward journal, judged on the decisions that were made on time."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from fsra.evidence.anytime import ENOUGH, e_value
+from fsra.evidence.judgement import FEWEST_DAYS
+from fsra.evidence.verdict import Verdict, verdict
+from fsra.market import Market
+from fsra.report import names
+from fsra.report.figures import equity_plot
+from fsra.report.plot import Plot
+from fsra.report.results import settings_notes
+from fsra.report.several import Several
+from fsra.report.table import Table
+from fsra.run import Labels, Run, Track
+from fsra.run.results import Results
+from fsra.run.trace import bullets
+from fsra.sharing.journal import Journal
+from fsra.study import Asset, Study
+
+_RECORD_NOTE = (
+    "Returns are in percent. The clean record leaves out days that were decided late or "
+    "after their outcome. The e-value is its evidence of timing before fees, which starts near 1 "
+    "and stays valid at every look."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class JournalReview:
+    """What a journal shows so far. In Jupyter it shows its sentences, tables and plots.
+
+    Args:
+        sentences: How far the test has come, what it shows, and what its clean record lacks.
+        table: Every decision, with its time and whether it was late or a rehearsal.
+        record: Each strategy's return so far, and the e-value of its clean record.
+        verdicts: One for each asset that has reached the planned length, with 20 clean days.
+        finished: Whether every asset has reached the planned length.
+        journal: The journal itself.
+    """
+
+    sentences: Sequence[str]
+    table: Table
+    record: Table
+    verdicts: Sequence[Verdict]
+    finished: bool
+    journal: Journal
+
+    @property
+    def plots(self) -> list[Plot]:
+        """Each asset's returns and positions. Days that are not in the clean record are grey."""
+        results = self.journal.results()
+        return [_plot(self.journal, results, asset) for asset in results.assets]
+
+    @property
+    def _findings(self) -> list[Table | Verdict]:
+        return [*([self.record] if self.record.records else []), *self.verdicts]
+
+    def save(self, folder: Path) -> None:
+        """Write the decisions, the record, the verdicts and the plots."""
+        Several([self.table, *self._findings, *self.plots]).save(folder)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(["\n".join(self.sentences), *map(repr, self._findings)])
+
+    def _repr_html_(self) -> str:
+        findings = "".join(own._repr_html_() for own in self._findings)
+        return bullets(self.sentences) + findings + "".join(plot.to_html() for plot in self.plots)
+
+
+def review_journal(journal: Journal | str | Path, **options: Any) -> JournalReview:
+    """Judge a forward journal, at any time. Nothing is decided, and no model is called.
+
+    Until the planned last day its only evidence is the e-value, since a p-value or an interval
+    holds for one look.
+
+    Args:
+        journal: A `Journal`, or its folder.
+        **options: Arguments of `verdict`, such as `trials`.
+
+    Returns:
+        The `sentences`, a `table` of decisions, the `record`, final `verdicts`, and `plots`.
+    """
+    journal = journal if isinstance(journal, Journal) else Journal(journal)
+    results, planned = journal.results(), journal.plan["days"]
+    strategies: dict[Labels, list[Run]] = {}
+    for run in results.runs:
+        strategies.setdefault(replace(run.labels, repeat=0), []).append(run)
+    rows = [_record(journal, repeats) for repeats in strategies.values()]
+    enough = ENOUGH * max(len(rows), options.get("trials") or 1)
+    sentences, verdicts = [], []
+    for asset in journal.plan["strategies"]:
+        own = [row for row in rows if row["asset"] == asset]
+        clean_days = own[0]["clean_days"] if own else 0
+        decided = sum(bool(entry.decisions) for entry in journal.of(asset))
+        is_over = len(journal.of(asset)) > planned
+        head = f"{asset}: {decided} of {planned} days decided"
+        if not clean_days:
+            sentences.append(f"{head}. No clean day has an outcome, so there is no ruling.")
+        elif not is_over:
+            sentences += [f"{head}. The verdict waits for the last.", *_so_far(own, enough)]
+        elif clean_days < FEWEST_DAYS:
+            sentences.append(f"{head}. A verdict needs {FEWEST_DAYS} clean days, so there is none.")
+        else:
+            sentences.append(f"{head}, and this verdict is final.")
+            runs = results.select(asset=asset).runs
+            tracks = [clean_track(run, _left_out(journal, asset)) for run in runs]
+            verdicts.append(verdict([*filter(None, tracks)], **options))
+        sentences += journal.notes(asset)
+    sentences.append(f"All {len(journal.entries)} hashes hold. The last is {journal.head}.")
+    finished = all(len(journal.of(asset)) > planned for asset in journal.plan["strategies"])
+    study = _study(journal)
+    notes = [f"{_RECORD_NOTE} Here it shows skill from {enough} on."]
+    notes += dict.fromkeys(run.full_note for run in results.runs if run.full_note)
+    notes += settings_notes(results.runs)
+    name, caption = f"{study.name}_forward_record", names.titled("Forward record", study)
+    record = Table.plain(name, caption, rows, notes, hide=("data", "note"))
+    return JournalReview(sentences, _decisions(journal), record, verdicts, finished, journal)
+
+
+def _left_out(journal: Journal, asset: str) -> set[date]:
+    return {*journal.late(asset), *journal.rehearsed(asset)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _InMarket(Track):
+    """A track whose e-value takes its volatility from the days before the test, as a run's does."""
+
+    market: Market | None = None
+
+
+def _record(journal: Journal, repeats: Sequence[Run]) -> dict[str, Any]:
+    first = repeats[0]
+    left_out = _left_out(journal, first.labels.asset)
+    tracks = [track for run in repeats if (track := clean_track(run, left_out))]
+    clean = [_InMarket(**vars(track), market=first.market) for track in tracks]
+    return {
+        "data": names.data_label(_study(journal)),
+        "asset": first.labels.asset,
+        "strategy": names.run_name(first.labels),
+        "days": len(first.decisions),
+        "return": fmean(run.metrics["total_return"] for run in repeats),
+        "clean_days": len(tracks[0].returns) if tracks else 0,
+        "clean_return": fmean(track.total_return for track in tracks) if tracks else None,
+        "e-value": e_value(clean) if tracks else None,
+        "note": first.full_note,
+    }
+
+
+def _so_far(rows: Sequence[Mapping[str, Any]], enough: float) -> list[str]:
+    return [
+        f"{row['strategy']} already has an e-value of {row['e-value']:.0f}: its timing beats "
+        "chance before fees, by a test that holds at every look."
+        for row in rows
+        if row["e-value"] >= enough
+    ]
+
+
+def clean_track(run: Run, left_out: Collection[date]) -> Track | None:
+    """A run's track with some days cut out, and the others joined. None if none is left."""
+    track = run.track
+    kept = [n for n, day in enumerate(track.days[:-1]) if day not in left_out]
+    if len(kept) == len(track.days) - 1:
+        return track
+    if not kept:
+        return None
+    moves = np.vstack([np.zeros(track.moves.shape[1]), track.moves[kept]])
+    return replace(
+        track,
+        days=[*(track.days[n] for n in kept), track.days[kept[-1] + 1]],
+        worth=track.worth[0] * np.cumprod([1, *(1 + track.returns[kept])]),
+        prices=np.asarray(track.prices)[0] * np.cumprod(1 + moves, axis=0),
+        positions=track.held[kept],
+        undecided=sum(run.actions[n] is None for n in kept),
+    )
+
+
+def _study(journal: Journal) -> Study:
+    name = journal.plan["study"]
+    assets = {asset: Asset(asset, "", {}) for asset in journal.plan["strategies"]}
+    synthetic = any(seen["about"]["synthetic"] for seen in journal.entries[0].seen.values())
+    return Study(name, assets, title=f"forward test of {name}", synthetic=synthetic)
+
+
+def _decisions(journal: Journal) -> Table:
+    study = _study(journal)
+    rehearsed = {asset: journal.rehearsed(asset) for asset in study.assets}
+    records = [
+        {"data": names.data_label(study), "asset": entry.asset, "day": str(entry.day)}
+        | {"strategy": decided.strategy, "action": decided.action}
+        | {f"weight_{symbol}": weight for symbol, weight in (decided.weights or {}).items()}
+        | {"late": entry.late, "rehearsal": entry.day in rehearsed[entry.asset]}
+        | {"time": entry.time.isoformat(), "hash": entry.hash}
+        for entry in journal.entries
+        for decided in entry.decisions
+    ]
+    caption = names.titled("Forward decisions", study)
+    return Table.plain(f"{study.name}_forward_decisions", caption, records, hide=("data", "hash"))
+
+
+def _plot(journal: Journal, results: Results, asset: str) -> Plot:
+    plot = equity_plot(results, _study(journal), asset, "forward")
+    pairs, left_out = pairwise(journal.of(asset)), _left_out(journal, asset)
+    spans: list[Any] = [(own.day, then.day) for own, then in pairs if own.day in left_out]
+    for axes in plot.figure.axes:
+        for span in spans:
+            axes.axvspan(*span, color="#999999", alpha=0.25, linewidth=0)
+    if spans:
+        why = "after their outcome: a rehearsal" if journal.rehearsed(asset) else "late"
+        plot.figure.suptitle(f"{plot.figure.get_suptitle()}\nGrey days were decided {why}")
+    return plot
