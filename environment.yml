@@ -7,8 +7,11 @@ dependencies:
   - beautifulsoup4>=4.12,<5
   - charset-normalizer>=3.3,<4
   - diskcache>=5.6.3,<6
+  - filelock>=3.16,<5
+  - jinja2>=3.1.6,<4
   - jupyterlab>=4.4,<5
   - matplotlib-base>=3.10,<4
+  - nbconvert>=7.16.6,<8
   - numpy>=2.1.3,<3
   - openai>=2.15,<4
   - openpyxl>=3.1,<4
@@ -20,6 +23,7 @@ dependencies:
   - python-dotenv>=1.0.1,<2
   - scipy>=1.13,<2
   - tenacity>=8.5,<10
+  - tomli-w>=1.1,<2
   - tqdm>=4.67,<5
   - python-tzdata>=2025.1
   - hypothesis>=6.100,<7

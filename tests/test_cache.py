@@ -213,13 +213,32 @@ def test_a_full_disk_is_explained_and_loses_no_reply(live, server):
     ]
     limited = ["bash", "-c", 'ulimit -f 900; exec "$@"', "-", *FSRA, *words]
     result = subprocess.run(limited, capture_output=True, text=True, check=False)
-    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
-    assert "disk may be full" in result.stderr
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False), result.stderr
+    assert "disk may be full" in result.stderr, result.stderr
     bought = len(server.requests)
     assert bought > 5
     live().run("fs_reasoning")
     assert len(server.prompts) == len(set(server.prompts))
     assert not list((Store().folder / "rescued").iterdir())
+
+
+def test_a_reply_may_be_rescued_while_another_is_looked_up(monkeypatch):
+    store = Store()
+    paid = {"kind": "similarity", "key": "a" * 64, "model": "m", "values": [0.5]}
+
+    def full(*_):
+        try:
+            raise OSError(28, "No space left on device")
+        finally:  # as diskcache does, where SQLite has rolled back by itself
+            raise sqlite3.OperationalError("cannot rollback - no transaction is active")
+
+    def meanwhile(key):
+        with pytest.raises(CacheError, match="disk may be full"):
+            store.add_paid(paid)
+
+    monkeypatch.setattr("diskcache.Cache.add", full)
+    monkeypatch.setattr(store, "working", meanwhile)
+    assert (store.get("b" * 64), store.get("a" * 64)) == (None, paid)
 
 
 @pytest.mark.parametrize("room_elsewhere", [True, False])

@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -128,7 +129,8 @@ class Batch:
             self._stop.set()
             pool.shutdown(wait=wait, cancel_futures=True)
             if self._bar is not None:
-                self._bar.close()
+                with suppress(OSError):
+                    self._bar.close()
 
     def _deliver(self) -> None:
         while self._ready:
@@ -219,8 +221,9 @@ class Batch:
     def _show(self) -> None:
         if not self.client.progress:
             return
-        if self._bar is None:
-            self._bar = progress.bar("Model", self._to_buy, "calls")
-        self._bar.total = max(self._to_buy, len(self.bought))
-        self._bar.set_postfix_str(f"{self.client.hits} cache hits, {self.client.budget}", False)
-        self._bar.update(len(self.bought) - self._bar.n)
+        with suppress(OSError):  # a log on a full disk must not stop calls that are paid for
+            if self._bar is None:
+                self._bar = progress.bar("Model", self._to_buy, "calls")
+            self._bar.total = max(self._to_buy, len(self.bought))
+            self._bar.set_postfix_str(f"{self.client.hits} cache hits, {self.client.budget}", False)
+            self._bar.update(len(self.bought) - self._bar.n)

@@ -18,7 +18,7 @@ _TABLE_LEAF = 0x0D
 _LOG_HEADER, _FRAME_HEADER = 32, 24
 
 
-def is_unwritable(error: Exception) -> bool:
+def is_unwritable(error: BaseException | None) -> bool:
     name = getattr(error, "sqlite_errorname", "")
     return isinstance(error, OSError) or any(cause in name for cause in _UNWRITABLE)
 

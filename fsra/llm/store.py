@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -55,8 +56,9 @@ class Rescue:
                 f"Replies in flight were saved. Add them with: fsra cache import {self._elsewhere}"
             )
             return
-        warn("No disk has room. Save the lines below as a .jsonl file for `fsra cache import`.")
-        print(line, end="", file=sys.stderr)
+        with suppress(OSError):  # standard error may be a file on the same disk
+            warn("No disk has room. Save the lines below as a .jsonl file for `fsra cache import`.")
+            print(line, end="", file=sys.stderr)
 
 
 _FAILURES = (diskcache.Timeout, OSError, sqlite3.Error)
@@ -85,21 +87,21 @@ class Store:
         self._recorded: dict[str, Record] | None = None
         self._cache: diskcache.Cache | None = None
         self._rescue = Rescue(self.folder)
-        self._rescued: dict[str, Record] | None = None
         self._read_only: dict[str, Record] | None = None  # all entries, if none can be added
         self._lock = threading.RLock()
 
     def _explain(self, error: Exception) -> CacheError:
+        # diskcache may hide a failed write behind a timeout, or behind its failure to roll back.
+        if cause := next(filter(salvage.is_unwritable, (error, error.__context__)), None):
+            return CacheError(
+                f"Cannot write to the cache in {self.folder}: {cause}. The disk may be full or "
+                "read-only. No reply is lost: free some space, or choose another folder with "
+                f"{option('cache')}, and run again."
+            )
         if isinstance(error, diskcache.Timeout):
             return CacheError(
                 f"The cache in {self.folder} stayed locked for a minute. Stop the process that "
                 f"holds it, or choose another folder with {option('cache')}."
-            )
-        if salvage.is_unwritable(error):
-            return CacheError(
-                f"Cannot write to the cache in {self.folder}: {error}. The disk may be full or "
-                "read-only. No reply is lost: free some space, or choose another folder with "
-                f"{option('cache')}, and run again."
             )
         return CacheError(f"The cache in {self.folder} is corrupt: {error}. {_SALVAGE}")
 
@@ -132,6 +134,11 @@ class Store:
         if self._recorded is None:
             self._recorded = records.load(self.recordings)
         return self._recorded
+
+    @cached_property
+    def _rescued(self) -> dict[str, Record]:
+        with self._explained():
+            return dict(records.load(self._rescue.folder))
 
     def prepare(self) -> None:
         """Fail now, before anything is bought, if the cache cannot be written."""
@@ -181,8 +188,6 @@ class Store:
             ) from None
 
     def get(self, key: str) -> Record | None:
-        if self._rescued is None:
-            self._rescued = records.load(self._rescue.folder)
         return self.recorded.get(key) or self.working(key) or self._rescued.get(key)
 
     def add(self, record: Record) -> Record:
@@ -199,7 +204,7 @@ class Store:
         except CacheError:
             with self._lock:
                 self._rescue.keep(record)
-                self._rescued = None
+                self._rescued[record["key"]] = record
             raise
 
     def holds(self, model: str) -> bool:
