@@ -34,8 +34,8 @@ def rows_of(path):
 
 def column(table, heading, group=None):
     """The cells that a table shows under a heading."""
-    (number,) = [n for n, (g, h) in enumerate(table.columns) if h == heading and group in (None, g)]
-    return [row[number] for row in table.rows if not isinstance(row, str)]
+    (key,) = [(g, h) for g, h in table.shown if h == heading and group in (None, g)]
+    return list(table.shown[key])
 
 
 def command(*words, cwd=None, **env):

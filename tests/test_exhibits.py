@@ -12,7 +12,7 @@ from helpers import ROOT, column
 import fsra
 from fsra import report
 from fsra.errors import InputError
-from fsra.report.grid import MATCH
+from fsra.report.drawing import MATCH
 
 
 def test_a_plot_draws_the_numbers_of_its_table():
@@ -36,7 +36,7 @@ def test_more_lines_than_colours_are_told_apart(live):
 
 
 def test_three_released_ablations_cannot_change_a_decision():
-    records = report.removals_table("fs_reasoning").records
+    records = report.removals_table("fs_reasoning").to_dicts()
     assert [r["wiring"] for r in records if not r["can_change_a_decision"]] == ["released"] * 3
 
 

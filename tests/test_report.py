@@ -46,17 +46,17 @@ def test_two_models_give_rows_for_both_and_ablations_count_changed_days(live):
     lab = live(["fake", "other"])
     results = lab.run(["cryptotrade", "cryptotrade:no_reflection"], regimes="bull")
     table = report.results_table(results, lab.study, "SYN", "reflection")
-    assert [cell.text for cell in column(table, "Model")] == ["fake", "other"] * 3
+    assert [cell.more for cell in column(table, "Strategy")] == ["fake", "other"] * 3
     full, less = results.select(model="other")
     changed = sum(a != b for a, b in zip(full.actions, less.actions, strict=True))
     assert (
-        where(table.records, model="other", variant="no_reflection")[0]["days_changed"]
+        where(table.to_dicts(), model="other", variant="no_reflection")[0]["days_changed"]
         == changed
         > 0
     )
-    (decrease,) = where(table.records, model="other", variant="decrease")
+    (decrease,) = where(table.to_dicts(), model="other", variant="decrease")
     assert decrease["total_return"] == full.metrics["total_return"] - less.metrics["total_return"]
-    assert {record["data"] for record in table.records} == {"synthetic"}
+    assert {record["data"] for record in table.to_dicts()} == {"synthetic"}
 
 
 def test_a_missing_run_says_so_with_its_command():
@@ -100,7 +100,7 @@ def test_the_latex_tables_compile(tmp_path):
     tables = [path.read_text("utf-8") for path in sorted((ROOT / "figures").glob("*.tex"))]
     assert len(tables) > 15
     tables.append(
-        report.Table.plain("x", HOSTILE, [{"[a": "[b", HOSTILE: HOSTILE}] * 2, [HOSTILE]).to_latex()
+        report.Table("x", HOSTILE, [{"[a": "[b", HOSTILE: HOSTILE}] * 2, [HOSTILE]).to_latex()
     )
     body = "\\clearpage\n".join(tables)
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"

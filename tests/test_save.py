@@ -43,12 +43,12 @@ def test_the_layout_changes_what_is_shown_and_never_the_file(lab):
     frame = pd.DataFrame({"asset": ["A", "B", "A"], "p": [0.0123, 0.5, 1.0], "more": [1, 2, 3]})
     layout = {"columns": {"p": ("Test", "P")}, "sections": "asset", "formats": {"p": ".3f"}}
     table = lab.save(frame, "p", **layout)
-    assert repr(table).split()[3:] == ["P", "A", "0.012", "1.000", "B", "0.500"]
+    assert repr(table).split()[3:] == ["Test", "P", "A", "0.012", "1.000", "B", "0.500"]
     assert [row["more"] for row in rows_of(lab.out / "p.csv")] == ["1", "2", "3"]
     some = lab.save(frame, "p", rows=frame.more > 2)
-    assert (len(some.rows), len(some.records)) == (1, 3)
+    assert (len(some.shown), len(some.frame)) == (1, 3)
     pivot = lab.save(frame.pivot_table(["p"], "more", "asset"), "pivot")
-    assert pivot.columns == [("", "More"), ("P", "A"), ("P", "B")]
+    assert list(pivot.shown) == [("", "More"), ("P", "A"), ("P", "B")]
     assert list(pivot.frame) == ["data", "more", "p_A", "p_B"]
 
 
@@ -135,7 +135,7 @@ def test_an_answer_drops_empty_sentences(lab):
 
 
 def test_a_table_with_nothing_to_show_keeps_its_caption():
-    table = report.Table.plain("empty", "Nothing to show", [])
+    table = report.Table("empty", "Nothing to show", [])
     assert all(
         "Nothing to show" in text for text in (table.to_html(), table.to_latex(), repr(table))
     )

@@ -1,22 +1,81 @@
-"""What every table of a study carries: notes on its models, and a mark for synthetic data."""
+"""Exhibits: whatever shows itself in a notebook, and saves itself to a folder.
+
+`Findings` joins sentences to their tables and plots, and `Several` shows exhibits in a row.
+`as_exhibit` makes one of a DataFrame or a figure, with notes on its models and a mark for
+synthetic data.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
+from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
-from fsra.errors import InputError, unknown
+from fsra.errors import InputError
 from fsra.report import names
-from fsra.report.grid import Cell
 from fsra.report.plot import Plot
-from fsra.report.table import Table, as_text, heading
+from fsra.report.tables import Table, heading
 from fsra.run import Run
+from fsra.run.trace import bullets
 from fsra.study import Study
 
-if TYPE_CHECKING:
-    import pandas as pd
+
+class Findings:
+    """Sentences with the table behind them, which show themselves and save themselves.
+
+    A subclass has `sentences` and a `table`. One that holds more overrides `parts` or `plots`.
+    """
+
+    if TYPE_CHECKING:  # each may be a field or a property
+
+        @property
+        def sentences(self) -> Sequence[str]: ...
+
+        @property
+        def table(self) -> Table: ...
+
+    @property
+    def parts(self) -> Sequence[Sequence[str] | Table | Plot | Findings]:
+        """What it shows, in order: lists of sentences, tables, plots and other findings."""
+        return [self.table, self.sentences]
+
+    @property
+    def plots(self) -> Sequence[Plot]:
+        """Those that follow the `parts`, and that plain text never draws."""
+        return []
+
+    def save(self, folder: Path) -> None:
+        """Write each table to a folder as CSV and LaTeX, and each plot as PNG and PDF."""
+        for part in (*self.parts, *self.plots):
+            if not isinstance(part, Sequence):
+                part.save(folder)
+
+    def to_html(self) -> str:
+        """All of it, as it shows in Jupyter."""
+        parts = filter(None, (*self.parts, *self.plots))
+        return "".join(bullets(p) if isinstance(p, Sequence) else p.to_html() for p in parts)
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def __repr__(self) -> str:
+        parts = (part for part in self.parts if part and not isinstance(part, Plot))
+        return "\n\n".join("\n".join(p) if isinstance(p, Sequence) else repr(p) for p in parts)
+
+
+class Several(tuple[Any, ...]):
+    """A tuple of exhibits, which show one after another and are saved together."""
+
+    def save(self, folder: Path) -> None:
+        """Save each of them to a folder."""
+        for exhibit in self:
+            exhibit.save(folder)
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        display(*self)
 
 
 def model_notes(runs: Sequence[Run]) -> list[str]:
@@ -51,13 +110,8 @@ def study_table(
     Returns:
         A table to display, or to pass to `Lab.save`.
     """
-    labelled = [{"data": names.data_label(study), **record} for record in records]
     notes = [*notes, *model_notes(runs)]
-    return Table.plain(f"{study.name}_{name}", names.titled(title, study), labelled, notes)
-
-
-Heading = str | tuple[str, str]  # or a group and the heading under it
-Columns = Sequence[str] | Mapping[str, Heading]
+    return Table(f"{study.name}_{name}", title, records, notes, data=names.data_label(study))
 
 
 def as_exhibit(
@@ -81,74 +135,12 @@ def as_exhibit(
         )
     label = data if isinstance(data, str) else names.data_label(data)
     caption = caption or heading(name)
-    if label == "synthetic" and "synthetic data" not in caption:
-        caption += " (synthetic data)"
     notes = [*filter(None, [notes] if isinstance(notes, str) else notes), *model_notes(runs)]
     if isinstance(thing, pd.Series | pd.DataFrame):
-        return _table(pd.DataFrame(thing), name, caption, notes, label, **layout)
+        return Table(name, caption, thing, notes, data=label, **layout)
+    if label == "synthetic" and "synthetic data" not in caption:
+        caption += " (synthetic data)"
     return _plot(thing, name, caption, notes)
-
-
-def _plain(value: Any) -> Any:
-    """Python's own value for one of pandas' or NumPy's."""
-    import numpy as np
-    import pandas as pd
-
-    if pd.isna(value) is True:
-        return None
-    if isinstance(value, pd.Timestamp) and value == value.normalize():
-        return value.date()
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def _flattened(frame: pd.DataFrame) -> tuple[dict[str, Heading], list[dict[str, Any]]]:
-    """Each column's key and heading, and the rows. An index that only numbers rows is dropped."""
-    is_count = frame.index.names == [None] and (frame.index.dtype.kind == "i" or frame.empty)
-    frame = frame.reset_index(drop=is_count)
-    headings: dict[str, Heading] = {}
-    for column in frame.columns:
-        parts = [str(p) for p in (column if isinstance(column, tuple) else [column]) if p != ""]
-        *group, last = map(heading, parts or [""])
-        headings["_".join(parts)] = (", ".join(group), last)
-    if len(headings) < frame.shape[1]:
-        raise InputError("Two columns of this DataFrame have the same name. Rename one.")
-    rows = frame.itertuples(index=False, name=None)
-    return headings, [dict(zip(headings, map(_plain, row), strict=True)) for row in rows]
-
-
-def _table(
-    frame: pd.DataFrame,
-    name: str,
-    caption: str,
-    notes: Sequence[str],
-    label: str,
-    columns: Columns | None = None,
-    rows: Iterable[bool] | None = None,
-    sections: str = "",
-    formats: Mapping[str, str] | None = None,
-) -> Table:
-    headings, records = _flattened(frame)
-    formats = formats or {}
-    if columns is None:
-        columns = [key for key in headings if key not in ("data", sections)]
-    for key in filter(None, (*columns, *formats, sections)):
-        if records and key not in headings:
-            raise unknown("column", key, headings)
-    if not isinstance(columns, Mapping):
-        columns = {key: headings.get(key) or heading(key) for key in columns}
-
-    def cell(key: str, value: Any) -> Cell:
-        has_format = key in formats and isinstance(value, int | float)
-        return Cell(format(value, formats[key]) if has_format else as_text(value))
-
-    parts: dict[str, list[list[Cell]]] = {}
-    for record in records if rows is None else compress(records, rows):
-        title = as_text(record[sections]) if sections else ""
-        parts.setdefault(title, []).append([cell(key, record[key]) for key in columns])
-    laid_out: list[Any] = [row for title, own in parts.items() for row in (title, *own) if row]
-    shown = [("", text) if isinstance(text, str) else text for text in columns.values()]
-    labelled = [{"data": label, **record} for record in records]
-    return Table(name, caption, labelled, shown or [("", "")], laid_out, notes)
 
 
 def _plot(drawn: Any, name: str, caption: str, notes: Sequence[str]) -> Plot:

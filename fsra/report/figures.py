@@ -11,6 +11,7 @@ import numpy as np
 
 from fsra.market import as_day
 from fsra.report import names
+from fsra.report.exhibit import Several
 from fsra.report.plot import COLOURS, DASHES, Plot, canvas
 from fsra.run import Labels, Missing, Run
 from fsra.run.results import Results
@@ -108,6 +109,11 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
                 handles.values(), handles, loc="outside lower center", ncols=columns, fontsize=7
             )
     return Plot(f"{study.name}_{kind}_{asset}_equity", figure)
+
+
+def equity_plots(results: Results, study: Study, kind: str = "main") -> Several:
+    """An `equity_plot` for each asset in `results`. The arguments are those of that function."""
+    return Several(equity_plot(results, study, asset, kind) for asset in results.assets)
 
 
 def _lane_names(full: Sequence[str]) -> list[str]:

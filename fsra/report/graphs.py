@@ -9,7 +9,7 @@ from fsra.agents.graph import Agent, levels
 from fsra.errors import InputError
 from fsra.report import names
 from fsra.report.plot import COLOURS, Plot, canvas
-from fsra.report.table import Table
+from fsra.report.tables import Table
 
 _PROTOCOLS = ("described", "released")
 
@@ -167,4 +167,4 @@ def removals_table(
                 }
             )
     caption = f"What each ablation of {names.strategy_name(name)} takes from the trader"
-    return Table.plain(f"{name}_removals", caption, records)
+    return Table(f"{name}_removals", caption, records)

@@ -13,10 +13,10 @@ from fsra.baselines.forecasters import NETWORKS
 from fsra.llm.model import Model
 from fsra.protocol import PROTOCOLS
 from fsra.report import names, printed
-from fsra.report.exhibit import model_notes
-from fsra.report.grid import MATCH
+from fsra.report.drawing import MATCH, UNDEFINED, Marked
+from fsra.report.exhibit import Several, model_notes
 from fsra.report.printed import KINDS, PAPERS, Row, where
-from fsra.report.table import Cell, NoNumber, Table
+from fsra.report.tables import Table, sectioned
 from fsra.run import NOT_RECORDED, Missing, Run
 from fsra.run.metrics import PRINTED
 from fsra.run.portfolio import PortfolioRun
@@ -99,9 +99,9 @@ class Layout:
             ("" if self.alone else _BLOCKS.get(block, block), _HEADINGS[name])
             for block, name in self._fields()
         ]
-        return [("", "Strategy"), ("", "Model"), ("", "Ours"), *measures]
+        return [("", "Strategy"), *measures]
 
-    def section(self, regime: str) -> list[list[Cell]]:
+    def section(self, regime: str) -> list[list[Marked]]:
         lines: dict[tuple[str, ...], list[Row]] = {}
         for record in where(self.records, regime=regime):
             # A printed forecaster names no library, and belongs on the same line as ours.
@@ -110,12 +110,10 @@ class Layout:
         order = [*names.STRATEGIES, *(key[0] for key in lines)]
         keys = sorted(lines, key=lambda key: order.index(key[0]))
         columns = [self._column([lines[key] for key in keys], *place) for place in self._fields()]
-        rows = []
-        for (strategy, variant, model), *cells in zip(keys, *columns, strict=True):
-            sources = {record["source"] for record in lines[strategy, variant, model]} - {"printed"}
-            source = "recorded" if "recorded" in sources else min(sources, default="")
-            rows.append([Cell(self._name(strategy, variant)), Cell(model), Cell(source), *cells])
-        return rows
+        return [
+            [Marked(self._name(strategy, variant), more=model), *cells]
+            for (strategy, variant, model), *cells in zip(keys, *columns, strict=True)
+        ]
 
     def _name(self, strategy: str, variant: str) -> str:
         """The variants of a table's only agent do not repeat its name, so that rows stay short."""
@@ -125,7 +123,7 @@ class Layout:
             return name.removeprefix(f"{names.strategy_name(strategy)}, ")
         return name
 
-    def _column(self, lines: Sequence[Sequence[Row]], block: str, name: str) -> list[Cell]:
+    def _column(self, lines: Sequence[Sequence[Row]], block: str, name: str) -> list[Marked]:
         asked = [[record for record in line if _block(record) == block] for line in lines]
         # Repeats that are not recorded must not hide those that are.
         groups = [[r for r in own if r["source"] != NOT_RECORDED] or own for own in asked]
@@ -139,7 +137,7 @@ class Layout:
         if name in PRINTED and len(top) > 1:
             marks = {top[0]: "best", top[1]: "second"}
         return [
-            Cell(
+            Marked(
                 _text(group, name),
                 marks.get(value, ""),
                 self._marks(line, own) if name == "total_return" else "",
@@ -212,7 +210,7 @@ def _text(group: Sequence[Row], name: str) -> str:
         return "/".join(f"{round(count, 1):g}" for count in counts if count is not None)
     value = mean_of(group, name)
     if value is None or math.isnan(value):
-        return "" if value is None else NoNumber("undefined")
+        return "" if value is None else UNDEFINED
     if name == "daily_mean":
         return f"{value:z.2f} ± {mean_of(group, 'daily_std'):.2f}"
     if name == "total_return" and len(group) > 1:
@@ -289,31 +287,24 @@ def results_table(results: Results, study: Study, asset: str, kind: str = "main"
     alone = study.is_own and len({record["protocol"] for record in ours}) == 1
     layout = Layout([*theirs, *ours], kind in _ABLATIONS, alone)
     windows = {item.labels.regime: f"{item.labels.start} to {item.labels.end}" for item in results}
-    rows: list[Sequence[Cell] | str] = []
-    for regime in regimes:
-        rows += [f"{regime.capitalize()}, {windows[regime]}", *layout.section(regime)]
-    head = {"data": names.data_label(study), "asset": asset}
+    sections = {f"{own.capitalize()}, {windows[own]}": layout.section(own) for own in regimes}
     blank = dict.fromkeys((*HEAD, "source")) | dict.fromkeys(PRINTED, math.nan)
-    records = [{**head, **blank, **record} for record in [*ours, *theirs]]
+    records = [blank | record for record in [*ours, *theirs]]
     if layout.ablation:  # so that `frame` has this column even where no run is recorded
         records = [{**r, "days_changed": r.get("days_changed", math.nan)} for r in records]
     notes = [*layout.notes(), *names.asset_notes(study, [asset]), *model_notes(results.runs)]
     if study.is_own:
         notes += settings_notes(results.runs)
-    caption = names.titled(title, study)
-    columns = layout.columns()
-    daily = [number for number, (_, heading) in enumerate(columns) if heading == "Daily %"]
-    return Table(
-        name,
-        caption,
-        records,
-        columns,
-        rows,
-        notes,
-        joined=[1],
-        unshown=[2],
-        unprinted=daily if len(daily) > 1 else (),
-    )
+    shown = sectioned(sections, layout.columns())
+    # With several blocks, the daily means would take the type on a page below 7 points.
+    unprinted = ["Daily %"] if len({*map(_block, records)}) > 1 else []
+    data = names.data_label(study)
+    return Table(name, title, records, notes, data=data, shown=shown, screen_only=unprinted)
+
+
+def results_tables(results: Results, study: Study, kind: str = "main") -> Several:
+    """A `results_table` for each asset in `results`. The arguments are those of that function."""
+    return Several(results_table(results, study, asset, kind) for asset in results.assets)
 
 
 def reproduced(tables: Iterable[Table]) -> pd.DataFrame:
@@ -328,7 +319,7 @@ def reproduced(tables: Iterable[Table]) -> pd.DataFrame:
     """
     import pandas as pd
 
-    records = [record for table in tables for record in table.records]
+    records = [record for table in tables for record in table.to_dicts()]
     keys = ("asset", "regime", "strategy")
     rows = []
     for theirs in where(records, source="printed"):
