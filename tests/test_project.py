@@ -2,9 +2,9 @@
 
 import ast
 import re
-import runpy
 import shlex
 import tomllib
+from graphlib import TopologicalSorter
 
 import pytest
 from helpers import ROOT, rows_of
@@ -23,16 +23,28 @@ ORDER = [
 ]
 
 
-def test_each_part_imports_only_those_before_it():
-    parts = set()
-    for path in (ROOT / "fsra").rglob("*.py"):
-        own = path.relative_to(ROOT / "fsra").parts[0].removesuffix(".py")
-        parts.add(own)
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("fsra"):
-                for name in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    assert ORDER.index(name) <= ORDER.index(own), f"{path.name} imports {name}"
-    assert parts == set(ORDER)
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "fsra").rglob("*.py")
+}
+
+
+def imports_of(module):
+    """The kit's modules that one imports, also late or for types alone."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("fsra"):
+            for name in (f"{node.module}.{alias.name}" for alias in node.names):
+                yield name if name in MODULES else node.module
+
+
+def test_imports_run_down_the_folders_and_never_in_a_cycle():
+    def rank(module):
+        return ORDER.index(f"{module}.__init__".split(".")[1])
+
+    graph = {module: set(imports_of(module)) for module in MODULES}
+    upwards = [(own, other) for own in graph for other in graph[own] if rank(other) > rank(own)]
+    assert upwards == []
+    TopologicalSorter(graph).prepare()  # raises at a cycle, and names it
 
 
 def test_pip_and_conda_share_their_bounds():
@@ -63,13 +75,23 @@ def test_recordings_hold_only_replies_that_a_listed_run_uses():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{p.name}" for p in sorted((ROOT / "docs").glob("*.md")))]
+    "page",
+    [
+        "README.md",
+        "cache/README.md",
+        "CHANGELOG.md",
+        *(f"docs/{p.name}" for p in sorted((ROOT / "docs").glob("*.md"))),
+    ],
 )
 def test_the_docs_links_and_examples_work(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = (ROOT / page).read_text("utf-8")
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert ((ROOT / page).parent / target).exists(), target
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
     names = {}
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, names)
@@ -79,19 +101,33 @@ def test_the_docs_links_and_examples_work(page, monkeypatch):
         assert main(shlex.split(line, comments=True)) == 0
 
 
-def test_the_readme_maps_every_printed_table_to_a_file():
-    listed = set(
-        re.findall(r"`(\w+)`", (ROOT / "README.md").read_text("utf-8").partition("## Where")[2])
-    )
+def test_the_manual_maps_every_printed_table_to_a_file():
+    page = (ROOT / "docs/reproducing.md").read_text("utf-8")
+    listed = set(re.findall(r"`(\w+)`", page.partition("## Where")[2].partition("##")[0]))
     tables = {f"{row['paper']}_table_{row['table']}" for row in [*published(), *splits()]}
     assert len(tables) == 15
     assert tables <= listed <= {path.stem for path in (ROOT / "figures").iterdir()}
 
 
-def test_the_generated_docs_are_up_to_date():
-    pages = runpy.run_path(ROOT / "scripts/write_docs.py")["pages"]()
-    stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
-    assert stale == [], "Run `python scripts/write_docs.py`."
+def test_the_readme_s_findings_are_those_of_the_saved_tables():
+    def one(name, **keys):
+        (row,) = where(rows_of(ROOT / f"figures/{name}.csv"), **keys)
+        return {key: float(text) for key, text in row.items() if re.fullmatch(r"[-\d.]+", text)}
+
+    agent = "FS-ReasoningAgent (SmolLM3-3B)"
+    bound = one("fsra_summary", name=agent)
+    claim = "It beats CryptoTrade on every asset and regime."
+    lead = one("claims_leads", model="SmolLM3-3B", claim=claim)
+    trend = one("fsra_behaviour", strategy=agent, driver="sign of the week's move")
+    large = one("published_behaviour", strategy="CryptoTrade, GPT-3.5", driver="technical signals")
+    readme = " ".join((ROOT / "README.md").read_text("utf-8").replace("−", "-").split())
+    for words, row in {
+        "at most {upper:.0f} points a year,** or {upper_after_fees:.0f} after": bound,
+        "{lead:.1f} log points a window (90% interval {low:.1f} to {high:.1f})": lead,
+        "{r2:.0%} of the variance of its actions (95% interval {low:.0%} to {high:.0%})": trend,
+        "{r2:.0%} ({low:.0%} to {high:.0%}) of GPT-3.5's": large,
+    }.items():
+        assert words.format(**row) in readme
 
 
 @pytest.mark.parametrize("module", [fsra, fsra.report, fsra.evidence, fsra.audit])
