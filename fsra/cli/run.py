@@ -1,22 +1,91 @@
-"""`fsra run`: run or record strategies in a study's windows."""
+"""The commands that run something: `backtest` on files, `run` in a study, and `probe`."""
 
-from argparse import Namespace
+import io
+import json
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from contextlib import redirect_stderr, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from fsra import evidence, paths
-from fsra.cli.options import add_command, note
-from fsra.cli.output import print_study_json
-from fsra.cli.running import add_running_flags, lab_of, results_of, verdicts_of
-from fsra.cli.strategies import NAMES
-from fsra.errors import InputError, NotRecorded, warn
+from fsra.agents.catalog import PORTFOLIO_AGENT_NAMES
+from fsra.baselines.allocations import ALLOCATIONS, Allocator
+from fsra.baselines.rules import DEFAULTS, Rule, variant_of
+from fsra.cli.notebooks import typed
+from fsra.cli.options import (
+    NAMES,
+    add_command,
+    add_market_flags,
+    add_model_flags,
+    add_term_flags,
+    benchmark_hints,
+    given,
+    lab_options,
+    lab_parameters,
+    market_options,
+    note,
+)
+from fsra.cli.output import print_backtest, print_study_json
+from fsra.data.market import read_basket, read_market
+from fsra.errors import FsraError, InputError, NotRecorded, warn
+from fsra.evidence.planning import plan_pairs
+from fsra.evidence.preference import Probe, planned
+from fsra.evidence.timing import check_count
 from fsra.files import digest
-from fsra.lab.strategies import line_up, rival_name
+from fsra.lab import Lab
+from fsra.lab.benchmark import Measure
+from fsra.lab.setting import Setting, terms
+from fsra.lab.strategies import Pair, StrategyLike, line_up, rival_name
+from fsra.llm.spend import Estimate
+from fsra.market import UNNAMED, Market
+from fsra.market.controls import CONTROLS
+from fsra.protocol import Protocol, Spec
+from fsra.report import Table
 from fsra.run.results import Results
+from fsra.study import Study
+
+_ONLY_FOR_BASKETS = {*ALLOCATIONS, *PORTFOLIO_AGENT_NAMES, "sleeves"} - {*DEFAULTS}
+_RECALL = "recall_probe"
 
 
 def register(commands: Any) -> None:
+    """Add the three commands to the `fsra` parser."""
+    _add_backtest(commands)
+    _add_run(commands)
+    _add_probe(commands)
+
+
+def _add_backtest(commands: Any) -> None:
+    parser = add_command(commands, "backtest", backtest, "run a strategy on files of prices")
+    add = parser.add_argument
+    add("prices", metavar="PRICES", help="CSV, Excel, Parquet or JSON, daily or intraday")
+    add("more_prices", nargs="*", metavar="PRICES", help="more assets, which share the cash")
+    add("--basket", action="store_true", help="trade all of a file's tickers, with shared cash")
+    add("--strategy", required=True, metavar="NAME", help=NAMES)
+    add("--start", metavar="DAY", help="the first decision (default: the first day)")
+    add("--end", metavar="DAY", help="the day whose open values the portfolio (default: the last)")
+    add(
+        "--gas",
+        type=float,
+        metavar="G",
+        help="units of the asset a trade (default: 0, or 0.00147 as released)",
+    )
+    add(
+        "-p",
+        "--parameter",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="fix a rule's parameter, as in -p window 20",
+    )
+    add_market_flags(parser)
+    _add_running_flags(parser)
+
+
+def _add_run(commands: Any) -> None:
     parser = add_command(commands, "run", run, "run or record strategies in a study's windows")
     add = parser.add_argument
     add("strategies", nargs="*", metavar="STRATEGY", help=f"{NAMES} (default: the study's)")
@@ -39,7 +108,155 @@ def register(commands: Any) -> None:
         help="compare every other strategy with this one, or every other model with this one",
     )
     add("--each", action="store_true", help="print every run's figures before the summary")
-    add_running_flags(parser)
+    _add_running_flags(parser)
+
+
+def _add_probe(commands: Any) -> None:
+    summary = "ask whether a model can trade, and whether it follows facts or opinions"
+    parser = add_command(commands, "probe", probe, summary)
+    parser.add_argument("--json", action="store_true", help="print JSON, with a row for each model")
+    parser.add_argument("--out", metavar="DIR", help="write the table here, as CSV and LaTeX")
+    add_model_flags(parser, without=("protocol", "repeats", "prompts", "embedder", "train"))
+
+
+def _add_running_flags(parser: ArgumentParser) -> None:
+    add_term_flags(parser)
+    add = parser.add_argument
+    add("--control", choices=CONTROLS, default="", help="change what the strategy is shown")
+    add("--verdict", action="store_true", help="also test whether each window shows skill or luck")
+    add(
+        "--trials",
+        type=int,
+        metavar="N",
+        help="how many strategies you tried in all, which verdicts then allow for",
+    )
+    add(
+        "--edge",
+        type=float,
+        metavar="E",
+        help="run nothing, and say what it takes to see this daily gain: 0.001 is 0.1%% a day",
+    )
+    add("--volatility", type=float, metavar="V", help="for --edge (default: that of the prices)")
+    add("--json", action="store_true", help="print JSON")
+    add("--out", metavar="DIR", help="where manifests and tables go (default: the working cache)")
+    add_model_flags(parser)
+
+
+def backtest(args: Namespace) -> None:
+    """Run one strategy on files of prices, and print its result."""
+    if len(args.model or ()) > 1:
+        raise InputError("backtest takes one --model. Use `fsra run` to compare several.")
+    args.verdict |= args.trials is not None  # it serves nothing else here
+    lab = _lab_of(args, train=True)
+    lab.measure = Measure(args.benchmark, args.risk_free, **benchmark_hints(args))
+    try:
+        results = _backtested(args, lab)
+    except NotRecorded:
+        results = None if args.defaults or lab.client.live else _under_defaults_1(args, lab)
+        if results is None:
+            raise
+        note("It replays under defaults 1, as it was recorded. A live run uses today's defaults.")
+    if results is None:
+        return
+    first = results.runs[0]
+    files = replace(lab.study, name=first.labels.asset, synthetic=first.synthetic)
+    if not (recall := _recall(results, files)):
+        print_backtest(results.runs, _verdicts_of(args, lab, results), args.json)
+    else:
+        print(json.dumps(recall.to_dicts()) if args.json else recall)
+
+
+def _under_defaults_1(args: Namespace, lab: Lab) -> Results | None:
+    """Flags have no format, so replies bought under the earlier defaults are looked for."""
+    with suppress(FsraError), redirect_stderr(io.StringIO()):
+        return _backtested(Namespace(**{**vars(args), "defaults": 1}), lab)
+    return None
+
+
+def _backtested(args: Namespace, lab: Lab) -> Results | None:
+    market = _market(args)
+    costs = replace(terms(market, lab.protocol), **given({"fee": args.fee, "gas": args.gas}))
+    setting = Setting.in_market(market, args.start, args.end, lab.protocol, costs)
+    setting = replace(setting, control=args.control)
+    note(f"Read {market.detected}.")
+    in_cash = len(getattr(market, "markets", ())) > 1 or not costs.starting_share
+    start = "in cash" if in_cash else "with half in the asset, as in the papers"
+    note(
+        f"Costs: a fee of {100 * costs.fee:g}%, a gas charge of {costs.gas:g}, "
+        f"{'with' if costs.overdraft else 'no'} overdraft. It starts {start}."
+    )
+    results = _results_of(lab, [(_with_parameters(args, lab.protocol), setting)], args)
+    if results is not None and results.missing:
+        raise NotRecorded(str(results.missing[0]))
+    return results
+
+
+def _market(args: Namespace) -> Market:
+    """Several tickers in one file are never traded together unless something asks for that."""
+    options = market_options(args)
+    needs_several = Spec.parse(args.strategy).name in _ONLY_FOR_BASKETS
+    if not (args.more_prices or args.basket or "," in args.asset or needs_several):
+        return read_market(args.prices, **options)
+    symbols = options.pop("asset")
+    assets = None if symbols == UNNAMED else [symbol.strip() for symbol in symbols.split(",")]
+    files = [Path(name) for name in (args.prices, *args.more_prices)]
+    basket = read_basket(files, assets, **options)
+    for symbol, market in list(basket.sources.items())[: len(files)]:
+        note(f"{symbol}: read {market.detected}.")
+    return basket
+
+
+def _with_parameters(args: Namespace, protocol: Protocol) -> StrategyLike:
+    """The rule that `-p` makes of the strategy's name, or else that name."""
+    spec: str = args.strategy
+    name = Spec.parse(spec).name
+    if not args.parameter:
+        return spec
+    tunable = DEFAULTS | {own: baseline.defaults for own, baseline in ALLOCATIONS.items()}
+    if not tunable.get(name):
+        choices = ", ".join(own for own, defaults in tunable.items() if defaults)
+        raise InputError(f"{args.strategy} takes no -p. Only these do: {choices}.")
+    given = {key: typed(key, value, tunable[name]) for key, value in args.parameter}
+    if name in ALLOCATIONS:
+        return Allocator(name, given)
+    values = {"inverted": protocol.inverted_macd} if name == "macd" else {}
+    return Rule(name, values | given, **variant_of(args.strategy))
+
+
+def run(args: Namespace) -> None:
+    """Run strategies in a study's windows, and print and save their summary."""
+    lab = _lab_of(args, study=args.study)
+    strategies, against = line_up(lab, args.strategies, args.against)
+    settings = lab.settings(args.asset, args.regime, control=args.control)
+    pairs = [(strategy, setting) for setting in settings for strategy in strategies]
+    results = _results_of(lab, pairs, args)
+    if results is None:
+        return
+    traded = Results(tuple(own for own in results if own.labels.strategy != _RECALL))
+    comparison = summary = None
+    if traded.runs:
+        if against:
+            rival = rival_name(lab, against, pairs, results)
+            comparison = evidence.compare(traded, rival, trials=args.trials)
+        summary = evidence.summary(traded, comparison, trials=args.trials)
+    verdicts = _verdicts_of(args, lab, traded)
+    recall = _recall(results, lab.study)
+    found = list(filter(None, [comparison, recall, summary]))
+    if args.json:
+        print_study_json(results.runs, verdicts, comparison, summary, recall)
+    elif found:
+        each = traded.runs if args.each or len(results) == 1 else []
+        print(*each, *verdicts, *found, sep="\n\n")
+    if found:
+        own = lab.out / "runs" / _folder_for(results, against, args.trials)
+        _save(found, lab.out if args.out else own, bool(args.out))
+    if results.missing:
+        raise NotRecorded("\n".join(map(str, results.missing)))
+
+
+def _recall(results: Results, study: Study) -> Table | None:
+    """The recall probe trades nothing, so its score stands in place of a return."""
+    return evidence.recall_table(results, study) if results.select(strategy=_RECALL).runs else None
 
 
 def _folder_for(results: Results, against: str, trials: int | None) -> str:
@@ -48,6 +265,7 @@ def _folder_for(results: Results, against: str, trials: int | None) -> str:
     words = dict.fromkeys(str(getattr(own.labels, part)) for part in parts for own in results)
     runs = [
         [run.labels.stored(), run.settings, run.manifest["data"], run.metrics["total_return"]]
+        + [run.manifest[key] for key in ("benchmark", "risk_free") if key in run.manifest]
         for run in results.runs
     ]
     return f"{paths.slug(*words)[:80]}_{digest(repr([runs, against, trials]))[:8]}"
@@ -67,28 +285,68 @@ def _save(exhibits: Sequence[Any], folder: Path, is_asked: bool) -> None:
         note(f"The summary is in {stem}.csv, and in .tex beside it.")
 
 
-def run(args: Namespace) -> None:
-    lab = lab_of(args, study=args.study)
-    strategies, against = line_up(lab, args.strategies, args.against)
-    settings = lab.settings(args.asset, args.regime, control=args.control)
-    pairs = [(strategy, setting) for setting in settings for strategy in strategies]
-    results = results_of(lab, pairs, args)
-    if results is None:
+def probe(args: Namespace) -> None:
+    """Ask each model the invented cases, and print what it follows."""
+    lab = Lab(**lab_parameters(args), **lab_options(args), out=args.out, dry_run=args.dry_run)
+    if lab.dry_run:
+        estimate = Estimate.of(planned(lab.models, lab))
+        print(json.dumps(asdict(estimate)) if args.json else estimate)
         return
-    comparison = table = None
-    if results.runs:
-        if against:
-            rival = rival_name(lab, against, pairs, results)
-            comparison = evidence.compare(results, rival, trials=args.trials)
-        table = evidence.summary(results, comparison, trials=args.trials)
-    verdicts = verdicts_of(args, lab, results)
+    found = evidence.probe(lab)
+    _note_calls(lab)
+    if found.preferences:
+        answered = Probe(found.preferences)
+        print(json.dumps(answered.table.to_dicts()) if args.json else answered)
+        if args.out:
+            lab.save(answered)
+    if found.missing:
+        raise NotRecorded("\n".join(map(str, found.missing)))
+
+
+def _lab_of(args: Namespace, **more: Any) -> Lab:
+    check_count(None, args.trials)  # before anything is paid for
+    if args.volatility is not None and args.edge is None:
+        raise InputError("--volatility is for planning. Give --edge too.")
+    return Lab(
+        **{**lab_parameters(args), **lab_options(args), **more},
+        out=args.out or args.cache or paths.working_cache(),
+        dry_run=args.dry_run or args.edge is not None,
+    )
+
+
+def _results_of(lab: Lab, pairs: Sequence[Pair], args: Namespace) -> Results | None:
+    """The results, or None after printing the estimate of a dry run."""
+    if lab.dry_run:
+        _print_estimate(lab, pairs, args)
+        return None
+    results = lab.run_pairs(pairs)
+    if any(run.calls for run in results.runs):
+        _note_calls(lab)
+        if (manifests := lab.out / "manifests").is_dir():
+            note(f"Manifests are in {manifests}.")
+    return results
+
+
+def _note_calls(lab: Lab) -> None:
+    note(f"{lab.client.calls} model calls, {lab.client.hits} cache hits, {lab.client.budget}.")
+
+
+def _print_estimate(lab: Lab, pairs: Sequence[Pair], args: Namespace) -> None:
+    estimate = lab.estimate_pairs(pairs)
+    if args.edge is None:
+        print(json.dumps(asdict(estimate)) if args.json else estimate)
+        return
+    design = given({"volatility": args.volatility, "trials": args.trials})
+    plan = plan_pairs(lab, pairs, args.edge, **design)
+    if args.out:
+        lab.save(plan)
     if args.json:
-        print_study_json(results.runs, verdicts, comparison, table)
-    elif table:
-        each = results.runs if args.each or len(results) == 1 else []
-        print(*each, *verdicts, *filter(None, [comparison]), table, sep="\n\n")
-    if table:
-        own = lab.out / "runs" / _folder_for(results, against, args.trials)
-        _save([*filter(None, [comparison]), table], lab.out if args.out else own, bool(args.out))
-    if results.missing:
-        raise NotRecorded("\n".join(map(str, results.missing)))
+        found = {**asdict(plan.design), "sentence": plan.sentence, "rows": plan.table.to_dicts()}
+        print(json.dumps({**asdict(estimate), "plan": found}))
+    else:
+        print(estimate, plan, sep="\n\n")
+
+
+def _verdicts_of(args: Namespace, lab: Lab, results: Results) -> list[evidence.Verdict]:
+    found = evidence.verdicts(results, trials=args.trials) if args.verdict else []
+    return [lab.save(verdict) for verdict in found] if args.out else found

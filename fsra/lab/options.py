@@ -25,7 +25,7 @@ class Option:
     """`name` is an argument of `Lab`, and the flag is that name with hyphens."""
 
     name: str
-    kind: type  # a list is a flag that may be repeated
+    kind: Any  # a type; a list is a flag that may be repeated
     help: str
     metavar: str = ""
     choices: tuple[Any, ...] = ()
@@ -44,7 +44,15 @@ class Option:
 _of_results = partial(Option, changes_results=True)
 _of_service = partial(Option, place="profile")
 
+TERMS = ("fee", "benchmark", "risk_free")  # of a result, whether or not a model plays
 OPTIONS = (
+    _of_results(
+        "fee", float, "a share of each trade (default: 0.004 for a coin, 0.0005 for a stock)", "F"
+    ),
+    _of_results("benchmark", str, "prices, such as an index's, to set beside buy and hold", "FILE"),
+    _of_results(
+        "risk_free", float | str, "a yearly rate for the Sharpe ratio, as 4%% or 0.04", "RATE"
+    ),
     _of_results("protocol", str, "default: described", choices=(*PROTOCOLS,), place="parameter"),
     _of_results(
         "models",
@@ -192,7 +200,7 @@ def stated_options(study: Study) -> dict[str, Any]:
     kinds = {name: list[str] if own.kind is list else own.kind for name, own in allowed.items()}
     check_keys(stated, {**KEYS, **kinds}, where)
     for name, value in stated.items():
-        if allowed[name].metavar == "DIR":
+        if allowed[name].metavar in ("DIR", "FILE"):
             stated[name] = str(experiment.folder / value.replace("\\", "/"))
         elif isinstance(value, list):
             stated[name] = [seen_from(experiment.folder, each) for each in value]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 MATCH = "✓"  # the note of a number that equals the printed one
 UNDEFINED = "undefined"
-_NUMBER = re.compile(rf"[-+~]?\d[\d.,%/± ]*([(\[].*[)\]])?|{UNDEFINED}|{NOT_RECORDED}")
+_NUMBER = re.compile(rf"[-+~<]?\d[\d.,%/± ]*([(\[].*[)\]])?|{UNDEFINED}|{NOT_RECORDED}")
 _QUALIFIED = re.compile(r"([-+]?\d[\d.,%]*) (\(.*\)|\[.*\]|± .*)")  # with a spread or an interval
 
 _HTML_MARKS = {"": "{}", "best": "<b>{}</b>", "second": "<u>{}</u>"}

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from fsra.errors import InputError
 from fsra.report import names
 from fsra.report.plot import Plot
-from fsra.report.tables import Table, heading
+from fsra.report.tables import Table, heading, titled
 from fsra.run import Run
 from fsra.run.trace import bullets
 from fsra.study import Study
@@ -124,23 +124,23 @@ def as_exhibit(
     **layout: Any,
 ) -> Any:
     """`thing` as something that shows and saves itself. The arguments are those of `Lab.save`."""
-    if not name and hasattr(type(thing), "save"):
+    notes = [*filter(None, [notes] if isinstance(notes, str) else notes), *model_notes(runs)]
+    if isinstance(thing, Table) and (name or caption or notes):
+        return thing.retitled(name, caption, notes)
+    if hasattr(type(thing), "save") and not (name or caption):
         return thing
     import pandas as pd
 
     if not name or hasattr(type(thing), "save"):
         raise InputError(
             'Give a DataFrame or a figure a name, as in lab.save(frame, "returns"). The kit\'s own '
-            "tables and plots have theirs, and take none."
+            "plots and findings have theirs, and take none."
         )
     label = data if isinstance(data, str) else names.data_label(data)
     caption = caption or heading(name)
-    notes = [*filter(None, [notes] if isinstance(notes, str) else notes), *model_notes(runs)]
     if isinstance(thing, pd.Series | pd.DataFrame):
         return Table(name, caption, thing, notes, data=label, **layout)
-    if label == "synthetic" and "synthetic data" not in caption:
-        caption += " (synthetic data)"
-    return _plot(thing, name, caption, notes)
+    return _plot(thing, name, titled(caption, label == "synthetic"), notes)
 
 
 def _plot(drawn: Any, name: str, caption: str, notes: Sequence[str]) -> Plot:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Heading = str | tuple[str, str]  # or a group and the heading under it
+SYNTHETIC = "synthetic data"
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # what a spreadsheet would run
 
 
@@ -48,7 +49,7 @@ class Table:
         rows: For each row, whether to show it.
         sections: A column whose values head groups of rows.
         formats: A column's format, such as ".3f". The default is two decimals. "interval" adds
-            the columns NAME_low and NAME_high, in brackets.
+            the columns NAME_low and NAME_high, in brackets, and "p" is for a p-value.
         shown: Text to show in place of all that, such as a pivot. Its columns are pairs of a
             group and a heading, and its index names each row's section.
         screen_only: Headings that LaTeX leaves out to fit a page, until `only` chooses.
@@ -86,9 +87,7 @@ class Table:
             shown = shown.loc[:, (shown != "").any().to_numpy()]
         if data:
             values.insert(0, "data", values.pop("data") if "data" in values else data)
-        is_synthetic = "synthetic" in [data, *values.get("data", ())]
-        if is_synthetic and "synthetic data" not in caption:
-            caption += " (synthetic data)"
+        caption = titled(caption, "synthetic" in [data, *values.get("data", ())])
         self.name, self.caption, self.notes, self.shown = name, caption, list(notes), shown
         self._values, self._screen_only = values, screen_only
 
@@ -131,6 +130,13 @@ class Table:
         narrower._screen_only = ()
         return narrower
 
+    def retitled(self, name: str = "", caption: str = "", notes: Iterable[str] = ()) -> Table:
+        """A copy under another name or caption, with more notes before its own."""
+        other = copy(self)
+        other.name, other.notes = name or self.name, [*notes, *self.notes]
+        other.caption = titled(caption or self.caption, SYNTHETIC in self.caption)
+        return other
+
     def to_dicts(self) -> list[dict[str, Any]]:
         """A mapping for each row, for JSON: a number that is not finite is None."""
         return [finite(row) for row in self._values.to_dict("records")]
@@ -143,8 +149,14 @@ class Table:
                 return f"'{value}"
             return "" if value != value else _text(value, f"z.{decimals}f" if decimals else "")
 
-        cells = drawing.mapped(self._values, cell).rename(columns=cell)
-        return cells.to_csv(index=False, lineterminator="\n")
+        def p_value(value: Any) -> str:
+            is_tiny = decimals and isinstance(value, float) and 0 < value < 10**-decimals
+            return f"{value:.1e}" if is_tiny else cell(value)
+
+        cells = drawing.mapped(self._values, cell)
+        for key in (key for key in cells if key == "p" or key.endswith("_p")):
+            cells[key] = [*map(p_value, self._values[key])]
+        return cells.rename(columns=cell).to_csv(index=False, lineterminator="\n")
 
     def to_html(self) -> str:
         """The table as it shows in Jupyter."""
@@ -181,6 +193,16 @@ class Table:
 def heading(key: str) -> str:
     """A column's name as words: "total_return" gives "Total return"."""
     return key[:1].upper() + key[1:].replace("_", " ")
+
+
+def titled(title: str, is_synthetic: bool) -> str:
+    """A title that says so, once, if its data is invented."""
+    return f"{title} ({SYNTHETIC})" if is_synthetic and SYNTHETIC not in title else title
+
+
+def p_text(p: float) -> str:
+    """A p-value in three decimals, and never as zero."""
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def finite(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -244,6 +266,8 @@ def _laid_out(
             is_known = low is not None and math.isfinite(low)
             return _text(value) + (f" [{low:z.2f}, {high:z.2f}]" if is_known else "")
         is_number = isinstance(value, int | float) and value == value
+        if form == "p" and is_number:
+            return p_text(value)
         return format(value, form) if form and is_number else _text(value)
 
     parts: dict[str, list[list[str | Marked]]] = {}
