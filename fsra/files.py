@@ -1,4 +1,4 @@
-"""Small helpers for the kit's own files: settings in, digests, and whole files out."""
+"""Files in and out: text within a limit, checked settings, digests, and writes that are whole."""
 
 import hashlib
 import json
@@ -6,12 +6,12 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from fsra.errors import InputError, unknown
 
@@ -20,7 +20,14 @@ MOST_SETTINGS = 5_000_000  # characters in a TOML file
 _DEEP_KEY = re.compile(
     r"""(?:^|[\[{,])(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){50}""", re.M
 )
-_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]  # the first two need their mark
+# Only the bytes count, and not how tidy the text looks: untidy UTF-8 is still UTF-8.
+_DECODING: dict[str, Any] = {
+    "cp_isolation": ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"],
+    "steps": 1,
+    "chunk_size": 1,
+    "threshold": math.inf,
+    "preemptive_behaviour": False,
+}
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1f]")
 _canonical = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False
@@ -32,11 +39,18 @@ def canonical(value: Any) -> str:
     return _canonical(value)
 
 
+def checksum(content: bytes) -> str:
+    """The SHA-256 of some bytes, in hexadecimal."""
+    return hashlib.sha256(content).hexdigest()
+
+
 def digest(value: Any) -> str:
-    return hashlib.sha256(canonical(value).encode()).hexdigest()
+    """The SHA-256 of a value's canonical JSON."""
+    return checksum(canonical(value).encode())
 
 
 def check_size(size: int, where: object) -> None:
+    """Refuse a file, named `where`, of more than `MOST_BYTES`."""
     if size > MOST_BYTES:
         raise InputError(
             f"{where} holds more than {MOST_BYTES // 10**6} MB, which is the limit. Give only "
@@ -45,7 +59,7 @@ def check_size(size: int, where: object) -> None:
 
 
 def read_stream(stream: Any, where: object) -> bytes:
-    """A pipe or an archive does not tell its true size, so it is read only up to the limit."""
+    """A stream's bytes. A pipe or an archive does not tell its size, so this stops at the limit."""
     chunks, size = [], 0
     while chunk := stream.read(2**20):
         chunks.append(chunk)
@@ -55,6 +69,7 @@ def read_stream(stream: Any, where: object) -> bytes:
 
 
 def read_bytes(path: Path) -> bytes:
+    """A file's bytes, within the limit on size."""
     try:
         check_size(path.stat().st_size, path)
         with path.open("rb") as file:
@@ -65,6 +80,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    """A file's text, in any encoding that `decode` takes."""
     return decode(read_bytes(path), path)
 
 
@@ -72,17 +88,14 @@ def decode(raw: bytes, path: Path) -> str:
     """Text as editors and spreadsheets save it, with LF line ends."""
     from charset_normalizer import from_bytes
 
-    # However untidy a text looks, the first encoding that can hold its bytes is the right one.
-    matches = from_bytes(
-        raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding)))
+    text = str(from_bytes(raw, **_DECODING).best())
     if "\0" in text[:64] and _CONTROL.search(text[:64]):
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text, such as CSV.")
     return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replace `path` in one step with a text, as UTF-8."""
     write_bytes(path, text.encode("utf-8", errors="replace"))
 
 
@@ -114,6 +127,7 @@ def check_ours(path: Path, mark: bytes) -> None:
 
 
 def is_settings_file(name: object) -> bool:
+    """Whether a name is that of a TOML file."""
     return str(name).lower().endswith(".toml")
 
 
@@ -149,40 +163,70 @@ def read_settings(path: Path, newest: int = 1) -> dict[str, Any]:
     return {**settings, "format": int(number)} if newest > 1 else settings
 
 
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """Settings as the text of a TOML file."""
+    import tomli_w
+
+    try:
+        return tomli_w.dumps(settings)
+    except TypeError as error:
+        raise InputError(f"{error}. A setting is a text, a number, a list or a table.") from None
+
+
 @cache
-def _schema(types: tuple[tuple[str, Any], ...], required: tuple[str, ...]) -> Any:
+def _model(types: tuple[tuple[str, Any], ...], required: tuple[str, ...]) -> Any:
     from pydantic import ConfigDict, create_model
 
     keys: dict[str, Any] = {key: (kind, ... if key in required else None) for key, kind in types}
     return create_model("Settings", __config__=ConfigDict(strict=True, extra="forbid"), **keys)
 
 
-def check_keys(table: Any, types: Mapping[str, Any], where: str, *required: str) -> None:
-    """Reject a misspelt key, a value of the wrong type and a missing required key."""
+def check_keys(table: Any, types: Mapping[str, Any], where: str, *required: str) -> dict[str, Any]:
+    """A table's values, as pydantic validates them against the `types` of its keys.
+
+    A misspelt key, a value of the wrong type and a missing `required` key are errors, which begin
+    with `where` if that is given.
+    """
+    where = where and f"{where}: "
     if not isinstance(table, dict):
-        raise InputError(f"{where} must be a table of keys and values, not {table!r}.")
+        raise InputError(f"{where}This must be a table of keys and values, not {table!r}.")
     if not (table or required):
-        return
+        return {}
     from pydantic import ValidationError
 
     try:
-        _schema(tuple(types.items()), required).model_validate(table)
+        valid = _model(tuple(types.items()), required).model_validate(table)
     except ValidationError as error:
         # A misspelt key comes first, since it is why the right one is missing.
         fault = min(error.errors(), key=lambda fault: fault["type"] == "missing")
-        key = fault["loc"][0]
-        if key not in types:
-            raise InputError(f"{where}: {unknown('key', key, types)}") from None
-        if fault["type"] == "missing":
-            raise InputError(f"{where} lacks the key {key!r}. Add it.") from None
-        wanted = _in_words(types[str(key)])
-        raise InputError(f"{where}: {key} must be of type {wanted}, not {table[key]!r}.") from None
+        raise InputError(where + _worded(fault, table, types)) from None
+    return {key: getattr(valid, key) for key in table}
+
+
+def table_of(make: Callable[..., Any], types: Mapping[str, Any], *required: str) -> Any:
+    """The type of a table within a table. Its checked keys are the arguments of `make`."""
+    from pydantic import AfterValidator
+
+    return Annotated[Any, AfterValidator(lambda own: make(**check_keys(own, types, "", *required)))]
+
+
+def _worded(fault: Any, table: Mapping[str, Any], types: Mapping[str, Any]) -> str:
+    key = fault["loc"][0]
+    if key not in types:
+        return str(unknown("key", key, types))
+    if fault["type"] == "missing":
+        return f"It lacks the key {key!r}. Add it."
+    if fault["type"] == "value_error":  # a validator's own words
+        return f"{'.'.join(map(str, fault['loc']))}: {fault['ctx']['error']}"
+    return f"{key} must be of type {_in_words(types[key])}, not {table[key]!r}."
 
 
 def _in_words(kind: Any) -> str:
     origin, parts = get_origin(kind), [part for part in get_args(kind) if part is not NoneType]
     if origin in (Union, UnionType):
         return " or ".join(map(_in_words, parts))
+    if origin is Annotated:
+        return "table" if parts[0] is Any else _in_words(parts[0])
     if origin in (list, Sequence):
         return f"list of {_in_words(parts[0])}"
     return "table" if (origin or kind) in (dict, Mapping) else str(kind.__name__)

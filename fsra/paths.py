@@ -54,6 +54,7 @@ def past_windows_limit(path: PureWindowsPath) -> str:
 
 
 def downloads() -> Path:
+    """The folder of pinned third-party files: FSRA_DOWNLOADS, or the workspace's data/downloads."""
     folder = _chosen("FSRA_DOWNLOADS", _workspace() / "data" / "downloads")
     if sys.platform == "win32":  # a pinned file's own path has up to 136 characters
         return Path(past_windows_limit(PureWindowsPath(folder.resolve())))
@@ -61,18 +62,22 @@ def downloads() -> Path:
 
 
 def env_file() -> Path:
+    """The file that may hold API keys: FSRA_ENV_FILE, or the workspace's .env."""
     return _chosen("FSRA_ENV_FILE", _workspace() / ".env")
 
 
 def working_cache() -> Path:
+    """The folder of the user's own replies: FSRA_CACHE, or the workspace's cache/work."""
     return _chosen("FSRA_CACHE", _workspace() / "cache" / "work")
 
 
 def recordings() -> Path:
+    """The folder of the replies that ship with the kit, or FSRA_RECORDINGS."""
     return _chosen("FSRA_RECORDINGS", ROOT / "cache" / "recordings")
 
 
 def figures() -> Path:
+    """The folder that tables and plots go to: FSRA_FIGURES, or the workspace's figures."""
     return _chosen("FSRA_FIGURES", _workspace() / "figures")
 
 

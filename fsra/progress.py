@@ -8,6 +8,7 @@ WAKE_EVERY = 0.2  # seconds; a wait with no limit can sleep through a Ctrl-C tha
 
 
 def bar(description: str, total: int, unit: str) -> Any:
+    """A tqdm bar that counts to `total`. Where nobody watches, it writes only every 15 seconds."""
     from tqdm import tqdm
 
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules

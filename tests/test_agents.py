@@ -9,8 +9,8 @@ import fsra
 from fsra.agents import inputs, templates
 from fsra.agents.catalog import AGENT_NAMES
 from fsra.agents.inputs import budget, fit
-from fsra.data.download import sha256
 from fsra.errors import InputError, NotRecorded
+from fsra.files import checksum
 from fsra.llm.request import Request
 
 READERS = {
@@ -208,7 +208,8 @@ def test_numbers_have_one_format():
 def test_prompts_are_pinned(live, conventions):
     """A change here orphans replies that users paid for. Add a template, and keep the old one."""
     pins = json.loads((FIXTURES / "pins.json").read_text())
-    assert {path.name: sha256(path) for path in templates.BUILT_IN.iterdir()} == pins["templates"]
+    sums = {path.name: checksum(path.read_bytes()) for path in templates.BUILT_IN.iterdir()}
+    assert sums == pins["templates"]
     keys = {}
     for form in ("text", "json", "outlook"):
         lab = live(settings={"embedder": "other", "form": form, "conventions": conventions})

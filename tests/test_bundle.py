@@ -8,9 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
-import tomllib
 import zipfile
-from datetime import date
 
 import pytest
 from experiments import EXPERIMENT, write_experiment
@@ -21,7 +19,6 @@ import fsra
 from fsra.cli import main
 from fsra.errors import InputError, NotRecorded
 from fsra.sharing import archive as bundle_archive
-from fsra.study.file import toml_text
 
 STORED = FIXTURES / "format_1/bundle.zip"
 NAMES = ("prices.csv", "statistics.csv", "news.jsonl")
@@ -350,14 +347,3 @@ def test_a_damaged_newer_or_oversized_bundle_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(bundle_archive, "MOST_UNPACKED", 1000)
     with pytest.raises(InputError, match="too large"):
         fsra.replay_bundle(STORED)
-
-
-def test_settings_are_written_as_they_are_read():
-    settings = {
-        "a b": {'"é\n\x7f\\': [1, 1e-7, True, date(2025, 1, 2)], "empty": {}, "t": {"x": {"y": 1}}},
-        "rows": [{"k": {"deep": "😀"}}],
-    }
-    assert tomllib.loads(toml_text(settings)) == settings
-    for path in (ROOT / "data/studies").glob("*.toml"):
-        settings = tomllib.loads(path.read_text("utf-8"))
-        assert tomllib.loads(toml_text(settings)) == settings

@@ -11,9 +11,9 @@ from helpers import FIXTURES
 
 import fsra
 from fsra.cli import main
-from fsra.data.public import add_days, read_chain_export
+from fsra.data.public import read_chain_export
 from fsra.errors import DataUnavailable, DataWarning, InputError
-from fsra.study.collect import collect
+from fsra.study.collect import add_days, collect
 
 DAYS = [date(2023, 12, 1) + timedelta(days=n) for n in range(110)]
 ARGUMENTS = "BTC-USD", "2024-03-01", "2024-03-05"

@@ -9,15 +9,13 @@ import openpyxl
 import pandas as pd
 import pytest
 from helpers import EXPECTED, FIXTURES, OPENS, market_of
-from hypothesis import given
-from hypothesis import strategies as st
 
 import fsra
 from fsra.cli import main
 from fsra.data.news import read_filings, read_news
 from fsra.data.prices import read_prices
 from fsra.data.sniff import cells
-from fsra.data.sniff.sources import LIMITS, cell_text
+from fsra.data.sniff.sources import LIMITS
 from fsra.data.statistics import read_statistics
 from fsra.errors import DataWarning, InputError
 
@@ -120,11 +118,6 @@ def test_every_container_gives_the_same_prices(tmp_path, name):
 def test_a_data_frame_gives_the_same_prices(change):
     market = fsra.read_market(change(frame()))
     assert dict(zip(market.days, market.prices, strict=True)) == EXPECTED
-
-
-@given(st.floats(-1e30, 1e30), st.sampled_from(".,"))
-def test_a_typed_number_is_read_exactly_under_either_mark(value, mark):
-    assert cells.number(cell_text(value), mark, "here") == value
 
 
 @pytest.mark.parametrize(

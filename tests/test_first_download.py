@@ -12,7 +12,6 @@ import pytest
 
 from fsra import paths
 from fsra.data import download
-from fsra.data import download as bulk
 from fsra.errors import DataUnavailable, RateLimited
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -89,7 +88,11 @@ def hub(repository, monkeypatch, tmp_path):
             f"owner/name/{sha}/{n}": hashlib.sha256(c).hexdigest() for n, c in FILES.items()
         }
         monkeypatch.setattr(download, "registry", lambda: hub.sums)
-        for module, name in ((download, "GITHUB"), (bulk, "ARCHIVES"), (bulk, "REPOSITORIES")):
+        for module, name in (
+            (download, "GITHUB"),
+            (download, "ARCHIVES"),
+            (download, "REPOSITORIES"),
+        ):
             monkeypatch.setattr(module, name, f"http://127.0.0.1:{hub.server_port}")
         monkeypatch.delenv("FSRA_DATA_MIRROR", raising=False)
         monkeypatch.setenv("FSRA_DOWNLOADS", str(tmp_path / "downloads"))
@@ -100,7 +103,7 @@ def hub(repository, monkeypatch, tmp_path):
 
 @pytest.fixture
 def large(monkeypatch):
-    monkeypatch.setattr(bulk, "LARGE", {"owner/name"})
+    monkeypatch.setattr(download, "LARGE", {"owner/name"})
 
 
 def kept():
@@ -124,7 +127,7 @@ def test_git_gives_only_the_pinned_files_of_a_large_tree(hub, large, monkeypatch
 
 
 def test_without_git_the_archive_serves(hub, large, monkeypatch):
-    monkeypatch.setattr(bulk.shutil, "which", lambda _: None)
+    monkeypatch.setattr(download.shutil, "which", lambda _: None)
     download.fetch_all(hub.sums)
     assert (len(hub.asked), len(kept())) == (1, 700)
 
@@ -146,7 +149,7 @@ def test_a_download_resumes_after_a_rate_limit(hub, large):
     hub.spoil = lambda _, content: (429, b"") if kept() else (200, content)
     with pytest.raises(RateLimited):
         download.fetch_all(hub.sums)
-    assert len(kept()) == bulk.FILES_AT_ONCE
+    assert len(kept()) == download.FILES_AT_ONCE
     hub.spoil = lambda _, content: (200, content)
     first, hub.sent = hub.sent, 0
     download.fetch_all(hub.sums)

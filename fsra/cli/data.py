@@ -15,6 +15,7 @@ from fsra.study.file import load_study, shipped_studies
 
 
 def register(commands: Any) -> None:
+    """Add the command, with its actions."""
     data = add_command(commands, "data", None, "download, verify or collect data")
     actions = data.add_subparsers(required=True, metavar="ACTION")
     fetch = add_command(actions, "download", download_studies, "fetch the files that studies need")
@@ -53,6 +54,7 @@ def register(commands: Any) -> None:
 
 
 def collect_study(args: Namespace) -> None:
+    """Collect a study, and print the command that runs it."""
     outlets = [site.lower().removeprefix("www.") for site in args.outlet or OUTLETS]
     path = collect(
         args.symbol,
@@ -70,6 +72,7 @@ def collect_study(args: Namespace) -> None:
 
 
 def download_studies(args: Namespace) -> None:
+    """Fetch the data of the named studies, or else of all and of the published logs."""
     for name in args.study or shipped_studies():
         load_study(name).download()
         print(f"The data of the study {name} is ready.")
@@ -79,6 +82,7 @@ def download_studies(args: Namespace) -> None:
 
 
 def verify(args: Namespace) -> int:
+    """Name each damaged file. The exit status is 1 if there is any."""
     sums = {
         listing.parent / name: checksum
         for listing in sorted(paths.DATA.glob("*/SHA256SUMS"))
@@ -88,9 +92,7 @@ def verify(args: Namespace) -> int:
         paths.downloads() / name: checksum for name, checksum in download.registry().items()
     }
     sums |= {path: checksum for path, checksum in downloads.items() if path.exists()}
-    damaged = [
-        p for p, checksum in sums.items() if not p.exists() or download.sha256(p) != checksum
-    ]
+    damaged = [path for path, checksum in sums.items() if not download.is_intact(path, checksum)]
     for path in damaged:
         cure = "`fsra data download` replaces it" if path in downloads else "restore it with git"
         print(f"damaged: {path}; {cure}")

@@ -1,4 +1,9 @@
-"""Work a file's dividends and splits into its prices, so that returns are a holder's."""
+"""Work a file's dividends and splits into its prices, so that returns are a holder's.
+
+Adjusted closes rescale all prices. Without those, columns of dividends and splits are worked in,
+unless the prices hold them already, as yfinance's do. A file that does not show which is refused.
+So is a dividend that repeats from day to day, and a column of adjustment factors on its own.
+"""
 
 import math
 import re
@@ -109,7 +114,7 @@ def _by_actions(bars: DailyBars, sheet: Sheet, quotes: Quotes) -> tuple[DailyBar
     """From columns of dividends and splits, which the prices may or may not hold already."""
     if not sheet.hints.adjust:
         _check_paid_once(bars, sheet, quotes)
-    nights = _nights(bars)
+    nights = bars.nights
     splits = {
         day: ratio
         for day, stated in bars.splits.items()
@@ -157,15 +162,6 @@ def _check_paid_once(bars: DailyBars, sheet: Sheet, quotes: Quotes) -> None:
             )
 
 
-def _nights(bars: DailyBars) -> dict[date, tuple[float, float]]:
-    """For each day, the last price before it and its own first one."""
-    priced = [
-        (bar.day, [p for p in (bar.open, bar.close) if p > 0]) for bar in bars.by_day.values()
-    ]
-    pairs = pairwise((day, prices) for day, prices in priced if prices)
-    return {day: (before[-1], after[0]) for (_, before), (day, after) in pairs}
-
-
 def _lacks_dividends(
     bars: DailyBars, sheet: Sheet, quotes: Quotes, moves: _ByDay, falls: _ByDay
 ) -> bool:
@@ -182,7 +178,7 @@ def _lacks_dividends(
     is_yfinance = "stocksplits" in map(plain, sheet.header)
     if evidence > DECISIVE or (not is_yfinance and evidence > -DECISIVE):
         return True
-    earlier = [old for day, (old, _) in _nights(bars).items() if day <= max(falls)]
+    earlier = [old for day, (old, _) in bars.nights.items() if day <= max(falls)]
     in_cents = all(abs(price - round(price, 2)) < 2e-7 * price for price in earlier)
     if is_yfinance and (evidence < -DECISIVE or not in_cents):
         return False

@@ -1,8 +1,12 @@
-"""Fetch pinned third-party files on demand. A file is used only if its SHA-256 matches."""
+"""Fetch pinned third-party files on demand. A file is used only if its SHA-256 matches.
+
+A few files are downloaded one by one, with retries. GitHub limits anonymous requests, so many
+files of one commit come together: from its archive in one request, or through a git fetch of just
+those files. Each file is kept as it arrives, so the same command resumes.
+"""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import shutil
@@ -16,115 +20,18 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from fsra import paths, progress
 from fsra.errors import DataUnavailable, RateLimited
-from fsra.files import MOST_BYTES, write_bytes
-
-if TYPE_CHECKING:
-    from tenacity import RetryCallState
-
+from fsra.files import MOST_BYTES, checksum, write_bytes
 
 ARCHIVES = "https://codeload.github.com"
 REPOSITORIES = "https://github.com"
 LARGE = {"Persdre/FS-ReasoningAgent"}  # its archive has over 249 MB, of which 17 are wanted
 FILES_AT_ONCE = 300  # through git; an interruption loses one such part at most
 
-Files = Iterator[tuple[str, bytes]]
-
-
-class Commit(NamedTuple):
-    repository: str  # as owner/name
-    sha: str
-
-
-class Failure(Exception):
-    """This way of getting the files did not work. The message says why."""
-
-    @property
-    def rate_limited(self) -> bool:
-        return bool(re.search(r"(HTTP|error:) 429", str(self)))
-
-
-def ways_to(commit: Commit) -> list[Callable[[Commit, set[str]], Files]]:
-    """The ways to get a commit's files, with the cheapest first."""
-    if not shutil.which("git"):
-        return [from_archive]
-    return [from_git, from_archive] if commit.repository in LARGE else [from_archive, from_git]
-
-
-def from_archive(commit: Commit, wanted: set[str]) -> Files:
-    """Each wanted path with its content, as the archive arrives. Nothing is unpacked to disk."""
-    import requests
-    from urllib3.exceptions import HTTPError
-
-    url = f"{ARCHIVES}/{commit.repository}/tar.gz/{commit.sha}"
-    try:
-        with requests.get(url, stream=True, timeout=(10, 60)) as response:
-            if not response.ok:
-                raise Failure(f"HTTP {response.status_code}")
-            with tarfile.open(fileobj=response.raw, mode="r|gz") as archive:
-                yield from _members(archive, set(wanted))
-    except (OSError, EOFError, HTTPError, tarfile.TarError):
-        raise Failure("the connection failed") from None
-
-
-def _members(archive: tarfile.TarFile, wanted: set[str]) -> Files:
-    for member in archive:
-        path = member.name.partition("/")[2]  # below the one folder at the top
-        usable = path in wanted and member.isfile() and member.size <= MOST_BYTES
-        if usable and (content := archive.extractfile(member)):
-            yield path, content.read()
-            wanted.remove(path)
-        if not wanted:
-            return
-
-
-def from_git(commit: Commit, wanted: set[str]) -> Files:
-    """The same, from a fetch with no file contents and a checkout of only the wanted paths."""
-    with TemporaryDirectory(prefix="fsra-", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        _git(folder, "init", "--template=")
-        _git(folder, "remote", "add", "origin", f"{REPOSITORIES}/{commit.repository}.git")
-        _git(folder, "fetch", "--depth=1", "--filter=blob:none", "--no-tags", "origin", commit.sha)
-        info = folder / ".git" / "info"
-        info.mkdir(exist_ok=True)
-        (info / "attributes").write_bytes(b"* -text -filter -ident\n")  # the sums are of raw bytes
-        ordered = sorted(wanted)
-        for start in range(0, len(ordered), FILES_AT_ONCE):
-            part = ordered[start : start + FILES_AT_ONCE]
-            patterns = (re.sub(r"([\[\]*?\\])", r"\\\1", path) for path in part)
-            (info / "sparse-checkout").write_bytes("".join(f"/{p}\n" for p in patterns).encode())
-            _git(folder, "read-tree", "--reset", "-u", commit.sha)
-            for path in part:
-                if (folder / path).is_file():
-                    yield path, (folder / path).read_bytes()
-
-
-def _git(folder: Path, *words: str) -> None:
-    settings = {
-        "core.sparseCheckout": "true",
-        "core.sparseCheckoutCone": "false",
-        "core.longpaths": "true",
-        "http.lowSpeedLimit": "1",  # with the next, gives up on a minute of silence
-        "http.lowSpeedTime": "60",
-    }
-    flags = [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
-    # Under a git hook, these would point at the user's own repository.
-    inherited = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
-    environment = {name: value for name, value in os.environ.items() if name not in inherited}
-    result = subprocess.run(
-        ["git", *flags, *words],
-        cwd=folder,
-        env={**environment, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
-        capture_output=True,
-        check=False,
-    )
-    if result.returncode:
-        raise Failure(f"git said: {' '.join(result.stderr.decode(errors='replace').split())[:400]}")
-
-
+_Files = Iterator[tuple[str, bytes]]
 GITHUB = "https://raw.githubusercontent.com"
 ATTEMPTS = 6
 FIRST_PAUSE = 1.0
@@ -135,37 +42,48 @@ _CURE = (
 )
 
 
+class _Commit(NamedTuple):
+    repository: str  # as owner/name
+    sha: str
+
+
+class _Failure(Exception):
+    """This way of getting the files did not work. The message says why."""
+
+    @property
+    def rate_limited(self) -> bool:
+        """Whether the host answered with HTTP 429."""
+        return bool(re.search(r"(HTTP|error:) 429", str(self)))
+
+
 @cache
 def registry() -> dict[str, str]:
     """The checksum of every pinned file, by owner/repository/commit/path."""
     sums: dict[str, str] = {}
     for listing in sorted((paths.DATA / "checksums").glob("*.sha256")):
         folder = listing.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
-        sums |= {f"{folder}/{name}": checksum for name, checksum in read_sums(listing).items()}
+        sums |= {f"{folder}/{name}": own for name, own in read_sums(listing).items()}
     return sums
 
 
 def read_sums(listing: Path) -> dict[str, str]:
+    """Each file's checksum by its name, from a listing as `sha256sum` writes it."""
     lines = (line.partition("  ") for line in listing.read_text(encoding="utf-8").splitlines())
-    return {name: checksum for checksum, _, name in lines if name}
+    return {name: own for own, _, name in lines if name}
 
 
-def sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-def is_intact(name: str) -> bool:
-    path = paths.downloads() / name
-    return path.is_file() and sha256(path) == registry()[name]
+def is_intact(path: Path, expected: str) -> bool:
+    """Whether a file is there, and has the `expected` SHA-256."""
+    return path.is_file() and checksum(path.read_bytes()) == expected
 
 
 def fetch(name: str) -> Path:
     """The local copy of a pinned file, downloaded first if it is absent or damaged."""
     if name not in registry():
         raise DataUnavailable(f"{name} is not a pinned file. Check its path in the study file.")
-    if not is_intact(name):
+    if not is_intact(path := paths.downloads() / name, registry()[name]):
         _download(name)
-    return paths.downloads() / name
+    return path
 
 
 def fetch_all(names: Iterable[str]) -> None:
@@ -185,29 +103,30 @@ def fetch_all(names: Iterable[str]) -> None:
 
 
 def _missing(names: Iterable[str]) -> list[str]:
-    return [name for name in dict.fromkeys(names) if not is_intact(name)]
+    folder, sums = paths.downloads(), registry()
+    return [name for name in dict.fromkeys(names) if not is_intact(folder / name, sums[name])]
 
 
-def _commit_of(name: str) -> Commit:
+def _commit_of(name: str) -> _Commit:
     owner, repository, commit, _ = name.split("/", 3)
-    return Commit(f"{owner}/{repository}", commit)
+    return _Commit(f"{owner}/{repository}", commit)
 
 
-def _fetch_together(commit: Commit) -> None:
+def _fetch_together(commit: _Commit) -> None:
     """GitHub limits anonymous requests, so hundreds of files must not take one each."""
     folder = f"{commit.repository}/{commit.sha}/"
     missing = _missing(name for name in registry() if name.startswith(folder))
     sums = {name.removeprefix(folder): registry()[name] for name in missing}
     problem = "it lacks some pinned files"
     with progress.bar(f"Downloading {commit.repository}", len(sums), "files") as bar:
-        for way in ways_to(commit):
+        for way in _ways_to(commit):
             try:
                 for path, content in way(commit, set(sums)):
-                    if hashlib.sha256(content).hexdigest() == sums.get(path):
+                    if checksum(content) == sums.get(path):
                         write_bytes(paths.downloads() / folder / path, content)
                         del sums[path]
                         bar.update()
-            except Failure as failure:
+            except _Failure as failure:
                 if failure.rate_limited:
                     raise _rate_limited("GitHub") from None
                 problem = str(failure)
@@ -272,20 +191,16 @@ def _status(error: BaseException | None) -> int | None:
     return getattr(getattr(error, "response", None), "status_code", None)
 
 
-def _error(state: RetryCallState) -> Any:
-    return state.outcome.exception() if state.outcome else None
-
-
-def _used_up(state: RetryCallState) -> bool:
-    status = _status(_error(state))
+def _used_up(state: Any) -> bool:
+    status = _status(state.outcome.exception())
     if status is None:
         return state.attempt_number >= 3  # offline users should hear so within seconds
     passing = status == 429 or status >= 500
     return not passing or state.attempt_number >= ATTEMPTS
 
 
-def _pause(state: RetryCallState) -> float:
-    error = _error(state)
+def _pause(state: Any) -> float:
+    error = state.outcome.exception()
     asked = error.response.headers.get("Retry-After", "") if _status(error) else ""
     if asked.isdigit():
         return min(float(asked), 120)
@@ -298,3 +213,83 @@ def _cause(error: Exception) -> str:
     if isinstance(error, OSError):
         return error.strerror or "the connection failed"
     return "its SHA-256 is not the pinned one"
+
+
+def _ways_to(commit: _Commit) -> list[Callable[[_Commit, set[str]], _Files]]:
+    """The ways to get a commit's files, with the cheapest first."""
+    if not shutil.which("git"):
+        return [_from_archive]
+    return [_from_git, _from_archive] if commit.repository in LARGE else [_from_archive, _from_git]
+
+
+def _from_archive(commit: _Commit, wanted: set[str]) -> _Files:
+    """Each wanted path with its content, as the archive arrives. Nothing is unpacked to disk."""
+    import requests
+    from urllib3.exceptions import HTTPError
+
+    url = f"{ARCHIVES}/{commit.repository}/tar.gz/{commit.sha}"
+    try:
+        with requests.get(url, stream=True, timeout=(10, 60)) as response:
+            if not response.ok:
+                raise _Failure(f"HTTP {response.status_code}")
+            with tarfile.open(fileobj=response.raw, mode="r|gz") as archive:
+                yield from _members(archive, set(wanted))
+    except (OSError, EOFError, HTTPError, tarfile.TarError):
+        raise _Failure("the connection failed") from None
+
+
+def _members(archive: tarfile.TarFile, wanted: set[str]) -> _Files:
+    for member in archive:
+        path = member.name.partition("/")[2]  # below the one folder at the top
+        usable = path in wanted and member.isfile() and member.size <= MOST_BYTES
+        if usable and (content := archive.extractfile(member)):
+            yield path, content.read()
+            wanted.remove(path)
+        if not wanted:
+            return
+
+
+def _from_git(commit: _Commit, wanted: set[str]) -> _Files:
+    """The same, from a fetch with no file contents and a checkout of only the wanted paths."""
+    with TemporaryDirectory(prefix="fsra-", ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        _git(folder, "init", "--template=")
+        _git(folder, "remote", "add", "origin", f"{REPOSITORIES}/{commit.repository}.git")
+        _git(folder, "fetch", "--depth=1", "--filter=blob:none", "--no-tags", "origin", commit.sha)
+        info = folder / ".git" / "info"
+        info.mkdir(exist_ok=True)
+        (info / "attributes").write_bytes(b"* -text -filter -ident\n")  # the sums are of raw bytes
+        ordered = sorted(wanted)
+        for start in range(0, len(ordered), FILES_AT_ONCE):
+            part = ordered[start : start + FILES_AT_ONCE]
+            patterns = (re.sub(r"([\[\]*?\\])", r"\\\1", path) for path in part)
+            (info / "sparse-checkout").write_bytes("".join(f"/{p}\n" for p in patterns).encode())
+            _git(folder, "read-tree", "--reset", "-u", commit.sha)
+            for path in part:
+                if (folder / path).is_file():
+                    yield path, (folder / path).read_bytes()
+
+
+def _git(folder: Path, *words: str) -> None:
+    settings = {
+        "core.sparseCheckout": "true",
+        "core.sparseCheckoutCone": "false",
+        "core.longpaths": "true",
+        "http.lowSpeedLimit": "1",  # with the next, gives up on a minute of silence
+        "http.lowSpeedTime": "60",
+    }
+    flags = [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
+    # Under a git hook, these would point at the user's own repository.
+    inherited = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+    environment = {name: value for name, value in os.environ.items() if name not in inherited}
+    result = subprocess.run(
+        ["git", *flags, *words],
+        cwd=folder,
+        env={**environment, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
+        capture_output=True,
+        check=False,
+    )
+    if result.returncode:
+        raise _Failure(
+            f"git said: {' '.join(result.stderr.decode(errors='replace').split())[:400]}"
+        )

@@ -1,11 +1,13 @@
 """The options that settle how a file is read. An error says when one is needed."""
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from fsra.data.sniff.headings import Columns, parse
+from fsra.data.sniff.headings import Columns, plain
 from fsra.errors import InputError, nearest, unknown
 from fsra.market import DEFAULTS, as_day
 
@@ -17,6 +19,24 @@ CHOICES = {
 }
 
 _zones = lru_cache(available_timezones)  # it walks the system's folders
+SHARED_ROLES = ("date", "time", "ticker", "list")
+ROLES = {
+    "prices": ("open", "high", "low", "close", "adjusted", "price", "volume", "dividend", "split"),
+    "news": ("title", "text", "sentiment"),
+    "filings": ("text", "form"),
+    "log": ("value", "size", "run", "repeat", "cash", "worth"),
+    "statistics": (),  # any name is a statistic's
+}
+_SYNONYMS = {
+    **dict.fromkeys(("day", "datetime", "timestamp"), "date"),
+    **dict.fromkeys(("content", "body"), "text"),
+    "symbol": "ticker",
+    "headline": "title",
+    "adjclose": "adjusted",
+    "dividends": "dividend",
+    "splits": "split",
+}
+_FILE = re.compile(r"\s*(prices|news|filings|statistics|stats|log)\s*:", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,7 +50,7 @@ class Hints:
     keep: str | None = None  # which of two rows for one time
     sheet: str | None = None  # of a workbook of prices
     timezone: str | None = None  # of times that state none, and of the market's days
-    columns: str | list | dict | None = None  # see sniff/columns.py
+    columns: str | list | dict | None = None  # in any form of `_parse_columns`
     adjust: bool | None = None  # whether dividends and splits are worked in
     stamped: str | None = None  # where in a bar its time lies
     real_moves: bool | str | date | list | None = None  # the days of true jumps; True is all
@@ -47,7 +67,7 @@ class Hints:
             )
         if self.defaults not in (None, *range(1, DEFAULTS + 1)):
             raise InputError(f"There are no defaults {self.defaults!r}. Give 1 or {DEFAULTS}.")
-        parse(self.columns)
+        _parse_columns(self.columns)
         self.is_real(date.min)  # refuses what is not a day
 
     def is_real(self, day: date) -> bool:
@@ -66,11 +86,67 @@ class Hints:
 
     def columns_of(self, file: str) -> Columns:
         """The user's columns of the "prices", "news", "statistics" or "filings", by role."""
-        return parse(self.columns).get(file, {})
+        return _parse_columns(self.columns).get(file, {})
 
     @property
     def zone(self) -> tzinfo | None:
+        """The zone that `timezone` names, if it is given."""
         return ZoneInfo(self.timezone) if self.timezone else None
+
+
+def _parse_columns(value: object) -> dict[str, dict[str, str]]:
+    """Each file's columns by role, from any form that the option takes.
+
+    The forms are "date=1,close=Last", the roles in order as in "date,_,close", a table or a list
+    of the same, and several of these, as in "date=1,close=5; news: text=Tweet".
+    """
+    found: dict[str, dict[str, str]] = {}
+    for file, pairs in _groups(value):
+        columns = {_role(name, file): str(column).strip() for name, column in pairs.items()}
+        if "time" in columns and "date" not in columns:
+            columns["date"] = columns.pop("time")
+        file = file or ("prices" if columns.keys().isdisjoint(ROLES["news"]) else "news")
+        roles = (*SHARED_ROLES, *ROLES[file])
+        strangers = [role for role in columns if role not in roles]
+        if strangers and file != "statistics":
+            raise InputError(
+                f"{unknown(f'role for columns of {file}:', strangers[0], roles)} Skip a column "
+                "with _. For another file, begin with 'news:', 'statistics:', 'filings:' or 'log:'."
+            )
+        found.setdefault(file, {}).update(columns)
+    return found
+
+
+def _groups(value: object, file: str = "") -> list[tuple[str, Mapping[str, object]]]:
+    if value is None:
+        return []
+    if isinstance(value, str):
+        return [_group(text, file) for text in value.split(";") if text.strip()]
+    if isinstance(value, Sequence):
+        return [(file, _in_order([str(name or "") for name in value]))]
+    if not isinstance(value, Mapping):
+        raise InputError(f'The columns are {value!r}. Write them as in "date=1,open=2,close=5".')
+    own = {str(key): column for key, column in value.items() if key not in ROLES}
+    others = [group for key in ROLES if key in value for group in _groups(value[key], key)]
+    return [(file, own), *others]
+
+
+def _group(text: str, file: str) -> tuple[str, Mapping[str, object]]:
+    if prefix := _FILE.match(text):
+        file = prefix[1].lower().replace("stats", "statistics")
+        text = text[prefix.end() :]
+    items = [item.partition("=") for item in text.split(",")]
+    in_order = _in_order([name for name, equals, _ in items if not equals])
+    return file, in_order | {name: column for name, equals, column in items if equals}
+
+
+def _in_order(names: Sequence[str]) -> dict[str, object]:
+    return {name: number for number, name in enumerate(names, start=1) if plain(name)}
+
+
+def _role(name: str, file: str) -> str:
+    role = _SYNONYMS.get(plain(name), plain(name))
+    return name.strip() if file == "statistics" and role not in SHARED_ROLES else role
 
 
 NO_HINTS = Hints()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from itertools import pairwise
@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from fsra import paths
-from fsra.data.clock import Clock
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.news import read_filings, read_news, tagged_filings, tagged_news
 from fsra.data.prices import price_sheet, read_prices
+from fsra.data.sniff.days import Clock
 from fsra.data.sniff.sheet import Sheet
 from fsra.data.sniff.sources import Source
 from fsra.data.sniff.tickers import tickers_of
@@ -69,6 +69,11 @@ def read_market(
         **hints: Any of these, for a file that needs it:
             columns: Columns by heading or by number, as in "date=1,open=4,close=5", or
                 "news: text=Tweet; statistics: list=values", or the same as a dictionary.
+                "date,_,close" gives the roles in the file's order, and "date=Year+Month+Day" joins
+                columns. Every file has the roles date, time, ticker ("none" if it is all one
+                asset's) and list (one of several in JSON). Prices add open, high, low, close,
+                adjusted, price, volume, dividend and split. News adds title, text and sentiment,
+                and filings add text and form. Any other role of statistics is a statistic's name.
             adjust: Dividends and splits count if the file shows them. False takes the prices as
                 they stand, and True insists that they are adjusted.
             real_moves: The days, or True for all, on which a jump or a price outside its bar
@@ -91,7 +96,7 @@ def read_market(
     how = _hints(hints)
     sources = [_located(source) for source in (prices, news, statistics, filings)]
     prices, news, statistics, filings = sources
-    once = _Once({} if opened is None else opened)
+    once = _ParsedOnce({} if opened is None else opened)
     closes = kind != "cryptocurrency"
     about: dict[str, Any] = {"asset": asset, "name": name}
     with noting() as notes:
@@ -134,7 +139,7 @@ def read_market(
     return _after_the_close(market) if read.moved and closes and not how.lenient else market
 
 
-class _Once:
+class _ParsedOnce:
     """Parses each source once, and remembers what was said of it then."""
 
     def __init__(self, opened: dict[Any, Any]) -> None:
@@ -209,8 +214,7 @@ def list_tickers(prices: Source | Sheet, **hints: Any) -> list[str]:
     """
     if isinstance(prices, Sheet):
         return tickers_of(prices)
-    once = _Once(hints.pop("opened", {}))
-    return tickers_of(once(price_sheet, _located(prices), _hints(hints)))
+    return tickers_of(price_sheet(_located(prices), _hints(hints)))
 
 
 def _located(source: Any) -> Any:
@@ -243,31 +247,21 @@ def read_basket(
         raise InputError(
             f"There are {len(sources)} files of prices. Give as many symbols, or none."
         )
-    hints = {name: value for name, value in options.items() if name in vars(NO_HINTS)}
+    hints = Hints(**{name: value for name, value in options.items() if name in vars(NO_HINTS)})
     opened = options.pop("opened", {})
     markets: dict[str, Market] = {}
-    for symbol, source in _named(sources, assets, {**hints, "opened": opened}):
-        if symbol in markets:
-            raise InputError(
-                f"Two files hold {symbol}. Leave one out, or name each, as in "
-                f"{option('assets', ['A', 'B'], flag='--asset A,B')}."
-            )
-        markets[symbol] = read_market(source, asset=symbol, opened=opened, **options)
-    return Basket(markets)
-
-
-def _named(
-    sources: Sequence[Any], assets: Sequence[str] | None, options: dict[str, Any]
-) -> Iterator[tuple[str, Any]]:
     for number, source in enumerate(sources):
-        tickers = list_tickers(source, **options)
-        if assets and len(sources) > 1:
-            symbols = [assets[number]]
-        elif assets and len(assets) > 1 and not tickers:
+        tickers = tickers_of(_ParsedOnce(opened)(price_sheet, _located(source), hints))
+        given = [assets[number]] if assets and len(sources) > 1 else assets
+        if given and len(given) > 1 and not tickers:
             raise InputError("The file of prices names no tickers. Give a file for each asset.")
-        else:
-            stem = file_symbol(source) if isinstance(source, str | Path) else ""
-            if options.get("defaults") == 1:
-                stem = stem.partition(".")[0]
-            symbols = list(assets or tickers or [stem or f"ASSET{number + 1}"])
-        yield from ((symbol, source) for symbol in symbols)
+        stem = file_symbol(source) if isinstance(source, str | Path) else ""
+        stem = stem.partition(".")[0] if hints.lenient else stem
+        for symbol in given or tickers or [stem or f"ASSET{number + 1}"]:
+            if symbol in markets:
+                raise InputError(
+                    f"Two files hold {symbol}. Leave one out, or name each, as in "
+                    f"{option('assets', ['A', 'B'], flag='--asset A,B')}."
+                )
+            markets[symbol] = read_market(source, asset=symbol, opened=opened, **options)
+    return Basket(markets)

@@ -6,13 +6,14 @@ from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fsra.data.clock import UTC_DAYS, Clock
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.sniff import articles, cells, tickers
-from fsra.data.sniff.articles import Fields, Layout, plain_text
+from fsra.data.sniff.articles import ArticleLayout, Fields, field, plain_text, text_in
+from fsra.data.sniff.days import UTC_DAYS, Clock
 from fsra.data.sniff.headings import NO_COLUMNS, Columns, plain
-from fsra.data.sniff.records import daily_files, field, json_records, table_records, text_in
-from fsra.data.sniff.sources import Source, check, check_lines, open_source
+from fsra.data.sniff.records import json_records
+from fsra.data.sniff.sources import Source, check, daily_files, open_source
+from fsra.data.sniff.table import table_records
 from fsra.errors import InputError, option, warn
 from fsra.files import read_text
 from fsra.market import UNNAMED, Article, Filing
@@ -27,7 +28,7 @@ News = Mapping[date, Sequence[Article]]
 class _Record(NamedTuple):
     place: str
     fields: Fields
-    layout: Layout
+    layout: ArticleLayout
 
 
 class DailyFiles(Mapping[date, Sequence[Article]]):
@@ -85,7 +86,7 @@ def tagged_news(source: Source, hints: Hints = NO_HINTS, clock: Clock = UTC_DAYS
 
 
 def tagged_filings(source: Source, hints: Hints = NO_HINTS) -> Tagged:
-    """The same for `read_filings`."""
+    """A source's filings, which `read_filings` takes in its place."""
     return Tagged(_dated(source, hints, Clock(lenient=hints.lenient), "filings"), "filings")
 
 
@@ -215,7 +216,6 @@ def _records(source: Source, columns: Columns, file: str) -> list[_Record]:
     if opened.form == "JSON":
         found = json_records(opened, "articles", columns.get("list"), f"{file}: ")
     else:
-        check_lines(opened.text, "articles", opened.name)
         named = {plain(column) for column in columns.values() if not column.isdecimal()}
         found = list(table_records(opened, lambda h: plain(h) in named or articles.names_a_text(h)))
     return [_record(place, item, columns) for place, item in found]

@@ -10,13 +10,14 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from fsra.data.clock import UTC_DAYS, Clock
-from fsra.data.hints import NO_HINTS, Hints
+from fsra.data.hints import NO_HINTS, SHARED_ROLES, Hints
 from fsra.data.sniff import cells, tickers
-from fsra.data.sniff.headings import DATES, SHARED_ROLES, plain
-from fsra.data.sniff.records import daily_files, json_records, records_rows, table_records
-from fsra.data.sniff.sheet import Sheet, is_intraday, read_sheet, statistics
-from fsra.data.sniff.sources import Opened, Source, open_source
+from fsra.data.sniff.days import UTC_DAYS, Clock, is_intraday, of_statistics
+from fsra.data.sniff.headings import DATES, plain
+from fsra.data.sniff.records import json_records, records_rows
+from fsra.data.sniff.sheet import Sheet, read_sheet
+from fsra.data.sniff.sources import Opened, Source, daily_files, open_source
+from fsra.data.sniff.table import table_records
 from fsra.errors import InputError, option, warn
 from fsra.market import DAY, UNNAMED
 
@@ -35,10 +36,11 @@ def read_statistics(
 ) -> Statistics:
     """One asset's numbers by name, under the market day on which their own day is over."""
     sheet = source if isinstance(source, Sheet) else statistics_sheet(source, hints)
-    return statistics_of(tickers.select(sheet, asset, name, prices=False), clock)
+    return _by_day(tickers.select(sheet, asset, name, prices=False), clock)
 
 
 def statistics_sheet(source: Source, hints: Hints = NO_HINTS) -> Sheet:
+    """The table of a file or a folder, with all its tickers, which `read_statistics` takes too."""
     hints = replace(hints, sheet=None)
     columns = hints.columns_of("statistics")
     if not (isinstance(source, str | Path) and Path(source).is_dir()):
@@ -59,14 +61,14 @@ def _daily(file: Opened) -> list[dict[str, Any]]:
     return [record for _, record in table_records(file, lambda heading: False)]
 
 
-def statistics_of(sheet: Sheet, clock: Clock = UTC_DAYS) -> Statistics:
+def _by_day(sheet: Sheet, clock: Clock) -> Statistics:
     """Each day's numbers by name. Columns of text and of times are left out."""
     columns = {name: sheet.numbers(index) for name, index in _columns(sheet).items()}
     rows = [
         {name: value for name, value in zip(columns, values, strict=True) if not math.isnan(value)}
         for values in zip(*columns.values(), strict=True)
     ]
-    moments = statistics(sheet)
+    moments = of_statistics(sheet)
     if is_intraday(moments):
         if sheet.hints.keep is None:
             raise InputError(
@@ -120,6 +122,6 @@ def _is_a_time(sheet: Sheet, index: int) -> bool:
     """Whether a column says when each row is from, or was written, which would unmask the dates."""
     values = sheet.values(index)
     filled = [i for i, cell in enumerate(values) if cell != ""][:50]
-    moments = [cells.moment(values[i]) or cells.moment(values[i], True) for i in filled]
+    moments = [cells.any_moment(values[i]) for i in filled]
     pairs = zip(filled, moments, strict=True)
     return all(at and abs(at - sheet.moments[i]) <= 3 * DAY for i, at in pairs)

@@ -1,6 +1,5 @@
 """A bundle's zip file: an index, and the files that it lists with their checksums."""
 
-import hashlib
 import io
 import json
 import re
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from fsra.errors import InputError
-from fsra.files import MOST_BYTES, check_keys, keys_of, read_stream, write_bytes
+from fsra.files import MOST_BYTES, check_keys, checksum, keys_of, read_stream, write_bytes
 from fsra.llm.credentials import SHORTEST_KEY, variable
 from fsra.llm.profile import Model
 from fsra.llm.providers import PROVIDERS
@@ -111,10 +110,6 @@ class Index:
 
 def is_bundle(name: object) -> bool:
     return str(name).lower().endswith(".zip")
-
-
-def checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def check_name(name: str, where: object) -> None:

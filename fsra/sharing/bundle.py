@@ -10,9 +10,16 @@ from typing import Any
 from fsra import paths
 from fsra.agents.agent_file import template_files
 from fsra.data.hints import NO_HINTS
-from fsra.data.sniff.records import daily_files
+from fsra.data.sniff.sources import daily_files
 from fsra.errors import InputError, NotRecorded
-from fsra.files import is_settings_file, read_bytes, read_settings, write_bytes
+from fsra.files import (
+    checksum,
+    is_settings_file,
+    read_bytes,
+    read_settings,
+    settings_text,
+    write_bytes,
+)
 from fsra.lab import Lab, StudyLike, listed
 from fsra.lab.imports import imported
 from fsra.lab.strategies import line_up
@@ -34,13 +41,12 @@ from fsra.sharing.archive import (
     check_name,
     check_replaceable,
     check_shareable,
-    checksum,
     is_bundle,
     pack,
 )
 from fsra.sharing.replay import tables_of
 from fsra.study import PINNED
-from fsra.study.file import DATA_KEYS, toml_text
+from fsra.study.file import DATA_KEYS
 from fsra.study.study import NamedFile
 
 # Where a model was served, and how it was paid for, is no part of any reply's key.
@@ -70,7 +76,7 @@ class Contents:
             asset |= {key: self._data(asset[key]) for key in DATA_KEYS if asset.get(key)}
         settings |= {"name": study.name, "title": study.title}
         settings["experiment"] = self._experiment(strategies, against)
-        self.files[STUDY] = toml_text({**settings, "format": study.format}).encode()
+        self.files[STUDY] = settings_text({**settings, "format": study.format}).encode()
 
     def _experiment(self, strategies: Sequence[str], against: str) -> dict[str, Any]:
         """Sampling and the other options of a model are in its profile."""
@@ -141,7 +147,7 @@ class Contents:
         if is_settings_file(model.embedder):
             kept["embedder"] = self._profile(load_model(model.embedder))
         kept["roles"] = {role: self._profile(member) for role, member in model.roles.items()}
-        self.files[name] = toml_text({"format": 1, **kept}).encode()
+        self.files[name] = settings_text({"format": 1, **kept}).encode()
         return name
 
 

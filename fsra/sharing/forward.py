@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsra.data.bars import is_jump
+from fsra.data.flaws import is_jump
 from fsra.errors import DataWarning, InputError, NotRecorded, option, warn, worded_for
 from fsra.files import digest
 from fsra.lab.jobs import Job

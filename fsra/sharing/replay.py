@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from fsra import evidence, paths, report
 from fsra.agents import templates
 from fsra.errors import InputError, NotRecorded, option
-from fsra.files import read_bytes, read_text, write_bytes
+from fsra.files import checksum, read_bytes, read_text, write_bytes
 from fsra.lab import Lab
 from fsra.lab.strategies import line_up, rival_name
 from fsra.llm import records
@@ -20,7 +20,7 @@ from fsra.llm.client import replaying
 from fsra.report import Table
 from fsra.run import manifest
 from fsra.run.results import Results
-from fsra.sharing.archive import FORMAT, REPLIES, STUDY, TABLES, Index, checksum, unpack
+from fsra.sharing.archive import FORMAT, REPLIES, STUDY, TABLES, Index, unpack
 from fsra.study.file import file_outside, load_study
 
 Rows = list[dict[str, str]]

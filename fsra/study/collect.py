@@ -1,30 +1,27 @@
-"""Collect one asset's files into a folder, and write the study that names them."""
+"""Collect one asset's files into a folder, and write the study that names them.
 
+A stored day never changes. Collecting again adds only what is lacking, on the stored scale.
+"""
+
+import csv
+import io
 import json
 import math
 import re
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 from itertools import chain, count
 from pathlib import Path
+from statistics import median_low
 
 from fsra import paths, progress
+from fsra.data.adjusting import SMALLEST_SPLIT
 from fsra.data.market import read_market
-from fsra.data.public import (
-    OUTLETS,
-    add_days,
-    fetch_articles,
-    fetch_prices,
-    is_redirect,
-    not_ours,
-    on_stored_scale,
-    read_chain_export,
-    stored_rows,
-)
+from fsra.data.public import OUTLETS, fetch_articles, fetch_prices, is_redirect, read_chain_export
 from fsra.errors import DataWarning, InputError, option, warn
-from fsra.files import read_settings, read_text, write_text
+from fsra.files import read_settings, read_text, settings_text, write_text
 from fsra.market import DAY, DEFAULTS, LONGEST_CLOSURE, Window, as_day
 from fsra.market.coverage import COINS, base_symbol
 from fsra.study import VALIDATION
@@ -35,6 +32,8 @@ PAUSE = 1.0  # seconds between requests for news
 _LEGAL_FORM = re.compile(
     r"(,? (Inc|Corp|Corporation|& Co|Co|Ltd|Limited|plc|AG|SE|N\.V|S\.A)\.?)+$"
 )
+Rows = Mapping[date, Mapping[str, float]]
+_PRICES = ("open", "high", "low", "close")
 
 
 def collect(
@@ -80,10 +79,10 @@ def collect(
     is_resumed = about_file.exists() or study.exists()
     days = read_chain_export(statistics, symbol) if statistics else {}
     if statistics and imported.exists() and (not is_resumed or imported.samefile(statistics)):
-        raise not_ours(imported)
+        raise _not_ours(imported)
     if not _covers(prices, kind, start, end):
         if prices.exists() and not is_resumed:
-            raise not_ours(prices)
+            raise _not_ours(prices)
         _collect_prices(symbol, start, end, prices, about_file)
     if days:
         add_days(imported, days)
@@ -122,7 +121,7 @@ def _short_name(name: str, currency: str) -> str:
 
 def _collect_prices(symbol: str, start: date, end: date, path: Path, about: Path) -> None:
     """The name and the currency are kept too, so that a resumed run writes the same study."""
-    stored = sorted(stored_rows(path))
+    stored = sorted(_stored_rows(path))
     # Reaching into the stored days gives the scale, and leaves no gap beside them.
     first, last = min([start - HISTORY, *stored[-5:]]), max([end + LONGEST_CLOSURE, *stored[:5]])
     frame = fetch_prices(symbol, first, last)
@@ -134,7 +133,7 @@ def _collect_prices(symbol: str, start: date, end: date, path: Path, about: Path
             bars[at.date()] = bar if at.date() < today else {"open": bar["open"]}  # not closed yet
     if not about.exists():
         write_text(about, json.dumps(frame.attrs) + "\n")
-    add_days(path, on_stored_scale(path, bars))
+    add_days(path, _on_stored_scale(path, bars))
 
 
 def _check(symbol: str, start: date, end: date, articles: int) -> None:
@@ -218,17 +217,77 @@ def _write_study(
     It keeps the first one's format, so that the replies bought for that one still serve.
     """
     first = read_settings(path, newest=DEFAULTS) if path.exists() else {}
-    lines = [
-        f"format = {first.get('format', DEFAULTS)}",
-        "",
-        f"[assets.{json.dumps(symbol, ensure_ascii=False)}]",
-    ]
-    lines += [
-        f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in asset.items() if text
-    ]
-    lines += [f"windows.{name} = [{start}, {end}]" for name, (start, end) in windows.items()]
-    text = "\n".join(lines) + "\n"
-    others = (path.with_stem(f"{path.stem}_{number}") for number in count(2))
-    free = next(p for p in chain([path], others) if not p.exists() or read_text(p) == text)
-    write_text(free, text)
+    days = {name: list(window) for name, window in windows.items()}
+    table = {key: text for key, text in asset.items() if text} | {"windows": days}
+    settings = {"format": first.get("format", DEFAULTS), "assets": {symbol: table}}
+    for free in chain([path], (path.with_stem(f"{path.stem}_{number}") for number in count(2))):
+        if not free.exists():
+            write_text(free, settings_text(settings))
+        if read_settings(free, newest=DEFAULTS) == settings:
+            break
     return free
+
+
+def _stored_rows(path: Path) -> dict[date, dict[str, str]]:
+    """Each day's cells as they are written. A file in another layout is someone else's."""
+    if not path.exists():
+        return {}
+    rows = list(csv.DictReader(io.StringIO(read_text(path))))
+    try:
+        by_day = {date.fromisoformat(row["date"]): row for row in rows if None not in row}
+    except (KeyError, TypeError, ValueError):
+        by_day = {}
+    if not rows or len(by_day) < len(rows):
+        raise _not_ours(path)
+    return by_day
+
+
+def _not_ours(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not as collecting writes it, so it is left alone. Move it, or collect into "
+        "another folder."
+    )
+
+
+def add_days(path: Path, fetched: Rows) -> None:
+    """Add the days that the file lacks, and finish a last day that had only opened."""
+    rows = _stored_rows(path)
+    unfinished = [day for day in sorted(rows)[-1:] if rows[day].get("close") == ""]
+    for day, numbers in fetched.items():
+        if day not in rows or day in unfinished:
+            kept = {name: cell for name, cell in rows.get(day, {}).items() if cell}
+            rows[day] = {"date": str(day), **{k: repr(v) for k, v in numbers.items()}, **kept}
+    text = io.StringIO()
+    names = list(dict.fromkeys(name for row in rows.values() for name in row))
+    writer = csv.DictWriter(text, names, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows[day] for day in sorted(rows))
+    write_text(path, text.getvalue())
+
+
+def _on_stored_scale(path: Path, fetched: Rows) -> Rows:
+    """Yahoo rescales its history after each dividend or split. New days take the file's scale."""
+    stored = _stored_rows(path)
+    if not stored:
+        return fetched
+    try:
+        scales = [
+            float(row["open"]) / fetched[day]["open"]
+            for day, row in sorted(stored.items())
+            if row["open"] and fetched.get(day, {}).get("open", 0) > 0
+        ]
+    except (KeyError, ValueError):
+        raise _not_ours(path) from None
+    if not scales:
+        raise InputError(
+            f"The new prices share no day with {path}, so they cannot be joined to it. Collect "
+            "into another folder."
+        )
+    # A median, since a single day may have been corrected.
+    first, before, after = min(stored), median_low(scales[:5]), median_low(scales[-5:])
+    return {day: _scaled(bar, before if day < first else after) for day, bar in fetched.items()}
+
+
+def _scaled(bar: Mapping[str, float], scale: float) -> dict[str, float]:
+    shares = 1 / scale if max(scale, 1 / scale) > SMALLEST_SPLIT else 1
+    return {name: value * (scale if name in _PRICES else shares) for name, value in bar.items()}

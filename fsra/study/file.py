@@ -1,71 +1,169 @@
-"""Read a study from its TOML file, and name whatever is wrong with it."""
+"""Read a study from its TOML file. Name what is wrong with it, and refuse one that is unsafe."""
 
 from __future__ import annotations
 
-import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import date, datetime
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from fsra import paths
-from fsra.data.hints import Hints
+from fsra.data.hints import NO_HINTS, Hints
 from fsra.errors import InputError, option, unknown
-from fsra.files import check_keys, is_settings_file, keys_of, read_settings
-from fsra.market import DEFAULTS, PERIODS_PER_YEAR, TIMINGS, Window, as_day
+from fsra.files import check_keys, is_settings_file, keys_of, read_settings, table_of
+from fsra.market import DEFAULTS, Window, as_day
+from fsra.market.series import check_kind_and_timing
 from fsra.protocol import Costs
 from fsra.study.study import (
+    KEYS,
     PINNED,
     SHIPPED,
     VALIDATION,
     Asset,
     Case,
     Departure,
+    Experiment,
     NamedFile,
     Portfolio,
     Study,
-    read_experiment,
+    seen_from,
 )
-
-
-def toml_text(settings: Mapping[str, Any]) -> str:
-    return "\n".join(_lines(settings, "")).strip() + "\n"
-
-
-def _lines(table: Mapping[str, Any], prefix: str) -> list[str]:
-    tables = {key: own for key, own in table.items() if isinstance(own, Mapping)}
-    lines = [f"{_key(key)} = {_value(own)}" for key, own in table.items() if key not in tables]
-    if prefix and (lines or not tables):
-        lines = ["", f"[{prefix.removesuffix('.')}]", *lines]
-    for key, own in tables.items():
-        lines += _lines(own, f"{prefix}{_key(key)}.")
-    return lines
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_key(key)} = {_value(own)}" for key, own in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, str | int | float):
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    raise InputError(f"A settings file cannot hold {value!r}. Give text, a number or a list.")
-
 
 DATA_KEYS = ("prices", "statistics", "news", "history", "filings")
 
 
-def check_trusted(study: Study) -> None:
+def shipped_studies() -> dict[str, Path]:
+    """The files of the kit's own studies, by name."""
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
+
+
+def load_study(study: str | Path | Study, allow_python: bool = False) -> Study:
+    """Load a study.
+
+    Args:
+        study: The name of a shipped study ("fsra", "cryptotrade", "investorbench" or "sample"),
+            or the path of a .toml file. A `Study` is returned as it is.
+        allow_python: Whether a study that is not in the folder where you work may run Python, and
+            read files outside its own folder.
+
+    Returns:
+        The study. Its data files are read, or downloaded, only when they are first needed.
+    """
+    if isinstance(study, Study):
+        return study
+    if str(study).lower().endswith(".zip"):
+        raise InputError(
+            f"{study} is a bundle. Replay it with `fsra reproduce --study` or "
+            "`fsra.replay_bundle`, or unzip it and give its study.toml."
+        )
+    shipped = shipped_studies()
+    if str(study) not in shipped and not is_settings_file(study):
+        raise InputError(f"{unknown('study', study, shipped)} Or give the path of a .toml file.")
+    path = shipped.get(str(study)) or paths.locate(study)
+    written = read_settings(path, newest=DEFAULTS)
+    settings = check_keys(written, _keys(), str(path), "assets")
+    assets = {name: replace(own, symbol=name) for name, own in settings["assets"].items()}
+    source, name = settings.get("source", ""), settings.get("name", path.stem)
+    settings |= {
+        "name": name,
+        "title": settings.get("title", name),
+        "assets": assets,
+        "source": source if source.startswith(PINNED) else str(path.resolve().parent / source),
+        "experiment": _experiment(settings.get("experiment", {}), path),
+    }
+    loaded = Study(**settings, argument=str(study), path=path, states_format="format" in written)
+    _check_whole(loaded, written)
+    if not allow_python:
+        _check_trusted(loaded, path)
+    return loaded
+
+
+@cache
+def _keys() -> dict[str, Any]:
+    """A study file's keys with their types, which are the fields of the classes that they fill."""
+    from pydantic import AfterValidator
+
+    window: Any = Annotated[Any, AfterValidator(_window)]
+    windows = {"windows": Annotated[dict[str, window], AfterValidator(_validation_first)]}
+    day = Annotated[date | datetime, AfterValidator(as_day)]
+    costs = table_of(Costs, keys_of(Costs))
+    asset = table_of(_asset, keys_of(Asset, "symbol", "hints") | keys_of(Hints) | windows, "prices")
+    basket = table_of(Portfolio, keys_of(Portfolio) | windows | {"costs": costs}, "assets")
+    case = table_of(Case, keys_of(Case) | {"window": window, "day": day}, "asset", "window", "day")
+    departure = table_of(Departure, keys_of(Departure), "asset", "strategy", "reason")
+    return keys_of(Study, "argument", "path", "states_format") | {
+        "assets": dict[str, asset],
+        "baskets": dict[str, basket],
+        "cases": dict[str, case],
+        "costs": costs,
+        "departures": list[departure],
+        "experiment": dict,
+    }
+
+
+def _asset(**table: Any) -> Asset:
+    """The options for reading its files stand among its own keys."""
+    hints = Hints(**{key: table.pop(key) for key in vars(NO_HINTS) if key in table})
+    asset = Asset("", **table, hints=hints)
+    check_kind_and_timing(asset.kind, asset.timing)
+    return asset
+
+
+def _window(days: Any) -> Window:
+    if not isinstance(days, list) or len(days) != 2:
+        raise InputError(f"{days!r} is not a window. Write it as [2024-01-24, 2024-03-13].")
+    return Window(*map(as_day, days))
+
+
+def _validation_first(windows: dict[str, Window]) -> dict[str, Window]:
+    for name, window in windows.items():
+        if name != VALIDATION and VALIDATION in windows and windows[VALIDATION].end > window.start:
+            raise InputError(
+                f"validation ends after the window {name} starts, so parameters would be chosen on "
+                "its future. End validation earlier."
+            )
+    return windows
+
+
+def _experiment(table: Mapping[str, Any], path: Path) -> Experiment:
+    own = {key: value for key, value in table.items() if key in KEYS}
+    own |= {key: [own[key]] for key in ("strategies", "assets") if isinstance(own.get(key), str)}
+    check_keys(own, KEYS, f"{path}: experiment")
+    return Experiment(
+        strategies=[seen_from(path.parent, name) for name in own.get("strategies", ())],
+        against=seen_from(path.parent, own.get("against", "")),
+        assets=own.get("assets", ()),
+        options={key: value for key, value in table.items() if key not in KEYS},
+        folder=path.parent,
+    )
+
+
+def _check_whole(study: Study, written: Mapping[str, Any]) -> None:
+    """What no table shows on its own."""
+    if not study.assets:
+        raise InputError(f"{study.path} has no assets. Add a table such as [assets.BTC].")
+    if any(days < 2 for days in study.rule_windows):
+        raise InputError(f"{study.path}: rule_windows must be 2 days or more, such as [5, 10].")
+    for name, basket in study.baskets.items():
+        where = f"{study.path}: baskets.{name}"
+        if name in study.assets:
+            raise InputError(f"{where}: an asset has that name too. Give the basket another.")
+        if strangers := set(basket.assets) - study.assets.keys():
+            raise InputError(f"{where}: {unknown('asset', min(strangers), study.assets)}")
+        if not basket.assets:
+            raise InputError(f"{where} has no assets. List their symbols.")
+    # A table of costs without its fee would charge a stock what the papers charge a coin.
+    if study.format > 1 and any(own.kind != "cryptocurrency" for own in study.assets.values()):
+        for table in (written, *written.get("baskets", {}).values()):
+            if "costs" in table and "fee" not in table["costs"]:
+                raise InputError(f"{study.path}: a table of costs lacks the key 'fee'. Add it.")
+
+
+def _check_trusted(study: Study, path: Path) -> None:
     """The kit's studies may do anything, and so may those in the folder where the user works."""
-    path = study.path
-    if path is None or path.parent == SHIPPED or paths.is_own(path):
+    if path.parent == SHIPPED or paths.is_own(path):
         return
     cure = f"Read it first. If you trust it, give {option('allow_python', True)}"
     if python := [str(own.path) for own in _strategy_files(study) if own.is_python]:
@@ -131,144 +229,3 @@ def _profiles(path: Path, seen: set[Path]) -> Iterator[Path]:
     others = [profile.get("embedder"), *(roles.values() if isinstance(roles, dict) else ())]
     for other in filter(is_settings_file, others):
         yield from _profiles(path.parent / str(other), seen)
-
-
-# A file's keys are the fields of these classes. Those that are overridden are read further below.
-_KEYS = keys_of(Study, "argument", "path", "states_format") | {
-    "experiment": dict,
-    "assets": dict,
-    "costs": dict,
-    "cases": dict,
-    "baskets": dict,
-    "departures": list,
-}
-_ASSET_KEYS = keys_of(Asset, "symbol", "hints") | keys_of(Hints) | {"windows": dict}
-_BASKET_KEYS = keys_of(Portfolio) | {"windows": dict, "costs": dict}
-_CASE_KEYS = keys_of(Case) | {"window": list, "day": date | datetime}
-
-
-def shipped_studies() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
-
-
-def load_study(study: str | Path | Study, allow_python: bool = False) -> Study:
-    """Load a study.
-
-    Args:
-        study: The name of a shipped study ("fsra", "cryptotrade", "investorbench" or "sample"),
-            or the path of a .toml file. A `Study` is returned as it is.
-        allow_python: Whether a study that is not in the folder where you work may run Python, and
-            read files outside its own folder.
-
-    Returns:
-        The study. Its data files are read, or downloaded, only when they are first needed.
-    """
-    if isinstance(study, Study):
-        return study
-    if str(study).lower().endswith(".zip"):
-        raise InputError(
-            f"{study} is a bundle. Replay it with `fsra reproduce --study` or "
-            "`fsra.replay_bundle`, or unzip it and give its study.toml."
-        )
-    shipped = shipped_studies()
-    if str(study) not in shipped and not is_settings_file(study):
-        raise InputError(f"{unknown('study', study, shipped)} Or give the path of a .toml file.")
-    path = shipped.get(str(study)) or paths.locate(study)
-    settings = read_settings(path, newest=DEFAULTS)
-    check_keys(settings, _KEYS, str(path), "assets")
-    tables = settings.pop("assets")
-    assets = {name: _asset(name, table, f"{path}, assets.{name}") for name, table in tables.items()}
-    if not assets:
-        raise InputError(f"{path} has no assets. Add a table such as [assets.BTC].")
-    if any(days < 2 for days in settings.get("rule_windows", ())):
-        raise InputError(f"{path}: rule_windows must be whole numbers of days, such as [5, 10].")
-    settings["states_format"] = "format" in settings
-    # A table of costs without its fee would charge a stock what the papers charge a coin.
-    has_stocks = any(asset.kind != "cryptocurrency" for asset in assets.values())
-    needed = ["fee"] if has_stocks and settings.get("format") != 1 else []
-    if "costs" in settings:
-        settings["costs"] = _costs(settings["costs"], f"{path}, costs", needed)
-    settings["baskets"] = {
-        name: _basket(name, table, assets, f"{path}, baskets.{name}", needed)
-        for name, table in settings.get("baskets", {}).items()
-    }
-    settings["departures"] = [
-        _departure(table, f"{path}, departures") for table in settings.get("departures", ())
-    ]
-    settings["cases"] = {
-        name: _case(table, f"{path}, cases.{name}")
-        for name, table in settings.get("cases", {}).items()
-    }
-    settings["experiment"] = read_experiment(settings.get("experiment", {}), path)
-    if not settings.setdefault("source", "").startswith(PINNED):
-        settings["source"] = str(path.resolve().parent / settings["source"])
-    settings.setdefault("name", path.stem)
-    settings.setdefault("title", settings["name"])
-    loaded = Study(**settings, assets=assets, argument=str(study), path=path)
-    if not allow_python:
-        check_trusted(loaded)
-    return loaded
-
-
-def _costs(table: Any, where: str, needed: Sequence[str]) -> Costs:
-    check_keys(table, keys_of(Costs), where, *needed)
-    return Costs(**table)
-
-
-def _basket(
-    name: str, table: Any, assets: Mapping[str, Asset], where: str, needed: Sequence[str]
-) -> Portfolio:
-    check_keys(table, _BASKET_KEYS, where, "assets")
-    if name in assets:
-        raise InputError(f"{where}: an asset has that name too. Give the basket another.")
-    if strangers := set(table["assets"]) - assets.keys():
-        raise InputError(f"{where}: {unknown('asset', min(strangers), assets)}")
-    if not table["assets"]:
-        raise InputError(f"{where} has no assets. List their symbols.")
-    costs = _costs(table["costs"], f"{where}.costs", needed) if "costs" in table else None
-    return Portfolio(**{**table, "windows": _windows(table, where), "costs": costs})
-
-
-def _departure(table: Any, where: str) -> Departure:
-    check_keys(table, keys_of(Departure), where, "asset", "strategy", "reason")
-    return Departure(**table)
-
-
-def _case(table: Any, where: str) -> Case:
-    check_keys(table, _CASE_KEYS, where, "asset", "window", "day")
-    return Case(**{**table, "window": _window(table["window"], where), "day": as_day(table["day"])})
-
-
-def _asset(symbol: str, table: Any, where: str) -> Asset:
-    check_keys(table, _ASSET_KEYS, where, "prices")
-    windows = _windows(table, where)
-    try:
-        hints = Hints(**{key: table.pop(key) for key in keys_of(Hints) if key in table})
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
-    asset = Asset(symbol, **{**table, "windows": windows}, hints=hints)
-    for key, choices in (("kind", PERIODS_PER_YEAR), ("timing", TIMINGS)):
-        if getattr(asset, key) not in choices:
-            raise InputError(f"{where}: {unknown(key, getattr(asset, key), choices)}")
-    return asset
-
-
-def _windows(table: Mapping[str, Any], where: str) -> dict[str, Window]:
-    tables = table.get("windows", {})
-    windows = {name: _window(days, f"{where}.windows.{name}") for name, days in tables.items()}
-    for name, window in windows.items():
-        if name != VALIDATION and VALIDATION in windows and windows[VALIDATION].end > window.start:
-            raise InputError(
-                f"{where}: validation ends after the window {name} starts, so parameters would be "
-                "chosen on its future. End validation earlier."
-            )
-    return windows
-
-
-def _window(days: Any, where: str) -> Window:
-    if not isinstance(days, list) or len(days) != 2:
-        raise InputError(f"{where} is {days!r}. Write it as [2024-01-24, 2024-03-13].")
-    try:
-        return Window(*map(as_day, days))
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None

@@ -19,13 +19,16 @@ from fsra.data.hints import Hints
 from fsra.data.market import read_market
 from fsra.data.news import DailyFiles
 from fsra.errors import DataWarning, InputError, unknown, warn, worded_for
-from fsra.files import check_keys
 from fsra.market import DEFAULTS, Market, Window, as_day
 from fsra.market.basket import Basket
 from fsra.protocol import Costs
 
-KEYS = {"strategies": list[str], "against": str, "assets": list[str]}
+KEYS = {"strategies": list[str], "against": str, "assets": list[str]}  # of [experiment]
 _NAMES_A_FILE = re.compile(r"(sleeves:|)(.+\.(?:py|(?i:toml)))(:[\w+]*|)")
+PINNED = "github:"  # a file at a pinned commit, as owner/repository/commit/path
+SHIPPED = paths.DATA / "studies"
+VALIDATION = "validation"
+CASES = ("reasoning", "event")  # those that the notebooks ask for
 
 
 class NamedFile(NamedTuple):
@@ -37,6 +40,7 @@ class NamedFile(NamedTuple):
 
     @classmethod
     def of(cls, name: str) -> NamedFile | None:
+        """The parts of a name, or None if it names no file."""
         found = _NAMES_A_FILE.fullmatch(name)
         if not found:
             return None
@@ -77,34 +81,13 @@ class Experiment:
     folder: Path = Path()
 
 
-def read_experiment(table: Mapping[str, Any], path: Path) -> Experiment:
-    own = {key: value for key, value in table.items() if key in KEYS}
-    for key in ("strategies", "assets"):
-        if isinstance(own.get(key), str):
-            own[key] = [own[key]]
-    check_keys(own, KEYS, f"{path}, experiment")
-    return Experiment(
-        strategies=[seen_from(path.parent, name) for name in own.get("strategies", ())],
-        against=seen_from(path.parent, own.get("against", "")),
-        assets=own.get("assets", ()),
-        options={key: value for key, value in table.items() if key not in KEYS},
-        folder=path.parent,
-    )
-
-
-PINNED = "github:"  # a file at a pinned commit, as owner/repository/commit/path
-SHIPPED = paths.DATA / "studies"
-VALIDATION = "validation"
-CASES = ("reasoning", "event")  # those that the notebooks ask for
-
-
 @dataclass(frozen=True)
 class Asset:
     """One asset of a study. Its fields are the arguments of `read_market`, and its windows."""
 
     symbol: str
     prices: str
-    windows: Mapping[str, Window]
+    windows: Mapping[str, Window] = field(default_factory=dict)
     name: str = ""
     kind: str = "cryptocurrency"
     statistics: str = ""
@@ -123,7 +106,7 @@ class Portfolio:
     """A basket of a study's assets. Its name goes wherever an asset's symbol does."""
 
     assets: Sequence[str]
-    windows: Mapping[str, Window]
+    windows: Mapping[str, Window] = field(default_factory=dict)
     name: str = ""
     note: str = ""
     costs: Costs | None = None  # in place of the study's

@@ -1,6 +1,7 @@
-"""All guessing at the layout of a user's files.
+"""All guessing at the layout of a user's files, in the order in which it happens.
 
-`sources` opens a container. `sheet` finds a table of dated rows in it, and `records` a list of
-records. `cells` reads dates and numbers, and `headings` says what a column means. On these stand
-the questions of each reader: `tickers`, `days`, `quotes` and `articles`.
+`sources` opens a file. `records` finds the records in JSON, and `table` the header and the rows of
+a table. `cells` reads dates and numbers, and `headings` says what a column means. A `sheet` is the
+dated rows that these give. The rest answer each reader's questions: which `tickers`, which `days`,
+which columns are `quotes`, and which fields are `articles`.
 """

@@ -17,20 +17,33 @@ from fsra.data.sniff.headings import (
     refusal,
     words_of,
 )
-from fsra.data.sniff.records import field, text_in
 from fsra.errors import InputError
 
 _BLOCKS = ("p", "div", "br", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "hr")
 # Plain text may have "<my name>" or "a < b". Markup has a closing tag or one that needs none.
 _TAG = re.compile(r"</[a-z][a-z\d:]*>|<(?:br|hr|p|li) ?/?>|<(?:img|a|p|div|span) [a-z-]+=", re.I)
 _ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}\d?|#\d{1,7}|#x[\da-fA-F]{1,6});")
-_WRAPPING = re.compile(r"^<!\[CDATA\[|\]\]>$|\x1b\[[\d;]*m")  # of a feed, or a terminal's colours
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # a terminal's
 _PYTHON_BYTES = re.compile(r"""b(["'])(.*)\1""")
+Fields = Mapping[str, Any]
+_TITLES = ("title", "headline", "headlines")
+_BODIES = ("content", "body", "text", "article", "summary", "description", "news", "value")
+_MORE_BODIES = ("selftext", "tweet", "tweets", "story", "abstract", "snippet", "teaser", "message")
+_TIMES = (
+    *("publishedat", "published", "publisheddate", "publishedon", "publishedutc", "publishdate"),
+    *("publishtime", "publishedtime", "timepublished", "datepublished", "pubdate", "createdat"),
+    *("timestamp", "datetime", "date", "day", "time", "filed", "filingdate", "index"),
+)
+# With one of these words, a field is not about the article as it was published.
+_ELSE = {"source", "author", "user", "image", "company", "site", "account", "event", "label"}
+_LATER = {"updated", "modified", "edited", "scraped", "fetched", "crawled", "retrieved", "read"}
+_NUMBERED = re.compile(r"(top|headline|title|news)\d+")
+_MORE_TICKERS = ("related", "currencies", "tickersentiment", "entities", "company", "security")
 
 
 def plain_text(text: str) -> str:
     """Without HTML's tags, scripts and entities. Other text is left exactly as it is."""
-    text = _WRAPPING.sub("", text)
+    text = _COLOUR.sub("", text.removeprefix("<![CDATA[").removesuffix("]]>"))
     if printed := _PYTHON_BYTES.fullmatch(text):
         text = re.sub(r"\\(['\"])", r"\1", printed[2])
     if "&" in text and not _TAG.search(text):
@@ -48,23 +61,7 @@ def _without_tags(text: str) -> str:
     return "\n".join(filter(None, (" ".join(line.split()) for line in lines)))
 
 
-Fields = Mapping[str, Any]
-_TITLES = ("title", "headline", "headlines")
-_BODIES = ("content", "body", "text", "article", "summary", "description", "news", "value")
-_MORE_BODIES = ("selftext", "tweet", "tweets", "story", "abstract", "snippet", "teaser", "message")
-_TIMES = (
-    *("publishedat", "published", "publisheddate", "publishedon", "publishedutc", "publishdate"),
-    *("publishtime", "publishedtime", "timepublished", "datepublished", "pubdate", "createdat"),
-    *("timestamp", "datetime", "date", "day", "time", "filed", "filingdate", "index"),
-)
-# With one of these words, a field is not about the article as it was published.
-_ELSE = {"source", "author", "user", "image", "company", "site", "account", "event", "label"}
-_LATER = {"updated", "modified", "edited", "scraped", "fetched", "crawled", "retrieved", "read"}
-_NUMBERED = re.compile(r"(top|headline|title|news)\d+")
-_MORE_TICKERS = ("related", "currencies", "tickersentiment", "entities", "company", "security")
-
-
-class Layout(NamedTuple):
+class ArticleLayout(NamedTuple):
     """The keys that may hold each part of a record, the likeliest first."""
 
     times: Sequence[str]
@@ -79,15 +76,17 @@ class Layout(NamedTuple):
 
     @property
     def has_text(self) -> bool:
+        """Whether any key may hold a title or a text."""
         return bool(self.titles or self.bodies or self.several)
 
 
 def names_a_text(heading: str) -> bool:
+    """Whether a heading is that of a title or a text."""
     return _guessed((heading,)).has_text or bool(_NUMBERED.fullmatch(plain(heading)))
 
 
 @lru_cache(maxsize=256)
-def _guessed(keys: tuple[str, ...]) -> Layout:
+def _guessed(keys: tuple[str, ...]) -> ArticleLayout:
     by_name = {plain(key): key for key in keys}
     own = [key for key in keys if _ELSE.isdisjoint(words_of(key))]
 
@@ -103,7 +102,7 @@ def _guessed(keys: tuple[str, ...]) -> Layout:
     tags = [key for key in keys if tickers.HEADINGS.fullmatch(plain(key))]
     titles, bodies = named(_TITLES), named(_BODIES)
     several = numbered if not titles and not bodies else []
-    return Layout(
+    return ArticleLayout(
         times=list(dict.fromkeys([*named(_TIMES), *times])),
         clocks=named(("time",)),
         titles=titles or ending_in(_TITLES),
@@ -116,7 +115,7 @@ def _guessed(keys: tuple[str, ...]) -> Layout:
     )
 
 
-def fields_of(item: Any, place: str, columns: Columns) -> tuple[Fields, Layout]:
+def fields_of(item: Any, place: str, columns: Columns) -> tuple[Fields, ArticleLayout]:
     """A record's fields and what they are. `columns` is what the user said of them."""
     if isinstance(item, str):
         return {"text": item}, _guessed(("text",))
@@ -146,7 +145,9 @@ def _inner_fields(item: Fields) -> Fields:
     return {f"{key}.{name}": v for key, inner in objects.items() for name, v in inner.items()}
 
 
-def _as_named(layout: Layout, keys: Sequence[str], columns: Columns, place: str) -> Layout:
+def _as_named(
+    layout: ArticleLayout, keys: Sequence[str], columns: Columns, place: str
+) -> ArticleLayout:
     def named(role: str, guessed: Sequence[str]) -> Sequence[str]:
         if role not in columns:
             return guessed
@@ -160,7 +161,7 @@ def _as_named(layout: Layout, keys: Sequence[str], columns: Columns, place: str)
     for role, own in (("title", titles), ("text", bodies)):
         if role in columns and len(own) > 1:
             several = own
-    return Layout(
+    return ArticleLayout(
         times=times[:1] if "date" in columns else times,
         clocks=named("time", times[1:] if "date" in columns and times[1:] else layout.clocks),
         titles=titles if "title" in columns else [key for key in titles if key not in bodies],
@@ -173,7 +174,7 @@ def _as_named(layout: Layout, keys: Sequence[str], columns: Columns, place: str)
     )
 
 
-def stamp_of(fields: Fields, layout: Layout) -> cells.Cell:
+def stamp_of(fields: Fields, layout: ArticleLayout) -> cells.Cell:
     """When a record was published. An epoch or a time with its zone beats a local time."""
     values = (cells.typed(fields[key]) for key in layout.times)
     stamps = [value for value in values if value and not isinstance(value, list | dict)]
@@ -193,7 +194,7 @@ def stamp_of(fields: Fields, layout: Layout) -> cells.Cell:
     return stamp
 
 
-def tickers_in(fields: Fields, layout: Layout) -> frozenset[str]:
+def tickers_in(fields: Fields, layout: ArticleLayout) -> frozenset[str]:
     """The tickers that a record is tagged with. In a doubtful field, only capitals count."""
     return frozenset(
         ticker
@@ -221,3 +222,22 @@ def not_known(problem: str, fields: Fields, label: str) -> InputError:
     wordiest = max(numbers, key=lambda n: (n != dated, values[n - 1].count(" ")), default=2)
     header = ["" if key.isdecimal() else key for key in fields]
     return refusal(problem, header, values, f"{label}date={dated},text={wordiest}")
+
+
+def field(record: Mapping[str, Any], names: Sequence[str]) -> str:
+    """The text of the first of these fields that has any."""
+    return next(filter(None, (text_in(record.get(name)) for name in names)), "")
+
+
+def text_in(value: Any) -> str:
+    """A value as text. A list gives its paragraphs, and an object the text that it wraps."""
+    if isinstance(value, str) or not value:
+        return value or ""
+    if isinstance(value, list):
+        return "\n\n".join(filter(None, map(text_in, value)))
+    if isinstance(value, dict):
+        inner = {plain(str(key)): part for key, part in value.items()}
+        wrapped = field(inner, ("rendered", "text", "value", "content", "main", "plain", "en"))
+        texts = (part for part in inner.values() if isinstance(part, str))
+        return wrapped or max(texts, key=lambda text: text.count(" "), default="")
+    return cells.shown(value)

@@ -32,7 +32,7 @@ _CLOCK = re.compile(
     r"(?:^|t|[ ,]+(?:at |- )?)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?(?:([ap])\.?m\.?)?"
     rf" ?({'|'.join(_ZONES)})? ?([+-]\d\d?(?::?\d\d)?)?(?: utc)?(?: ?\([^()]+\))?(?=$|[ ,])"
 )
-_ISO = re.compile(r"(1[89]|2[012])\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?(Z|[+-]\d\d:\d\d)?)?")
+_ISO = re.compile(r"(1[89]|2[012])\d\d(-\d\d){2}([T ]\d\d:\d\d(:\d\d(\.0+)?)?(Z|[+-]\d\d:\d\d)?)?")
 _PACKED = re.compile(r"((?:19|20)\d{6})(?:[t ]?(\d\d)(\d\d)(\d\d)|t(\d\d)(\d\d))(z?)")
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
 _BLANKS = {"", ".", "-", "--", "–", "—", "n/a", "#n/a", "#n/a n/a", "na", "nan", "null", "none"}
@@ -59,18 +59,6 @@ def typed(value: Any) -> Any:
     return "" if value is None else str(value)
 
 
-def cell_text(value: Any) -> str:
-    """A number is written with no decimal mark, so that it can never be taken for another."""
-    if not isinstance(value, float | Decimal):
-        return "" if value is None else shown(value)
-    if not math.isfinite(value):
-        return "" if math.isnan(value) else "inf"
-    if value == int(value) and -1e19 < value < 1e19:
-        return str(int(value))
-    sign, digits, exponent = Decimal(str(value)).as_tuple()
-    return f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent}"
-
-
 def shown(cell: object) -> str:
     """A cell as a person would write it."""
     if isinstance(cell, datetime):
@@ -79,6 +67,7 @@ def shown(cell: object) -> str:
 
 
 def is_bare_number(cell: Cell) -> bool:
+    """Whether a cell is a number with no grouping, unit or decimal comma."""
     return isinstance(cell, int | float) or bool(isinstance(cell, str) and _DIGITS.fullmatch(cell))
 
 
@@ -90,6 +79,7 @@ def looks_numeric(cell: Cell) -> bool:
 
 
 def has_mark(cell: str) -> bool:
+    """Whether a text has a point or a comma, which may set off decimals or thousands."""
     return ("." in cell or "," in cell) and cell != "."
 
 
@@ -178,12 +168,24 @@ def _day(text: str, day_first: bool) -> date | None:
     return date(int(year), month, int(day))
 
 
+def any_moment(cell: Cell) -> datetime | None:
+    """The time in a cell with its month first, or else with its day first. None if it has none."""
+    return moment(cell) or moment(cell, day_first=True)
+
+
 def is_moment(cell: Cell) -> bool:
-    return bool(moment(cell) or moment(cell, day_first=True))
+    """Whether a cell can be read as a date."""
+    return any_moment(cell) is not None
 
 
-def moments(cells: Sequence[Cell], places: Sequence[str], hints: Hints) -> list[datetime]:
-    """A column of dates. If 01/02 could be either, the reading that spaces them by days wins."""
+def moments(
+    cells: Sequence[Cell], places: Sequence[str], hints: Hints, skips_days: bool = False
+) -> list[datetime]:
+    """The times in a column, whose rows are at `places`. A cell that is no date is an error.
+
+    If 01/02 could be either, the reading that spaces the rows by days wins. That shows nothing in
+    a file that `skips_days`, as a log may, so there the user must say.
+    """
     has_two_orders = any(isinstance(cell, str) and not cell[:4].isdecimal() for cell in cells)
     orders = (False, True) if hints.day_first is None and has_two_orders else (hints.day_first,)
     zone = hints.zone
@@ -197,7 +199,7 @@ def moments(cells: Sequence[Cell], places: Sequence[str], hints: Hints) -> list[
     if whole[0] == whole[-1]:
         return whole[0]
     daily = [sum((b - a).days < 5 for a, b in pairwise(sorted(set(r)))) for r in whole]
-    if daily[0] == daily[1]:
+    if skips_days or daily[0] == daily[1]:
         first = next(i for i, (a, b) in enumerate(zip(*whole, strict=True)) if a != b)
         raise InputError(
             f"{places[first]}: {cells[first]!r} could have the day or the month first. "
@@ -234,7 +236,7 @@ def number(cell: Cell, mark: str, place: str) -> float:
 
 
 def number_or_none(cell: Cell, mark: str) -> float | None:
-    """The same, with None for a cell that holds something else."""
+    """As `number`, with None for a cell that holds something else."""
     if not isinstance(cell, str):
         return float(cell) if isinstance(cell, int | float) and abs(cell) < 1e308 else None
     if mark == "." and _DIGITS.fullmatch(cell):

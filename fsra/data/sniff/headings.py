@@ -1,4 +1,7 @@
-"""What a column's heading means, whichever vendor or language it is from."""
+"""What a column's heading means, whichever vendor or language it is from.
+
+Where no heading tells, the user names the column. It is then located here, or asked for.
+"""
 
 import re
 import unicodedata
@@ -44,6 +47,10 @@ _OTHER = re.compile(
     "|week|wk|month|year|high|low|[se]?ma|avg|average|mean|log|norm|normali[sz]ed|scaled|pred"
     "|predicted"
 )
+Columns = Mapping[str, str]  # for each role, the heading or the number of its column
+NO_COLUMNS: Columns = {}
+NONE = "none"  # as a column: the file has none in that role
+_MOST_SHOWN = 20
 
 
 def _bare(text: str) -> str:
@@ -69,6 +76,7 @@ def names_a_time(heading: str) -> bool:
 
 
 def is_adjusted(heading: str) -> bool:
+    """Whether a heading speaks of adjusting, as "Adj Close" does."""
     return any(word.startswith("adj") for word in words_of(heading))
 
 
@@ -94,14 +102,12 @@ def _strangeness(heading: str, meaning: str) -> float | None:
 
 
 def has_meaning(heading: str, meaning: str) -> bool:
+    """Whether a heading can mean "open", "high", "low", "close", "price" or "volume"."""
     return _strangeness(heading, meaning) is not None
 
 
 def columns_meaning(header: Sequence[str], meaning: str) -> list[int]:
-    """The columns that say most plainly "open", "high", "low", "close", "price" or "volume".
-
-    Several are a tie.
-    """
+    """The positions of the headings that have a meaning most plainly. Several are a tie."""
     found = {i: n for i, h in enumerate(header) if (n := _strangeness(h, meaning)) is not None}
     names = [plain(heading) for heading in header]
     by_letter = "c" in names and not {"o", "h", "v"}.isdisjoint(names)
@@ -109,85 +115,6 @@ def columns_meaning(header: Sequence[str], meaning: str) -> list[int]:
         return [i for i, name in enumerate(names) if name == _LETTERS[meaning]]
     least = min(found.values(), default=0)
     return [i for i, strangeness in found.items() if strangeness == least]
-
-
-Columns = Mapping[str, str]  # for each role, the heading or the number of its column
-NO_COLUMNS: Columns = {}
-NONE = "none"  # as a column: the file has none in that role
-SHARED_ROLES = ("date", "time", "ticker", "list")
-ROLES = {
-    "prices": ("open", "high", "low", "close", "adjusted", "price", "volume", "dividend", "split"),
-    "news": ("title", "text", "sentiment"),
-    "filings": ("text", "form"),
-    "log": ("value", "size", "run", "repeat", "cash", "worth"),
-    "statistics": (),  # any name is a statistic's
-}
-_SYNONYMS = {
-    **dict.fromkeys(("day", "datetime", "timestamp"), "date"),
-    **dict.fromkeys(("content", "body"), "text"),
-    "symbol": "ticker",
-    "headline": "title",
-    "adjclose": "adjusted",
-    "dividends": "dividend",
-    "splits": "split",
-}
-_FILE = re.compile(r"\s*(prices|news|filings|statistics|stats|log)\s*:", re.IGNORECASE)
-_MOST_SHOWN = 20
-
-
-def parse(value: object) -> dict[str, dict[str, str]]:
-    """Each file's columns by role, from any form that the option takes.
-
-    The forms are "date=1,close=Last", the roles in order as in "date,_,close", a table or a list
-    of the same, and several of these, as in "date=1,close=5; news: text=Tweet".
-    """
-    found: dict[str, dict[str, str]] = {}
-    for file, pairs in _groups(value):
-        columns = {_role(name, file): str(column).strip() for name, column in pairs.items()}
-        if "time" in columns and "date" not in columns:
-            columns["date"] = columns.pop("time")
-        file = file or ("prices" if columns.keys().isdisjoint(ROLES["news"]) else "news")
-        roles = (*SHARED_ROLES, *ROLES[file])
-        strangers = [role for role in columns if role not in roles]
-        if strangers and file != "statistics":
-            raise InputError(
-                f"{unknown(f'role for columns of {file}:', strangers[0], roles)} Skip a column "
-                "with _. For another file, begin with 'news:', 'statistics:', 'filings:' or 'log:'."
-            )
-        found.setdefault(file, {}).update(columns)
-    return found
-
-
-def _groups(value: object, file: str = "") -> list[tuple[str, Mapping[str, object]]]:
-    if value is None:
-        return []
-    if isinstance(value, str):
-        return [_group(text, file) for text in value.split(";") if text.strip()]
-    if isinstance(value, Sequence):
-        return [(file, _in_order([str(name or "") for name in value]))]
-    if not isinstance(value, Mapping):
-        raise InputError(f'The columns are {value!r}. Write them as in "date=1,open=2,close=5".')
-    own = {str(key): column for key, column in value.items() if key not in ROLES}
-    others = [group for key in ROLES if key in value for group in _groups(value[key], key)]
-    return [(file, own), *others]
-
-
-def _group(text: str, file: str) -> tuple[str, Mapping[str, object]]:
-    if prefix := _FILE.match(text):
-        file = prefix[1].lower().replace("stats", "statistics")
-        text = text[prefix.end() :]
-    items = [item.partition("=") for item in text.split(",")]
-    in_order = _in_order([name for name, equals, _ in items if not equals])
-    return file, in_order | {name: column for name, equals, column in items if equals}
-
-
-def _in_order(names: Sequence[str]) -> dict[str, object]:
-    return {name: number for number, name in enumerate(names, start=1) if plain(name)}
-
-
-def _role(name: str, file: str) -> str:
-    role = _SYNONYMS.get(plain(name), plain(name))
-    return name.strip() if file == "statistics" and role not in SHARED_ROLES else role
 
 
 def locate(column: str, header: Sequence[str], width: int, where: str) -> int:
@@ -205,13 +132,13 @@ def locate(column: str, header: Sequence[str], width: int, where: str) -> int:
 
 
 def locate_all(columns: str, header: Sequence[str], width: int, where: str) -> list[int]:
-    """The same for several, joined by +."""
+    """The positions of several columns that are joined by +, as in "Year+Month+Day"."""
     parts = [columns] if columns in header else columns.split("+")
     return [locate(part.strip(), header, width, where) for part in parts]
 
 
 def columns_option(example: str) -> str:
-    """In double quotes, which every shell takes."""
+    """The option `columns` with this value, in double quotes, which every shell takes."""
     return option("columns", example, flag=f'--columns "{example}"')
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from fsra.data.hints import ROLES
 from fsra.data.sniff.headings import (
     NONE,
-    ROLES,
     action_of,
     columns_meaning,
     has_meaning,

@@ -1,36 +1,44 @@
-"""A table of dated rows, less whatever surrounds them. Prices and statistics are read from it."""
+"""The dated rows of a source, and which columns date them. Prices, statistics and logs are such."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from statistics import median_low
 from typing import Any, TypeVar
-from zoneinfo import ZoneInfo
 
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.sniff import cells
 from fsra.data.sniff.cells import Cell
-from fsra.data.sniff.header import (
+from fsra.data.sniff.headings import (
+    DATES,
+    NO_COLUMNS,
+    SHORT_DATES,
+    Columns,
+    columns_option,
+    locate,
+    locate_all,
+    names_a_time,
+    plain,
+    refusal,
+)
+from fsra.data.sniff.records import json_records, records_rows
+from fsra.data.sniff.sources import Opened, Source, open_source
+from fsra.data.sniff.table import (
+    Line,
     body_of,
     find_header,
-    joined,
     less_a_cut_row,
-    stamp_columns,
+    table_lines,
     texts_of,
     undated_header,
 )
-from fsra.data.sniff.headings import NO_COLUMNS, Columns, columns_option, locate, plain, refusal
-from fsra.data.sniff.records import json_records, records_rows
-from fsra.data.sniff.sources import Opened, Source, open_source, table_lines
-from fsra.errors import InputError, option, warn
-from fsra.market import DAY
+from fsra.errors import InputError, option
 
 T = TypeVar("T")
 Day = TypeVar("Day", bound=date)
@@ -38,6 +46,10 @@ Day = TypeVar("Day", bound=date)
 _STATED = re.compile(
     r'"(?:\d\. )?(?:symbol|ticker)"\s*:\s*"([^"]+)"|^ticker[,;]+([^,;\s]+)[,;]\2\b', re.I | re.M
 )
+_Rows = Sequence[Sequence[cells.Cell]]
+_SAMPLE = 200  # the rows that are looked at
+_PACKED_CLOCK = re.compile(r"([012]?\d)([0-5]\d)([0-5]\d)")
+_WIDEST_OFFSET = timedelta(hours=14)
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,7 @@ class Sheet:
     named: Mapping[str, str] = field(default_factory=dict)  # the user's columns, by role
     stated: str = ""  # a ticker that the file gives outside its table
     whole: Sheet | None = None  # the file's table, if this is one ticker's columns of it
+    skips_days: bool = False  # as a log may
 
     @cached_property
     def memo(self) -> dict[str, Any]:
@@ -63,26 +76,32 @@ class Sheet:
 
     @cached_property
     def width(self) -> int:
+        """The number of columns."""
         return max(len(self.header), *map(len, self.rows))
 
     def heading(self, index: int) -> str:
+        """A column's heading, or "column 3" if it has none."""
         return (self.header[index] if index < len(self.header) else "") or f"column {index + 1}"
 
     def values(self, index: int) -> list[Cell]:
+        """A column's cells."""
         return [row[index] if index < len(row) else "" for row in self.rows]
 
     def column(self, index: int) -> list[str]:
+        """A column's cells as text."""
         return [cells.shown(cell) for cell in self.values(index)]
 
+    def labels(self, index: int) -> list[str]:
+        """A column of names. A blank goes with the row above, as under a merged cell."""
+        texts = self.column(index)
+        first = next(filter(None, texts), "")
+        return list(accumulate(texts, lambda above, text: text or above, initial=first))[1:]
+
     def only(self, rows: Sequence[int]) -> Sheet:
+        """The sheet of these rows, by their positions."""
         return replace(
             self, rows=[self.rows[i] for i in rows], places=[self.places[i] for i in rows]
         )
-
-    def find(self, names: Iterable[str]) -> int | None:
-        """The column that has the earliest of these plain headings."""
-        headings = [plain(h) if i != self.date_column else "" for i, h in enumerate(self.header)]
-        return next((headings.index(name) for name in names if name in headings), None)
 
     def locate(self, column: str) -> int:
         """The column that a user gave by its heading or its number."""
@@ -104,7 +123,10 @@ class Sheet:
 
     @cached_property
     def moments(self) -> list[datetime]:
-        stated = cells.moments(self.values(self.date_column), self.places, self.hints)
+        """Each row's time."""
+        stated = cells.moments(
+            self.values(self.date_column), self.places, self.hints, self.skips_days
+        )
         universal = [moment.astimezone(UTC) for moment in stated]
         # UTC days that were exported in local time are still UTC days.
         return universal if all(moment.time() == time() for moment in universal) else stated
@@ -140,7 +162,7 @@ class Sheet:
         return [cells.number(c, mark, place) for c, place in zip(column, self.places, strict=True)]
 
     def amounts(self, index: int) -> list[float]:
-        """The same for money or units, of which no real sum comes near overflow."""
+        """As `numbers`, for money or units, of which no real sum comes near overflow."""
         numbers = self.numbers(index)
         for number, place in zip(numbers, self.places, strict=True):
             if abs(number) > 1e30 or 0 < abs(number) < 1e-100:
@@ -148,7 +170,7 @@ class Sheet:
         return numbers
 
     def spare_numbers(self, index: int) -> list[float]:
-        """The same for a column that can be done without: what cannot be read is NaN."""
+        """As `numbers`, for a column that can be done without: what cannot be read is NaN."""
         column = self.values(index)
         try:
             mark = self._mark_of(column)
@@ -184,6 +206,7 @@ def read_sheet(
     hints: Hints = NO_HINTS,
     columns: Columns = NO_COLUMNS,
     label: str = "",
+    skips_days: bool = False,
 ) -> Sheet:
     """Find the table in a source, its header and its dates.
 
@@ -193,6 +216,7 @@ def read_sheet(
         columns: The user's columns by role. `date`, `time` and `list` are used here, and all are
             kept as `named`.
         label: What an example of `columns` for this file begins with, such as "statistics: ".
+        skips_days: Whether the rows may be days apart, so that 01/02 needs the user's word.
     """
     opened = source if isinstance(source, Opened) else open_source(source, hints.sheet)
     stated = _STATED.search(f"{opened.text[:1000]}\n{opened.text[-200:]}")
@@ -205,7 +229,7 @@ def read_sheet(
     if first is None:
         header, first = undated_header(opened, lines, columns, label)
     lines = less_a_cut_row(opened, lines[first:])
-    dates, *times = stamp_columns(opened.name, header, lines, columns)
+    dates, *times = _stamp_columns(opened.name, header, lines, columns)
     body = body_of(lines, header, dates)
     if not body:
         raise InputError(f"{opened.name} has only remarks. Give one row a day.")
@@ -216,7 +240,7 @@ def read_sheet(
                 f"value that holds {separator!r}."
             )
         if times and len(row) > max(dates, *times):
-            row[dates] = joined([row[i] for i in (dates, *times)])
+            row[dates] = _joined([row[i] for i in (dates, *times)])
             for i in times:
                 row[i] = ""
     return Sheet(
@@ -230,231 +254,100 @@ def read_sheet(
         hints=hints,
         named=columns,
         stated=stated[1] or stated[2] if stated else "",
+        skips_days=skips_days,
     )
 
 
-# The day that each row of prices or statistics belongs to.
-#
-# Each function gives the rows' times in a zone in which a time's date is its own day.
-
-
-_FRIDAY, _SATURDAY, _SUNDAY = 4, 5, 6
-_HOUR = timedelta(hours=1)
-_NOON = time(12)
-_LATEST_CLOSE = time(16, 30)  # of an exchange that trades on Sundays
-_SUGGESTED_ZONES = (
-    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles"),
-    *("America/Sao_Paulo", "Europe/London", "Europe/Berlin", "Europe/Athens", "Europe/Moscow"),
-    *("Asia/Dubai", "Asia/Kolkata", "Asia/Bangkok", "Asia/Shanghai", "Asia/Tokyo"),
-    *("Australia/Sydney", "Pacific/Auckland"),
-)
-
-
-def usual_step(moments: Sequence[datetime]) -> timedelta:
-    steps = [after - before for before, after in pairwise(sorted(set(moments)))]
-    return median_low(steps) if steps else DAY
-
-
-def is_intraday(moments: Sequence[datetime]) -> bool:
-    """Whether days usually have several times. A late quote on the last day does not count."""
-    times_a_day = Counter(moment.date() for moment in set(moments))
-    return sum(count > 1 for count in times_a_day.values()) > len(times_a_day) / 2
-
-
-def daily_bars(sheet: Sheet, trades_daily: bool) -> list[datetime]:
-    """For one bar a day. A bar put on too late a day would be traded with later news."""
-    moments, hints = sheet.moments, sheet.hints
-    if hints.stamped == "eve":
-        at_midnight = _all_at_midnight(moments)
-        return [at + DAY if at_midnight else _after_an_evening(at, time(0, 1)) for at in moments]
-    if midnights := _at_midnight(moments, hints.zone):
-        if hints.stamped == "end":
-            return [at - DAY for at in midnights]
-        if hints.stamped is None:
-            _check_weekdays(sheet, midnights)
-        return midnights
-    if hints.stamped == "end" and trades_daily:
-        return [_after_an_evening(at - DAY) for at in moments]
-    if hints.stamped:
-        return moments
-    if hints.zone and _has_sundays_for_fridays(moments):
-        moments = [at.astimezone(hints.zone) for at in moments]
-    return _settle_evenings(sheet, moments, trades_daily)
-
-
-def _check_weekdays(sheet: Sheet, midnights: Sequence[datetime]) -> None:
-    """A week from Sunday, or from Tuesday, shows dates that were cut in another zone."""
-    if _has_sundays_for_fridays(midnights):
-        weeks, slip, stamped = "Sundays and no Fridays", "early", "eve"
-    elif {at.weekday() for at in midnights} == set(range(1, _SUNDAY)) and len(midnights) > 5:
-        weeks, slip, stamped = "Saturdays and no Mondays", "late", "end"
+def _stamp_columns(
+    name: str, header: Sequence[str], lines: Sequence[Line], columns: Columns
+) -> list[int]:
+    """The column of the dates, then any that hold the rest of each stamp."""
+    rows = [row for _, row in lines]
+    if "date" in columns:
+        width = max(len(header), len(rows[0]))
+        parts = (columns[role] for role in ("date", "time") if role in columns)
+        found = [i for part in parts for i in locate_all(part, header, width, name)]
     else:
-        return
-    problem = f"{sheet.name} has {weeks}, so each bar may be dated a day {slip}."
-    cure = (
-        f"If its market trades from Monday to Friday, give {option('stamped', stamped)}. If the "
-        f"dates are right, give {option('stamped', 'start')}."
-    )
-    if not sheet.hints.lenient:
-        raise InputError(f"{problem} {cure}")
-    warn(problem, cure)
+        dates = _date_column(header, rows)
+        rows = [row for _, row in body_of(lines[:1000], header, dates)]
+        found = [_finer_column(header, rows, dates)]
+    if len(found) == 1 and (clock := _time_column(header, rows, found[0])) is not None:
+        found.append(clock)
+    return found
 
 
-def _settle_evenings(sheet: Sheet, moments: list[datetime], trades_daily: bool) -> list[datetime]:
-    late = [at for at in moments if at.time() >= time(10) and _is_round(at)]
-    if len(late) < 2:
-        return moments
-    earliest = min(at.time() for at in late)
-    on_sundays = _has_sundays_for_fridays(late)
-    clocks_changed = {at.time() for at in moments} == {time(0), time(23)}
-    if clocks_changed or (on_sundays and earliest > _LATEST_CLOSE):
-        sign = "some at midnight" if clocks_changed else "with Sundays and no Fridays"
-        warn(
-            f"{sheet.name} has bars stamped in the evening, {sign}, so each is taken as the next "
-            f"day's: {late[0]:%Y-%m-%d %H:%M} is {late[0].date() + DAY}.",
-            f"If that is wrong, give {option('timezone')} or {option('stamped')}.",
-        )
-        return [_after_an_evening(at) for at in moments]
-    if on_sundays or (trades_daily and earliest > _NOON and not _has_trading_weeks(moments)):
-        raise InputError(
-            f"{sheet.name}: the bar of {late[0]:%Y-%m-%d %H:%M} could be that day's or the next. "
-            f"Name the zone with {option('timezone', _likely_zone(moments))}. Or give "
-            f"{option('stamped')}: 'start' keeps the date, 'eve' takes the next day, and 'end' "
-            "takes the stamp as the bar's end."
-        )
-    return moments
+def _sample(rows: _Rows, column: int) -> list[cells.Cell]:
+    return [row[column] if column < len(row) else "" for row in rows[:_SAMPLE]]
 
 
-def intraday_bars(sheet: Sheet, trades_daily: bool) -> list[datetime]:
-    """For several bars a day. A session that crosses midnight is kept whole."""
-    moments, hints = sheet.moments, sheet.hints
-    step = usual_step(moments)
-    if hints.stamped == "end":
-        moments = [at - step for at in moments]
-    if trades_daily:
-        return moments
-    if hints.zone:
-        moments = [at.astimezone(hints.zone) for at in moments]
-    ordered = sorted(set(moments))
-    sundays = [at for at in ordered if at.weekday() == _SUNDAY]
-    if sundays and all(at.time() > _LATEST_CLOSE for at in sundays):
-        return _from_sunday_evenings(moments, ordered, sundays[0])
-    gaps = Counter(
-        (after.date() == before.date(), after - before > step + 3 * _HOUR)
-        for before, after in pairwise(ordered)
-    )
-    # A night's break inside the days, and none at their ends, means that they are cut wrongly.
-    if not hints.zone and not hints.stamped and gaps[True, True] and gaps[False, False]:
-        raise InputError(
-            f"{sheet.name} has sessions that cross midnight. Name the exchange's zone, as in "
-            f"{option('timezone', 'America/New_York')}. To cut the days at midnight as they are, "
-            f"give {option('stamped', 'start')}."
-        )
-    return moments
+def _moments(rows: _Rows, column: int) -> list[datetime | None]:
+    return [cells.any_moment(cell) for cell in _sample(rows, column)]
 
 
-def _from_sunday_evenings(
-    moments: Sequence[datetime], ordered: Sequence[datetime], opening: datetime
-) -> list[datetime]:
-    """Where the week opens on Sunday evening, each of its days begins at that hour."""
-    moved = {}
-    for at in ordered:
-        if at.weekday() == _SUNDAY and at.date() != opening.date():
-            opening = at
-        moved[at] = at.astimezone(_after_an_evening(opening).tzinfo)
-    return [moved[at] for at in moments]
+def _date_column(header: Sequence[str], rows: _Rows) -> int:
+    """A column that is headed as a date, or else one whose values run like days.
+
+    A volume or an identifier may look like an epoch, but it jumps about or stands still.
+    """
+
+    def rank(column: int) -> tuple[float, bool, bool]:
+        heading = header[column] if column < len(header) else ""
+        names = (*DATES, *SHORT_DATES)
+        place = names.index(plain(heading)) if plain(heading) in names else math.inf
+        moments = _moments(rows, column)
+        steps = [b - a for a, b in pairwise(sorted({m for m in moments if m}))]
+        runs = bool(steps) and median_low(steps).days <= 7 and moments.count(None) < len(steps)
+        is_number = cells.is_bare_number(rows[0][column])
+        return place, is_number and not runs, not names_a_time(heading)
+
+    return min((i for i, cell in enumerate(rows[0]) if cells.is_moment(cell)), key=rank)
 
 
-def statistics(sheet: Sheet) -> list[datetime]:
-    """For statistics. In doubt the day is the later one, so that they are never seen early."""
-    moments = sheet.moments
-    if midnights := _at_midnight(moments, sheet.hints.zone):
-        return midnights
-    if is_intraday(moments) or _has_trading_weeks(moments):
-        return moments
-    if not sheet.hints.lenient and sum(map(_is_an_unzoned_snapshot, moments)) > 1:
-        warn(
-            f"{sheet.name} has times with no zone, so each row waits a day, to be safe.",
-            f"Name their zone with {option('timezone')}.",
-        )
-        return [at.replace(tzinfo=cells.WESTMOST) for at in moments]
-    moved = [_start_of_its_day(at) if _is_round(at) else at for at in moments]
-    for at, later in zip(moments, moved, strict=True):
-        if at.utcoffset() != later.utcoffset():
-            warn(
-                f"{sheet.name}: the row of {at:%Y-%m-%d %H:%M} is taken to describe the 24 hours "
-                f"from then, as {later.date()}, and so on.",
-                "If its day is another, write dates alone, or name the zone with "
-                f"{option('timezone', _likely_zone(moments))}.",
-            )
-            break
-    return moved
+def _finer_column(header: Sequence[str], rows: _Rows, dates: int) -> int:
+    """A column that states the same moments better, or else `dates`.
+
+    An epoch beats a local time, and full times beat a date that repeats.
+    """
+    stated = [moment for moment in _moments(rows, dates) if moment]
+    if any(moment.tzinfo is not cells.UNSTATED for moment in stated):
+        return dates
+    has_times = any(moment.time() != time() for moment in stated)
+    for column, heading in enumerate(header):
+        if column == dates or not names_a_time(heading):
+            continue
+        others = [moment for moment in _moments(rows, column) if moment]
+        if not others or len(others) != len(stated):
+            continue
+        offsets = [a - b for a, b in zip(stated, others, strict=True)]
+        if has_times:
+            if others[0].tzinfo is not cells.UNSTATED and all(map(_is_zone_offset, offsets)):
+                return column
+        elif len(set(others)) > 2 * len(set(stated)) and max(map(abs, offsets)).days < 2:
+            return column
+    return dates
 
 
-def _is_an_unzoned_snapshot(at: datetime) -> bool:
-    """Taken at an hour that may be UTC's next day. 23:59 only marks a day's end."""
-    return at.tzinfo is cells.UNSTATED and _NOON < at.time() < time(23, 59) and not _is_round(at)
+def _is_zone_offset(offset: timedelta) -> bool:
+    return abs(offset) <= _WIDEST_OFFSET and not offset % timedelta(minutes=15)
 
 
-def _start_of_its_day(at: datetime) -> datetime:
-    if at.time() > _NOON:
-        return _after_an_evening(at)
-    if at.tzinfo is UTC and time() < at.time() < _NOON:  # midnight further west
-        return at.astimezone(timezone(-_since_midnight(at)))
-    return at
-
-
-def _after_an_evening(at: datetime, evening: time = _NOON) -> datetime:
-    """A time after `evening` as the next day's midnight, in the zone in which it is that."""
-    if at.time() <= evening:
-        return at
-    offset = (at.utcoffset() or timedelta()) + DAY - _since_midnight(at)
-    return datetime.combine(at.date() + DAY, time(), timezone(min(offset, 23 * _HOUR)))
-
-
-def _since_midnight(at: datetime) -> timedelta:
-    return timedelta(hours=at.hour, minutes=at.minute, seconds=at.second)
-
-
-def _is_round(at: datetime) -> bool:
-    """Whether it could be midnight in some zone, which 23:59 cannot."""
-    return at.minute % 30 == 0 and at.second == 0
-
-
-def _all_at_midnight(moments: Sequence[datetime]) -> bool:
-    return all(at.time() == time() for at in moments)
-
-
-def _at_midnight(moments: list[datetime], zone: tzinfo | None) -> list[datetime] | None:
-    """The times as midnights, if they are those as stated or in `zone`."""
-    if _all_at_midnight(moments):
-        return moments
-    if zone is None:
+def _time_column(header: Sequence[str], rows: _Rows, dates: int) -> int | None:
+    """The column that holds the time of day, where the dates have none."""
+    if any(moment and moment.time() != time() for moment in _moments(rows, dates)):
         return None
-    # Times that state no zone were read as the zone's own. They may be UTC's instead.
-    stated = (at.replace(tzinfo=UTC) if at.tzinfo is zone else at for at in moments)
-    local = [at.astimezone(zone) for at in stated]
-    return local if _all_at_midnight(local) else None
-
-
-def _has_sundays_for_fridays(moments: Sequence[datetime]) -> bool:
-    """Whether whole weekends are missing as Friday and Saturday, and not as Saturday and Sunday."""
-    weekdays = Counter(at.weekday() for at in moments)
-    if weekdays[_FRIDAY] or weekdays[_SATURDAY] or not weekdays[_SUNDAY]:
-        return False
-    return max(moments) - min(moments) >= 4 * DAY
-
-
-def _has_trading_weeks(moments: Sequence[datetime]) -> bool:
-    """Whether they run from Monday to Friday, which shows that their dates are their own."""
-    return {at.weekday() for at in moments} == set(range(_SATURDAY))
-
-
-def _likely_zone(moments: list[datetime]) -> str | None:
-    """A zone in which the times are midnights, or which makes them UTC's midnights."""
-    sample = moments[:: max(1, len(moments) // 50)]
-    for zone in map(ZoneInfo, _SUGGESTED_ZONES):
-        local = [at.replace(tzinfo=zone) if at.tzinfo is cells.UNSTATED else at for at in sample]
-        if _at_midnight(local, UTC) or _at_midnight(sample, zone):
-            return zone.key
+    headed = [i for i, heading in enumerate(header) if plain(heading) == "time" and i != dates]
+    for column in (*headed, dates + 1):
+        clock = r"\d\d?:\d\d.{0,15}" + (f"|{_PACKED_CLOCK.pattern}" if column in headed else "")
+        if all(re.fullmatch(clock, cells.shown(cell)) for cell in _sample(rows, column)):
+            return column
     return None
+
+
+def _joined(parts: Sequence[cells.Cell]) -> str:
+    """One stamp from a date and a time, or from a year, a month, a day and perhaps a time."""
+    texts = [cells.shown(part) for part in parts]
+    if packed := _PACKED_CLOCK.fullmatch(texts[-1]):
+        texts[-1] = ":".join(packed.groups())
+    if len(texts) >= 3:
+        texts[:3] = ["-".join(texts[:3])]
+    return " ".join(texts)

@@ -1,24 +1,24 @@
-"""Open a source of any kind: text, a workbook, Parquet, an archive of one file, or a DataFrame.
+"""Open a source: text, a workbook, Parquet, an archive of one file, a DataFrame or a folder.
 
-Text stays text. The others give rows whose numbers and times keep their types.
+Text stays text. The others give rows whose numbers and times keep their types. The limits on what
+is read stand here too.
 """
 
 from __future__ import annotations
 
-import csv
 import gzip
 import io
 import re
 import warnings
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from fsra.data.hints import Hints
 from fsra.data.sniff import cells
-from fsra.data.sniff.cells import cell_text
 from fsra.errors import InputError, option, unknown
 from fsra.files import check_size, decode, read_bytes, read_stream
 
@@ -34,9 +34,14 @@ LIMITS = {
     "characters": 1_000_000,  # of one article or filing
     "files": 50_000,  # in a folder of daily files
 }
+Source: TypeAlias = "str | Path | pd.DataFrame"
+Placed = tuple[str, Any]  # where a record is, and the record
+_Rows = list[Sequence[Any]]
+_DAILY = re.compile(r"(\d{4})[-_.]?(\d\d)[-_.]?(\d\d)(?!\d).*\.(jsonl?|csv|tsv|txt|md)$", re.I)
 
 
 def check(count: int, what: str, where: object) -> None:
+    """Refuse a file, named `where`, that has more of `what` than `LIMITS` allows."""
     if count > LIMITS[what]:
         raise InputError(
             f"{where} has more than {LIMITS[what]:,} {what}, which is the limit. Give only what "
@@ -45,21 +50,14 @@ def check(count: int, what: str, where: object) -> None:
 
 
 def check_table(rows: int, columns: int, where: object, row_is: str = "rows") -> None:
+    """Refuse a table with too many rows, columns or cells. `row_is` names the limit on rows."""
     for count, what in ((rows, row_is), (columns, "columns"), (rows * columns, "cells")):
         check(count, what, where)
 
 
-def check_lines(text: str, row_is: str, where: object) -> None:
-    """Refuse a CSV file at once if it has too many rows, and no quotes that could join them."""
-    if '"' not in text and text.count("\n") > LIMITS[row_is]:
-        check(text.count("\n") - text.count("\n\n") - 1, row_is, where)
-
-
-Source: TypeAlias = "str | Path | pd.DataFrame"
-_Rows = list[Sequence[Any]]
-
-
 class Opened(NamedTuple):
+    """A source's text or, if it is typed, its rows."""
+
     name: str  # for messages
     text: str
     form: str  # "CSV", "JSON", "Excel", "Parquet" or "DataFrame"
@@ -73,11 +71,13 @@ class Opened(NamedTuple):
 
 
 def open_source(source: Source, sheet: str | None = None, row_is: str = "rows") -> Opened:
-    """The kind is told from the content, not the name. `row_is` names the limit on rows."""
+    """Open a path or a DataFrame, and a workbook at `sheet`. `row_is` names the limit on rows.
+
+    The kind is told from the content, and not from the name.
+    """
     if not isinstance(source, str | Path):
-        return Opened(
-            "The DataFrame", "", "DataFrame", _frame_rows(source, "The DataFrame", row_is)
-        )
+        name = "The DataFrame"
+        return Opened(name, "", "DataFrame", _frame_rows(source, name, row_is))
     path = Path(source).expanduser()
     raw = read_bytes(path)
     try:
@@ -125,22 +125,24 @@ def _frame_rows(frame: Any, name: str, row_is: str) -> _Rows:
 
 
 def _parquet_rows(raw: bytes, name: str, row_is: str) -> _Rows:
+    import pandas as pd
+
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
         raise InputError(f"{name} is Parquet. Run `pip install pyarrow` to read it.") from None
     try:
-        file = parquet.ParquetFile(io.BytesIO(raw))
-        about = file.metadata
+        about = parquet.read_metadata(io.BytesIO(raw))
         check_table(about.num_rows, about.num_columns, name, row_is)
         groups = map(about.row_group, range(about.num_row_groups))
         check_size(sum(group.total_byte_size for group in groups), name)
-        return _frame_rows(file.read().to_pandas(), name, row_is)
+        return _frame_rows(pd.read_parquet(io.BytesIO(raw)), name, row_is)
     except (ArrowException, OSError) as error:
         raise InputError(f"{name} is damaged ({error}). Export it again.") from None
 
 
 def _workbook(raw: bytes, name: str, wanted: str | None, row_is: str) -> Opened:
+    """Read row by row: pandas pads a sheet first, so a cell far out would take gigabytes."""
     from openpyxl import load_workbook
 
     try:
@@ -166,7 +168,7 @@ def _workbook(raw: bytes, name: str, wanted: str | None, row_is: str) -> Opened:
     if any(any(row[1:]) for row in rows):
         return Opened(f"{name}, sheet {title}", "", "Excel", rows)
     # A CSV file that a spreadsheet opened with the wrong separator.
-    text = "\n".join(cell_text(row[0]) if row else "" for row in rows)
+    text = "\n".join(cells.shown(row[0]) if row and row[0] is not None else "" for row in rows)
     return Opened(f"{name}, sheet {title}", text, "Excel")
 
 
@@ -178,74 +180,19 @@ def _sheet_rows(sheet: Any, name: str, row_is: str) -> Iterator[Sequence[Any]]:
 
 
 def _dated_rows(rows: _Rows) -> int:
-    return sum(any(cells.is_moment(cell_text(value)) for value in row) for row in rows[:60])
+    return sum(any(cells.is_moment(cells.typed(value)) for value in row) for row in rows[:60])
 
 
-Line = tuple[int, list[cells.Cell]]  # a row, with its number in the file
-TOP = 60  # the lines in which the separator and the header are looked for
-SEPARATORS = ";\t|,"  # the comma comes last, since it may be a decimal mark
-_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width signs and digits
-
-
-def has_date(row: Sequence[cells.Cell]) -> bool:
-    return any(map(cells.is_moment, row))
-
-
-def is_data(row: Sequence[cells.Cell]) -> bool:
-    """Whether a row has a date and something beside it."""
-    filled = [cell for cell in row if cell != ""]
-    return len(filled) > 1 and has_date(filled)
-
-
-def separator_of(opened: Opened) -> str:
-    """The separator that gives the most dated rows, and then the most rows of one width."""
-    if opened.rows is not None:
-        return ","
-    end = 0
-    for _ in range(TOP):
-        end = opened.text.find("\n", end) + 1 or len(opened.text)
-    top = opened._replace(text=opened.text[:end])
-
-    def merit(separator: str) -> tuple[int, int]:
-        check(top.text.count(separator), "cells", opened.name)
-        rows = [row for _, row in split(top, separator)]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        check(min(widths, default=0), "columns", opened.name)
-        return sum(map(is_data, rows)), max(widths.values(), default=0)
-
-    return max(SEPARATORS, key=merit)
-
-
-def split(opened: Opened, separator: str, strict: bool = False) -> Iterator[tuple[int, list[Any]]]:
-    """Each row that is not empty, with its line. With `strict`, an open quote is an error."""
-    if opened.rows is not None:
-        for line, values in enumerate(opened.rows, start=1):
-            typed = [cells.typed(value) for value in values]
-            if typed.count("") < len(typed):
-                yield line, typed
-        return
-    csv.field_size_limit(max(csv.field_size_limit(), len(opened.text)))
-    lines = io.StringIO(opened.text)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    try:
-        for texts in reader:
-            row = [text.strip() for text in texts]
-            if any(row):
-                yield reader.line_num, row
-    except csv.Error as error:
-        raise InputError(
-            f"{opened.place(reader.line_num)} is not valid CSV: {error}. Close each quote, and "
-            "double those inside a text."
-        ) from None
-
-
-def table_lines(opened: Opened) -> tuple[str, list[Line]]:
-    """The separator and the rows of a table of numbers, within the limits on its size."""
-    if not opened.text.isascii():
-        opened = opened._replace(text=opened.text.translate(_NARROW))
-    check(opened.text.count("\n") - 1, "rows", opened.name)
-    check(max(map(opened.text.count, SEPARATORS)), "cells", opened.name)
-    separator = separator_of(opened)
-    lines = list(split(opened, separator))
-    check(max((len(row) for _, row in lines), default=0), "columns", opened.name)
-    return separator, lines
+def daily_files(folder: Path, hints: Hints) -> list[tuple[datetime, Path]]:
+    """The files in a folder, or in its subfolders, that are named after a day, with their days."""
+    named = []
+    for number, path in enumerate(folder.rglob("*"), start=1):
+        check(number, "files", folder)
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if not hidden and (found := _DAILY.search(path.name)):
+            named.append(("-".join(found.groups()[:3]), path))
+    if not named:
+        raise InputError(f"{folder} holds no daily files. Name them like 2024-01-31.json.")
+    days, files = zip(*sorted(named), strict=True)
+    check_size(sum(path.stat().st_size for path in files), folder)
+    return list(zip(cells.moments(days, [str(path) for path in files], hints), files, strict=True))
