@@ -486,3 +486,19 @@ def test_posts_one_level_down_and_tickers_under_a_loose_heading(file):
     posts = [{"title": name, "created_utc": 1709600400, "company": name} for name in "AB"]
     path = file(json.dumps({"data": {"children": [{"data": post} for post in posts]}}))
     assert read_news(path, asset="B") == {MARCH_5: [fsra.Article("B")]}
+
+
+def test_only_a_log_has_its_listed_holdings_as_columns(file):
+    held = {"symbol": "A", "qty": 3, "entry_date": "2024-02-01"}
+    days = [
+        {"date": "2024-03-01", "cash": 9, "holdings": [held]},
+        {"date": "2024-03-04", "cash": 12, "holdings": []},
+    ]
+    sheet = read_sheet(file("\n".join(map(json.dumps, days))), is_log=True)
+    assert sheet.values(sheet.locate("holdings.A.qty")) == [3, ""]
+    assert [moment.day for moment in sheet.moments] == [1, 4]
+    del held["entry_date"]
+    assert read_sheet(file(json.dumps(days))).header == ["date", "cash"]
+    days[0]["holdings"] *= 2
+    with pytest.raises(InputError, match="lists a symbol twice"):
+        read_sheet(file(json.dumps(days)), is_log=True)

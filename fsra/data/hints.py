@@ -24,7 +24,10 @@ ROLES = {
     "prices": ("open", "high", "low", "close", "adjusted", "price", "volume", "dividend", "split"),
     "news": ("title", "text", "sentiment"),
     "filings": ("text", "form"),
-    "log": ("value", "size", "run", "repeat", "cash", "worth"),
+    "log": (
+        *("value", "size", "side", "price", "fee", "status", "exit", "exitprice"),
+        *("run", "repeat", "cash", "worth", "deposit"),
+    ),
     "statistics": (),  # any name is a statistic's
 }
 _SYNONYMS = {

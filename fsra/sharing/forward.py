@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import partial
@@ -15,13 +15,11 @@ import numpy as np
 
 from fsra.data.flaws import is_jump
 from fsra.errors import DataWarning, InputError, NotRecorded, option, warn, worded_for
-from fsra.files import digest
 from fsra.lab.jobs import Job
 from fsra.lab.lab import Lab, Names, Strategies, listed
 from fsra.lab.setting import Setting, terms
 from fsra.llm.batch import Batch
 from fsra.llm.client import Client, portable, replaying
-from fsra.llm.locks import claims_in
 from fsra.llm.records import Record, record_of
 from fsra.llm.spend import Estimate, Planned
 from fsra.market import DAY, Decision, Market, View, Window
@@ -355,17 +353,14 @@ def estimate_forward(
     return Estimate.of(morning.planned)
 
 
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
+def _alone_in(folder: Path) -> AbstractContextManager[Any]:
     """Two runs at once would fork the chain. The system frees the lock if this one is killed."""
+    from filelock import FileLock, Timeout
+
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder}. Wait until it ends.") from None
     except OSError as error:
-        raise InputError(f"Cannot make {folder}: {error.strerror}. Choose another.") from None
-    claims, key = claims_in(folder), digest("journal")
-    if not claims.take(key):
-        raise InputError(f"Another run is writing to {folder}. Wait until it has finished.")
-    try:
-        yield
-    finally:
-        claims.release(key)
+        raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another.") from None

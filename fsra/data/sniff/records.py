@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -19,6 +20,9 @@ from fsra.errors import InputError, unknown
 # Keys that say only that the records are inside.
 _WRAPPERS = {"articles", "data", "rows", "result", "results", "items", "feed", "news", "records"}
 _GENERIC = {*_WRAPPERS, "values", "list", "series", "bars", "candles", "history", "historical"}
+
+_HELD = re.compile("holding|position|portfolio|balance|asset")  # the key of a day's holdings
+_SYMBOLS = ("symbol", "ticker", "asset", "coin")
 _NEXT = re.compile(r"\S")
 
 
@@ -33,12 +37,14 @@ class _Table(NamedTuple):
 
 
 def json_records(
-    source: Opened, row_is: str, wanted: str | None = None, label: str = ""
+    source: Opened, row_is: str, wanted: str | None = None, label: str = "", is_log: bool = False
 ) -> list[Placed]:
     """The records in JSON text. `row_is` names their limit, and `wanted` picks a list."""
     check(max(map(source.text.count, ",[{")), "cells", source.name)  # parsing takes memory
+    hook = partial(_with_holdings, source.name) if is_log else None
+    decoder = json.JSONDecoder(strict=False, object_hook=hook)
     try:
-        documents = list(islice(_documents(source.text), LIMITS[row_is] + 1))
+        documents = list(islice(_documents(source.text, decoder), LIMITS[row_is] + 1))
         check(len(documents), row_is, source.name)
         records = _records_in(documents, wanted, source.name, label)
     except InputError:
@@ -55,12 +61,36 @@ def json_records(
     return [(f"{source.name}, record {n}", record) for n, record in enumerate(records, start=1)]
 
 
-def _documents(text: str) -> Iterator[Any]:
-    decoder = json.JSONDecoder(strict=False)
+def _documents(text: str, decoder: json.JSONDecoder) -> Iterator[Any]:
     end = 0
     while start := _NEXT.search(text, end):
         value, end = decoder.raw_decode(text, start.start())
         yield value
+
+
+def _with_holdings(where: str, record: dict[str, Any]) -> dict[str, Any]:
+    """In a day's record, "holdings": [{"symbol": "A", "qty": 3}] becomes "holdings.A.qty": 3."""
+    lists = [k for k, own in record.items() if isinstance(own, list) and _HELD.search(plain(k))]
+    if not lists or not any(plain(k) == "cash" or _is_stamp(k, v) for k, v in record.items()):
+        return record
+    for key in lists:
+        symbols = [_symbol_of(item) for item in record[key]]
+        if not all(symbols):
+            continue
+        if len(set(symbols)) < len(symbols):
+            raise InputError(
+                f"{where} lists a symbol twice in one record's {key!r}. Give each holding once, "
+                "or each as a dated record of its own."
+            )
+        for symbol, item in zip(symbols, record.pop(key), strict=True):
+            own = {name: value for name, value in item.items() if plain(name) not in _SYMBOLS}
+            record |= {f"{key}.{symbol}.{name}": value for name, value in own.items()}
+    return record
+
+
+def _symbol_of(item: Any) -> str:
+    names = {plain(key): value for key, value in item.items()} if isinstance(item, dict) else {}
+    return next((str(names[key]) for key in _SYMBOLS if names.get(key)), "")
 
 
 def records_rows(records: Sequence[Any], name: str) -> list[Sequence[Any]]:

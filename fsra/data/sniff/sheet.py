@@ -67,7 +67,7 @@ class Sheet:
     named: Mapping[str, str] = field(default_factory=dict)  # the user's columns, by role
     stated: str = ""  # a ticker that the file gives outside its table
     whole: Sheet | None = None  # the file's table, if this is one ticker's columns of it
-    skips_days: bool = False  # as a log may
+    is_log: bool = False  # so its rows may be days apart
 
     @cached_property
     def memo(self) -> dict[str, Any]:
@@ -124,9 +124,7 @@ class Sheet:
     @cached_property
     def moments(self) -> list[datetime]:
         """Each row's time."""
-        stated = cells.moments(
-            self.values(self.date_column), self.places, self.hints, self.skips_days
-        )
+        stated = cells.moments(self.values(self.date_column), self.places, self.hints, self.is_log)
         universal = [moment.astimezone(UTC) for moment in stated]
         # UTC days that were exported in local time are still UTC days.
         return universal if all(moment.time() == time() for moment in universal) else stated
@@ -206,7 +204,7 @@ def read_sheet(
     hints: Hints = NO_HINTS,
     columns: Columns = NO_COLUMNS,
     label: str = "",
-    skips_days: bool = False,
+    is_log: bool = False,
 ) -> Sheet:
     """Find the table in a source, its header and its dates.
 
@@ -216,12 +214,13 @@ def read_sheet(
         columns: The user's columns by role. `date`, `time` and `list` are used here, and all are
             kept as `named`.
         label: What an example of `columns` for this file begins with, such as "statistics: ".
-        skips_days: Whether the rows may be days apart, so that 01/02 needs the user's word.
+        is_log: Whether it is a log. Its rows may be days apart, so 01/02 needs the user's word, and
+            the holdings that a JSON record lists become columns.
     """
     opened = source if isinstance(source, Opened) else open_source(source, hints.sheet)
     stated = _STATED.search(f"{opened.text[:1000]}\n{opened.text[-200:]}")
     if opened.form == "JSON":
-        records = json_records(opened, "rows", columns.get("list"), label)
+        records = json_records(opened, "rows", columns.get("list"), label, is_log)
         rows = records_rows([record for _, record in records], opened.name)
         opened = opened._replace(text="", rows=rows)
     separator, lines = table_lines(opened)
@@ -254,7 +253,7 @@ def read_sheet(
         hints=hints,
         named=columns,
         stated=stated[1] or stated[2] if stated else "",
-        skips_days=skips_days,
+        is_log=is_log,
     )
 
 
