@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from fsra.errors import InputError, unknown
 from fsra.run.identity import FULL, Labels, Spec, distinctions, extended
 from fsra.run.log import log_of
+from fsra.run.methods import Methods, methods
 from fsra.run.run import METRICS, Missing, Run
 
 if TYPE_CHECKING:
@@ -137,9 +138,22 @@ class Results:
             item.record(*labels, **(item.metrics if isinstance(item, Run) else {}))
             for item in self.items
         ]
-        frame = pd.DataFrame(rows, columns=[*labels, "source", *METRICS, "cutoff", "note"])
+        figures = dict.fromkeys([*METRICS, *(key for run in self.runs for key in run.metrics)])
+        frame = pd.DataFrame(rows, columns=[*labels, "source", *figures, "cutoff", "note"])
         frame["cutoff"] = [getattr(item, "cutoff", "") for item in self.items]
         return frame if self.runs else frame.astype(dict.fromkeys(METRICS, float))
+
+    def methods(self, *findings: Any) -> Methods:
+        """Write a methods paragraph for a paper from the runs' manifests, with BibTeX.
+
+        Args:
+            *findings: Those that the paper reports, such as a summary, verdicts and a comparison.
+                Only their tests are described and cited. The default is those of the summary.
+
+        Returns:
+            Text to print or to write to a file. Its parts are `paragraph` and `bibtex`.
+        """
+        return methods(self.runs, len(self.missing), findings)
 
     def _repr_html_(self) -> str:
         return self.frame().to_html(index=False, float_format="{:z.2f}".format, na_rep="")
