@@ -9,9 +9,12 @@ from operator import itemgetter
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from fsra.baselines import arrays
 from fsra.errors import InputError, unknown
 from fsra.files import check_keys
-from fsra.market import Decision, Market, View, indicators
+from fsra.market import Decision, Floats, Market, View, indicators
 from fsra.protocol import Protocol, Spec
 
 SIZE = 0.5
@@ -141,3 +144,27 @@ def candidates(name: str, windows: Sequence[int] = WINDOWS) -> list[Rule]:
     if name == "slma":
         return [Rule(name, {"short": a, "long": b}) for a, b in combinations(sorted(windows), 2)]
     return []
+
+
+def rule_actions(rule: Rule, prices: Floats, first: int = 0) -> Floats:
+    """A rule's actions on many paths of prices at once. A test holds them equal to `Rule`'s own.
+
+    Args:
+        rule: The rule.
+        prices: Of shape (days, ...).
+        first: The day of the first action. Earlier prices only feed the indicators.
+
+    Returns:
+        Actions in the shape of `prices[first:]`. NaN is no trade.
+    """
+    if rule.name == "buy_and_hold":
+        actions = np.full(prices[first:].shape, 1.0 if rule.long_short else np.nan)
+        actions[0] = 1
+        return actions
+    signals = rule.signal(arrays, prices, prices)
+    actions = signals if rule.long_short else SIZE * signals
+    if rule.crossings:
+        changed = np.diff(signals, axis=0, prepend=signals[:1]) != 0
+        actions = np.where(changed, actions, np.nan)
+    result: Floats = actions[first:]
+    return result

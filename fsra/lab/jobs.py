@@ -17,13 +17,10 @@ from fsra.llm.records import Record
 from fsra.llm.request import PROMPT_FILTERED
 from fsra.llm.spend import Planned
 from fsra.market import PERIODS_PER_YEAR, Decision, Market, Window
-from fsra.market.basket import Basket
 from fsra.protocol import Costs
 from fsra.run import Labels, Ledger, Missing, Run, manifest
 from fsra.run.identity import run_key
-from fsra.run.portfolio import PortfolioLedger, PortfolioRun
 from fsra.simulator import Account
-from fsra.simulator.account import PortfolioAccount
 from fsra.study import fetch_news
 
 _SHORT = 250  # prices, which is more than most look-backs need
@@ -92,25 +89,16 @@ class Job:
         """All those whose news the strategy reads."""
         return [*(self.trader.earlier_windows if self.trader else ()), self.window]
 
-    @property
-    def markets(self) -> list[Market]:
-        return (
-            list(self.market.markets.values()) if isinstance(self.market, Basket) else [self.market]
-        )
-
-    def account(self) -> Account | PortfolioAccount:
-        if isinstance(self.market, Basket):
-            return PortfolioAccount(self.market, self.window, self.costs)
+    def account(self) -> Account:
         return Account(self.market, self.window, self.costs, self.shown)
 
     def _data_digests(self, with_text: bool) -> Mapping[str, Any]:
-        if with_text and isinstance(self.market, Basket):
-            return {
-                own.asset: manifest.data_digests(own, self.windows, True) for own in self.markets
-            }
+        if with_text and self.market.is_basket:
+            markets = self.market.markets.items()
+            return {s: manifest.data_digests(own, self.windows, True) for s, own in markets}
         return manifest.data_digests(self.market, self.windows, with_text)
 
-    def _misread(self, ledger: Ledger | PortfolioLedger) -> list[str]:
+    def _misread(self, ledger: Ledger) -> list[str]:
         """A stored run keeps its readings, so it must say where today's rules would differ."""
         misreads = getattr(self.trader, "misreads", lambda decision: False)
         pairs = zip(ledger.entries, ledger.decisions, strict=False)
@@ -121,11 +109,10 @@ class Job:
             "reading that today's parser would not give."
         ]
 
-    def finish(self, ledger: Ledger | PortfolioLedger, bought: Collection[str] = ()) -> Run:
+    def finish(self, ledger: Ledger, bought: Collection[str] = ()) -> Run:
         calls = [call for decision in ledger.decisions for call in decision.every_call]
         needs_no_model = not (self.labels.model or calls or self.shown)
-        kind = PortfolioRun if isinstance(ledger, PortfolioLedger) else Run
-        run = kind(
+        run = Run(
             labels=self.labels,
             **ledger._asdict(),
             periods_per_year=PERIODS_PER_YEAR[self.market.kind],
@@ -166,7 +153,7 @@ class _Play:
         self._account = job.account()
         self._listed = batch.client.store.get(job.key) is not None
         if batch.client.live or batch.dry_run or self._listed:
-            for market in job.markets:
+            for market in job.market.markets.values():
                 fetch_news(market, job.windows)
         self._player = job.trader.player(batch, self._account.previews())
         self._next()
@@ -236,7 +223,7 @@ def _as_recorded(job: Job, client: Client, buys: bool) -> Job:
 
 
 def _replays(job: Job, client: Client) -> bool:
-    for market in job.markets:
+    for market in job.market.markets.values():
         fetch_news(market, job.windows)
     (play,) = _play([job], Batch(client.replaying()))
     return play.run is not None

@@ -14,7 +14,6 @@ from fsra.market import Decision
 from fsra.market.basket import Allocation, Basket
 from fsra.run import Entry, Ledger, Missing, Run
 from fsra.run.identity import extended
-from fsra.run.portfolio import PortfolioLedger
 from fsra.simulator import simulate
 from fsra.study import VALIDATION
 
@@ -100,14 +99,14 @@ class SleevesJob:
         return simulate(market, lambda v: by_day[v.day], self.setting.window, self.setting.costs)
 
 
-def _joined(basket: Basket, ledgers: Sequence[Ledger]) -> PortfolioLedger:
+def _joined(basket: Basket, ledgers: Sequence[Ledger]) -> Ledger:
     """The mean of the accounts, since each starts with the whole capital."""
 
     def mean(entries: Sequence[Entry], name: str) -> float:
         return sum(getattr(entry, name) for entry in entries) / len(entries)
 
     days = list(zip(*(ledger.entries for ledger in ledgers), strict=True))
-    values = np.array([[e.holdings * e.price for e in day] for day in days]) / len(ledgers)
+    values = np.hstack([ledger.values for ledger in ledgers]) / len(ledgers)
     entries = []
     for day, held in zip(days, values, strict=True):
         index = basket.prices[basket.index(day[0].day)]
@@ -115,7 +114,7 @@ def _joined(basket: Basket, ledgers: Sequence[Ledger]) -> PortfolioLedger:
         entries.append(Entry(day[0].day, index, holdings=float(held.sum()) / index, **sums))
     by_day = zip(*(ledger.decisions for ledger in ledgers), strict=True)
     decisions = [_decision(dict(zip(basket.markets, day, strict=True))) for day in by_day]
-    return PortfolioLedger(entries, decisions, values)
+    return Ledger(entries, decisions, values)
 
 
 def _decision(sleeves: dict[str, Decision]) -> Allocation:

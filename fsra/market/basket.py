@@ -1,23 +1,24 @@
-"""Several assets on their common days, and what a portfolio's strategy is given and gives back."""
+"""Several assets on their common days, and the view of them that a portfolio's strategy gets."""
 
 from __future__ import annotations
 
 import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fsra.errors import InputError, unknown
+from fsra.errors import InputError
 from fsra.files import digest
-from fsra.market.series import PERIODS_PER_YEAR, Market, Window, as_day
-from fsra.market.view import Decision, Step, View
+from fsra.market.decision import Allocation as Allocation
+from fsra.market.decision import Step
+from fsra.market.market import PERIODS_PER_YEAR, Market, View
+from fsra.market.records import Floats, Window, as_day
 
-Floats = NDArray[np.float64]
 _MOST_NAMED = 4  # a larger basket is named by its size
 
 
@@ -39,18 +40,15 @@ class Basket(Market):
         left_out: For each asset that lost any, the days that it has and the basket does not.
     """
 
-    markets: Mapping[str, Market]
+    is_basket = True
     left_out: Mapping[str, Sequence[date]]
-    sources: Mapping[str, Market]  # the markets on their own days
-    table: Floats  # the prices, of shape (days, assets)
 
     def __init__(self, markets: Mapping[str, Market], name: str = "") -> None:
         _check_alike(markets)
         days = _common_days(markets)
         aligned = {symbol: _on(days, symbol, market) for symbol, market in markets.items()}
-        table = np.array([market.prices for market in aligned.values()]).T.copy()
-        table.flags.writeable = False
-        moves = (table[1:] / table[:-1]).mean(axis=1)
+        vars(self).update(markets=aligned, sources=dict(markets))
+        moves = (self.table[1:] / self.table[:-1]).mean(axis=1)
         first, common = next(iter(markets.values())), set(days)
         left_out = {
             symbol: tuple(day for day in market.days if day not in common)
@@ -73,7 +71,7 @@ class Basket(Market):
             notes=_notes(markets),
             defaults=min(market.defaults for market in markets.values()),
         )
-        vars(self).update(markets=aligned, left_out=left_out, sources=dict(markets), table=table)
+        vars(self).update(left_out=left_out)
 
     def __repr__(self) -> str:
         return f"Basket({self.asset}: {self.detected})"
@@ -117,12 +115,27 @@ class Basket(Market):
         """What a strategy that holds only `cash` would be shown on a day."""
         return BasketView(self, self.index(day), cash)
 
+    def view_at(
+        self,
+        position: int,
+        cash: float = 0.0,
+        units: Any = None,
+        steps: Sequence[Step] = (),
+        elapsed: int = 0,
+    ) -> BasketView:
+        """The view at a position in `days`. The arguments are those of `Market.view_at`."""
+        return BasketView(self, position, cash, units, steps, elapsed)
+
+    def value(self, units: Any, position: int) -> float:
+        """What so many units of each asset are worth at a position in `days`."""
+        return float(units @ self.table[position])
+
 
 def _check_alike(markets: Mapping[str, Market]) -> None:
     if not isinstance(markets, Mapping) or not markets:
         raise InputError('A basket needs markets by their symbols, as in {"BTC": btc, "ETH": eth}.')
     for symbol, market in markets.items():
-        if not isinstance(market, Market) or isinstance(market, Basket):
+        if not isinstance(market, Market) or market.is_basket:
             raise InputError(f"{symbol} is not one asset's market. Make it with read_market.")
     for key, cure in (("currency", "Convert them to one"), ("timing", "Read them all with one")):
         found = {getattr(market, key): symbol for symbol, market in markets.items()}
@@ -164,7 +177,7 @@ def _notes(markets: Mapping[str, Market]) -> list[str]:
 
 
 def shortened(notes: Sequence[str], most: int = 12) -> list[str]:
-    """Hundreds of assets may each have a note, which no table has room for."""
+    """The first `most` notes, and a count of the rest. No table has room for 500 assets' notes."""
     rest = [f"{len(notes) - most} more notes on single assets are left out."]
     return [*notes[:most], *(rest if len(notes) > most else ())]
 
@@ -221,6 +234,11 @@ class BasketView(Mapping[str, View]):
         return f"BasketView({self._basket.asset}, {self.day})"
 
     @property
+    def units(self) -> Floats:
+        """What it holds of each asset, in the order of its symbols."""
+        return self._units.copy()
+
+    @property
     def weights(self) -> dict[str, float]:
         """Each asset's share of net worth before today's trade. A short one is negative."""
         held = self._units * self._basket.table[self._position]
@@ -235,24 +253,3 @@ class BasketView(Mapping[str, View]):
     def steps(self, length: int) -> Sequence[Step]:
         """This strategy's last `length` decisions, oldest first."""
         return tuple(self._steps[max(0, self.elapsed - length) : self.elapsed])
-
-
-@dataclass(frozen=True)
-class Allocation(Decision):
-    """A portfolio's decision. Its `action` is the sum of its targets, or None if unreadable."""
-
-    targets: Floats | None = field(default=None, repr=False, compare=False)  # None trades nothing
-
-    @classmethod
-    def of(cls, weights: Mapping[str, float], symbols: Mapping[str, object]) -> Allocation:
-        """Check a mapping from symbol to target weight. A symbol that is left out gets 0."""
-        if strangers := weights.keys() - symbols.keys():
-            raise unknown("asset of the basket:", min(map(str, strangers)), symbols)
-        targets = np.array([weights.get(symbol, 0.0) for symbol in symbols])
-        if targets.dtype.kind not in "fi" or targets.ndim > 1 or not np.isfinite(targets).all():
-            raise InputError("A weight is not a number. Give each asset one from -1 to 1.")
-        if (gross := np.abs(targets).sum()) > 1 + 1e-9:
-            raise InputError(
-                f"The absolute weights add up to {gross:.4g}. Scale them so that it is at most 1."
-            )
-        return cls(float(targets.sum()), target=True, targets=targets.astype(float))

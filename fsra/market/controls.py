@@ -8,9 +8,9 @@ from itertools import cycle
 
 from fsra.errors import InputError
 from fsra.files import digest
-from fsra.market.bars import Bar
 from fsra.market.coverage import naming
-from fsra.market.series import DAY, UNNAMED, Market, Window
+from fsra.market.market import UNNAMED, Market
+from fsra.market.records import DAY, Bar, Window
 
 REWORDED = "reworded"
 FAR_DAY = date(2100, 1, 7)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from fsra.market.basket import Basket, shortened
-from fsra.market.series import UNNAMED, Article, Market, View, Window
+from fsra.market.market import UNNAMED, Market, View
+from fsra.market.records import Article, Window
 
 COINS = {"BTC": "Bitcoin", "ETH": "Ethereum", "SOL": "Solana"}
 _TERMINAL_SUFFIX = re.compile(r" [A-Z]{2} EQUITY$| INDEX$| CURNCY$")
@@ -104,10 +105,10 @@ def _lost_days(basket: Basket, window: Window) -> list[str]:
 
 def notes_on_inputs(market: Market, window: Window, news: bool) -> list[str]:
     """Days without statistics. With `news`, also days without it, and news of something else."""
-    if isinstance(market, Basket):
-        markets = market.markets.values()
-        return shortened([note for own in markets for note in notes_on_inputs(own, window, news)])
-    return [*(_on_news(market, window) if news else ()), *_on_statistics(market, window)]
+    notes = []
+    for own in market.markets.values():
+        notes += [*(_on_news(own, window) if news else ()), *_on_statistics(own, window)]
+    return shortened(notes)
 
 
 def _on_statistics(market: Market, window: Window) -> list[str]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fsra.errors import InputError, NotRecorded
-from fsra.market import Decision, Market, Strategy, as_day
+from fsra.market import Allocation, Decision, Market, Strategy, as_day
 from fsra.protocol import Costs
 from fsra.run import metrics
 from fsra.run.identity import Labels
@@ -34,7 +35,10 @@ METRICS = (  # the keys of `Run.metrics`, for a table that has no run yet
 
 
 class Entry(NamedTuple):
-    """One day. Net worth is before that day's trade; cash and holdings are after it."""
+    """One day. Net worth is before that day's trade; cash and holdings are after it.
+
+    A basket's price is its index at equal weights, and its holdings are in units of that.
+    """
 
     day: date
     price: float
@@ -53,8 +57,16 @@ class Entry(NamedTuple):
 
 
 class Ledger(NamedTuple):
+    """What an account did in a window. These are the first fields of a `Run`."""
+
     entries: Sequence[Entry]  # one more than the decisions: the last only values the portfolio
     decisions: Sequence[Decision]
+    values: Floats = None  # type: ignore[assignment]
+
+
+def starting_share(market: Market, costs: Costs) -> float:
+    """The share of the capital that an account starts with in assets. A basket's starts in cash."""
+    return 0.0 if market.is_basket else costs.starting_share
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,12 +106,15 @@ class Missing:
 class Run:
     """One strategy's result in one window. `fsra.backtest` and `Lab.run` make these.
 
-    Start with `metrics`, `ledger`, `actions` and `trace(day)`.
+    Start with `metrics`, `ledger`, `actions`, `weights` and `trace(day)`. On a basket, `prices` are
+    its index at equal weights, `positions` the sums of the weights and `actions` of the targets.
 
     Args:
         labels: The study, asset, window, strategy, model, protocol and repeat.
         entries: The ledger, with one more entry than there are decisions.
         decisions: One for each day, with an agent's calls.
+        values: What is held of each asset after each entry's trade, of shape (days + 1, assets).
+        market: The asset or the basket that it traded.
         periods_per_year: Trading days in a year, for annual figures.
         leading_zero: Whether daily returns begin with an extra zero, as in the released rules.
         synthetic: Whether the data is invented.
@@ -107,7 +122,6 @@ class Run:
         note: How its strategy was set up, and whether it was ruined.
         manifest: Versions, settings, hashes of the data, and usage by role.
         costs: What each trade was charged.
-        market: The data that it traded.
         strategy: The strategy itself, if it can be run again without a model.
         supplied: Whether it was rebuilt from someone's log, as by `fsra.judge`.
         benchmark: The net worth of buying and holding, if it did not start as the kit's runs do.
@@ -117,6 +131,8 @@ class Run:
     labels: Labels
     entries: Sequence[Entry]
     decisions: Sequence[Decision]
+    values: Floats
+    market: Market
     periods_per_year: int = 365
     leading_zero: bool = False
     synthetic: bool = False
@@ -124,11 +140,15 @@ class Run:
     note: str = ""
     manifest: Mapping[str, Any] = field(default_factory=dict)
     costs: Costs = field(default_factory=Costs)
-    market: Market | None = None
     strategy: Strategy | None = None
     supplied: bool = False
     benchmark: Floats | None = None
     caveats: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.values is None:
+            held = np.array([[entry.holdings * entry.price] for entry in self.entries])
+            object.__setattr__(self, "values", held)
 
     @property
     def source(self) -> str:
@@ -146,7 +166,7 @@ class Run:
     @property
     def notes(self) -> list[str]:
         """What a reader must know of its data and its model. Every form of the result has them."""
-        return list(dict.fromkeys([*(self.market.notes if self.market else ()), *self.caveats]))
+        return list(dict.fromkeys([*self.market.notes, *self.caveats]))
 
     @property
     def full_note(self) -> str:
@@ -239,15 +259,41 @@ class Run:
         """The exposure from each decision until the next."""
         return [entry.exposure for entry in self.entries[:-1]]
 
+    @property
+    def asset_prices(self) -> Floats:
+        """Each asset's price, of shape (days + 1, assets)."""
+        first = self.market.index(self.entries[0].day)
+        return self.market.table[first : first + len(self.entries)]
+
+    @cached_property
+    def shares(self) -> Floats:
+        """The `weights` as an array of shape (days, assets)."""
+        held = self.values[:-1]
+        worth = held.sum(axis=1, keepdims=True) + [[entry.cash] for entry in self.entries[:-1]]
+        return np.divide(held, worth, out=np.zeros_like(held), where=worth > 0)
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """Each asset's share of net worth after each trade, by day and by symbol."""
+        import pandas as pd
+
+        days = pd.DatetimeIndex([entry.day for entry in self.entries[:-1]], name="day")
+        return pd.DataFrame(self.shares, index=days, columns=list(self.market.markets))
+
+    @property
+    def starting_share(self) -> float:
+        """The share of the capital that began in assets."""
+        return starting_share(self.market, self.costs)
+
     @cached_property
     def track(self) -> Track:
         """Its days, net worth, prices and positions, which are what the statistics read."""
         return Track(
             days=[entry.day for entry in self.entries],
             worth=np.array([entry.net_worth for entry in self.entries]),
-            prices=np.array(self.prices),
-            positions=np.array(self.positions),
-            assets=[self.labels.asset],
+            prices=self.asset_prices,
+            positions=self.shares,
+            assets=list(self.market.markets),
             costs=self.costs,
             benchmark=self.benchmark,
             periods_per_year=self.periods_per_year,
@@ -272,12 +318,12 @@ class Run:
 
         One column is headed "trades", "positions" or "holdings", which says how to read it.
         """
-        from fsra.run.log import log_of
-
         return log_of([self])
 
     def days_changed(self, other: Run) -> int:
-        """On how many days this run's action is not the other's."""
+        """On how many days its action is not the other's, or a basket's weights are 1% apart."""
+        if self.market.is_basket and other.market.is_basket:
+            return int((np.abs(self.shares - other.shares).max(axis=1) >= 0.01).sum())
         return sum(a != b for a, b in zip(self.actions, other.actions, strict=True))
 
     def position_of(self, day: date | str | int) -> int:
@@ -304,20 +350,29 @@ class Run:
             self.decisions[n], title, self.synthetic if show_inputs is None else show_inputs
         )
 
-    @property
-    def _undecided(self) -> str:
-        """A reply or a log can be unreadable. A function has only returned None."""
-        days = self.metrics["unreadable"]
-        if days and self.source == "recomputed":
-            return f", {days} with nothing returned (return 0 to hold)"
-        return f", {days} unreadable"
+    def _activity(self) -> dict[str, str]:
+        """How it traded: its actions by kind, or for a basket its largest mean weights."""
+        m = self.metrics
+        undecided = f", {m['unreadable']} unreadable"
+        if m["unreadable"] and self.source == "recomputed":  # a function has only returned None
+            undecided = f", {m['unreadable']} with nothing returned (return 0 to hold)"
+        if not self.market.is_basket:
+            counts = "{buys} buy, {holds} hold, {sells} sell"
+            if any(decision.target for decision in self.decisions):
+                counts = "{buys} long, {holds} flat, {sells} short"
+            return {"Actions": counts.format(**m) + undecided}
+        traded = sum(entry.traded > 0 for entry in self.entries)
+        means = self.weights.mean().sort_values(key=abs, ascending=False, kind="stable")
+        largest = [f"{symbol} {weight:z.0%}" for symbol, weight in means.head(6).items()]
+        if len(means) > len(largest):
+            largest.append(f"and {len(means) - len(largest)} more")
+        return {
+            "Actions": f"traded on {traded} of {len(self.decisions)} days{undecided}",
+            "Mean weights": ", ".join(largest),
+        }
 
     def _facts(self) -> dict[str, str]:
-        m = self.metrics
-        currency = self.market.currency if self.market else "USD"
-        counts = "{buys} buy, {holds} hold, {sells} sell"
-        if any(decision.target for decision in self.decisions):
-            counts = "{buys} long, {holds} flat, {sells} short"
+        m, calls = self.metrics, len(self.calls)
         facts = {
             "Total return": f"{m['total_return']:z.2f}%",
             "Daily return": f"{m['daily_mean']:z.2f}% ± {m['daily_std']:.2f}%",
@@ -330,12 +385,10 @@ class Run:
             "Maximum drawdown": f"{m['max_drawdown']:z.2f}%",
             "Mean exposure": f"{m['mean_exposure']:.0%}",
             "Turnover": f"{m['turnover']:.2f}",
-            "Fees paid": f"{m['fees_paid']:,.0f} {currency}",
-            "Actions": f"{counts.format(**m)}{self._undecided}",
+            "Fees paid": f"{m['fees_paid']:,.0f} {self.market.currency}",
         }
-        if self.calls:
-            facts["Empty or refused replies"] = f"{m['withheld']} of {len(self.calls)}"
         notes = {
+            "Empty or refused replies": f"{m['withheld']} of {calls}" if calls else "",
             "Parameters": ", ".join(f"{name} {value}" for name, value in self.parameters.items()),
             "Note": self.full_note,
             "Cut-off": self.cutoff_warning,
@@ -343,7 +396,7 @@ class Run:
             "Source": "supplied" if self.supplied else "",
         }
         facts = {name: text.replace("nan", "undefined") for name, text in facts.items()}
-        return facts | {name: text for name, text in notes.items() if text}
+        return facts | self._activity() | {name: text for name, text in notes.items() if text}
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -352,3 +405,78 @@ class Run:
 
     def _repr_html_(self) -> str:
         return facts_html(str(self.labels), self._facts())
+
+
+def log_of(runs: Sequence[Run]) -> pd.DataFrame:
+    """The runs of one window as a plain log, which `fsra.judge` reads like anyone else's.
+
+    It has a row for each run, day and asset. Runs that decide in different forms give holdings.
+    """
+    import pandas as pd
+
+    if not runs or not all(run.track.shares_window_with(runs[0].track) for run in runs):
+        raise InputError("A log holds the runs of one window. Select its asset and its regime.")
+    readings = set(map(_reading, runs))
+    reading = readings.pop() if len(readings) == 1 else "holdings"
+    rows = (row for run in runs for row in _rows(run, _name(run, runs), reading))
+    return pd.DataFrame(rows).set_index("date")
+
+
+def _rows(run: Run, name: str, reading: str) -> Iterator[dict[str, object]]:
+    for day, entry in enumerate(run.entries):
+        cash = {"cash": entry.cash if day < len(run.decisions) else None}
+        for asset, value in zip(run.track.assets, _values(run, day, reading), strict=True):
+            yield {
+                "date": entry.day,
+                "run": _as_text(name),
+                "repeat": run.labels.repeat,
+                "asset": _as_text(asset),
+                reading: value,
+                **(cash if reading == "holdings" else {}),
+                "net_worth": entry.net_worth,
+            }
+
+
+def _reading(run: Run) -> str:
+    """The form that says just what it decided. Holdings serve where neither of the others does."""
+    traded = [d for d, entry in zip(run.decisions, run.entries, strict=False) if entry.traded]
+    if run.market.is_basket:
+        has_targets = all(isinstance(d, Allocation) and d.targets is not None for d in traded)
+        return "positions" if has_targets else "holdings"
+    if not any(decision.target for decision in run.decisions):
+        return "trades"
+    return "positions" if all(decision.target for decision in traded) else "holdings"
+
+
+def _values(run: Run, day: int, reading: str) -> Sequence[float | str | None]:
+    """One for each asset. An unreadable decision is blank, like the day that ends the window."""
+    assets = run.track.assets
+    if day == len(run.decisions):
+        return [None] * len(assets)
+    decision = run.decisions[day]
+    if reading == "holdings":
+        if run.market.is_basket:
+            return [*map(float, run.values[day] / run.asset_prices[day])]
+        return [run.entries[day].holdings]
+    if decision.action is None:
+        return [None] * len(assets)
+    if isinstance(decision, Allocation):
+        return ["hold"] * len(assets) if decision.targets is None else decision.targets.tolist()
+    return [decision.action if decision.target or reading == "trades" else "hold"]
+
+
+def _as_text(name: str) -> str:
+    """Marked as text, if a spreadsheet would take it for a formula."""
+    return f"'{name}" if re.match(r"\s*[=+\-@]|[\t\r]", name) else name
+
+
+def _name(run: Run, runs: Sequence[Run]) -> str:
+    """With its model, and with whichever other labels differ among the runs."""
+    labels = run.labels
+    differing = (
+        getattr(labels, key)
+        for key in ("protocol", "study", "regime")
+        if any(getattr(other.labels, key) != getattr(labels, key) for other in runs)
+    )
+    about = ", ".join(filter(None, [labels.model, *differing]))
+    return f"{labels.spec} ({about})" if about else str(labels.spec)

@@ -1,23 +1,22 @@
-"""The ledger: show a view, take a decision, fill it at that day's price."""
+"""The ledger: show a view, take a decision, and fill it at that day's prices.
+
+A decision is filled in one of three ways. `fill` spends a share of the cash or sells a share of the
+holdings, `rebalance` trades a lone asset to a target, and `reweigh` does so for a basket. The last
+two differ in their last bits. Cash reaches prompts, so neither may stand in for the other.
+"""
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
-from datetime import date
-from numbers import Real
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fsra.errors import InputError
-from fsra.market import Decision, Market, Step, Strategy, View, Window
-from fsra.market.basket import Allocation, Basket, BasketView, Floats
+from fsra.market import Allocation, Decision, Floats, Market, Step, Window, as_decision
 from fsra.protocol import Costs
 from fsra.run import Entry, Ledger
-from fsra.run.portfolio import PortfolioLedger
+from fsra.run.run import starting_share
 
 CAPITAL = 1_000_000.0
-_RUINED = Decision(0.0)  # stands for the days on which a ruined strategy is no longer asked
 
 
 def fill(
@@ -51,96 +50,6 @@ def rebalance(
     return (1 - target) * (worth - cost), target * (worth - cost) / price, abs(change), cost
 
 
-def _checked(answer: Decision | float | None, day: date) -> Decision:
-    """A strategy's answer as a decision whose action is a plain float, or None."""
-    decision = answer if isinstance(answer, Decision) else Decision(answer)
-    action: object = decision.action
-    if isinstance(action, np.ndarray) and action.ndim == 0:  # as `np.where` gives
-        action = action.item()
-    if action is None:
-        return decision
-    if isinstance(action, bool) or not isinstance(action, Real) or not -1 <= float(action) <= 1:
-        raise InputError(
-            f"The strategy answered {action!r} on {day}. Return a number from -1 (sell "
-            "everything) to 1 (spend all cash), or None for no decision."
-        )
-    return decision if type(decision.action) is float else replace(decision, action=float(action))
-
-
-class Account:
-    """A portfolio moving through a window, one decision at a time.
-
-    In a control, the views are of `shown`, which has a day for each of the market's.
-    """
-
-    def __init__(
-        self, market: Market, window: Window, costs: Costs, shown: Market | None = None
-    ) -> None:
-        self._market, self._costs, self._shown = market, costs, shown or market
-        self._span = market.span(market.window(*window))
-        self._cash = CAPITAL * (1 - costs.starting_share)
-        self._holdings = CAPITAL * costs.starting_share / market.prices[self._span.start]
-        self._net_worth = CAPITAL
-        self._steps: list[Step] = []
-        self._entries: list[Entry] = []
-
-    @property
-    def done(self) -> bool:
-        return len(self._steps) == len(self._span)
-
-    def view(self) -> View:
-        n = len(self._steps)
-        i = self._span[n]
-        units = self._holdings * (self._market.prices[i] / self._shown.prices[i])
-        return View(self._shown, i, self._cash, units, self._steps, n)
-
-    def previews(self) -> list[View]:
-        """Each day's view without the portfolio, for work that need not wait for earlier days."""
-        return [View(self._shown, i, elapsed=n) for n, i in enumerate(self._span)]
-
-    def trade(self, answer: Decision | float | None) -> None:
-        """Fill the day's decision. If nothing is left by the next day, the run is over."""
-        i = self._span[len(self._steps)]
-        decision = _checked(answer, self._market.days[i])
-        action = decision.action or 0.0
-        trade = rebalance if decision.target else fill
-        self._book(
-            decision,
-            *trade(action, self._cash, self._holdings, self._market.prices[i], self._costs),
-        )
-        while self._net_worth == 0 and not self.done:
-            self._book(_RUINED, cash=0.0, holdings=0.0, traded=0.0, cost=0.0)
-
-    def _book(
-        self, decision: Decision, cash: float, holdings: float, traded: float, cost: float
-    ) -> None:
-        i = self._span[len(self._steps)]
-        day, price = self._market.days[i], self._market.prices[i]
-        before = self._net_worth
-        after = max(0.0, cash + holdings * self._market.prices[i + 1])
-        action = decision.action or 0.0
-        self._entries.append(Entry(day, price, before, action, traded, cost, cash, holdings))
-        gain = 100 * (after / before - 1) if before else 0.0
-        self._steps.append(Step(self._shown.days[i], decision, gain))
-        self._net_worth = after
-        self._cash, self._holdings = (cash, holdings) if after else (0.0, 0.0)
-
-    def close(self) -> Ledger:
-        day, price = self._market.days[self._span.stop], self._market.prices[self._span.stop]
-        last = Entry(day, price, self._net_worth, 0.0, 0.0, 0.0, self._cash, self._holdings)
-        return Ledger((*self._entries, last), tuple(step.decision for step in self._steps))
-
-
-def simulate(market: Market, strategy: Strategy, window: Window, costs: Costs) -> Ledger:
-    account = Account(market, window, costs)
-    while not account.done:
-        account.trade(strategy(account.view()))
-    return account.close()
-
-
-_NO_TRADE = Allocation(0.0, target=True)
-
-
 def reweigh(
     targets: Floats, cash: float, held: Floats, prices: Floats, costs: Costs
 ) -> tuple[float, Floats, float, float]:
@@ -167,93 +76,133 @@ def reweigh(
     return float(left - after.sum()), after, float(np.abs(after - held).sum()), float(worth - left)
 
 
-def _checked_weights(answer: Any, basket: Basket, day: date) -> Allocation:
-    if answer is None or isinstance(answer, Allocation):
-        return answer or _NO_TRADE
-    if hasattr(answer, "to_dict"):  # a pandas Series
-        answer = answer.to_dict()
-    if not isinstance(answer, Mapping):
-        raise InputError(
-            f"The strategy answered {answer!r} on {day}. For a basket, return target weights by "
-            "symbol, or None to trade nothing. Run one asset's strategy as fsra.Sleeves(strategy)."
-        )
-    try:
-        return Allocation.of(answer, basket.markets)
-    except InputError as error:
-        raise InputError(f"The strategy's answer on {day} cannot be traded. {error}") from None
+class Account:
+    """Cash and assets moving through a window, one decision at a time.
 
+    Args:
+        market: One asset, or a `Basket`.
+        window: The days of its decisions.
+        costs: What each trade is charged, and the share of a lone asset that it starts with.
+        shown: In a control, the market that views are of. It has a day for each of the real one's.
+        capital: The net worth at the start.
+        units: What that holds at the start, if it is not what `costs` say. The rest is cash.
 
-class PortfolioAccount:
-    """A portfolio moving through a window, one decision at a time, like `Account`."""
+    Attributes:
+        cash: The cash now.
+        units: What it holds now: a plain float for a lone asset, and an array for a basket.
+    """
 
-    def __init__(self, basket: Basket, window: Window, costs: Costs) -> None:
-        self._basket = basket
-        self._costs = costs
-        self._span = basket.span(basket.window(*window))
-        self._cash = self._net_worth = CAPITAL
-        self._units = np.zeros(len(basket.markets))
+    def __init__(
+        self,
+        market: Market,
+        window: Window,
+        costs: Costs,
+        shown: Market | None = None,
+        *,
+        capital: float = CAPITAL,
+        units: Any = None,
+    ) -> None:
+        self._market, self._costs, self._shown = market, costs, shown or market
+        self._symbols = market.markets if market.is_basket else None
+        self._prices: Any = market.table if market.is_basket else market.prices
+        self._span = market.span(market.window(*window))
+        self._today = self._span.start
+        if units is None:
+            share = starting_share(market, costs)
+            self.cash = capital * (1 - share)
+            self.units: Any = capital * share / self._prices[self._today]
+        else:
+            self.cash, self.units = capital - market.value(units, self._today), units
+        self._net_worth = capital
         self._steps: list[Step] = []
         self._entries: list[Entry] = []
-        self._values = np.zeros((len(self._span) + 1, len(basket.markets)))
+        self._values: list[Any] = []
 
     @property
     def done(self) -> bool:
-        return len(self._steps) == len(self._span)
+        """Whether every day of the window has its decision."""
+        return self._today == self._span.stop
 
-    def view(self) -> BasketView:
-        n = len(self._steps)
-        return BasketView(self._basket, self._span[n], self._cash, self._units, self._steps, n)
+    def view(self) -> Any:
+        """What the strategy is shown today: a `View`, or for a basket a `BasketView`."""
+        i, units = self._today, self.units
+        if self._shown is not self._market:
+            units = units * (self._market.prices[i] / self._shown.prices[i])
+        return self._shown.view_at(i, self.cash, units, self._steps, len(self._steps))
 
-    def previews(self) -> list[BasketView]:
-        """Each day's view without the portfolio, for work that need not wait for earlier days."""
-        return [BasketView(self._basket, i, elapsed=n) for n, i in enumerate(self._span)]
+    def previews(self) -> list[Any]:
+        """Each day's view without the account, for work that need not wait for earlier days."""
+        return [self._shown.view_at(i, elapsed=n) for n, i in enumerate(self._span)]
 
     def trade(self, answer: Any) -> None:
-        """Fill the day's decision. If nothing is left by the next day, the run is over."""
-        self._book(
-            _checked_weights(answer, self._basket, self._basket.days[self._span[len(self._steps)]])
-        )
-        while self._net_worth == 0 and not self.done:
-            self._book(_NO_TRADE)
-
-    def _book(self, decision: Allocation) -> None:
-        i = self._span[len(self._steps)]
-        prices = self._basket.table[i]
-        before = self._net_worth
-        held = self._units * prices
-        traded = cost = 0.0
-        if decision.targets is not None:
-            self._cash, held, traded, cost = reweigh(
-                decision.targets, self._cash, held, prices, self._costs
+        """Check a strategy's answer, fill it at today's prices, and go on to the next day."""
+        decision = as_decision(answer, self._market.days[self._today], self._symbols)
+        cash, units, prices, costs = self.cash, self.units, self._prices[self._today], self._costs
+        if not isinstance(decision, Allocation):
+            trade = rebalance if decision.target else fill
+            self.book(decision, *trade(decision.action or 0.0, cash, units, prices, costs))
+        elif decision.targets is None:
+            self.book(decision, cash, units)
+        else:
+            cash, held, traded, cost = reweigh(
+                decision.targets, cash, units * prices, prices, costs
             )
-            self._units = held / prices
-        self._enter(i, held, decision.action or 0.0, traded, cost)
-        self._net_worth = max(0.0, self._cash + float(self._units @ self._basket.table[i + 1]))
-        gain = 100 * (self._net_worth / before - 1) if before else 0.0
-        self._steps.append(Step(self._basket.days[i], decision, gain))
-        if self._net_worth == 0:
-            self._cash = 0.0
-            self._units = np.zeros_like(self._units)
+            self.book(decision, cash, held / prices, traded, cost, held)
 
-    def _enter(self, i: int, held: Floats, action: float, traded: float, cost: float) -> None:
-        """An entry counts what is held in units of the basket's index."""
-        index = self._basket.prices[i]
-        self._values[len(self._entries)] = held
-        self._entries.append(
-            Entry(
-                day=self._basket.days[i],
-                price=index,
-                net_worth=self._net_worth,
-                action=action,
-                traded=traded,
-                fees=cost,
-                cash=self._cash,
-                holdings=float(held.sum()) / index,
-            )
-        )
+    def book(
+        self,
+        decision: Decision,
+        cash: float,
+        units: Any,
+        traded: float = 0.0,
+        cost: float = 0.0,
+        held: Floats | None = None,
+    ) -> None:
+        """Enter a day whose trades are made. If nothing is left by the next, the run is over.
 
-    def close(self) -> PortfolioLedger:
-        last = self._span.stop
-        self._enter(last, self._units * self._basket.table[last], 0.0, 0.0, 0.0)
-        decisions = tuple(step.decision for step in self._steps)
-        return PortfolioLedger(tuple(self._entries), decisions, self._values)
+        Args:
+            decision: What led to them.
+            cash: The cash after them.
+            units: What is held after them.
+            traded: Their value.
+            cost: What they were charged.
+            held: The value of `units` today, if it is known more exactly than their product.
+        """
+        i, before = self._today, self._net_worth
+        held = units * self._prices[i] if held is None else held
+        self._values.append(held)
+        self._entries.append(self._entry(decision.action or 0.0, traded, cost, cash, units, held))
+        after = max(0.0, cash + self._market.value(units, i + 1))
+        gain = 100 * (after / before - 1) if before else 0.0
+        self._steps.append(Step(self._shown.days[i], decision, gain))
+        self._today, self._net_worth = i + 1, after
+        self.cash, self.units = (cash, units) if after else (0.0, 0.0 * abs(units))
+        while before and not after and not self.done:  # a ruined strategy is no longer asked
+            self.trade(None if self._symbols else 0.0)
+
+    def _entry(
+        self, action: float, traded: float, cost: float, cash: float, units: Any, held: Any
+    ) -> Entry:
+        day, price = self._market.days[self._today], self._market.prices[self._today]
+        holdings = float(held.sum()) / price if self._symbols else units
+        return Entry(day, price, self._net_worth, action, traded, cost, cash, holdings)
+
+    def close(self) -> Ledger:
+        """The ledger, once every day is decided. Its last entry only values what is held."""
+        held = self.units * self._prices[self._today]
+        entries = (*self._entries, self._entry(0.0, 0.0, 0.0, self.cash, self.units, held))
+        values = np.array([*self._values, held]).reshape(len(entries), -1)
+        return Ledger(entries, tuple(step.decision for step in self._steps), values)
+
+
+def simulate(
+    market: Market, strategy: Callable[[Any], Any], window: Window, costs: Costs
+) -> Ledger:
+    """The ledger of a function of a view, asked on each day of a window."""
+    account = Account(market, window, costs)
+    while not account.done:
+        account.trade(strategy(account.view()))
+    return account.close()
+
+
+PortfolioAccount = Account
