@@ -131,6 +131,11 @@ def is_settings_file(name: object) -> bool:
     return str(name).lower().endswith(".toml")
 
 
+def is_bundle(name: object) -> bool:
+    """Whether a name that stands for a study is that of a bundle."""
+    return str(name).lower().endswith(".zip")
+
+
 def _parsed(path: Path) -> dict[str, Any]:
     text = read_text(path)
     if len(text) > MOST_SETTINGS:

@@ -18,6 +18,7 @@ from helpers import FIXTURES, ROOT, rows_of
 import fsra
 from fsra.cli import main
 from fsra.errors import InputError, NotRecorded
+from fsra.files import checksum
 from fsra.sharing import archive as bundle_archive
 
 STORED = FIXTURES / "format_1/bundle.zip"
@@ -34,7 +35,7 @@ def repacked(path, changes, relist=True, of=STORED):
     files = contents(of) | changes
     if relist:
         index = json.loads(files["bundle.json"])
-        index["files"] |= {name: bundle_archive.checksum(own) for name, own in changes.items()}
+        index["files"] |= {name: checksum(own) for name, own in changes.items()}
         files["bundle.json"] = json.dumps(index)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in files.items():
@@ -257,7 +258,7 @@ def test_a_bundle_of_format_1_replays_a_prompt_that_is_now_refused(tmp_path):
 
 
 def test_a_bundle_of_format_2_passes_its_check():
-    """If a statistic is corrected, raise the format and list its column in bundle_check.py."""
+    """If a statistic is corrected, raise the format and list its column in sharing/replay.py."""
     assert fsra.replay_bundle(FIXTURES / "format_2/bundle.zip").differences == []
 
 

@@ -38,7 +38,7 @@ def day(number):
     return date(2025, 4, 9) + timedelta(days=number)
 
 
-class Desk:
+class Folder:
     """A folder whose files grow each morning, with the clock set to that morning."""
 
     def __init__(self, folder, server, monkeypatch):
@@ -46,7 +46,7 @@ class Desk:
         self.study, self.journal = folder / "study.toml", folder / "journal"
         self.study.write_text(STUDY)
 
-    def wake(self, number, price=lambda on, price: price):
+    def grow(self, number, price=lambda on, price: price):
         today = str(day(number))
         rows = [f"{on},{price(on, own)}" for on, own in OPENS.items() if "2025-02" < on <= today]
         (self.folder / "prices.csv").write_text("\n".join(["date,open", *rows, ""]))
@@ -64,8 +64,8 @@ class Desk:
     def lab(self, **options):
         return fsra.Lab(self.study, "fake", base_url=self.server.url, **options)
 
-    def morning(self, number, strategies, days=None, **options):
-        self.wake(number)
+    def decide(self, number, strategies, days=None, **options):
+        self.grow(number)
         return fsra.forward(self.lab(**options), self.journal, strategies, days=days)
 
     def files(self):
@@ -77,115 +77,115 @@ def dates_in(line):
 
 
 @pytest.fixture
-def desk(tmp_path, server, monkeypatch):
-    return Desk(tmp_path, server, monkeypatch)
+def daily(tmp_path, server, monkeypatch):
+    return Folder(tmp_path, server, monkeypatch)
 
 
-def backtest(desk, strategies, last, **options):
-    desk.wake(last)
-    desk.study.write_text(f"{STUDY}windows.test = [{day(0)}, {day(last)}]")
-    return fsra.Lab(desk.study, "fake", **options).run(strategies)
+def backtest(daily, strategies, last, **options):
+    daily.grow(last)
+    daily.study.write_text(f"{STUDY}windows.test = [{day(0)}, {day(last)}]")
+    return fsra.Lab(daily.study, "fake", **options).run(strategies)
 
 
-def test_thirty_mornings_give_one_backtest_and_buy_no_call_twice(desk, server):
+def test_thirty_mornings_give_one_backtest_and_buy_no_call_twice(daily, server):
     strategies = ["cryptotrade", "sma", str(ROOT / "data/workspace/strategy.py")]
     for number in range(31):
-        journal = desk.morning(number, strategies, days=30)
+        journal = daily.decide(number, strategies, days=30)
     bought = server.prompts
-    expected = backtest(desk, strategies, 30)  # a replay, so its prompts are the same too
+    expected = backtest(daily, strategies, 30)  # a replay, so its prompts are the same too
     assert [run.entries for run in journal.results()] == [run.entries for run in expected]
     assert len(set(expected.runs[0].actions)) > 5
     assert sorted(bought) == sorted({call.prompt for call in expected.runs[0].calls})
-    found = fsra.evidence.review_journal(desk.journal)
+    found = fsra.evidence.review_journal(daily.journal)
     assert found.finished
     assert "final" in found.sentences[0] and len(found.verdicts) == 1
     assert "rehearsal" not in repr(found)
-    assert desk.morning(31, strategies).added == []
+    assert daily.decide(31, strategies).added == []
 
 
-def test_the_memory_agent_remembers_from_the_journal_alone(desk, tmp_path):
+def test_the_memory_agent_remembers_from_the_journal_alone(daily, tmp_path):
     for number in range(4):
         shutil.rmtree(tmp_path / "cache", ignore_errors=True)
-        journal = desk.morning(number, "investorbench", embedder="other")
-    assert len(desk.server.requests) == 5 + 4  # the warm-up, then one a day
-    expected = backtest(desk, "investorbench", 3, embedder="other", base_url=desk.server.url)
+        journal = daily.decide(number, "investorbench", embedder="other")
+    assert len(daily.server.requests) == 5 + 4  # the warm-up, then one a day
+    expected = backtest(daily, "investorbench", 3, embedder="other", base_url=daily.server.url)
     assert journal.results().one().entries == expected.one().entries
 
 
-def test_a_second_run_on_one_day_changes_nothing(desk):
-    desk.morning(0, DEBATE)
-    before = desk.files()
-    desk.wake(0, price=lambda on, price: price + 1)
-    assert fsra.forward(desk.lab(), desk.journal, DEBATE).added == []
-    assert (desk.files(), len(desk.server.requests)) == (before, 5)
+def test_a_second_run_on_one_day_changes_nothing(daily):
+    daily.decide(0, DEBATE)
+    before = daily.files()
+    daily.grow(0, price=lambda on, price: price + 1)
+    assert fsra.forward(daily.lab(), daily.journal, DEBATE).added == []
+    assert (daily.files(), len(daily.server.requests)) == (before, 5)
 
 
-def test_missed_days_are_late_and_out_of_the_clean_record(desk):
+def test_missed_days_are_late_and_out_of_the_clean_record(daily):
     for number in (0, 1, 4, 5, 6):
-        journal = desk.morning(number, "buy_and_hold")
+        journal = daily.decide(number, "buy_and_hold")
     assert [entry.late for entry in journal.entries] == [0, 0, 1, 1, 0, 0, 0]
     run = journal.results().one()
-    assert run.entries == backtest(desk, "buy_and_hold", 6).one().entries
+    assert run.entries == backtest(daily, "buy_and_hold", 6).one().entries
     track = clean_track(run, {day(2), day(3)})
     growth = math.prod(OPENS[str(day(n + 1))] / OPENS[str(day(n))] for n in (0, 1, 4, 5))
     assert track.total_return == pytest.approx(100 * (0.998 * growth - 1))  # a fee on half
     found = fsra.evidence.review_journal(journal)
-    assert found.record.records[0]["clean_return"] == pytest.approx(track.total_return)
+    assert found.record.to_dicts()[0]["clean_return"] == pytest.approx(track.total_return)
     assert "2 missed and decided late, first 2025-04-11" in repr(found)
     assert "2 missed" in run.track.notes[0]
 
 
-def test_revisions_never_change_a_past_decision(desk):
+def test_revisions_never_change_a_past_decision(daily):
     for number in range(3):
-        desk.morning(number, "cryptotrade")
-    before, bought = desk.files(), len(desk.server.requests)
+        daily.decide(number, "cryptotrade")
+    before, bought = daily.files(), len(daily.server.requests)
     corrected = {str(day(0)), str(day(2))}
-    desk.wake(3, lambda on, price: price * 1.3 if on in corrected else price)
-    (desk.folder / "news.jsonl").write_text('{"date": "2025-04-09", "title": "SYN revised"}')
-    journal = fsra.forward(desk.lab(), desk.journal, "cryptotrade")
-    assert before.items() < desk.files().items()
-    assert len(desk.server.requests) == bought + 4
+    daily.grow(3, lambda on, price: price * 1.3 if on in corrected else price)
+    (daily.folder / "news.jsonl").write_text('{"date": "2025-04-09", "title": "SYN revised"}')
+    journal = fsra.forward(daily.lab(), daily.journal, "cryptotrade")
+    assert before.items() < daily.files().items()
+    assert len(daily.server.requests) == bought + 4
     assert journal.results().one().prices == [OPENS[str(day(n))] for n in range(4)]
 
 
-def test_a_split_is_no_loss(desk):
-    desk.morning(0, "buy_and_hold")
-    desk.wake(1, price=lambda on, price: price / 4)
-    run = fsra.forward(desk.lab(), desk.journal, "buy_and_hold").results().one()
+def test_a_split_is_no_loss(daily):
+    daily.decide(0, "buy_and_hold")
+    daily.grow(1, price=lambda on, price: price / 4)
+    run = fsra.forward(daily.lab(), daily.journal, "buy_and_hold").results().one()
     assert run.prices == [OPENS[str(day(n))] for n in range(2)]
     assert "the file's times 4." in run.record()["note"]
 
 
 @pytest.mark.parametrize("first_moved", [1, 0])  # none of the earlier days is adjusted, or too few
-def test_a_morning_with_an_unadjusted_split_is_refused(desk, first_moved):
-    desk.morning(0, "buy_and_hold")
-    before = desk.files()
-    desk.wake(1, price=lambda on, price: price / 4 if on >= str(day(first_moved)) else price)
+def test_a_morning_with_an_unadjusted_split_is_refused(daily, first_moved):
+    daily.decide(0, "buy_and_hold")
+    before = daily.files()
+    daily.grow(1, price=lambda on, price: price / 4 if on >= str(day(first_moved)) else price)
     with pytest.raises(InputError, match="real_moves"):
-        fsra.forward(desk.lab(), desk.journal, "buy_and_hold")
-    assert desk.files() == before
-    desk.wake(2, price=lambda on, price: price / 4)
-    run = fsra.forward(desk.lab(), desk.journal, "buy_and_hold").results().one()
+        fsra.forward(daily.lab(), daily.journal, "buy_and_hold")
+    assert daily.files() == before
+    daily.grow(2, price=lambda on, price: price / 4)
+    run = fsra.forward(daily.lab(), daily.journal, "buy_and_hold").results().one()
     assert run.prices == [OPENS[str(day(n))] for n in range(3)]
 
 
-def test_statistics_that_come_late_count_from_when_they_came(desk):
+def test_statistics_that_come_late_count_from_when_they_came(daily):
     seen = []
 
     def watcher(view):
         seen.append([bool(row) for row in view.statistics(2)])
 
-    desk.wake(0)
-    path = desk.folder / "statistics.csv"
+    daily.grow(0)
+    path = daily.folder / "statistics.csv"
     path.write_text("\n".join(path.read_text().splitlines()[:-1]) + "\n")
-    fsra.forward(desk.lab(), desk.journal, [watcher, "cryptotrade"])
-    desk.morning(1, [watcher, "cryptotrade"])
+    fsra.forward(daily.lab(), daily.journal, [watcher, "cryptotrade"])
+    daily.decide(1, [watcher, "cryptotrade"])
     assert seen == [[True, False], [True, True]]
 
 
-def test_a_killed_run_resumes(desk, server):
-    desk.wake(0)
-    words = ["forward", DEBATE, "--study", desk.study, "--journal", desk.journal]
+def test_a_killed_run_resumes(daily, server):
+    daily.grow(0)
+    words = ["forward", DEBATE, "--study", daily.study, "--journal", daily.journal]
     words = [*map(str, words), "--model", "fake", "--base-url", server.url]
     third, killed = threading.Event(), threading.Event()
 
@@ -199,13 +199,13 @@ def test_a_killed_run_resumes(desk, server):
         try:
             assert third.wait(60)
             with pytest.raises(InputError, match="Another run is writing"):
-                fsra.forward(desk.lab(), desk.journal, DEBATE)
+                fsra.forward(daily.lab(), daily.journal, DEBATE)
         finally:
             process.kill()
             killed.set()
-    assert desk.files() == {}
+    assert daily.files() == {}
     assert main(words) == 0
-    assert (len(desk.files()), len(server.requests)) == (1, 6)  # only the call in flight is lost
+    assert (len(daily.files()), len(server.requests)) == (1, 6)  # only the call in flight is lost
 
 
 @pytest.mark.parametrize(
@@ -218,26 +218,26 @@ def test_a_killed_run_resumes(desk, server):
         ("news_only", {"days": 5}, "fixed 90 days of SYN"),
     ],
 )
-def test_the_first_entry_fixes_the_plan(desk, strategies, changes, message):
-    desk.morning(0, "news_only")
+def test_the_first_entry_fixes_the_plan(daily, strategies, changes, message):
+    daily.decide(0, "news_only")
     with pytest.raises(InputError, match=message):
-        desk.morning(1, strategies, **changes)
-    assert (len(desk.files()), len(desk.server.requests)) == (1, 1)
+        daily.decide(1, strategies, **changes)
+    assert (len(daily.files()), len(daily.server.requests)) == (1, 1)
 
 
-def test_the_first_entry_fixes_the_host(desk, monkeypatch):
-    desk.morning(0, "news_only")
+def test_the_first_entry_fixes_the_host(daily, monkeypatch):
+    daily.decide(0, "news_only")
     monkeypatch.setattr("fsra.sharing.forward_plan.host_of", lambda *_: "another")
     with pytest.raises(InputError, match="changed since: host"):
-        desk.morning(1, "news_only")
+        daily.decide(1, "news_only")
 
 
-def test_an_edited_function_is_refused(desk, file):
+def test_an_edited_function_is_refused(daily, file):
     strategy = str(file("def mine(view):\n    return 0.1", "mine.py"))
-    desk.morning(0, strategy)
+    daily.decide(0, strategy)
     file("def mine(view):\n    return 0.2", "mine.py")
     with pytest.raises(InputError, match="changed since: code"):
-        desk.morning(1, strategy)
+        daily.decide(1, strategy)
 
 
 @pytest.mark.parametrize(
@@ -248,29 +248,29 @@ def test_an_edited_function_is_refused(desk, file):
         "import importlib\nouter = importlib.import_module('parts.outer')",
     ],
 )
-def test_an_edit_to_a_module_that_it_imports_is_refused(desk, file, tmp_path, imports):
+def test_an_edit_to_a_module_that_it_imports_is_refused(daily, file, tmp_path, imports):
     (tmp_path / "parts").mkdir()
     file("", "parts/__init__.py")
     file("from .inner import SIZE", "parts/outer.py")
     file("SIZE = 0.1", "parts/inner.py")
     strategy = str(file(f"{imports}\ndef mine(view):\n    return outer.SIZE", "mine.py"))
-    desk.morning(0, strategy)
+    daily.decide(0, strategy)
     file("SIZE = -0.25", "parts/inner.py")
     with pytest.raises(InputError, match=r"changed since: parts/inner\.py"):
-        desk.morning(1, strategy)
+        daily.decide(1, strategy)
 
 
-def test_a_function_s_own_helpers_and_constants_are_fixed_too(desk):
+def test_a_function_s_own_helpers_and_constants_are_fixed_too(daily):
     def made(size):
         def helper():
             return size
 
         return lambda view: helper()
 
-    desk.morning(0, made(0.1))
-    desk.morning(1, made(0.1))
+    daily.decide(0, made(0.1))
+    daily.decide(1, made(0.1))
     with pytest.raises(InputError, match="changed since: size"):
-        desk.morning(2, made(0.2))
+        daily.decide(2, made(0.2))
 
 
 @pytest.mark.parametrize(
@@ -283,8 +283,8 @@ def test_a_function_s_own_helpers_and_constants_are_fixed_too(desk):
         "def mine(view):\n    import sizing\n    return sizing.cached()",
     ],
 )
-def test_so_are_its_classes_cached_helpers_and_late_imports(desk, file, monkeypatch, strategy):
-    monkeypatch.syspath_prepend(desk.folder)
+def test_so_are_its_classes_cached_helpers_and_late_imports(daily, file, monkeypatch, strategy):
+    monkeypatch.syspath_prepend(daily.folder)
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     module = (
         "import functools\n@functools.cache\ndef cached():\n    return {0}\n"
@@ -292,33 +292,33 @@ def test_so_are_its_classes_cached_helpers_and_late_imports(desk, file, monkeypa
         "class Model(Base):\n    pass"
     )
 
-    def morning(number, size):
+    def decide(number, size):
         file(module.format(size), "sizing.py")
         try:
-            desk.morning(number, runpy.run_path(str(file(strategy, "mine.py")))["mine"])
+            daily.decide(number, runpy.run_path(str(file(strategy, "mine.py")))["mine"])
         finally:
             sys.modules.pop("sizing", None)
 
-    morning(0, 0.1)
-    morning(1, 0.1)
+    decide(0, 0.1)
+    decide(1, 0.1)
     with pytest.raises(InputError, match="changed since"):
-        morning(2, -0.25)
+        decide(2, -0.25)
 
 
-def test_only_an_agent_s_journal_holds_articles(desk):
+def test_only_an_agent_s_journal_holds_articles(daily):
     read = []
 
     def reader(view):
         read.extend(article.title for article in view.news)
 
     for number in range(3):
-        journal = desk.morning(number, ["sma", reader])
-    text = b"".join(desk.files().values()).decode()
+        journal = daily.decide(number, ["sma", reader])
+    text = b"".join(daily.files().values()).decode()
     assert read and not any(title in text for title in read)
     assert any("texts" in entry.seen["SYN"] for entry in journal.entries)
-    shutil.rmtree(desk.journal)
-    desk.morning(0, "news_only")
-    assert read[0] in b"".join(desk.files().values()).decode()
+    shutil.rmtree(daily.journal)
+    daily.decide(0, "news_only")
+    assert read[0] in b"".join(daily.files().values()).decode()
 
 
 def foresight(view):
@@ -327,32 +327,32 @@ def foresight(view):
     )
 
 
-def test_before_its_last_day_a_journal_shows_only_the_e_value(desk, tmp_path):
+def test_before_its_last_day_a_journal_shows_only_the_e_value(daily, tmp_path):
     for number in range(51):
-        journal = desk.morning(number, foresight)
+        journal = daily.decide(number, foresight)
     found = fsra.evidence.review_journal(journal)
-    (row,) = found.record.records
+    (row,) = found.record.to_dicts()
     assert row["e-value"] == fsra.evidence.e_value(journal.results().one()) > 20
     assert "holds at every look" in repr(found)
     assert "beats chance" not in repr(fsra.evidence.review_journal(journal, trials=10**6))
     assert found.verdicts == [] and "p =" not in repr(found)
 
 
-def test_a_short_journal_ends_with_no_interval(desk):
+def test_a_short_journal_ends_with_no_interval(daily):
     for number in range(4):
-        journal = desk.morning(number, "sma", days=3)
+        journal = daily.decide(number, "sma", days=3)
     found = fsra.evidence.review_journal(journal)
     assert found.finished and found.verdicts == [] and "needs 20 clean days" in repr(found)
 
 
-def test_hindsight_is_a_rehearsal_everywhere_and_gets_no_ruling(desk, tmp_path, capsys):
+def test_hindsight_is_a_rehearsal_everywhere_and_gets_no_ruling(daily, tmp_path, capsys):
     for number in range(23):
-        desk.wake(number)
-        desk.set_clock(day(100))
-        journal = fsra.forward(desk.lab(), desk.journal, foresight, days=22)
+        daily.grow(number)
+        daily.set_clock(day(100))
+        journal = fsra.forward(daily.lab(), daily.journal, foresight, days=22)
     assert "rehearsal" in journal.results().one().record()["note"]
     assert (
-        main(["forward", "--journal", str(desk.journal), "--json", "--out", str(tmp_path / "o")])
+        main(["forward", "--journal", str(daily.journal), "--json", "--out", str(tmp_path / "o")])
         == 0
     )
     found = json.loads(capsys.readouterr().out)
@@ -363,94 +363,94 @@ def test_hindsight_is_a_rehearsal_everywhere_and_gets_no_ruling(desk, tmp_path, 
 
 
 @pytest.mark.parametrize("lost", ["000003*", "00000[23]*", "*.json", "last_hash.txt"])
-def test_a_journal_that_lost_its_end_is_refused(desk, lost):
+def test_a_journal_that_lost_its_end_is_refused(daily, lost):
     for number in range(3):
-        journal = desk.morning(number, "sma")
-    (desk.journal / "last_hash.txt").write_text(journal.entries[-2].hash)  # killed between writes
-    assert len(desk.morning(3, "sma").entries) == 4
-    for path in [*desk.journal.glob(lost), *desk.journal.glob("000004*")]:
+        journal = daily.decide(number, "sma")
+    (daily.journal / "last_hash.txt").write_text(journal.entries[-2].hash)  # killed between writes
+    assert len(daily.decide(3, "sma").entries) == 4
+    for path in [*daily.journal.glob(lost), *daily.journal.glob("000004*")]:
         path.unlink(missing_ok=True)
     with pytest.raises(InputError, match="missing"):
-        fsra.Journal(desk.journal)
+        fsra.Journal(daily.journal)
 
 
-def test_a_failed_first_morning_or_a_dry_run_fixes_nothing(desk, capsys):
-    desk.wake(0)
+def test_a_failed_first_morning_or_a_dry_run_fixes_nothing(daily, capsys):
+    daily.grow(0)
     with pytest.raises(NotRecorded, match="Give `live=True`"):
-        fsra.forward(fsra.Lab(desk.study, "fake"), desk.journal, DEBATE)
-    words = ["forward", DEBATE, "--study", str(desk.study), "--journal", str(desk.journal)]
+        fsra.forward(fsra.Lab(daily.study, "fake"), daily.journal, DEBATE)
+    words = ["forward", DEBATE, "--study", str(daily.study), "--journal", str(daily.journal)]
     assert main([*words, "--model", "fake", "--dry-run", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["calls"] == 5
-    assert (desk.files(), desk.server.requests) == ({}, [])
+    assert (daily.files(), daily.server.requests) == ({}, [])
 
 
-def test_the_clock_shows_a_rehearsal_and_a_day_that_has_not_begun(desk):
-    desk.wake(1)
-    desk.set_clock(day(0))
-    desk.study.write_text(f"{STUDY}windows.test = [2025-04-09, 2099-01-01]")
-    assert fsra.forward(desk.lab(), desk.journal, "sma").added[0].day == day(0)
-    desk.set_clock(day(40))
-    journal = fsra.forward(desk.lab(), desk.journal, "sma")
+def test_the_clock_shows_a_rehearsal_and_a_day_that_has_not_begun(daily):
+    daily.grow(1)
+    daily.set_clock(day(0))
+    daily.study.write_text(f"{STUDY}windows.test = [2025-04-09, 2099-01-01]")
+    assert fsra.forward(daily.lab(), daily.journal, "sma").added[0].day == day(0)
+    daily.set_clock(day(40))
+    journal = fsra.forward(daily.lab(), daily.journal, "sma")
     assert "1 of the days were decided after" in repr(fsra.evidence.review_journal(journal))
 
 
-def test_a_basket_goes_forward_too(desk, tmp_path):
+def test_a_basket_goes_forward_too(daily, tmp_path):
     text = '[assets.A]\nprices = "prices.csv"\n[assets.B]\nprices = "b.csv"\n'
     text += f'[baskets.both]\nassets = ["A", "B"]\nwindows.test = [{day(0)}, {day(3)}]'
-    desk.study.write_text(text)
+    daily.study.write_text(text)
     strategies = ["equal_weight", "fs_portfolio"]
     for number in range(4):
-        desk.wake(number, price=lambda on, price: 1e6 / price)
+        daily.grow(number, price=lambda on, price: 1e6 / price)
         (tmp_path / "prices.csv").replace(tmp_path / "b.csv")
-        desk.wake(number)
-        journal = fsra.forward(desk.lab(form="outlook"), desk.journal, strategies, "both")
-    expected = fsra.Lab(desk.study, "fake", form="outlook").run(strategies, "both")
+        daily.grow(number)
+        journal = fsra.forward(daily.lab(form="outlook"), daily.journal, strategies, "both")
+    expected = fsra.Lab(daily.study, "fake", form="outlook").run(strategies, "both")
     assert [run.entries for run in journal.results()] == [run.entries for run in expected]
-    assert fsra.evidence.review_journal(journal).table.records[0]["weight_B"] == 0.5
+    assert fsra.evidence.review_journal(journal).table.to_dicts()[0]["weight_B"] == 0.5
 
 
-def test_a_stock_at_the_close_passes_weekends_with_their_news(desk):
+def test_a_stock_at_the_close_passes_weekends_with_their_news(daily):
     text = '[assets.SYN]\nprices = "prices.csv"\nnews = "news.jsonl"\n'
     text += 'kind = "stock"\ntiming = "close"\n'
-    desk.study.write_text(f"{text}windows.test = [{day(0)}, {day(7)}]")
+    daily.study.write_text(f"{text}windows.test = [{day(0)}, {day(7)}]")
     for number in range(8):  # every evening, whether or not it traded
-        desk.wake(number + 1)
+        daily.grow(number + 1)
         known = (on for on in OPENS if "2025-03" < on <= str(day(number)))
         rows = [f"{on},{OPENS[on]}" for on in known if date.fromisoformat(on).weekday() < 5]
-        (desk.folder / "prices.csv").write_text("\n".join(["date,close", *rows, ""]))
-        journal = fsra.forward(desk.lab(), desk.journal, "single_llm")
-    expected = fsra.Lab(desk.study, "fake").run("single_llm").one()
+        (daily.folder / "prices.csv").write_text("\n".join(["date,close", *rows, ""]))
+        journal = fsra.forward(daily.lab(), daily.journal, "single_llm")
+    expected = fsra.Lab(daily.study, "fake").run("single_llm").one()
     assert journal.results().one().entries == expected.entries
     assert [entry.late for entry in journal.entries] == [False] * 6
     assert "rehearsal" not in repr(fsra.evidence.review_journal(journal))
 
 
-def test_a_ruined_strategy_is_no_longer_asked(desk):
+def test_a_ruined_strategy_is_no_longer_asked(daily):
     asked = []
 
     def short(view):
         asked.append(view.day)
         return fsra.Decision(-1.0, target=True)
 
-    desk.study.write_text(f"{STUDY}real_moves = [{day(1)}]")
+    daily.study.write_text(f"{STUDY}real_moves = [{day(1)}]")
     for number in range(4):
-        desk.wake(number, price=lambda on, price: price * 3 if on > str(day(0)) else price)
-        journal = fsra.forward(desk.lab(), desk.journal, short)
+        daily.grow(number, price=lambda on, price: price * 3 if on > str(day(0)) else price)
+        journal = fsra.forward(daily.lab(), daily.journal, short)
     assert asked == [day(0)]
     assert journal.results().one().ruined_on == day(1)
     assert "Ruined on" in repr(fsra.evidence.review_journal(journal))
 
 
-def test_a_forecaster_needs_training(desk):
+def test_a_forecaster_needs_training(daily):
     with pytest.raises(NotRecorded, match="Give `train=True`"):
-        desk.morning(0, "lstm")
+        daily.decide(0, "lstm")
 
 
-def test_the_command_decides_judges_and_plots(desk, tmp_path, capsys):
-    journal = ["--journal", str(desk.journal)]
+def test_the_command_decides_judges_and_plots(daily, tmp_path, capsys):
+    journal = ["--journal", str(daily.journal)]
     for number in (0, 2):
-        desk.wake(number)
-        assert main(["forward", "buy_and_hold", "--study", str(desk.study), *journal]) == 0
+        daily.grow(number)
+        assert main(["forward", "buy_and_hold", "--study", str(daily.study), *journal]) == 0
     assert "2025-04-10 SYN, buy_and_hold: +0.00 (late)" in capsys.readouterr().out
     assert main(["forward", *journal, "--json", "--out", str(tmp_path / "out")]) == 0
     found = json.loads(capsys.readouterr().out)
@@ -464,26 +464,26 @@ def stored(tmp_path):
     return shutil.copytree(FIXTURES / "format_1/journal", tmp_path / "journal")
 
 
-def test_a_journal_of_format_1_opens_and_goes_on(desk, stored):
+def test_a_journal_of_format_1_opens_and_goes_on(daily, stored):
     first = json.loads(min(stored.glob("*.json")).read_text())
     stated = first.pop("hash")
     text = json.dumps(first, sort_keys=True, separators=(",", ":"))
     assert hashlib.sha256(text.encode()).hexdigest() == stated  # the recipe in the docs
     for path in stored.glob("*.json"):  # as Git on Windows checks them out
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    journal = desk.morning(3, ["news_only", "sma"])
-    assert (len(journal.entries), len(desk.server.requests)) == (4, 1)
-    expected = backtest(desk, ["news_only", "sma"], 3, base_url=desk.server.url)
+    journal = daily.decide(3, ["news_only", "sma"])
+    assert (len(journal.entries), len(daily.server.requests)) == (4, 1)
+    expected = backtest(daily, ["news_only", "sma"], 3, base_url=daily.server.url)
     assert [run.entries for run in journal.results()] == [run.entries for run in expected]
 
 
-def test_a_stock_s_journal_of_format_1_keeps_its_terms_and_is_guarded_from_then_on(desk, tmp_path):
+def test_a_stock_s_journal_of_format_1_keeps_its_terms_and_is_guarded_from_then_on(daily, tmp_path):
     """The released version wrote it: half invested, at a coin's fee, without dividends."""
     folder = shutil.copytree(FIXTURES / "format_1/stock", tmp_path / "stock")
     old = fsra.Journal(folder / "journal").results()
     assert [run.metrics["total_return"] for run in old] == pytest.approx([2.0898463, 1.3162135])
 
-    def morning(on):
+    def decide(on):
         rows = (FIXTURES / "format_1/stock/acme.csv").read_text().splitlines()
         (folder / "acme.csv").write_text(
             "\n".join([rows[0], *(r for r in rows if r[:10] <= on), ""])
@@ -491,13 +491,13 @@ def test_a_stock_s_journal_of_format_1_keeps_its_terms_and_is_guarded_from_then_
         lab = fsra.Lab(folder / "stock.toml", allow_python=True)
         return fsra.forward(lab, folder / "journal", ["buy_and_hold", str(folder / "mine.py")])
 
-    run, _ = morning("2025-03-20").results()
+    run, _ = decide("2025-03-20").results()
     opens = {row["Date"]: float(row["Open"]) for row in rows_of(folder / "acme.csv")}
     growth = opens["2025-03-20"] / opens["2025-03-13"]
     assert run.metrics["total_return"] == pytest.approx(100 * (0.998 * growth - 1))
     (folder / "sizes.py").write_text("STEP = -1")
     with pytest.raises(InputError, match=r"changed since: sizes\.py"):
-        morning("2025-03-21")
+        decide("2025-03-21")
 
 
 def test_a_journal_of_format_2_opens():

@@ -8,22 +8,27 @@ from pathlib import Path
 from typing import Any
 
 from fsra import paths
-from fsra.cli.options import add_command, add_model_flags, lab_options, lab_parameters, note
+from fsra.cli.options import (
+    add_command,
+    add_model_flags,
+    add_term_flags,
+    lab_options,
+    lab_parameters,
+    note,
+)
 from fsra.errors import FsraError, InputError
 from fsra.lab import Lab
 from fsra.lab.options import OPTIONS
 from fsra.llm import exchange
 from fsra.llm.store import Store
 from fsra.run import manifest
-from fsra.sharing.archive import REPLIES, STUDY
-from fsra.sharing.bundle import bundle
-from fsra.sharing.replay import Replay, opened, replay_folder
 
 _KEPT = {"cache", "allow_python"}  # of the options that change no result
 _UNUSED = tuple(own.name for own in OPTIONS if not own.changes_results and own.name not in _KEPT)
 
 
 def register(commands: Any) -> None:
+    """Add the command and its flags."""
     summary = "pack a finished experiment into one file, which replays with no key"
     parser = add_command(commands, "bundle", make_bundle, summary)
     add = parser.add_argument
@@ -33,10 +38,14 @@ def register(commands: Any) -> None:
     add("--against", metavar="A", help="what to compare with (default: the study's)")
     add("--with-data", action="store_true", help="include the data, and not only its checksums")
     add("--json", action="store_true", help="print the bundle's index as JSON")
+    add_term_flags(parser)
     add_model_flags(parser, without=_UNUSED)
 
 
 def make_bundle(args: Namespace) -> None:
+    """Write the bundle, and print the command that replays it."""
+    from fsra.sharing.bundle import bundle
+
     lab = Lab(args.study, **lab_parameters(args), **lab_options(args))
     index = bundle(
         lab, args.archive, args.strategy or (), against=args.against, with_data=args.with_data
@@ -56,6 +65,9 @@ def make_bundle(args: Namespace) -> None:
 
 def reproduce_bundle(args: Namespace, run_notebooks: Callable[[Namespace], None]) -> None:
     """Replay its experiment. Any notebooks that are named then run on its study and replies."""
+    from fsra.sharing.archive import REPLIES, STUDY
+    from fsra.sharing.replay import opened, replay_folder
+
     if lab_parameters(args) or lab_options(args).keys() - _KEPT or args.dry_run:
         raise InputError(
             "A bundle replays as it was made, so it takes no model flags. To build on it, unzip "
@@ -74,32 +86,23 @@ def reproduce_bundle(args: Namespace, run_notebooks: Callable[[Namespace], None]
             changes = {"study": str(folder / STUDY), "cache": str(cache), "out": out}
             run_notebooks(Namespace(**{**vars(args), **changes, "check": False}))
     if args.json:
-        print(json.dumps(_as_json(replay)))
+        found = {
+            "study": index.study,
+            "reproduced": not replay.differences,
+            "differences": replay.differences,
+            "notes": replay.notes,
+            "versions": index.versions,
+            "tables": {table.name: table.to_dicts() for table in replay.tables},
+        }
+        print(json.dumps(found))
     elif not (args.check and replay.differences):
         print(replay)
     if args.check and replay.differences:
+        here = manifest.versions()
+        others = [
+            f"It was made with {name} {version}, and this is {here.get(name, 'unknown')}."
+            for name, version in index.versions.items()
+            if here.get(name) != version
+        ]
         headline = f"The tables in {path} do not reproduce."
-        raise FsraError(
-            "\n".join([headline, *replay.differences, *replay.notes, *_other_versions(replay)])
-        )
-
-
-def _as_json(replay: Replay) -> dict[str, Any]:
-    tables = json.dumps({table.name: table.records for table in replay.tables})
-    return {
-        "study": replay.index.study,
-        "reproduced": not replay.differences,
-        "differences": replay.differences,
-        "notes": replay.notes,
-        "versions": replay.index.versions,
-        "tables": json.loads(tables, parse_constant=lambda undefined: None),
-    }
-
-
-def _other_versions(replay: Replay) -> list[str]:
-    here = manifest.versions()
-    return [
-        f"It was made with {name} {version}, and this is {here.get(name, 'unknown')}."
-        for name, version in replay.index.versions.items()
-        if here.get(name) != version
-    ]
+        raise FsraError("\n".join([headline, *replay.sentences, *others]))

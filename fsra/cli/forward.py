@@ -1,23 +1,33 @@
 """`fsra forward`: decide the newest day, append it to a journal, and judge the journal."""
 
+from __future__ import annotations
+
 import json
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fsra.cli.options import add_command, add_model_flags, lab_options, lab_parameters, note
+from fsra.cli.options import (
+    NAMES,
+    add_command,
+    add_model_flags,
+    lab_options,
+    lab_parameters,
+    note,
+)
 from fsra.cli.output import verdict_json
-from fsra.cli.strategies import NAMES
 from fsra.errors import InputError
 from fsra.evidence.timing import check_count
 from fsra.lab import Lab
-from fsra.sharing.forward import PLANNED_DAYS, estimate_forward, forward
-from fsra.sharing.journal import Decided, Journal, JournalEntry
-from fsra.sharing.review import JournalReview, review_journal
+
+if TYPE_CHECKING:
+    from fsra.sharing.journal import Decided, Journal, JournalEntry
+    from fsra.sharing.review import JournalReview
 
 
 def register(commands: Any) -> None:
+    """Add the command and its flags."""
     summary = "decide the newest day and append it to a journal; it places no orders"
     parser = add_command(commands, "forward", run_forward, summary)
     add = parser.add_argument
@@ -25,7 +35,7 @@ def register(commands: Any) -> None:
     add("--study", metavar="S", help="a .toml file; without one, the journal is only judged")
     add("--journal", required=True, metavar="DIR", help="its folder; the first run starts it")
     add("--asset", action="append", metavar="SYMBOL", help="may be repeated (default: all)")
-    add("--days", type=int, metavar="N", help=f"the planned length (default: {PLANNED_DAYS})")
+    add("--days", type=int, metavar="N", help="the planned length (default: 90)")
     add("--trials", type=int, metavar="N", help="how many strategies you tried in all")
     add("--json", action="store_true", help="print JSON")
     add("--out", type=Path, metavar="DIR", help="write the tables and plots here")
@@ -33,6 +43,11 @@ def register(commands: Any) -> None:
 
 
 def run_forward(args: Namespace) -> None:
+    """Decide the new days if a study is given, and print what the journal shows."""
+    from fsra.sharing.forward import estimate_forward, forward
+    from fsra.sharing.journal import Journal
+    from fsra.sharing.review import review_journal
+
     check_count(None, args.trials)
     if args.study:
         lab = Lab(args.study, **lab_parameters(args), **lab_options(args), dry_run=args.dry_run)
@@ -79,8 +94,8 @@ def _as_json(found: JournalReview) -> dict[str, Any]:
         "finished": found.finished,
         "hash": journal.head,
         "added": [{"asset": entry.asset, "day": str(entry.day)} for entry in journal.added],
-        "decisions": found.table.records,
-        "record": found.record.records,
+        "decisions": found.table.to_dicts(),
+        "record": found.record.to_dicts(),
         "sentences": found.sentences,
         "verdicts": [verdict_json(verdict) for verdict in found.verdicts],
     }

@@ -19,8 +19,7 @@ from fsra.data.bars import DailyBars, Quote, Traded
 from fsra.data.sniff.headings import is_adjusted
 from fsra.data.sniff.sheet import Sheet
 from fsra.errors import InputError, option, warn
-from fsra.market import Bar
-from fsra.market.series import Flaw
+from fsra.market import Bar, Flaw
 
 SLACK = 1.005  # vendors take a bar's four prices from slightly different feeds
 LARGE_JUMP = 1.8  # a split of 2 for 1, less a day's move

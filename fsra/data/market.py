@@ -21,9 +21,7 @@ from fsra.data.sniff.sources import Source
 from fsra.data.sniff.tickers import tickers_of
 from fsra.data.statistics import read_statistics, statistics_sheet
 from fsra.errors import InputError, noting, option, unknown, warn
-from fsra.market import DAY, DEFAULTS, UNNAMED, Article, Market
-from fsra.market.basket import Basket
-from fsra.market.series import check_kind_and_timing
+from fsra.market import DAY, DEFAULTS, UNNAMED, Article, Basket, Market, check_kind_and_timing
 
 _ENDINGS = re.compile(r"(\.(csv|tsv|txt|dat|jsonl?|ndjson|xls[xm]?|parquet|pq|gz|zip))+$", re.I)
 

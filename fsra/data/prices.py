@@ -17,8 +17,7 @@ from fsra.data.sniff.quotes import Quotes, price_columns
 from fsra.data.sniff.sheet import Sheet, read_sheet
 from fsra.data.sniff.sources import Source
 from fsra.errors import InputError
-from fsra.market import DAY, UNNAMED, Bar
-from fsra.market.series import Flaw
+from fsra.market import DAY, UNNAMED, Bar, Flaw
 
 
 @dataclass(frozen=True)

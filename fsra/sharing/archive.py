@@ -1,4 +1,8 @@
-"""A bundle's zip file: an index, and the files that it lists with their checksums."""
+"""A bundle's zip file: an index, and the files that it lists with their checksums.
+
+It holds at most 60,000 files, of 200 MB each and 1,000 MB in all once unpacked. Its checksums show
+damage, and not who made it.
+"""
 
 import io
 import json
@@ -7,7 +11,7 @@ import struct
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,39 +19,7 @@ from typing import Any
 
 from fsra.errors import InputError
 from fsra.files import MOST_BYTES, check_keys, checksum, keys_of, read_stream, write_bytes
-from fsra.llm.credentials import SHORTEST_KEY, variable
-from fsra.llm.profile import Model
-from fsra.llm.providers import PROVIDERS
-
-_KEY_LIKE = re.compile(r"\b(sk-[\w-]{20,}|AIza[\w-]{30,}|(ghp|hf|gsk)_[A-Za-z0-9]{20,})")
-_PATH_LIKE = re.compile(r"""["'](/(home|Users|root|mnt|tmp|var|opt|srv)/|[A-Z]:(\\\\|/|\\[A-Z]))""")
-
-
-def check_shareable(
-    files: Mapping[str, bytes], models: Iterable[Model], folders: Iterable[Path]
-) -> None:
-    """No file may hold one of the user's keys, and only their data may name one of `folders`.
-
-    What the user wrote is also searched for text that only looks like a key or a path.
-    """
-    variables = {own.key_variable for own in PROVIDERS.values()}
-    variables |= {model.api_key_env for model in models}
-    keys = [key for key in map(variable, variables) if len(key) >= SHORTEST_KEY]
-    local = (own for own in (Path.home(), *folders) if own.is_absolute() and own.name)
-    here = [re.compile(rf"(?<![\w.]){re.escape(str(own))}(?!\w)") for own in local]
-    for name, content in files.items():
-        text = content.decode(errors="ignore").replace("\0", "")  # UTF-16 too
-        is_data = name.startswith(f"{DATA}/")
-        is_written = not is_data and name != REPLIES
-        if any(key in text for key in keys) or (is_written and _KEY_LIKE.search(text)):
-            raise InputError(f"{name} seems to hold an API key. Remove it, and bundle again.")
-        is_local = not is_data and any(folder.search(text) for folder in here)
-        if is_local or (is_written and _PATH_LIKE.search(text)):
-            raise InputError(
-                f"{name} holds an absolute path, which would mean nothing on another machine. Make "
-                "it relative, and bundle again."
-            )
-
+from fsra.files import is_bundle as is_bundle
 
 FORMAT = 2  # the same files as 1, whose tables held some statistics that are corrected since
 INDEX, STUDY, REPLIES = "bundle.json", "study.toml", "replies.jsonl"
@@ -108,11 +80,8 @@ class Index:
         return {name: own for name, own in self.data.items() if name not in self.files}
 
 
-def is_bundle(name: object) -> bool:
-    return str(name).lower().endswith(".zip")
-
-
 def check_name(name: str, where: object) -> None:
+    """Refuse a name that would not be a plain file inside the bundle's folder on every system."""
     if any(_UNSAFE.search(part) or _DEVICE.match(part) for part in name.split("/")):
         raise InputError(
             f"{where} names the file {name!r}, which would not be a plain file inside the "
@@ -139,7 +108,7 @@ def _check_limits(archive: zipfile.ZipFile, where: Path) -> None:
 
 
 def check_replaceable(path: Path) -> None:
-    """A bundle replaces only a bundle, and never another zip file, such as the study's prices."""
+    """Refuse to replace anything but a bundle, such as a zip file of the study's prices."""
     if not path.exists():
         return
     try:
@@ -156,7 +125,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def pack(path: Path, index: Index, files: Mapping[str, bytes]) -> None:
-    """The same contents give the same bytes on every system, since no time is stored."""
+    """Write an index and its files. No time is stored, so equal contents give equal bytes."""
     contents = {INDEX: (json.dumps(index.stored(), indent=1) + "\n").encode(), **files}
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:

@@ -1,6 +1,11 @@
-"""Write an experiment as one archive, which replays anywhere with no key."""
+"""Write an experiment as one archive, which replays anywhere with no key.
 
-from collections.abc import Sequence
+Its own files are replayed before it is written, so a strategy that decides differently the second
+time is refused. So is a file that holds a key, or a path of this machine.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import fields
 from pathlib import Path, PurePosixPath
@@ -14,6 +19,7 @@ from fsra.data.sniff.sources import daily_files
 from fsra.errors import InputError, NotRecorded
 from fsra.files import (
     checksum,
+    is_bundle,
     is_settings_file,
     read_bytes,
     read_settings,
@@ -25,8 +31,9 @@ from fsra.lab.imports import imported
 from fsra.lab.strategies import line_up
 from fsra.llm import records
 from fsra.llm.client import Watched, portable, without_folders
-from fsra.llm.credentials import is_default
+from fsra.llm.credentials import SHORTEST_KEY, is_default, variable
 from fsra.llm.profile import Model, load_model
+from fsra.llm.providers import PROVIDERS
 from fsra.llm.records import Record
 from fsra.market import DEFAULTS
 from fsra.protocol import PROTOCOLS
@@ -40,8 +47,6 @@ from fsra.sharing.archive import (
     Index,
     check_name,
     check_replaceable,
-    check_shareable,
-    is_bundle,
     pack,
 )
 from fsra.sharing.replay import tables_of
@@ -54,9 +59,122 @@ _PRIVATE = {
     *("base_url", "api_key_env", "provider", "timeout", "profile", "service_tier"),
     *("requests_per_minute", "tokens_per_minute"),
 }
+_KEY_LIKE = re.compile(r"\b(sk-[\w-]{20,}|AIza[\w-]{30,}|(ghp|hf|gsk)_[A-Za-z0-9]{20,})")
+_PATH_LIKE = re.compile(r"""["'](/(home|Users|root|mnt|tmp|var|opt|srv)/|[A-Z]:(\\\\|/|\\[A-Z]))""")
 
 
-class Contents:
+def bundle(
+    study: StudyLike | Lab,
+    path: str | Path,
+    strategies: str | Sequence[str] = (),
+    *,
+    against: str | None = None,
+    with_data: bool = False,
+) -> Index:
+    """Pack a finished experiment into a zip file. Nothing is sent, and nothing is bought.
+
+    It holds the study, your agents and prompts, the replies used, the tables and the versions.
+
+    Args:
+        study: A study file with an `[experiment]`, or a `Lab`, whose arguments override that.
+        path: The .zip file to write. It may replace an earlier bundle, and nothing else.
+        strategies: Names or files, in place of the study's.
+        against: The strategy or model to compare with, in place of the study's.
+        with_data: Whether to include the data files. Otherwise it holds only their checksums.
+
+    Returns:
+        The bundle's index: its `files`, `data`, `versions` and number of `replies`.
+    """
+    if not is_bundle(path):
+        raise InputError(f"A bundle's name ends in .zip, and {path} does not. Rename it.")
+    check_replaceable(Path(path))
+    lab = study if isinstance(study, Lab) else Lab(study)
+    chosen, against = line_up(lab, listed(strategies), against)
+    results, used = _replayed(lab, chosen)
+    contents = _Contents(lab, chosen, against)
+    files = {**contents.files, REPLIES: records.dump(used).encode()}
+    shared = {**files, **(contents.data if with_data else {})}
+    for name in (*files, *contents.data):
+        check_name(name, "The study")
+    _check_shareable(shared, contents.models, [Path(lab.study.source), *contents.folders])
+    shared |= _expected_tables({**files, **contents.data}, results)
+    index = Index(
+        study=lab.study.name,
+        versions=manifest.versions(),
+        files={name: checksum(content) for name, content in sorted(shared.items())},
+        data={name: checksum(content) for name, content in contents.data.items()},
+        replies=sum(record["kind"] == "reply" for record in used),
+    )
+    pack(Path(path), index, shared)
+    return index
+
+
+def _replayed(lab: Lab, strategies: Sequence[str]) -> tuple[Results, list[Record]]:
+    """The experiment's results, and just the records that they are made of."""
+    watched = Watched(lab.client.store)
+    idle = copy(lab)
+    idle.train = False
+    idle.client = lab.client.replaying()
+    idle.client.store = watched
+    results = idle.results([(own, setting) for setting in lab.settings() for own in strategies])
+    if results.missing:
+        lacking = map(str, results.missing)
+        raise NotRecorded("\n".join(["A bundle needs every run of its experiment.", *lacking]))
+    needed = {call.request.key for run in results.runs for call in run.calls}
+    needed |= {key for record in watched.found.values() for key in records.needs(record)}
+    used = (own for key, own in watched.found.items() if own["kind"] != "reply" or key in needed)
+    return results, [portable(record) for record in used]
+
+
+def _expected_tables(files: dict[str, bytes], results: Results) -> dict[str, bytes]:
+    """They come from a replay of the bundle's own files, which proves that those are enough."""
+    with TemporaryDirectory(prefix="fsra-") as name:
+        folder = Path(name)
+        for own, content in files.items():
+            write_bytes(folder / own, content)
+        again, tables = tables_of(folder)
+        _check_same(results, again)
+        for table in tables:
+            table.save(folder / TABLES)
+        return {f"{TABLES}/{file.name}": file.read_bytes() for file in (folder / TABLES).iterdir()}
+
+
+def _check_same(first: Results, again: Results) -> None:
+    for run, other in zip(first.runs, again.runs, strict=True):
+        if run.entries != other.entries:
+            raise InputError(
+                f"{run.labels} decides differently when it is run again, so no bundle could replay "
+                "it. Seed anything random in it."
+            )
+
+
+def _check_shareable(
+    files: Mapping[str, bytes], models: Iterable[Model], folders: Iterable[Path]
+) -> None:
+    """No file may hold one of the user's keys, and only their data may name one of `folders`.
+
+    What the user wrote is also searched for text that only looks like a key or a path.
+    """
+    variables = {own.key_variable for own in PROVIDERS.values()}
+    variables |= {model.api_key_env for model in models}
+    keys = [key for key in map(variable, variables) if len(key) >= SHORTEST_KEY]
+    local = (own for own in (Path.home(), *folders) if own.is_absolute() and own.name)
+    here = [re.compile(rf"(?<![\w.]){re.escape(str(own))}(?!\w)") for own in local]
+    for name, content in files.items():
+        text = content.decode(errors="ignore").replace("\0", "")  # UTF-16 too
+        is_data = name.startswith(f"{DATA}/")
+        is_written = not is_data and name != REPLIES
+        if any(key in text for key in keys) or (is_written and _KEY_LIKE.search(text)):
+            raise InputError(f"{name} seems to hold an API key. Remove it, and bundle again.")
+        is_local = not is_data and any(folder.search(text) for folder in here)
+        if is_local or (is_written and _PATH_LIKE.search(text)):
+            raise InputError(
+                f"{name} holds an absolute path, which would mean nothing on another machine. Make "
+                "it relative, and bundle again."
+            )
+
+
+class _Contents:
     """The study, its strategies, models and prompts in `files`, and its data in `data`."""
 
     def __init__(self, lab: Lab, strategies: Sequence[str], against: str) -> None:
@@ -154,88 +272,3 @@ class Contents:
 def _files_in(path: Path) -> list[Path]:
     """A file, or those in a folder that the readers take."""
     return [file for _, file in daily_files(path, NO_HINTS)] if path.is_dir() else [path]
-
-
-def bundle(
-    study: StudyLike | Lab,
-    path: str | Path,
-    strategies: str | Sequence[str] = (),
-    *,
-    against: str | None = None,
-    with_data: bool = False,
-) -> Index:
-    """Pack a finished experiment into a zip file. Nothing is sent, and nothing is bought.
-
-    It holds the study, your agents and prompts, the replies used, the tables and the versions.
-
-    Args:
-        study: A study file with an `[experiment]`, or a `Lab`, whose arguments override that.
-        path: The .zip file to write. It may replace an earlier bundle, and nothing else.
-        strategies: Names or files, in place of the study's.
-        against: The strategy or model to compare with, in place of the study's.
-        with_data: Whether to include the data files. Otherwise it holds only their checksums.
-
-    Returns:
-        The bundle's index: its `files`, `data`, `versions` and number of `replies`.
-    """
-    if not is_bundle(path):
-        raise InputError(f"A bundle's name ends in .zip, and {path} does not. Rename it.")
-    check_replaceable(Path(path))
-    lab = study if isinstance(study, Lab) else Lab(study)
-    chosen, against = line_up(lab, listed(strategies), against)
-    results, used = _replayed(lab, chosen)
-    contents = Contents(lab, chosen, against)
-    files = {**contents.files, REPLIES: records.dump(used).encode()}
-    shared = {**files, **(contents.data if with_data else {})}
-    for name in (*files, *contents.data):
-        check_name(name, "The study")
-    check_shareable(shared, contents.models, [Path(lab.study.source), *contents.folders])
-    shared |= _expected_tables({**files, **contents.data}, results)
-    index = Index(
-        study=lab.study.name,
-        versions=manifest.versions(),
-        files={name: checksum(content) for name, content in sorted(shared.items())},
-        data={name: checksum(content) for name, content in contents.data.items()},
-        replies=sum(record["kind"] == "reply" for record in used),
-    )
-    pack(Path(path), index, shared)
-    return index
-
-
-def _replayed(lab: Lab, strategies: Sequence[str]) -> tuple[Results, list[Record]]:
-    """The experiment's results, and just the records that they are made of."""
-    watched = Watched(lab.client.store)
-    idle = copy(lab)
-    idle.train = False
-    idle.client = lab.client.replaying()
-    idle.client.store = watched
-    results = idle.results([(own, setting) for setting in lab.settings() for own in strategies])
-    if results.missing:
-        lacking = map(str, results.missing)
-        raise NotRecorded("\n".join(["A bundle needs every run of its experiment.", *lacking]))
-    needed = {call.request.key for run in results.runs for call in run.calls}
-    needed |= {key for record in watched.found.values() for key in records.needs(record)}
-    used = (own for key, own in watched.found.items() if own["kind"] != "reply" or key in needed)
-    return results, [portable(record) for record in used]
-
-
-def _expected_tables(files: dict[str, bytes], results: Results) -> dict[str, bytes]:
-    """They come from a replay of the bundle's own files, which proves that those are enough."""
-    with TemporaryDirectory(prefix="fsra-") as name:
-        folder = Path(name)
-        for own, content in files.items():
-            write_bytes(folder / own, content)
-        again, tables = tables_of(folder)
-        _check_same(results, again)
-        for table in tables:
-            table.save(folder / TABLES)
-        return {f"{TABLES}/{file.name}": file.read_bytes() for file in (folder / TABLES).iterdir()}
-
-
-def _check_same(first: Results, again: Results) -> None:
-    for run, other in zip(first.runs, again.runs, strict=True):
-        if run.entries != other.entries:
-            raise InputError(
-                f"{run.labels} decides differently when it is run again, so no bundle could replay "
-                "it. Seed anything random in it."
-            )

@@ -1,6 +1,8 @@
-"""What a journal's first entry fixes, and the check that each later morning keeps to it."""
+"""What a journal's first entry fixes, and the check that each later day keeps to it.
 
-from __future__ import annotations
+That is the strategies, their models, hosts, prompts and costs, and the user's Python with all of
+theirs that it uses. Files that it opens itself, and installed libraries, are not fixed.
+"""
 
 import dis
 import inspect
@@ -12,11 +14,12 @@ from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from fsra import paths
 from fsra.errors import InputError, NotRecorded, option
 from fsra.files import canonical, digest, read_text
+from fsra.lab import Lab
 from fsra.lab.imports import imported, is_users
 from fsra.lab.jobs import Job
 from fsra.lab.setting import Setting
@@ -27,16 +30,12 @@ from fsra.llm.origins import host_of
 from fsra.run import Missing
 from fsra.study.study import NamedFile
 
-if TYPE_CHECKING:
-    from fsra.lab.lab import Lab
-
-
 _LABELS = ("strategy", "variant", "model", "protocol", "repeat")
 _CACHED = type(cache(len))
 Fixed = Mapping[str, Mapping[str, Any]]  # each strategy's labels, settings and code, by its name
 
 
-class Entered(NamedTuple):
+class PlannedJob(NamedTuple):
     """One strategy with one model and repeat."""
 
     job: Job
@@ -44,6 +43,7 @@ class Entered(NamedTuple):
     uses: Mapping[str, str]  # the same for each part of theirs that it relies on
 
     def fixed(self) -> dict[str, Any]:
+        """What the plan holds of it: its labels, settings, code and servers."""
         labels = {name: getattr(self.job.labels, name) for name in _LABELS}
         settings = json.loads(canonical(self.job.settings))
         return {
@@ -67,7 +67,9 @@ class Entered(NamedTuple):
         return found
 
 
-def enter(strategies: Sequence[StrategyLike], setting: Setting, lab: Lab) -> dict[str, Entered]:
+def planned_jobs(
+    strategies: Sequence[StrategyLike], setting: Setting, lab: Lab
+) -> dict[str, PlannedJob]:
     """Each strategy's jobs, by their names in the journal."""
     found = {}
     for strategy in strategies:
@@ -83,7 +85,7 @@ def enter(strategies: Sequence[StrategyLike], setting: Setting, lab: Lab) -> dic
                 )
             if (name := _name(job)) in found:
                 raise InputError(f"Two strategies are named {name}. Rename one of them.")
-            found[name] = Entered(job, _code(strategy), _uses(strategy))
+            found[name] = PlannedJob(job, _code(strategy), _uses(strategy))
     check_roles([own.job for own in found.values()], lab.study.experiment.strategies)
     return found
 
@@ -92,6 +94,35 @@ def _name(job: Job) -> str:
     labels = job.labels
     name = f"{labels.spec} with {labels.model}" if labels.model else str(labels.spec)
     return f"{name}, repeat {labels.repeat + 1}" if labels.repeat else name
+
+
+def check_unchanged(fixed: Fixed, planned: Mapping[str, PlannedJob]) -> None:
+    """Refuse strategies that are not those that were `fixed`, and name what has changed."""
+    cure = "Run it as on the first day, or start a new journal in another folder."
+    if fixed.keys() != planned.keys():
+        raise InputError(
+            f"The journal's first entry fixed these strategies: {'; '.join(fixed)}. Now they are: "
+            f"{'; '.join(planned)}. {cure}"
+        )
+    for name, own in planned.items():
+        then, now = fixed[name], own.fixed()
+        both = [key for key in then if key in now]  # format 1 fixed less, and a replay has no host
+        if changed := _differences({k: then[k] for k in both}, {k: now[k] for k in both}):
+            raise InputError(
+                f"The journal's first entry fixed {name}, and these have changed since: "
+                f"{', '.join(dict.fromkeys(changed))}. {cure}"
+            )
+
+
+def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    found = []
+    for key in {**then, **now}:
+        before, after = then.get(key), now.get(key)
+        if isinstance(before, Mapping) and isinstance(after, Mapping) and key != "prompts":
+            found += _differences(before, after)
+        elif before != after:
+            found.append(key)
+    return found
 
 
 def _script(strategy: StrategyLike) -> Path | None:
@@ -185,31 +216,3 @@ def _add_function(found: dict[str, str], name: str, function: Any) -> None:
     values |= inspect.getclosurevars(function).nonlocals
     for own, value in {**values, f"{name}'s defaults": function.__defaults__}.items():
         _add_parts(found, own, value)
-
-
-def check_unchanged(fixed: Fixed, entered: Mapping[str, Entered]) -> None:
-    cure = "Run it as on the first day, or start a new journal in another folder."
-    if fixed.keys() != entered.keys():
-        raise InputError(
-            f"The journal's first entry fixed these strategies: {'; '.join(fixed)}. Now they are: "
-            f"{'; '.join(entered)}. {cure}"
-        )
-    for name, own in entered.items():
-        then, now = fixed[name], own.fixed()
-        both = [key for key in then if key in now]  # format 1 fixed less, and a replay has no host
-        if changed := _differences({k: then[k] for k in both}, {k: now[k] for k in both}):
-            raise InputError(
-                f"The journal's first entry fixed {name}, and these have changed since: "
-                f"{', '.join(dict.fromkeys(changed))}. {cure}"
-            )
-
-
-def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    found = []
-    for key in {**then, **now}:
-        before, after = then.get(key), now.get(key)
-        if isinstance(before, Mapping) and isinstance(after, Mapping) and key != "prompts":
-            found += _differences(before, after)
-        elif before != after:
-            found.append(key)
-    return found

@@ -1,4 +1,8 @@
-"""A journal of forward decisions: a folder of JSON entries, each chained to the one before."""
+"""A journal of forward decisions: a folder of JSON entries, each chained to the one before.
+
+An entry's `hash` is the SHA-256 of its other keys, as ASCII JSON with sorted keys and no spaces.
+That shows if one was edited or lost. It cannot show when one was written: the clock is the user's.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,12 +19,12 @@ from fsra.errors import InputError
 from fsra.files import digest, read_text, write_text
 from fsra.lab.jobs import Job
 from fsra.llm.records import Record
-from fsra.market import DAY, Decision, Market, Window, as_day
-from fsra.market.basket import Allocation, Basket
+from fsra.market import DAY, Allocation, Decision, Market, Window, as_day
 from fsra.protocol import Costs
 from fsra.run import Labels, Run
 from fsra.run.results import Results
-from fsra.sharing.snapshots import RESCALED, Seen, Sighting, joined
+from fsra.sharing.snapshots import RESCALED, AllSeen, Snapshot, market_of, seen_in
+from fsra.simulator import simulate
 
 FORMAT = 2  # 1 had no file of the last hash, kept every article, and fixed less in its plan
 LAST_HASH = "last_hash.txt"
@@ -38,14 +43,16 @@ class Decided(NamedTuple):
 
     @classmethod
     def of(cls, strategy: str, decision: Decision, market: Market) -> Decided:
+        """The stored form of a strategy's decision in this market."""
         targets = getattr(decision, "targets", None)
         weights = None
-        if isinstance(market, Basket) and targets is not None:
+        if market.is_basket and targets is not None:
             weights = dict(zip(market.markets, targets.tolist(), strict=True))
         return cls(strategy, decision.action, decision.target, weights)
 
     def decision(self, market: Market) -> Decision:
-        if not isinstance(market, Basket):
+        """The decision, as an account in this market takes it."""
+        if not market.is_basket:
             return Decision(self.action, target=self.target)
         if self.weights is None:
             return Allocation(self.action, target=self.target)
@@ -76,7 +83,7 @@ class JournalEntry:
     time: datetime
     late: bool
     decisions: Sequence[Decided]
-    seen: Mapping[str, Sighting] = field(repr=False)
+    seen: Mapping[str, Snapshot] = field(repr=False)
     replies: Sequence[Record] = field(repr=False)
     plan: Mapping[str, Any] | None = field(default=None, repr=False)
     previous: str = ""
@@ -129,7 +136,7 @@ class Journal:
         folder: Where `fsra.forward` keeps it.
 
     Attributes:
-        entries: Each `Entry`, oldest first.
+        entries: Each `JournalEntry`, oldest first.
         added: Those that were written since it was opened.
     """
 
@@ -199,7 +206,11 @@ class Journal:
         return [entry.day for entry in self.of(asset) if entry.decisions and entry.late]
 
     def rehearsed(self, asset: str) -> list[date]:
-        """The other days whose decisions were written when their outcome could be known."""
+        """The other days whose decisions were written when their outcome could be known.
+
+        That is from midnight UTC before the next open, or from the next close, which for a stock
+        is taken as 20:00 UTC.
+        """
         entries = self.of(asset)
         if not entries:
             return []
@@ -236,12 +247,9 @@ class Journal:
                 found.append(f"{symbol}: {len(quiet)} of the days had no news, first {quiet[0]}.")
         return list(dict.fromkeys(found))
 
-    def seen(self, asset: str) -> dict[str, Seen]:
+    def seen(self, asset: str) -> AllSeen:
         """All that was seen of an asset, or of each in a basket."""
-        seen: dict[str, Seen] = {}
-        for entry in self.of(asset):
-            see(seen, entry.seen)
-        return seen
+        return seen_in(entry.seen for entry in self.of(asset))
 
     def results(self) -> Results:
         """A run for each strategy, through all its decisions that have an outcome, late or not."""
@@ -251,7 +259,7 @@ class Journal:
         entries = self.of(asset)
         if len(entries) < 2:
             return
-        market = joined(asset, self.seen(asset))
+        market = market_of(asset, self.seen(asset))
         window = Window(entries[0].day, entries[-1].day)
         place = (self.plan["study"], asset, REGIME, str(window.start), str(window.end))
         notes = self.notes(asset)
@@ -264,11 +272,10 @@ class Journal:
             }
             costs = Costs(**fixed["settings"]["costs"])
             labels = Labels(*place, **fixed["labels"])
-            job = Job(labels, market, window, _unasked, costs, fixed["settings"]["leading_zero"])
-            account = job.account()
-            while not account.done:
-                account.trade(decisions[account.view().day])
-            yield replace(job.finish(account.close()), strategy=None, caveats=notes)
+            strategy = partial(_decided, decisions)
+            job = Job(labels, market, window, strategy, costs, fixed["settings"]["leading_zero"])
+            run = job.finish(simulate(market, strategy, window, costs))
+            yield replace(run, strategy=None, caveats=notes)
 
 
 def _without_news(entries: Sequence[JournalEntry], symbol: str) -> list[date]:
@@ -279,10 +286,5 @@ def _without_news(entries: Sequence[JournalEntry], symbol: str) -> list[date]:
     return quiet if reads_news else []
 
 
-def _unasked(view: object) -> None:
-    """Stands for a strategy whose decisions are all in the journal."""
-
-
-def see(seen: dict[str, Seen], sightings: Mapping[str, Sighting]) -> None:
-    for symbol, sighting in sightings.items():
-        seen.setdefault(symbol, Seen(symbol)).add(sighting)
+def _decided(decisions: Mapping[date, Decision], view: Any) -> Decision:
+    return decisions[view.day]

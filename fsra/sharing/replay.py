@@ -17,13 +17,13 @@ from fsra.lab import Lab
 from fsra.lab.strategies import line_up, rival_name
 from fsra.llm import records
 from fsra.llm.client import replaying
-from fsra.report import Table
+from fsra.report import Findings, Table
 from fsra.run import manifest
 from fsra.run.results import Results
 from fsra.sharing.archive import FORMAT, REPLIES, STUDY, TABLES, Index, unpack
 from fsra.study.file import file_outside, load_study
 
-Rows = list[dict[str, str]]
+_Rows = list[dict[str, str]]
 # The columns that a bundle of each earlier format worked out or worded otherwise.
 _CORRECTED = {
     1: {
@@ -35,81 +35,11 @@ _LAST_PLACE = 1.01e-4  # of a CSV file's numbers, which another platform may rou
 _MOST_SHOWN = 5
 
 
-def compared(tables: Sequence[Table], folder: Path, index: Index) -> tuple[list[str], list[str]]:
-    """The differences from an unpacked bundle's tables, and notes on what was not compared."""
-    made = {f"{TABLES}/{paths.slug(table.name)}": table for table in tables}
-    files = {f"{stem}.{kind}" for stem in made for kind in ("csv", "tex")}
-    differences = [f"{name} is not in the bundle." for name in sorted(files - {*index.tables})]
-    differences += [f"{name} was not regenerated." for name in index.tables if name not in files]
-    notes: list[str] = []
-    for name in index.unlisted:
-        added = f"{name} was added after the bundle was made, and is not checked."
-        (differences if f"{TABLES}/" in name.lower() else notes).append(added)
-
-    # Layout and wording may change in any version, so only the one that wrote them checks them.
-    is_ours = index.format == FORMAT and all(
-        index.versions.get(key) == manifest.versions().get(key) for key in ("fsra", "commit")
-    )
-    corrected: set[str] = set()
-    dropped: set[str] = set()
-    for stem, table in made.items():
-        if f"{stem}.csv" not in index.files:
-            continue
-        old, new = _rows(read_text(folder / f"{stem}.csv"), stem), _rows(table.to_csv(), stem)
-        gone = [key for key in (old[0] if old else ()) if key not in new[0]]
-        found = [f"it has {len(old)} rows, and the replay {len(new)}"] * (len(old) != len(new))
-        if index.format == FORMAT:
-            found += [f"the replay has no column {key}" for key in gone]
-        else:
-            dropped.update(gone)
-        if old and old[0].keys().isdisjoint(new[0]):
-            found.append("it has none of the replay's columns")
-        for key, text in _unequal(old, new):
-            if key in _CORRECTED.get(index.format, ()) or (key == "note" and not is_ours):
-                corrected.add(key)
-            else:
-                found.append(text)
-        latex = folder / f"{stem}.tex"
-        if found:
-            differences.append(f"{stem}.csv differs: {'; '.join(found[:_MOST_SHOWN])}.")
-        elif is_ours and latex.is_file() and read_text(latex) != table.to_latex():
-            differences.append(f"{stem}.tex differs from what its CSV file gives.")
-
-    for what, names in (("Corrected or reworded", corrected), ("Dropped", dropped)):
-        if names:
-            notes.append(f"{what} since the bundle was made: {', '.join(sorted(names))}.")
-    if not is_ours:
-        notes.append("Another version of fsra laid out its LaTeX, so only CSV files are compared.")
-    return differences, notes
-
-
-def _rows(text: str, name: str) -> Rows:
-    try:
-        return list(csv.DictReader(io.StringIO(text), restkey="(unnamed)", restval=""))
-    except csv.Error as error:
-        raise InputError(f"{name}.csv in the bundle is damaged: {error}. Get a new copy.") from None
-
-
-def _unequal(old: Rows, new: Rows) -> Iterator[tuple[str, str]]:
-    """Each cell that differs in a column that both have: the column, and the two values."""
-    for number, (then, now) in enumerate(zip(old, new, strict=False), start=1):
-        for key in then:
-            if key in now and not _same(then[key], now[key]):
-                yield key, f"{key} in row {number} is {then[key]!r}, and replays as {now[key]!r}"
-
-
-def _same(then: str, now: str) -> bool:
-    try:
-        return then == now or math.isclose(float(then), float(now), abs_tol=_LAST_PLACE)
-    except ValueError:
-        return False
-
-
 MOST_RUNS = 50_000
 
 
 @dataclass(frozen=True, repr=False)
-class Replay:
+class Replay(Findings):
     """A bundle's experiment, run again.
 
     Args:
@@ -127,14 +57,20 @@ class Replay:
     notes: Sequence[str] = ()
 
     def save(self, folder: Path) -> None:
-        """Write the tables, as CSV and LaTeX."""
+        """Write all the tables to a folder, as CSV and LaTeX."""
         for table in self.tables:
             table.save(folder)
 
-    def __repr__(self) -> str:
+    @property
+    def table(self) -> Table:
+        """The summary."""
+        return self.tables[-1]
+
+    @property
+    def sentences(self) -> list[str]:
+        """The differences, or that there are none, and the notes."""
         equal = f"The values of all {len(self.tables)} tables equal those in the bundle."
-        found = "\n".join([*(self.differences or [equal]), *self.notes])
-        return f"{self.tables[-1]!r}\n\n{found}"
+        return [*(self.differences or [equal]), *self.notes]
 
 
 def replay_bundle(
@@ -156,9 +92,10 @@ def replay_bundle(
 
 
 def replay_folder(folder: Path, index: Index) -> Replay:
+    """Replay a bundle that was `opened`."""
     with templates.sent_before() if index.format == 1 else nullcontext():
         results, tables = tables_of(folder)
-    return Replay(index, results, tables, *compared(tables, folder, index))
+    return Replay(index, results, tables, *_compared(tables, folder, index))
 
 
 def tables_of(folder: Path) -> tuple[Results, list[Table]]:
@@ -226,3 +163,73 @@ def _users_copy(name: str, expected: str, places: Sequence[Path]) -> bytes:
         f"{places[0].resolve()}. Give its folder with {option('data')}, or ask for a bundle that "
         "holds its data."
     )
+
+
+def _compared(tables: Sequence[Table], folder: Path, index: Index) -> tuple[list[str], list[str]]:
+    """The differences from an unpacked bundle's tables, and notes on what was not compared."""
+    made = {f"{TABLES}/{paths.slug(table.name)}": table for table in tables}
+    files = {f"{stem}.{kind}" for stem in made for kind in ("csv", "tex")}
+    differences = [f"{name} is not in the bundle." for name in sorted(files - {*index.tables})]
+    differences += [f"{name} was not regenerated." for name in index.tables if name not in files]
+    notes: list[str] = []
+    for name in index.unlisted:
+        added = f"{name} was added after the bundle was made, and is not checked."
+        (differences if f"{TABLES}/" in name.lower() else notes).append(added)
+
+    # Columns, layout and wording may change in any version, so only their own checks them.
+    is_ours = index.format == FORMAT and all(
+        index.versions.get(key) == manifest.versions().get(key) for key in ("fsra", "commit")
+    )
+    corrected: set[str] = set()
+    dropped: set[str] = set()
+    for stem, table in made.items():
+        if f"{stem}.csv" not in index.files:
+            continue
+        old, new = _rows(read_text(folder / f"{stem}.csv"), stem), _rows(table.to_csv(), stem)
+        gone = [key for key in (old[0] if old else ()) if key not in new[0]]
+        found = [f"it has {len(old)} rows, and the replay {len(new)}"] * (len(old) != len(new))
+        if is_ours:
+            found += [f"the replay has no column {key}" for key in gone]
+        else:
+            dropped.update(gone)
+        if old and old[0].keys().isdisjoint(new[0]):
+            found.append("it has none of the replay's columns")
+        for key, text in _unequal(old, new):
+            if key in _CORRECTED.get(index.format, ()) or (key == "note" and not is_ours):
+                corrected.add(key)
+            else:
+                found.append(text)
+        latex = folder / f"{stem}.tex"
+        if found:
+            differences.append(f"{stem}.csv differs: {'; '.join(found[:_MOST_SHOWN])}.")
+        elif is_ours and latex.is_file() and read_text(latex) != table.to_latex():
+            differences.append(f"{stem}.tex differs from what its CSV file gives.")
+
+    for what, names in (("Corrected or reworded", corrected), ("Dropped", dropped)):
+        if names:
+            notes.append(f"{what} since the bundle was made: {', '.join(sorted(names))}.")
+    if not is_ours:
+        notes.append("Another version of fsra laid out its LaTeX, so only CSV files are compared.")
+    return differences, notes
+
+
+def _rows(text: str, name: str) -> _Rows:
+    try:
+        return list(csv.DictReader(io.StringIO(text), restkey="(unnamed)", restval=""))
+    except csv.Error as error:
+        raise InputError(f"{name}.csv in the bundle is damaged: {error}. Get a new copy.") from None
+
+
+def _unequal(old: _Rows, new: _Rows) -> Iterator[tuple[str, str]]:
+    """Each cell that differs in a column that both have: the column, and the two values."""
+    for number, (then, now) in enumerate(zip(old, new, strict=False), start=1):
+        for key in then:
+            if key in now and not _same(then[key], now[key]):
+                yield key, f"{key} in row {number} is {then[key]!r}, and replays as {now[key]!r}"
+
+
+def _same(then: str, now: str) -> bool:
+    try:
+        return then == now or math.isclose(float(then), float(now), abs_tol=_LAST_PLACE)
+    except ValueError:
+        return False

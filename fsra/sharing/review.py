@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
@@ -16,15 +17,12 @@ from fsra.evidence.anytime import ENOUGH, e_value
 from fsra.evidence.judgement import FEWEST_DAYS
 from fsra.evidence.verdict import Verdict, verdict
 from fsra.market import Market
-from fsra.report import names
+from fsra.report import Findings, Table, names
 from fsra.report.figures import equity_plot
 from fsra.report.plot import Plot
 from fsra.report.results import settings_notes
-from fsra.report.several import Several
-from fsra.report.table import Table
 from fsra.run import Labels, Run, Track
 from fsra.run.results import Results
-from fsra.run.trace import bullets
 from fsra.sharing.journal import Journal
 from fsra.study import Asset, Study
 
@@ -36,7 +34,7 @@ _RECORD_NOTE = (
 
 
 @dataclass(frozen=True, repr=False)
-class JournalReview:
+class JournalReview(Findings):
     """What a journal shows so far. In Jupyter it shows its sentences, tables and plots.
 
     Args:
@@ -56,25 +54,20 @@ class JournalReview:
     journal: Journal
 
     @property
+    def parts(self) -> list[Any]:
+        """What it shows: the sentences, the record once it has rows, and the verdicts."""
+        return [self.sentences, *([self.record] if len(self.record.shown) else []), *self.verdicts]
+
+    @cached_property
     def plots(self) -> list[Plot]:
         """Each asset's returns and positions. Days that are not in the clean record are grey."""
         results = self.journal.results()
         return [_plot(self.journal, results, asset) for asset in results.assets]
 
-    @property
-    def _findings(self) -> list[Table | Verdict]:
-        return [*([self.record] if self.record.records else []), *self.verdicts]
-
     def save(self, folder: Path) -> None:
         """Write the decisions, the record, the verdicts and the plots."""
-        Several([self.table, *self._findings, *self.plots]).save(folder)
-
-    def __repr__(self) -> str:
-        return "\n\n".join(["\n".join(self.sentences), *map(repr, self._findings)])
-
-    def _repr_html_(self) -> str:
-        findings = "".join(own._repr_html_() for own in self._findings)
-        return bullets(self.sentences) + findings + "".join(plot.to_html() for plot in self.plots)
+        self.table.save(folder)
+        super().save(folder)
 
 
 def review_journal(journal: Journal | str | Path, **options: Any) -> JournalReview:
@@ -122,9 +115,11 @@ def review_journal(journal: Journal | str | Path, **options: Any) -> JournalRevi
     notes = [f"{_RECORD_NOTE} Here it shows skill from {enough} on."]
     notes += dict.fromkeys(run.full_note for run in results.runs if run.full_note)
     notes += settings_notes(results.runs)
-    name, caption = f"{study.name}_forward_record", names.titled("Forward record", study)
-    record = Table.plain(name, caption, rows, notes, hide=("data", "note"))
-    return JournalReview(sentences, _decisions(journal), record, verdicts, finished, journal)
+    name, data = f"{study.name}_forward", names.data_label(study)
+    record = Table(f"{name}_record", "Forward record", rows, notes, data=data, hide=["note"])
+    decisions = _decisions(journal)
+    table = Table(f"{name}_decisions", "Forward decisions", decisions, data=data, hide=["hash"])
+    return JournalReview(sentences, table, record, verdicts, finished, journal)
 
 
 def _left_out(journal: Journal, asset: str) -> set[date]:
@@ -144,7 +139,6 @@ def _record(journal: Journal, repeats: Sequence[Run]) -> dict[str, Any]:
     tracks = [track for run in repeats if (track := clean_track(run, left_out))]
     clean = [_InMarket(**vars(track), market=first.market) for track in tracks]
     return {
-        "data": names.data_label(_study(journal)),
         "asset": first.labels.asset,
         "strategy": names.run_name(first.labels),
         "days": len(first.decisions),
@@ -186,16 +180,15 @@ def clean_track(run: Run, left_out: Collection[date]) -> Track | None:
 
 def _study(journal: Journal) -> Study:
     name = journal.plan["study"]
-    assets = {asset: Asset(asset, "", {}) for asset in journal.plan["strategies"]}
+    assets = {asset: Asset(asset, "") for asset in journal.plan["strategies"]}
     synthetic = any(seen["about"]["synthetic"] for seen in journal.entries[0].seen.values())
     return Study(name, assets, title=f"forward test of {name}", synthetic=synthetic)
 
 
-def _decisions(journal: Journal) -> Table:
-    study = _study(journal)
-    rehearsed = {asset: journal.rehearsed(asset) for asset in study.assets}
-    records = [
-        {"data": names.data_label(study), "asset": entry.asset, "day": str(entry.day)}
+def _decisions(journal: Journal) -> list[dict[str, Any]]:
+    rehearsed = {asset: journal.rehearsed(asset) for asset in journal.plan["strategies"]}
+    return [
+        {"asset": entry.asset, "day": str(entry.day)}
         | {"strategy": decided.strategy, "action": decided.action}
         | {f"weight_{symbol}": weight for symbol, weight in (decided.weights or {}).items()}
         | {"late": entry.late, "rehearsal": entry.day in rehearsed[entry.asset]}
@@ -203,8 +196,6 @@ def _decisions(journal: Journal) -> Table:
         for entry in journal.entries
         for decided in entry.decisions
     ]
-    caption = names.titled("Forward decisions", study)
-    return Table.plain(f"{study.name}_forward_decisions", caption, records, hide=("data", "hash"))
 
 
 def _plot(journal: Journal, results: Results, asset: str) -> Plot:

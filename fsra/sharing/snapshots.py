@@ -1,32 +1,31 @@
-"""What was new in an asset's files on each morning. Together these give the market as it was seen.
+"""What was new in an asset's files on each day. Together these give the market as it was seen.
 
-A price, once seen, never changes. Anything that arrives late counts from the morning that it came.
+A price, once seen, never changes. If all past prices are rescaled, as by a split, new ones are put
+on the journal's scale. Late statistics and filings count from the day that they came, and late
+articles are not shown.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, field
 from datetime import date
 from statistics import median
 from typing import Any, NotRequired, TypedDict
 
 from fsra.files import digest
-from fsra.market import DAY, Article, Market, as_day
-from fsra.market.bars import Bar
-from fsra.market.basket import Basket
-from fsra.market.series import Filing
+from fsra.market import DAY, Article, Bar, Basket, Filing, Market, as_day
 
 RESCALED = 1e-3  # a smaller change of scale is rounding
 _ABOUT = ("name", "kind", "timing", "currency", "synthetic", "allow_gaps")
 _OVERLAP = 21  # days compared, to tell a file that was adjusted from one that was corrected
 
 
-class Sighting(TypedDict):
-    """What one morning adds to `Seen`, as a journal stores it. Days are text, and NaN is None."""
+class Snapshot(TypedDict):
+    """What one day adds to `Seen`, as a journal stores it. Days are text, and NaN is None."""
 
-    about: NotRequired[dict[str, Any]]  # the market's own settings, on the first morning
+    about: NotRequired[dict[str, Any]]  # the market's own settings, on the first day
     scale: float
     prices: dict[str, float | None]
     statistics: dict[str, dict[str, float | None]]
@@ -63,7 +62,7 @@ class Seen:
     bars: dict[date, Bar] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def look(self, files: Market, day: date, earlier_news: Iterable[date] = ()) -> Sighting:
+    def snapshot(self, files: Market, day: date, earlier_news: Iterable[date] = ()) -> Snapshot:
         """What a decision on `day` may know of `files`, less what was seen before."""
         position = files.index(day)
         last = max(self.prices, default=date.min)
@@ -71,7 +70,7 @@ class Seen:
         finished = day if files.timing == "close" else day - DAY
         known = zip(files.days[: position + 1], files.prices, strict=False)
         news_days = [*earlier_news, *files.fresh_days(position)]
-        sighting: Sighting = {
+        snapshot: Snapshot = {
             "scale": scale,
             "prices": {str(on): _stored(scale * price) for on, price in known if on > last},
             "statistics": {
@@ -96,10 +95,10 @@ class Seen:
             },
         }
         if list(files.notes) != self.notes:
-            sighting["notes"] = list(files.notes)
+            snapshot["notes"] = list(files.notes)
         if not self.about:
-            sighting["about"] = {key: getattr(files, key) for key in _ABOUT}
-        return sighting
+            snapshot["about"] = {key: getattr(files, key) for key in _ABOUT}
+        return snapshot
 
     def _scale(self, files: Market) -> float:
         """A split rescales all earlier prices, and a correction only a few. The median tells."""
@@ -108,22 +107,24 @@ class Seen:
         ratios = [seen / now[on] for on, seen in latest if seen > 0 and now.get(on, 0) > 0]
         return median(ratios) if len(ratios) > 2 else self.scale
 
-    def add(self, sighting: Sighting) -> None:
-        self.about = sighting.get("about", self.about)
-        self.scale = sighting["scale"]
-        self.notes = sighting.get("notes", self.notes)
-        for on, price in sighting["prices"].items():
+    def add(self, snapshot: Snapshot) -> None:
+        """Take in the next day's snapshot."""
+        self.about = snapshot.get("about", self.about)
+        self.scale = snapshot["scale"]
+        self.notes = snapshot.get("notes", self.notes)
+        for on, price in snapshot["prices"].items():
             self.prices[as_day(on)] = _read(price)
-        for on, row in sighting["statistics"].items():
+        for on, row in snapshot["statistics"].items():
             self.statistics[as_day(on)] = {name: _read(value) for name, value in row.items()}
-        for on, articles in sighting["news"].items():
+        for on, articles in snapshot["news"].items():
             self.news[as_day(on)] = [Article(*article) for article in articles]
-        for on, period, text in sighting["filings"]:
+        for on, period, text in snapshot["filings"]:
             self.filings.append(Filing(as_day(on), period, text))
-        for on, values in sighting["bars"].items():
+        for on, values in snapshot["bars"].items():
             self.bars[as_day(on)] = Bar(as_day(on), *map(_read, values))
 
     def market(self) -> Market:
+        """The asset's market, with all that was seen and no more."""
         days = sorted(self.prices)
         return Market(
             self.symbol,
@@ -137,30 +138,25 @@ class Seen:
         )
 
 
-def without_texts(sighting: Sighting) -> Sighting:
-    """Articles and filings belong to others, and only an agent needs them to relive a day."""
-    texts = digest([sighting["news"], sighting["filings"]])
-    return {**sighting, "news": {}, "filings": [], "texts": texts}
+AllSeen = dict[str, Seen]  # one asset, or each of a basket's, by its symbol
 
 
-def members(market: Market) -> Mapping[str, Market]:
-    """A basket's assets, or the one asset."""
-    return market.markets if isinstance(market, Basket) else {market.asset: market}
+def without_texts(snapshot: Snapshot) -> Snapshot:
+    """With a hash for its articles and filings, which are others' and only an agent needs."""
+    texts = digest([snapshot["news"], snapshot["filings"]])
+    return {**snapshot, "news": {}, "filings": [], "texts": texts}
 
 
-def joined(name: str, seen: Mapping[str, Seen]) -> Market:
-    """The asset or the basket of this name."""
+def seen_in(days: Iterable[Mapping[str, Snapshot]], seen: AllSeen | None = None) -> AllSeen:
+    """All that these days' snapshots show of each asset. They are added to `seen`, if given."""
+    seen = {} if seen is None else seen
+    for snapshots in days:
+        for symbol, snapshot in snapshots.items():
+            seen.setdefault(symbol, Seen(symbol)).add(snapshot)
+    return seen
+
+
+def market_of(name: str, seen: AllSeen) -> Market:
+    """The asset or the basket of this name, as it was seen."""
     markets = {symbol: own.market() for symbol, own in seen.items()}
     return markets[name] if name in markets else Basket(markets, name)
-
-
-def padded(market: Market) -> Market:
-    """With two more days at the last price, since a ledger needs a day after each trade.
-
-    No strategy is shown them, and no result counts them.
-    """
-    if isinstance(market, Basket):
-        return Basket({symbol: padded(own) for symbol, own in market.markets.items()}, market.asset)
-    last = market.days[-1]
-    days = (*market.days, last + DAY, last + 2 * DAY)
-    return replace(market, days=days, prices=(*market.prices, *[market.prices[-1]] * 2))

@@ -12,9 +12,8 @@ from typing import Annotated, Any
 from fsra import paths
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.errors import InputError, option, unknown
-from fsra.files import check_keys, is_settings_file, keys_of, read_settings, table_of
-from fsra.market import DEFAULTS, Window, as_day
-from fsra.market.series import check_kind_and_timing
+from fsra.files import check_keys, is_bundle, is_settings_file, keys_of, read_settings, table_of
+from fsra.market import DEFAULTS, Window, as_day, check_kind_and_timing
 from fsra.protocol import Costs
 from fsra.study.study import (
     KEYS,
@@ -53,7 +52,7 @@ def load_study(study: str | Path | Study, allow_python: bool = False) -> Study:
     """
     if isinstance(study, Study):
         return study
-    if str(study).lower().endswith(".zip"):
+    if is_bundle(study):
         raise InputError(
             f"{study} is a bundle. Replay it with `fsra reproduce --study` or "
             "`fsra.replay_bundle`, or unzip it and give its study.toml."
@@ -194,8 +193,8 @@ def _files_named(study: Study) -> Iterator[Path]:
                 yield from _with_contents(study.file(name))
     yield from (own.path for own in _strategy_files(study))
     experiment = study.experiment
-    if prompts := experiment.options.get("prompts"):
-        yield from _with_contents(experiment.folder / str(prompts).replace("\\", "/"))
+    for name in filter(None, map(experiment.options.get, ("prompts", "benchmark"))):
+        yield from _with_contents(experiment.folder / str(name).replace("\\", "/"))
     models = experiment.options.get("models", [])
     names = [
         *(models if isinstance(models, list) else [models]),

@@ -19,8 +19,7 @@ from fsra.data.hints import Hints
 from fsra.data.market import read_market
 from fsra.data.news import DailyFiles
 from fsra.errors import DataWarning, InputError, unknown, warn, worded_for
-from fsra.market import DEFAULTS, Market, Window, as_day
-from fsra.market.basket import Basket
+from fsra.market import DEFAULTS, Basket, Market, Window, as_day
 from fsra.protocol import Costs
 
 KEYS = {"strategies": list[str], "against": str, "assets": list[str]}  # of [experiment]
