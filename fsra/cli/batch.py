@@ -1,92 +1,57 @@
-"""Plan and run a batch of notebooks, and compare what they write with an earlier run."""
+"""Execute a plan's notebooks through papermill, one after another or side by side.
 
-import difflib
+Each notebook has a kernel of its own, and a thread here that watches it. A kernel ends by itself
+when this process dies, so a killed batch leaves nothing running.
+"""
+
+import asyncio
+import logging
 import os
-from collections.abc import Mapping, Sequence
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
-from fsra import paths
-from fsra.cli import notebooks
-from fsra.cli.kernels import Task, run_together
-from fsra.errors import InputError
-from fsra.files import check_ours, is_settings_file
-from fsra.lab import listed, options
-from fsra.lab.options import RECORDED, default_models, stated_options
-from fsra.llm.client import is_live
-from fsra.llm.model import check_url
-from fsra.llm.profile import REFERENCE_MODEL, load_model
-from fsra.protocol import get_protocol
-from fsra.study import Study
-from fsra.study.file import load_study, shipped_studies
+from fsra import errors, progress
+from fsra.cli.forks import Template, kernel_template
+from fsra.cli.notebooks import Plan, is_replay
+from fsra.errors import FsraError, InputError
+from fsra.files import check_ours
+from fsra.llm.batch import ENDS_WITH_CELL
+from fsra.report.plot import NO_IMAGES
 
-Plan = dict[Path, dict[str, Any]]  # each notebook's parameters
 EXECUTED = b'"input_path"'  # papermill records it in each copy
-MOST_WORKERS = 4  # more would only wait for the slowest notebook
+_MOST_WORKERS = 4  # more would only wait for the slowest notebook
+_LONGEST_SOCKET_PATH = 100
 
 
-def plan(names: Sequence[str], given: Mapping[str, Any], dry_run: bool = False) -> Plan:
-    """Each notebook with those of the parameters that it takes. Each must suit at least one."""
-    chosen = [notebooks.find(name) for name in names] or notebooks.every()
-    declared = {path: notebooks.defaults(path) for path in chosen}
-    known = {name: value for own in declared.values() for name, value in own.items()}
-    values = {name: notebooks.typed(name, value, known) for name, value in given.items()}
-    options.check(values.get("options", {}), "The parameter options")
-    # Find a bad name now, not several notebooks later.
-    if url := values.get("base_url"):
-        check_url(url)
-    get_protocol(values.get("protocol") or "described")
-    for model in listed(values.get("models") or REFERENCE_MODEL):
-        load_model(model, **options.profile_changes(values.get("options", {})))
-    live = dry_run or _is_live(values)
-    defaults = {path: _defaults(path, values, live) for path in chosen}
-    return {
-        path: {name: values.get(name, value) for name, value in own.items()}
-        for path, own in defaults.items()
-    }
+class _Task(NamedTuple):
+    notebook: Path
+    copy: Path  # where it is saved with its outputs
+    parameters: dict[str, Any]
 
 
-def _is_live(values: Mapping[str, Any]) -> bool:
-    live = values.get("options", {}).get("live")
-    return is_live(live, values.get("base_url"), values.get("max_cost"))
+class _Interrupted(Exception):
+    """Keeps a notebook from starting its next cell."""
 
 
-def _study(name: Any, values: Mapping[str, Any]) -> Study:
-    return load_study(name, values.get("options", {}).get("allow_python", False))
+def execute(planned: Plan, out: Path, options: Mapping[str, Any], images: bool = True) -> None:
+    """Run each notebook. Its tables, figures and executed copy go to `out`.
 
+    A replay of the kit's notebooks runs one on each core. Others run one by one in their order,
+    since live ones share a cap and a user's own may rely on each other.
 
-def _defaults(path: Path, values: Mapping[str, Any], live: bool = False) -> dict[str, Any]:
-    """A notebook's parameters. They give way to what the experiment of its study states."""
-    defaults = notebooks.defaults(path)
-    named = listed(values.get("study") or defaults.get("study") or [])
-    if not (named and (is_settings_file(named[0]) or named[0] in shipped_studies())):
-        return defaults  # an unknown study is reported when its data is wanted
-    first = _study(named[0], values)
-    models = defaults.get("models")
-    if models is None or models == RECORDED:
-        models = list(default_models(first, models == RECORDED, live))
-    found = {"models": models, "protocol": defaults.get("protocol") or "described"}
-    found |= stated_options(first)
-    return {name: found.get(name, value) for name, value in defaults.items()}
-
-
-def studies(planned: Plan) -> list[Study]:
-    used = (own for own in planned.values() if not own.get("prices"))  # which replace the study
-    named = {name: own for own in used for name in listed(own.get("study", []))}
-    return [_study(name, values) for name, values in named.items()]
-
-
-def workers(planned: Plan) -> int:
-    """How many may run at once. Live ones share a cap, and a user's own may rely on their order."""
-    for path, values in planned.items():
-        trains = values.get("options", {}).get("train")
-        if _is_live(values) or trains or path not in notebooks.every():
-            return 1
-    return min(len(planned), os.cpu_count() or 1, MOST_WORKERS)
-
-
-def execute(planned: Plan, out: Path, options: Mapping[str, Any]) -> list[Path]:
-    """Run each notebook, writing to `out`. Returns the executed copies."""
+    Args:
+        planned: From `notebooks.plan`.
+        out: The folder to write to.
+        options: More arguments for each notebook's lab.
+        images: Whether plots are turned into images. Their figures are built in any case.
+    """
     try:
         (out / "notebooks").mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -94,16 +59,18 @@ def execute(planned: Plan, out: Path, options: Mapping[str, Any]) -> list[Path]:
             f"Cannot write to {out}: {error.strerror}. Choose another --out."
         ) from None
     _check_replaceable(out)
-    tasks: list[Task] = []
+    tasks: list[_Task] = []
     for path, values in planned.items():
         ours = {"out": str(out), "options": {**values.get("options", {}), **options}}
         parameters = {name: ours.get(name, value) for name, value in values.items()}
         copy = out / "notebooks" / path.name
         _check_copy(path, copy, [task.copy for task in tasks])
-        tasks.append(Task(path, copy, parameters))
-    count = workers(planned)
-    run_together(tasks[::-1] if count > 1 else tasks, count)  # the slowest are listed last
-    return [task.copy for task in tasks]
+        tasks.append(_Task(path, copy, parameters))
+    env = {ENDS_WITH_CELL: "1", NO_IMAGES: "" if images else "1"}
+    if len(tasks) == 1 or not is_replay(planned):
+        return _run_together(tasks, _Kernels(env), workers=1)
+    with kernel_template(env) as template:  # the slowest notebooks are listed last
+        _run_together(tasks[::-1], _Kernels(env, template), min(os.cpu_count() or 1, _MOST_WORKERS))
 
 
 def _check_copy(notebook: Path, copy: Path, others: Sequence[Path]) -> None:
@@ -127,68 +94,132 @@ def _check_replaceable(out: Path) -> None:
             ) from None
 
 
-def tables(folder: Path) -> dict[str, list[str]]:
-    files = sorted([*folder.glob("*.csv"), *folder.glob("*.tex")])
-    return {file.name: file.read_text(encoding="utf-8").splitlines() for file in files}
+@contextmanager
+def _connection() -> Iterator[dict[str, str]]:
+    """Socket files where there are any, since kernels that start together can pick one port."""
+    with TemporaryDirectory(prefix="fsra-") as folder:
+        usable = os.name == "posix" and len(os.fsencode(folder)) < _LONGEST_SOCKET_PATH - 4
+        yield {"transport": "ipc", "ip": f"{folder}/k"} if usable else {}
 
 
-def differences(fresh: Path, kept: Path, whole: bool) -> list[str]:
-    """How the tables in `fresh` differ from those in `kept`. A `whole` run must make them all."""
-    new = tables(fresh)
-    old = tables(kept)
-    found = [f"{name} is not in {kept}" for name in new if name not in old]
-    found += [f"{name} was not regenerated" for name in old if whole and name not in new]
-    for name, lines in new.items():
-        if name in old and lines != old[name]:
-            diff = difflib.unified_diff(old[name], lines, "kept", "regenerated", n=0, lineterm="")
-            found.append("\n".join([f"{name} differs:", *list(diff)[:12]]))
-    return found
+def _literal(path: Path) -> str:
+    """papermill takes a path for a template."""
+    return str(path).replace("{", "{{").replace("}", "}}")
 
 
-def _changes(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters and options that can make a notebook's results differ from the reference."""
-    defaults = _defaults(path, values)
-    changed = {
-        name: values[name]
-        for name, default in defaults.items()
-        if name not in ("out", "options") and listed(values[name]) != listed(default)
-    }
-    own = values.get("options", {})
-    changed |= {o.name: own[o.name] for o in options.placed("lab") if o.name in own}
-    changed |= options.profile_changes(own)
-    return {name: value for name, value in changed.items() if options.changes_results(name)}
+class _Kernels:
+    """The kernels of one batch."""
+
+    def __init__(self, env: dict[str, str], template: Template | None = None) -> None:
+        self._env, self._template = env, template
+        self._managers: list[Any] = []
+        self._interrupted = threading.Event()
+
+    def _manager_class(self, connection: dict[str, str]) -> type:
+        from jupyter_client.kernelspec import KernelSpec
+        from jupyter_client.manager import AsyncKernelManager
+
+        managers, template = self._managers, self._template
+        # The kernel that is named python3 may be another Python, which lacks the kit.
+        launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        this_python = KernelSpec(argv=launch, language="python", env=self._env)
+
+        class Manager(AsyncKernelManager):
+            kernel_spec = this_python
+
+            def __init__(self, **settings: Any) -> None:
+                super().__init__(**settings, **connection)
+                if template:
+                    self.provisioner = template.provisioner(kernel_spec=this_python, parent=self)
+                managers.append(self)
+
+        return Manager
+
+    def _go_on(self, **_: Any) -> None:
+        if self._interrupted.is_set():
+            raise _Interrupted
+
+    def execute(self, task: _Task) -> None:
+        import papermill
+        from nbclient.exceptions import DeadKernelError
+
+        name = task.notebook.stem
+        logging.getLogger("papermill").setLevel(logging.ERROR)
+        print(f"Running {name}\n", end="", file=sys.stderr, flush=True)  # one write, for threads
+        try:
+            with _connection() as connection:
+                papermill.execute_notebook(
+                    _literal(task.notebook),
+                    _literal(task.copy),
+                    task.parameters,
+                    kernel_name="python3",
+                    progress_bar=False,
+                    request_save_on_cell_execute=False,
+                    log_output=True,
+                    stderr_file=sys.stderr,
+                    extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+                    kernel_manager_class=self._manager_class(connection),
+                    on_cell_start=self._go_on,
+                )
+        except DeadKernelError:
+            raise FsraError(
+                f"{name}: its kernel died, as when memory runs out. Close other programs, or run "
+                "fewer notebooks at a time."
+            ) from None
+        except papermill.PapermillExecutionError as error:
+            if hasattr(errors, error.ename):
+                raise FsraError(f"{name}: {error.evalue}") from None
+            raise FsraError(
+                f"{name} failed with {error.ename}: {error.evalue}. See {task.copy}."
+            ) from None
+
+    def stop(self, at_once: bool) -> None:
+        """Interrupt each kernel's cell, or kill the kernel."""
+        self._interrupted.set()
+        for manager in list(self._managers):
+            if process := manager.provisioner:
+                with suppress(ProcessLookupError):
+                    asyncio.run(process.kill() if at_once else process.send_signal(signal.SIGINT))
 
 
-def _stem(name: str | Path) -> str:
-    """A file's name, after that of its folder unless it is the user's own."""
-    path = paths.locate(name)
-    return path.stem if paths.is_own(path) else f"{path.resolve().parent.name}_{path.stem}"
+def _run_together(tasks: Sequence[_Task], kernels: _Kernels, workers: int) -> None:
+    """Nothing is queued ahead, so that no task starts after a failure or an interrupt."""
+    import papermill  # noqa: F401  (threads that import it together can deadlock)
+
+    running: set[Future[None]] = set()
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            for task in tasks:
+                if len(running) == workers:
+                    done = _first_done(running)
+                    running -= done
+                    if any(future.exception() for future in done):
+                        running |= done
+                        break
+                running.add(pool.submit(kernels.execute, task))
+            _wait_for(running)
+        except KeyboardInterrupt:
+            _wind_down(kernels, running)
+            raise
+    for future in running:
+        future.result()
 
 
-def _folder_for(planned: Plan, own_notebooks: Sequence[Path]) -> Path:
-    changes: dict[str, Any] = {}
-    for path, values in planned.items():
-        changes |= _changes(path, values)
-    words = ["own", *(path.stem for path in own_notebooks)] if own_notebooks else []
-    for name, value in changes.items():
-        if name not in ("study", "models", "protocol"):  # their values speak for themselves
-            words.append(name)
-        if isinstance(value, Mapping):
-            value = [word for pair in value.items() for word in pair]
-        words += [_stem(word) if is_settings_file(word) else word for word in listed(value)]
-    return paths.figures() / "runs" / paths.slug(*map(str, words)) if words else paths.figures()
+def _first_done(running: set[Future[None]]) -> set[Future[None]]:
+    while not (done := wait(running, progress.WAKE_EVERY, FIRST_COMPLETED).done):
+        pass
+    return done
 
 
-def edited(planned: Plan) -> list[Path]:
-    """The notebooks that are a user's own, or the kit's with other code."""
-    return [path for path in planned if not notebooks.is_reference(path)]
+def _wait_for(running: set[Future[None]]) -> None:
+    while wait(running, progress.WAKE_EVERY).not_done:
+        pass
 
 
-def default_out(planned: Plan) -> Path:
-    """Only the kit's notebooks, with parameters that change no result, write the reference."""
-    return _folder_for(planned, edited(planned))
-
-
-def compared_with(planned: Plan) -> Path:
-    """Where `--check` looks. An edit in place is checked against the reference, like any code."""
-    return _folder_for(planned, [p for p in edited(planned) if p not in notebooks.every()])
+def _wind_down(kernels: _Kernels, running: set[Future[None]]) -> None:
+    try:
+        kernels.stop(at_once=False)
+        print(f"\n{progress.FINISHING}", file=sys.stderr, flush=True)
+        _wait_for(running)
+    except KeyboardInterrupt:
+        kernels.stop(at_once=True)

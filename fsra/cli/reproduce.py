@@ -1,12 +1,13 @@
 """`fsra reproduce`: run the notebooks and write their tables, figures and report."""
 
+import difflib
 from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from fsra import paths
-from fsra.cli import batch
+from fsra.cli import batch, notebooks
 from fsra.cli.bundle import reproduce_bundle
 from fsra.cli.options import add_command, add_model_flags, given, lab_options, lab_parameters, note
 from fsra.cli.site import write_report
@@ -16,11 +17,19 @@ from fsra.llm.client import Tally
 from fsra.llm.spend import Budget, Estimate
 from fsra.sharing.archive import is_bundle
 
+_EPILOG = """Only the kit's own notebooks, with their default study, model and protocol, write to
+figures/. Any other run, or an edited copy, gets a folder under figures/runs/, and --check compares
+it with its last output. A replay runs up to four notebooks at once. They run one by one if they
+call a model, train a forecaster or include one of your own. If the papers' data cannot be had, a
+plain replay says so and runs on the synthetic sample."""
+
 
 def register(commands: Any) -> None:
+    """Add the command to the parser's subcommands."""
     parser = add_command(
         commands, "reproduce", reproduce, "run the notebooks and write their tables and figures"
     )
+    parser.epilog = _EPILOG
     add = parser.add_argument
     add(
         "notebooks", nargs="*", metavar="NOTEBOOK", help="a number, a name or a path (default: all)"
@@ -39,7 +48,7 @@ def register(commands: Any) -> None:
     add(
         "--check",
         action="store_true",
-        help="fail if a regenerated table differs from the committed one",
+        help="fail if a regenerated table differs from the committed one; images are not compared",
     )
     add(
         "-p",
@@ -56,7 +65,7 @@ def register(commands: Any) -> None:
     add_model_flags(parser)
 
 
-def _plan(args: Namespace) -> batch.Plan:
+def _plan(args: Namespace) -> notebooks.Plan:
     """The plan once its data is at hand, or one for the sample if the papers' data is not."""
     values = {**dict(args.parameter), **given({"study": args.study}), **lab_parameters(args)}
     if "out" in values:
@@ -65,9 +74,9 @@ def _plan(args: Namespace) -> batch.Plan:
         if "options" in values:
             raise InputError("Options are given both by -p and by flags. Use one or the other.")
         values["options"] = options
-    planned = batch.plan(args.notebooks, values, args.dry_run)
+    planned = notebooks.plan(args.notebooks, values, args.dry_run)
     try:
-        for study in batch.studies(planned):
+        for study in notebooks.studies(planned):
             study.download()
     except DataUnavailable as error:
         # A check, an estimate or a paid run would be of no use on other data.
@@ -79,34 +88,56 @@ def _plan(args: Namespace) -> batch.Plan:
         note("Running on the synthetic sample instead. The reference figures are left alone.")
         if args.out and args.out.resolve() == paths.figures().resolve():
             args.out = None
-        return batch.plan(args.notebooks, {**values, "study": "sample"})
+        return notebooks.plan(args.notebooks, {**values, "study": "sample"})
     return planned
 
 
-def _execute(planned: batch.Plan, out: Path, dry_run: bool = False) -> Tally:
+def _execute(
+    planned: notebooks.Plan, out: Path, dry_run: bool = False, images: bool = True
+) -> Tally:
     with TemporaryDirectory(prefix="fsra-") as folder:
         try:
-            batch.execute(planned, out, {"tally": folder, "dry_run": dry_run})
+            batch.execute(planned, out, {"tally": folder, "dry_run": dry_run}, images)
         finally:
             total = Tally(folder)
             note(f"{total.calls} model calls, {Budget(None, total.spent, total.unpriced)}.")
     return total
 
 
-def _check(planned: batch.Plan, args: Namespace) -> None:
+def tables(folder: Path) -> dict[str, list[str]]:
+    """The lines of each CSV and LaTeX file in a folder, by its name."""
+    files = sorted([*folder.glob("*.csv"), *folder.glob("*.tex")])
+    return {file.name: file.read_text(encoding="utf-8").splitlines() for file in files}
+
+
+def differences(fresh: Path, kept: Path, whole: bool) -> list[str]:
+    """How the tables in `fresh` differ from those in `kept`. A `whole` run must make them all."""
+    new = tables(fresh)
+    old = tables(kept)
+    found = [f"{name} is not in {kept}" for name in new if name not in old]
+    found += [f"{name} was not regenerated" for name in old if whole and name not in new]
+    for name, lines in new.items():
+        if name in old and lines != old[name]:
+            diff = difflib.unified_diff(old[name], lines, "kept", "regenerated", n=0, lineterm="")
+            found.append("\n".join([f"{name} differs:", *list(diff)[:12]]))
+    return found
+
+
+def _check(planned: notebooks.Plan, args: Namespace) -> None:
     """Compare the reference run with the committed tables, and any other with its last output."""
-    kept = batch.compared_with(planned)
+    kept = notebooks.compared_with(planned)
     if kept != paths.figures():
         kept = args.out or kept
-    earlier = batch.tables(kept)
+    earlier = tables(kept)
     if not earlier:
         raise _nothing_to_compare(kept)
+    is_copied = bool(args.out) and args.out.resolve() != kept.resolve()
     with TemporaryDirectory(prefix="fsra-") as folder:
         fresh = Path(folder)
-        _execute(planned, fresh)
-        made = batch.tables(fresh)
-        found = batch.differences(fresh, kept, whole=not args.notebooks)
-        if args.out and args.out.resolve() != kept.resolve():
+        _execute(planned, fresh, images=is_copied)
+        made = tables(fresh)
+        found = differences(fresh, kept, whole=not args.notebooks)
+        if is_copied:
             _copy(fresh, args.out)
     if made and made.keys().isdisjoint(earlier):
         raise _nothing_to_compare(kept)
@@ -136,14 +167,14 @@ def _nothing_to_compare(folder: Path) -> InputError:
     )
 
 
-def _write(planned: batch.Plan, out: Path | None) -> None:
-    if out is None and (edited := batch.edited(planned)):
+def _write(planned: notebooks.Plan, out: Path | None) -> None:
+    if out is None and (edited := notebooks.edited(planned)):
         note(
             f"The code of {', '.join(path.name for path in edited)} is not the kit's, so the "
             f"reference tables are left alone. To replace them, give --out {paths.figures()}"
         )
-    out = (out or batch.default_out(planned)).resolve()
-    synthetic = any(study.synthetic for study in batch.studies(planned))
+    out = (out or notebooks.default_out(planned)).resolve()
+    synthetic = any(study.synthetic for study in notebooks.studies(planned))
     label = " (synthetic data)" if synthetic and out != paths.figures().resolve() else ""
     _execute(planned, out)
     index = write_report(out, f"fsra report{label}")
@@ -151,6 +182,7 @@ def _write(planned: batch.Plan, out: Path | None) -> None:
 
 
 def reproduce(args: Namespace) -> None:
+    """Replay a bundle, or else estimate, check or write what the notebooks give."""
     if is_bundle(args.study):
         reproduce_bundle(args, _run_notebooks)
     elif args.data or args.json:
@@ -163,7 +195,7 @@ def _run_notebooks(args: Namespace) -> None:
     planned = _plan(args)
     if args.dry_run:
         with TemporaryDirectory(prefix="fsra-") as folder:
-            print(Estimate.of(_execute(planned, Path(folder), dry_run=True).planned))
+            print(Estimate.of(_execute(planned, Path(folder), dry_run=True, images=False).planned))
     elif args.check:
         _check(planned, args)
     else:
