@@ -22,11 +22,12 @@ test: $(if $(EXTRAS),extras,$(READY))
 	$(BIN)/fsra data download || echo "The tests that need the papers' data will be skipped."
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(if $(EXTRAS),-m "not live") $(ARGS)
 
-# The unit tests and one replay, with each dependency at the lowest version that is admitted.
-# Then the model calls again, with the newest openai that is admitted.
+# The tests that start no kernel, and one replay, with each dependency at the lowest version
+# that is admitted. Then the model calls again, with the newest openai that is admitted.
 lowest: $(LOWEST)/ready
 	$(LOWEST)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal \
-		--ignore tests/test_reproduce.py $(ARGS)
+		--ignore tests/test_reproduce.py --ignore tests/test_site.py \
+		-k "not nbval and not every_notebook" $(ARGS)
 	$(LOWEST)/bin/fsra reproduce 03 --check
 	PYTHONPATH=$(abspath $(LOWEST))/newest $(LOWEST)/bin/pytest --quiet \
 		tests/test_endpoint.py tests/test_services.py
@@ -48,11 +49,10 @@ serve:
 smoke: $(READY)
 	$(BIN)/pytest -m live
 
-# Refresh the committed figures, the outputs of the notebooks, and the generated docs.
+# Refresh the committed figures and the outputs of the notebooks.
 notebooks: $(READY)
 	$(BIN)/fsra reproduce --out figures
 	$(BIN)/python scripts/refresh_notebooks.py
-	$(BIN)/python scripts/write_docs.py
 
 benchmarks: $(READY)
 	$(BIN)/python benchmarks/run.py $(ARGS)

@@ -10,7 +10,7 @@ from helpers import FIXTURES, rows_of
 import fsra
 from fsra import report
 from fsra.cli import main
-from fsra.cli.batch import plan
+from fsra.cli.notebooks import plan
 from fsra.errors import InputError
 
 

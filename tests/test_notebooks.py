@@ -1,27 +1,98 @@
-"""What notebooks 00 to 09 compute, with their cells run in this process."""
+"""The notebooks. nbval runs each once, against its committed outputs and the tables in figures/.
+
+The other tests run cells in this process, on a few days and with no images.
+"""
 
 import json
+import random
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 
 import matplotlib.pyplot as plt
+import nbformat
 import pytest
-from helpers import ROOT, rows_of
+from helpers import ROOT, market_of, rows_of
 
 import fsra
 from fsra.cli import main
-from fsra.cli.notebooks import find
+from fsra.cli.notebooks import defaults, every, find
+from fsra.cli.reproduce import differences, tables
+from fsra.errors import BudgetExceeded, InputError
+from fsra.report.plot import NO_IMAGES
 
+QUICKSTART, *PAPER_NOTEBOOKS = every()
 NUMBERS = [f"{number:02}" for number in range(10)]
+
+
+def nbval(notebook):
+    words = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-q", notebook]
+    words += ["-p", "no:cacheprovider", "-p", "no:hypothesispytest", "-p", "no:xdist"]
+    for _ in range(2):  # another test may take a port between nbval choosing it and the kernel
+        result = subprocess.run(words, capture_output=True, text=True, cwd=notebook.parent)
+        if "kernel_info" not in result.stdout:
+            break
+    return result
+
+
+def outputs(path):
+    return [out for cell in nbformat.read(path, 4).cells for out in cell.get("outputs", ())]
+
+
+@pytest.mark.parametrize("path", every(), ids=lambda path: path.stem)
+def test_a_notebook_is_committed_with_its_outputs_and_ends_with_its_answer(path):
+    """nbval compares nothing in a notebook that was never run."""
+    code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    assert not any(output.get("name") == "stderr" for output in outputs(path))
+    assert re.findall(r"(?i).{0,60}not recorded", str(outputs(path))) == []
+    assert defaults(path).keys() >= {"study", "models", "protocol"}
+    assert "answer" in code[-1].metadata["tags"]
+    assert "files are in figures/" in code[-1].outputs[0].data["text/plain"]
+    assert not any(re.search(r"^\s*assert ", cell.source, re.M) for cell in code)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [QUICKSTART, *(pytest.param(path, marks=pytest.mark.paper_data) for path in PAPER_NOTEBOOKS)],
+    ids=lambda path: path.stem,
+)
+def test_nbval_strict(path, tmp_path):
+    result = nbval(path)
+    assert result.returncode == 0, result.stdout[-4000:]
+    out = next((tmp_path / "figures/runs").iterdir())
+    assert differences(out, ROOT / "figures", whole=False) == []
+    assert all((ROOT / "figures" / image.name).exists() for image in out.glob("*.png"))
+
+
+def test_every_saved_table_is_displayed():
+    shown = "".join(str(out.get("data")) for path in every() for out in outputs(path))
+    saved = {name.partition(".")[0] for name in tables(ROOT / "figures")}
+    assert saved
+    assert sorted(saved - set(re.findall(r'data-table="([\w-]+)"', shown))) == []
+
+
+def test_a_changed_number_fails_nbval(tmp_path, monkeypatch):
+    """In a table, and in a plot, whose text form has a checksum of what it draws."""
+    monkeypatch.setenv(NO_IMAGES, "1")
+    notebook = nbformat.read(QUICKSTART, 4)
+    shown = [o.data for cell in notebook.cells for o in cell.get("outputs", ()) if "data" in o]
+    table = next(data for data in shown if re.search(r"<td.*\d", data.get("text/html", "")))
+    table["text/html"] = re.sub(r"\d", "9", table["text/html"])
+    plot = next(data for data in shown if "image/png" in data)
+    plot["text/plain"] = plot["text/plain"][:-1]
+    nbformat.write(notebook, tmp_path / "changed.ipynb")
+    assert "2 failed" in nbval(tmp_path / "changed.ipynb").stdout
 
 
 @pytest.fixture
 def execute(monkeypatch):
     """Runs a notebook with other parameters. Gives its variables, and its `answer` as text."""
-    monkeypatch.setattr(fsra.report.Plot, "save", lambda *_: None)  # drawing takes most of the time
+    monkeypatch.setenv(NO_IMAGES, "1")
 
-    def execute(number, **parameters):
+    def execute(number, strategy=None, **parameters):
         shown = []
         names = {"display": shown.append, "shown_by_display": shown}
         with plt.rc_context():
@@ -31,6 +102,8 @@ def execute(monkeypatch):
                     exec(re.sub(r"(?m)^report\.answer", r"answer = \g<0>", code), names)
                 if "parameters" in tags:
                     names |= parameters
+                names |= {"strategy": strategy} if strategy else {}
+        plt.close("all")
         return names | {"answer": repr(names["answer"])}
 
     return execute
@@ -46,11 +119,6 @@ def own_study(tmp_path):
         "windows.validation = [2025-03-25, 2025-03-31]\nwindows.spring = [2025-04-09, 2025-04-13]\n"
     )
     return str(tmp_path / "mine.toml")
-
-
-@pytest.mark.parametrize("number", NUMBERS)
-def test_no_committed_cell_says_not_recorded(number):
-    assert "not recorded" not in find(number).read_text("utf-8")
 
 
 @pytest.mark.parametrize("number", NUMBERS)
@@ -75,24 +143,41 @@ def test_base_url_gives_an_answer_on_an_own_study_which_then_replays(
     assert len(server.requests) == asked
 
 
-def test_the_command_that_a_notebook_gives_records_its_run(execute, server):
-    command = execute("00", models=["fake"])["answer"].partition("with: fsra ")[2].splitlines()[0]
-    assert main([*shlex.split(command), "--base-url", server.url]) == 0
-    assert "fake returns" in execute("00", models=["fake"])["answer"]
+def test_base_url_buys_each_reply_once_and_is_sent_no_key(execute, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-0123456789")
+    lab = execute("00", models=["fake"], base_url=server.url)["lab"]
+    assert lab.client.calls == len(set(server.prompts)) == len(server.prompts) == 7 * 8
+    assert server.keys == {"Bearer none"}
+
+
+@pytest.mark.parametrize("price", ["", "input_price = 1\noutput_price = 2"])
+def test_the_command_that_a_notebook_gives_records_its_run(
+    execute, server, file, monkeypatch, price
+):
+    profile = file(f'name = "fake"\nbase_url = "{server.url}"\n{price}', "model.toml")
+    monkeypatch.chdir(profile.parent)
+    (command,) = re.findall(r"fsra (run .*?--live)", execute("00", models=[profile.name])["answer"])
+    assert server.requests == []
+    assert main(shlex.split(command)) == 0
+    assert "fake returns" in execute("00", models=[profile.name])["answer"]
     assert len(server.requests) == 7 * 8
 
 
-def test_max_cost_stops_a_notebook_and_keeps_what_was_bought(execute, server):
-    given = {
-        "models": ["fake"],
-        "base_url": server.url,
-        "options": {"input_price": 10, "output_price": 0},
-    }
-    with pytest.raises(fsra.FsraError, match=r"max.cost"):
+def test_max_cost_is_needed_holds_and_resumes(execute, server):
+    def billed():
+        return sum(10 * (len(prompt) // 3) for prompt in server.prompts) / 1e6
+
+    options = {"input_price": 10, "output_price": 0}
+    given = {"models": ["fake"], "base_url": server.url, "options": options}
+    with pytest.raises(InputError, match="`max_cost=1`"):
+        execute("00", **given)
+    assert server.requests == []
+    with pytest.raises(BudgetExceeded, match="Raise `max_cost`"):
         execute("00", **given, max_cost=0.1)
-    assert 0.05 < sum(10 * (len(prompt) // 3) for prompt in server.prompts) / 1e6 <= 0.1
-    execute("00", **given, max_cost=1)
+    assert 0.05 < (first := billed()) <= 0.1
+    lab = execute("00", **given, max_cost=1)["lab"]
     assert len(server.requests) == 7 * 8
+    assert lab.client.budget.spent == pytest.approx(billed() - first)
 
 
 def test_the_quickstart_works_a_day_out_as_the_ledger_does(execute):
@@ -151,3 +236,36 @@ def test_buy_and_hold_reproduces_investorbenchs_printed_rows(execute):
     for row in stocks:
         ours = card.loc["FLAG-Trader", row["asset"], ""]
         assert all(f"{ours[m]:.3f}" == row[m] for m in ("cr", "sr", "av", "mdd"))
+
+
+def export(path, seed):
+    rng, prices = random.Random(seed), [100.0]
+    for _ in range(59):
+        prices.append(round(prices[-1] * rng.uniform(0.97, 1.03), 2))
+    path.parent.mkdir(exist_ok=True)
+    market_of(prices).series().rename("open").to_csv(path)
+    return str(path)
+
+
+@pytest.mark.filterwarnings("ignore::fsra.errors.DataWarning")
+def test_own_prices_reach_every_section_under_the_protocol_and_keep_their_files(execute, tmp_path):
+    first = execute("14", prices=export(tmp_path / "a/btc.csv", 1))
+    second = execute("14", prices=export(tmp_path / "b/btc.csv", 2), protocol="released")
+    assert first["lab"].study.name != second["lab"].study.name
+    assert second["mine"].costs.overdraft and not first["mine"].costs.overdraft
+    assert all(run.prices == second["mine"].prices[-31:] for run in second["results"].runs)
+    (table,) = first["lab"].out.glob("*verdict_btc_*.csv")
+    assert rows_of(table)[0]["data"] != "synthetic"
+
+
+@pytest.mark.filterwarnings("ignore::fsra.errors.DataWarning")
+def test_a_strategy_that_looks_ahead_gets_no_verdict(execute, tmp_path):
+    path = export(tmp_path / "btc.csv", 1)
+    market = fsra.read_market(path)
+
+    def peeking(view):
+        return 1 if market.prices[market.index(view.day) + 1] > view.price else -1
+
+    names = execute("14", peeking, prices=path)
+    assert "Look-ahead found" in names["found"][0] and "chance" not in " ".join(names["found"])
+    assert not list(names["lab"].out.glob("*verdict*"))

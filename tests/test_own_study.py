@@ -10,11 +10,14 @@ import sys
 
 import pytest
 from browser import chromium, jupyterlab
-from helpers import ROOT, command, rows_of
+from helpers import ROOT, command, market_of, rows_of
 
+import fsra
 from fsra import paths
 from fsra.cli import main
 from fsra.cli.notebooks import every, find
+from fsra.errors import InputError
+from fsra.report.plot import NO_IMAGES
 
 
 def test_init_overwrites_nothing_and_notebooks_share_the_workspace(tmp_path, monkeypatch):
@@ -49,6 +52,26 @@ def test_an_own_agent_in_a_few_lines(tmp_path, server, capsys):
     assert [prompt[:21] for prompt in server.prompts] == ["Doubt this about SYN."] * 8
 
 
+def test_a_short_history_is_explained():
+    market = market_of([1, 1.1, 1.2, 1.3])
+    with pytest.raises(InputError, match="short at first, and had 1 of its prices"):
+        fsra.backtest(market, lambda view: view.history(3)[-3] / 10)
+    with pytest.raises(ZeroDivisionError):  # which no later start would cure
+        fsra.backtest(market, lambda view: 1 / (1 - view.elapsed))
+
+
+def test_a_function_that_returns_nothing_is_not_called_unreadable():
+    said = repr(fsra.backtest(market_of([1, 1.1, 1.2]), lambda view: None))
+    assert "2 with nothing returned" in said and "unreadable" not in said
+
+
+def test_a_relative_path_says_where_it_starts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError) as refusal:
+        fsra.read_market("data/absent.csv")
+    assert str(tmp_path) in str(refusal.value)
+
+
 def test_a_study_of_prices_alone_runs_through_every_notebook(tmp_path):
     header, *rows = (ROOT / "data/sample/prices.csv").read_text().splitlines()
     weekdays = [row for n, row in enumerate(rows[-98:]) if n % 7 not in (4, 5)]
@@ -58,15 +81,17 @@ def test_a_study_of_prices_alone_runs_through_every_notebook(tmp_path):
         f'[assets."A&B/C"]\nkind = "stock"\nprices = "my prices.csv"\n'
         f"windows.spring = [{first}, {last}]"
     )
-    result = command("reproduce", "--study", "mine.toml", "-p", "markets", "2", cwd=tmp_path)
+    words = ["reproduce", "--study", "mine.toml", "-p", "markets", "2"]
+    result = command(*words, cwd=tmp_path, **{NO_IMAGES: "1"})
     assert result.returncode == 0, result.stderr
     rows = rows_of(tmp_path / "figures/runs/mine_markets_2/mine_main_a-b-c.csv")
     assert {row["source"] for row in rows} == {"recomputed", "not recorded"}
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_installed_package_works_outside_the_checkout(tmp_path, source):
+def test_the_installed_package_works_outside_the_checkout(tmp_path):
+    """pip builds the wheel from a git address, so it has only the files that git keeps."""
+
     def run(*words, cwd=tmp_path, **env):
         clean = {k: v for k, v in os.environ.items() if not k.startswith(("FSRA", "PYTHONPATH"))}
         done = subprocess.run(
@@ -76,26 +101,25 @@ def test_the_installed_package_works_outside_the_checkout(tmp_path, source):
         return done
 
     pip, site, empty = [sys.executable, "-m", "pip"], tmp_path / "site", tmp_path / "empty"
-    if source == "wheel":
-        run(*pip, "wheel", "--no-deps", ROOT)
-        (wanted,) = tmp_path.glob("*.whl")
-    else:
-        repository = tmp_path / "repository"
-        shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns(".*", "downloads", "work"))
-        author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
-        for words in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Test"]):
-            run("git", *words, cwd=repository)
-        wanted = f"git+{repository.as_uri()}"
+    repository = tmp_path / "repository"
+    shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns(".*", "downloads", "work"))
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for words in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Test"]):
+        run("git", *words, cwd=repository)
+    wanted = f"git+{repository.as_uri()}"
     run(*pip, "install", "--no-deps", "--target", site, wanted)
     empty.mkdir()
     outside = {"cwd": empty, "PYTHONPATH": str(site), "FSRA_DATA_MIRROR": os.devnull}
     assert str(site) in run(sys.executable, "-c", "import fsra; print(fsra)", **outside).stdout
     before = set(site.rglob("bundle/**/*"))
-    run(sys.executable, site / "bin/fsra", "reproduce", "03", "09", **outside)
+    run(sys.executable, site / "bin/fsra", "reproduce", "03", "09", **outside, **{NO_IMAGES: "1"})
     rows = rows_of(empty / "figures/runs/sample/sample_main_syn.csv")
     assert {row["source"] for row in rows} == {"recomputed", "recorded"}
     run(sys.executable, site / "bin/fsra", "init", **outside)
     assert (empty / "prompts/fs_trade.txt").exists()
+    said = run(sys.executable, site / "bin/fsra", "--help", **outside).stdout
+    assert str(site / "fsra/bundle/README.md") in said
+    assert {site / "fsra/bundle/README.md", site / "fsra/bundle/docs/reproducing.md"} <= before
     assert set(site.rglob("bundle/**/*")) == before
 
 

@@ -17,7 +17,13 @@ from fsra.cli.notebooks import find
 from fsra.evidence.contrast import log_lead
 from fsra.evidence.preference import Preference, Probe, Weight
 from fsra.evidence.strategy_runs import Repeats
+from fsra.report.plot import NO_IMAGES
 from fsra.report.printed import KEYS, where
+
+
+@pytest.fixture(autouse=True)
+def no_images(monkeypatch):
+    monkeypatch.setenv(NO_IMAGES, "1")
 
 
 def saved(name):

@@ -1,86 +1,53 @@
-"""The notebooks: through papermill in batch, and through nbval against their committed outputs."""
+"""`fsra reproduce`: what it plans, how it runs a batch, and what `--check` notices."""
 
 import csv
 import json
-import os
 import re
 import shutil
-import subprocess
 import sys
 import time
 from contextlib import suppress
-from functools import partial
 
 import nbformat
 import psutil
 import pytest
-from helpers import FSRA, ROOT, command, rows_of
+from helpers import command, rows_of
 
 import fsra
 from fsra import paths
-from fsra.cli import kernels, main
-from fsra.cli.batch import default_out, differences, execute, plan, tables, workers
-from fsra.cli.notebooks import defaults, every
+from fsra.cli import main
+from fsra.cli.batch import execute
+from fsra.cli.notebooks import default_out, every, is_replay, plan
+from fsra.cli.reproduce import differences
 from fsra.errors import FsraError, InputError
 from fsra.llm.client import Tally
+from fsra.report.plot import NO_IMAGES
 
-QUICKSTART, *PAPER_NOTEBOOKS = every()
+QUICKSTART = every()[0]
 
 
-def nbval(notebook):
-    words = [
-        "-m",
-        "pytest",
-        "--nbval",
-        "--nbval-current-env",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        notebook,
-    ]
-    run = partial(subprocess.run, capture_output=True, text=True, cwd=notebook.parent, check=False)
-    result = run([sys.executable, *words])
-    # Another test may take a port between nbval choosing it and the kernel opening it.
-    return run(result.args) if "kernel_info" in result.stdout else result
+@pytest.fixture(autouse=True)
+def no_images(monkeypatch):
+    """nbval's run of each notebook draws them."""
+    monkeypatch.setenv(NO_IMAGES, "1")
+
+
+@pytest.fixture
+def replay(monkeypatch, tmp_path):
+    """Runs notebooks of one cell as if they were the kit's, so that their kernels are forked."""
+    monkeypatch.setattr(paths, "NOTEBOOKS", tmp_path)
+
+    def replay(*cells, cores):
+        monkeypatch.setattr("os.cpu_count", lambda: cores)
+        for number, code in enumerate(reversed(cells)):  # a replay starts with the last
+            write_notebook(tmp_path / f"{number:02}_own.ipynb", code)
+        execute(plan([], {}), tmp_path / "out", {})
+
+    return replay
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-
-
-@pytest.mark.parametrize("path", every(), ids=lambda path: path.stem)
-def test_a_notebook_is_committed_with_its_outputs(path):
-    """nbval compares nothing in a notebook that was never run."""
-    code = [
-        cell for cell in json.loads(path.read_text("utf-8"))["cells"] if cell["cell_type"] == "code"
-    ]
-    assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1))
-    assert not any(output.get("name") == "stderr" for cell in code for output in cell["outputs"])
-    assert defaults(path).keys() >= {"study", "models", "protocol"}
-
-
-@pytest.mark.parametrize(
-    "path",
-    [QUICKSTART, *(pytest.param(path, marks=pytest.mark.paper_data) for path in PAPER_NOTEBOOKS)],
-    ids=lambda path: path.stem,
-)
-def test_nbval_strict(path, tmp_path):
-    result = nbval(path)
-    assert result.returncode == 0, result.stdout[-4000:]
-    for name, lines in tables(next((tmp_path / "figures/runs").iterdir())).items():
-        assert lines == (ROOT / "figures" / name).read_text("utf-8").splitlines(), name
-
-
-def test_a_changed_number_fails_nbval(tmp_path):
-    """In a table, and in a plot, whose text form has a checksum of what it draws."""
-    notebook = nbformat.read(QUICKSTART, 4)
-    shown = [o.data for cell in notebook.cells for o in cell.get("outputs", ()) if "data" in o]
-    table = next(data for data in shown if re.search(r"<td.*\d", data.get("text/html", "")))
-    table["text/html"] = re.sub(r"\d", "9", table["text/html"])
-    plot = next(data for data in shown if "image/png" in data)
-    plot["text/plain"] = plot["text/plain"][:-1]
-    nbformat.write(notebook, tmp_path / "changed.ipynb")
-    assert "2 failed" in nbval(tmp_path / "changed.ipynb").stdout
 
 
 def test_without_the_data_every_notebook_runs_on_the_sample(tmp_path):
@@ -105,13 +72,15 @@ def test_without_the_data_every_notebook_runs_on_the_sample(tmp_path):
     pages = [path.read_text("utf-8") for path in (out / "report").glob("*.html")]
     assert len(pages) > len(every())
     assert all("synthetic" in page and not re.search(r'src="http', page) for page in pages)
+    index = (out / "report/index.html").read_text("utf-8")
+    (skill,) = [part for part in index.split("<section") if "11_skill_or_luck" in part][:1]
+    assert "synthetic" in skill
     assert command("reproduce", "--check", **nowhere).returncode == 1
 
 
-def test_check_passes_on_equal_tables_and_fails_on_a_changed_one(tmp_path):
+def test_check_names_the_one_table_that_changed(tmp_path):
     words = ["reproduce", "03", "--study", "sample", "--out", tmp_path / "out"]
     assert command(*words, PYTHONHASHSEED="1").returncode == 0
-    assert command(*words, "--check", PYTHONHASHSEED="2").returncode == 0
     table = tmp_path / "out/sample_main_syn.csv"
     rows = rows_of(table)
     rows[0]["total_return"] += "1"
@@ -119,8 +88,9 @@ def test_check_passes_on_equal_tables_and_fails_on_a_changed_one(tmp_path):
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)
-    before, result = contents(tmp_path / "out"), command(*words, "--check")
-    assert (result.returncode, table.name in result.stderr) == (1, True)
+    before, result = contents(tmp_path / "out"), command(*words, "--check", PYTHONHASHSEED="2")
+    assert result.returncode == 1
+    assert re.findall(r"(\S+) (?:differs|is not|was not)", result.stderr) == [table.name]
     assert contents(tmp_path / "out") == before
 
 
@@ -181,19 +151,41 @@ def test_the_kernel_is_this_python_and_a_path_may_hold_braces(tmp_path, monkeypa
     (other / "kernel.json").write_text(json.dumps(spec))
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
     code = f"import sys; assert sys.executable == {sys.executable!r}"
-    task = kernels.Task(write_notebook(tmp_path / "{a}.ipynb", code), tmp_path / "{b}.ipynb", {})
-    kernels.run(task)
-    assert task.copy.exists()
+    execute({write_notebook(tmp_path / "{a}.ipynb", code): {}}, tmp_path / "{b}", {})
+    assert (tmp_path / "{b}/notebooks/{a}.ipynb").exists()
 
 
-def test_a_killed_batch_leaves_no_process():
-    words = [*FSRA, "reproduce", "03", "11", "--study", "sample"]
-    with psutil.Popen(words, stderr=subprocess.DEVNULL) as process:
-        kernel_count = min(2, os.cpu_count())
-        while sum(map(is_kernel, left := process.children(recursive=True))) < kernel_count:
+def test_a_notebook_of_a_replay_sees_nothing_of_the_one_before(replay):
+    code = """
+import os, matplotlib.pyplot as plt, pandas as pd, fsra.llm.store
+recorded = fsra.llm.store.Store().recorded
+assert recorded and "LEFT" not in os.environ and plt.rcParams["font.size"] == 10
+assert pd.get_option("display.max_columns") == 20 and "inline" in plt.get_backend()
+recorded.clear()
+os.environ["LEFT"], plt.rcParams["font.size"] = "1", 3
+"""
+    replay(code, code, cores=1)
+
+
+def test_a_kernel_that_dies_is_reported(replay):
+    with pytest.raises(FsraError, match="01_own: its kernel died"):
+        replay("import os; os._exit(1)", "1", cores=1)
+
+
+@pytest.mark.parametrize("copies", [1, 2], ids=["launched", "forked"])
+def test_a_killed_batch_leaves_no_process(tmp_path, copies):
+    started = tmp_path / "started"
+    for number in range(copies):
+        code = f"open({str(started)!r}, 'w').close(); import time; time.sleep(3600)"
+        write_notebook(tmp_path / f"{number:02}_own.ipynb", code)
+    run = f"import fsra.cli; fsra.paths.NOTEBOOKS = fsra.paths.Path({str(tmp_path)!r})"
+    with psutil.Popen([sys.executable, "-c", f"{run}; fsra.cli.main(['reproduce'])"]) as process:
+        while not started.exists():
             assert process.poll() is None
             time.sleep(0.05)
+        left = process.children(recursive=True)
         process.kill()
+    assert len(left) >= copies
     for _ in range(600):
         if not any(map(is_alive, left)):
             return
@@ -201,12 +193,6 @@ def test_a_killed_batch_leaves_no_process():
     for child in filter(is_alive, left):
         child.kill()
     pytest.fail("Some processes outlived the batch.")
-
-
-def is_kernel(process):
-    with suppress(psutil.Error):
-        return "ipykernel_launcher" in process.cmdline()
-    return False
 
 
 def is_alive(process):
@@ -220,19 +206,6 @@ def test_check_notices_a_table_that_appears_or_vanishes(tmp_path):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / name).touch()
     assert len(differences(tmp_path / "new", tmp_path / "old", whole=True)) == 2
-
-
-@pytest.mark.paper_data
-@pytest.mark.parametrize("seed", ["1", "2"])
-def test_the_main_tables_replay_exactly(tmp_path, seed):
-    shutil.copytree(ROOT / "figures", tmp_path / "figures", ignore=shutil.ignore_patterns("runs"))
-    result = command("reproduce", "03", "--check", PYTHONHASHSEED=seed)
-    assert result.returncode == 0, result.stderr
-    bull = [row for row in rows_of(ROOT / "figures/fsra_table_3.csv") if row["regime"] == "bull"]
-    assert {row["strategy"] for row in bull if row["source"] == "recorded"} == {
-        "cryptotrade",
-        "fs_reasoning",
-    }
 
 
 def test_live_notebooks_share_one_estimate_and_one_cap(server):
@@ -272,34 +245,26 @@ def test_labs_that_run_at_once_all_count(server, tmp_path):
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ({}, 2),
-        ({"max_cost": 0}, 1),
-        ({"base_url": "http://127.0.0.1:1/v1"}, 1),
-        ({"options": {"live": True}}, 1),
-        ({"max_cost": 0, "options": {"live": False}}, 2),
-        ({"options": {"train": True}}, 1),
+        ({}, True),
+        ({"max_cost": 0}, False),
+        ({"base_url": "http://127.0.0.1:1/v1"}, False),
+        ({"options": {"live": True}}, False),
+        ({"max_cost": 0, "options": {"live": False}}, True),
+        ({"options": {"train": True}}, False),
     ],
 )
-def test_only_replays_run_side_by_side(monkeypatch, given, expected):
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
-    assert workers(plan([], given)) == expected
+def test_only_replays_run_side_by_side(given, expected):
+    assert is_replay(plan(["03", "07"], given)) == expected
 
 
-def test_a_user_s_notebooks_run_in_their_order(monkeypatch, tmp_path):
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
-    own = shutil.copy(QUICKSTART, tmp_path)
-    assert workers(plan(["03", str(own)], {})) == 1
+def test_a_user_s_notebooks_run_in_their_order(tmp_path):
+    assert not is_replay(plan(["03", shutil.copy(QUICKSTART, tmp_path)], {}))
 
 
-def test_no_notebook_starts_after_one_has_failed(tmp_path):
-    def task(name, code):
-        notebook = write_notebook(tmp_path / f"{name}.ipynb", code)
-        return kernels.Task(notebook, tmp_path / f"{name}_copy.ipynb", {})
-
-    tasks = [task("first", "1 / 0"), task("second", "1 / 0"), task("third", "1")]
-    with pytest.raises(FsraError, match=r"failed with ZeroDivisionError.*_copy\.ipynb"):
-        kernels.run_together(tasks, 2)
-    assert [task.copy.exists() for task in tasks] == [True, True, False]
+def test_no_notebook_starts_after_one_has_failed(replay, tmp_path):
+    with pytest.raises(FsraError, match=r"failed with ZeroDivisionError.*_own\.ipynb"):
+        replay("1 / 0", "1 / 0", "1", cores=2)
+    assert sorted(path.stem for path in tmp_path.glob("out/notebooks/*")) == ["01_own", "02_own"]
 
 
 def test_parameters_get_their_notebook_s_types():

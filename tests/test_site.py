@@ -43,31 +43,6 @@ def opened(browser, address, width):
     return page
 
 
-@pytest.mark.parametrize("path", every(), ids=lambda path: path.stem)
-def test_a_notebook_ends_with_a_computed_answer_and_asserts_nothing(path):
-    *cells, last = nbformat.read(path, as_version=4).cells
-    assert "answer" in last.metadata["tags"]
-    assert "files are in figures/" in last.outputs[0].data["text/plain"]
-    assert not any(re.search(r"^\s*assert ", cell.source, re.M) for cell in cells)
-
-
-def outputs(path):
-    return [out for cell in nbformat.read(path, 4).cells for out in cell.get("outputs", ())]
-
-
-def test_every_saved_table_is_displayed():
-    """nbval holds each notebook to its outputs here, and to the tables in figures/."""
-    shown = "".join(str(out.get("data")) for path in every() for out in outputs(path))
-    saved = {path.stem for path in (ROOT / "figures").glob("*.csv")}
-    assert saved
-    assert sorted(saved - set(re.findall(r'data-table="([\w-]+)"', shown))) == []
-
-
-@pytest.mark.parametrize("path", every(), ids=lambda path: path.stem)
-def test_with_the_default_parameters_nothing_is_said_to_be_unrecorded(path):
-    assert re.findall(r"(?i).{0,60}not recorded", str(outputs(path))) == []
-
-
 def test_every_link_of_the_report_leads_to_a_file_or_a_section(site):
     for page in site.iterdir():
         html = page.read_text("utf-8")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from fsra import paths, progress
-from fsra.cli import backtest, bundle, cache, data, forward, init, judge, probe, reproduce, run
+from fsra.cli import bundle, cache, data, forward, init, judge, reproduce, run
 from fsra.errors import FsraError, worded_for
 from fsra.llm.batch import calls_in_flight
 
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"fsra {version('fsra')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (reproduce, backtest, run, forward, bundle, judge, probe, init, data, cache):
+    for module in (reproduce, run, forward, bundle, judge, init, data, cache):
         module.register(commands)
     args = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):

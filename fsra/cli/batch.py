@@ -66,7 +66,7 @@ def execute(planned: Plan, out: Path, options: Mapping[str, Any], images: bool =
         copy = out / "notebooks" / path.name
         _check_copy(path, copy, [task.copy for task in tasks])
         tasks.append(_Task(path, copy, parameters))
-    env = {ENDS_WITH_CELL: "1", NO_IMAGES: "" if images else "1"}
+    env = {ENDS_WITH_CELL: "1"} | ({} if images else {NO_IMAGES: "1"})
     if len(tasks) == 1 or not is_replay(planned):
         return _run_together(tasks, _Kernels(env), workers=1)
     with kernel_template(env) as template:  # the slowest notebooks are listed last

@@ -1,2 +1,0 @@
-def register(commands: object) -> None:
-    """run.py registers it."""
