@@ -297,7 +297,7 @@ def test_replies_of_another_served_name_are_refused_live_and_noted_in_a_replay(l
 def test_replies_of_another_host_are_refused_unless_it_is_the_same_model(
     remembering, monkeypatch, strategy
 ):
-    monkeypatch.setattr(origins, "_THIS_MACHINE", ())  # so each port is a remote host
+    monkeypatch.setattr(origins, "THIS_MACHINE", ())  # so each port is a remote host
 
     def run(url, **options):
         lab = fsra.Lab("sample", "fake", base_url=url, embedder="other", **options)

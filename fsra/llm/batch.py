@@ -8,15 +8,14 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from threading import Event
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsra import progress
 from fsra.files import digest
-from fsra.llm.locks import Claims, claims_in
 from fsra.llm.records import record_of, reply_in
 from fsra.llm.request import CHARS_PER_TOKEN, PROMPT_FILTERED, Reply, Request
 from fsra.llm.spend import Planned, plan
@@ -64,7 +63,6 @@ class Batch:
         self._claimed_by_others: list[tuple[float, int, Request]] = []
         self._counting = threading.Lock()
         self._asked = 0
-        self._stop = threading.Event()
         self._bar: Any = None
 
     def ask(self, request: Request, then: Callback, priority: float = 0) -> None:
@@ -115,22 +113,62 @@ class Batch:
     def drain(self) -> None:
         """Return once every callback has run."""
         self._deliver()
-        if not self._has_next():
-            return
-        pool = ThreadPoolExecutor(self.client.concurrency, thread_name_prefix=_THREAD_NAME)
-        wait = True
         try:
-            self._buy_all(pool)
+            if self._has_next():
+                with self.threads() as (pool, stop):
+                    self._buy_all(pool, stop)
+        finally:
+            self.end_progress()
+
+    @contextmanager
+    def threads(self) -> Iterator[tuple[ThreadPoolExecutor, Event]]:
+        """A pool for calls, and the event that stops new attempts. The block's end sets it."""
+        pool = ThreadPoolExecutor(self.client.concurrency, thread_name_prefix=_THREAD_NAME)
+        stop, wait = Event(), True
+        try:
+            yield pool, stop
         except KeyboardInterrupt:
             wait = ENDS_WITH_CELL in os.environ
             raise
         finally:
             # Calls in flight are paid for. They are cached, in the background if need be.
-            self._stop.set()
+            stop.set()
             pool.shutdown(wait=wait, cancel_futures=True)
-            if self._bar is not None:
-                with suppress(OSError):
-                    self._bar.close()
+
+    def answer(self, request: Request, stop: Event) -> Reply | None:
+        """Wait for one reply, in one of `threads`. It is None if a replay or a dry run lacks it."""
+        client = self.client
+        if record := client.store.get(request.key):
+            client.check_origin(request.model, record["provenance"])
+            with self._counting:
+                client.hits += not self.dry_run
+            return reply_in(record)
+        if self.dry_run:
+            self.planned.append(plan(request))
+        if self.dry_run or not client.live:
+            return None
+        with self._counting:
+            endpoint = client.endpoint(request.model)
+        while not (release := client.store.claim(request.key)):
+            if stop.wait(_LOOK_AGAIN):
+                return None
+        try:
+            key, reply, bought = self._buy(endpoint, request, stop)
+        finally:
+            release()
+        with self._counting:
+            client.hits += not bought
+            if bought:
+                self.bought.add(key)
+            if not stop.is_set():
+                self._show()
+        return reply
+
+    def end_progress(self) -> None:
+        """Finish the line of progress, if there is one."""
+        if self._bar is not None:
+            with suppress(OSError):
+                self._bar.close()
 
     def _deliver(self) -> None:
         while self._ready:
@@ -147,7 +185,7 @@ class Batch:
         heapq.heappop(self._put_off)[-1]()
         self._deliver()
 
-    def _buy_all(self, pool: ThreadPoolExecutor) -> None:
+    def _buy_all(self, pool: ThreadPoolExecutor, stop: Event) -> None:
         finished: queue.SimpleQueue[Future[_Answered]] = queue.SimpleQueue()
         in_flight = 0
         looked_at = time.monotonic()
@@ -158,7 +196,7 @@ class Batch:
                 while self._claimed_by_others:
                     heapq.heappush(self._queue, self._claimed_by_others.pop())
             while in_flight < self.client.concurrency and self._has_next():
-                if future := self._start_next(pool):
+                if future := self._start_next(pool, stop):
                     future.add_done_callback(finished.put)
                     in_flight += 1
             self._show()
@@ -173,25 +211,20 @@ class Batch:
             self._receive(future.result())
         self._show()
 
-    @cached_property
-    def _claims(self) -> Claims:
-        return claims_in(self.client.store.folder)
-
-    def _start_next(self, pool: ThreadPoolExecutor) -> Future[_Answered] | None:
+    def _start_next(self, pool: ThreadPoolExecutor, stop: Event) -> Future[_Answered] | None:
         """Start the most urgent call, or set it aside if another process is making it."""
         entry = heapq.heappop(self._queue)
         request = entry[-1]
         endpoint = self.client.endpoint(request.model)
-        claims = self._claims
-        if not claims.take(request.key):
+        if not (release := self.client.store.claim(request.key)):
             self._claimed_by_others.append(entry)
             return None
         try:
-            future = pool.submit(self._buy, endpoint, request)
+            future = pool.submit(self._buy, endpoint, request, stop)
         except BaseException:  # an interrupt must not leave a claim that nobody will release
-            claims.release(request.key)
+            release()
             raise
-        future.add_done_callback(lambda _: claims.release(request.key))
+        future.add_done_callback(lambda _: release())
         return future
 
     def _receive(self, answered: _Answered) -> None:
@@ -205,12 +238,12 @@ class Batch:
         self._ready.extend((then, reply) for then in self._waiting.pop(key))
         self._deliver()
 
-    def _buy(self, endpoint: Endpoint, request: Request) -> _Answered:
+    def _buy(self, endpoint: Endpoint, request: Request, stop: Event) -> _Answered:
         store, key = self.client.store, request.key
         if record := store.working(key):  # another process bought it while it was queued
             self.client.check_origin(request.model, record["provenance"])
             return _Answered(key, reply_in(record), bought=False)
-        reply = endpoint.complete(request, self._stop)
+        reply = endpoint.complete(request, stop)
         with self._counting:
             self.client.calls += 1
         if reply.finish_reason != PROMPT_FILTERED:  # that is an error from the service, not a reply
@@ -224,6 +257,8 @@ class Batch:
         with suppress(OSError):  # a log on a full disk must not stop calls that are paid for
             if self._bar is None:
                 self._bar = progress.bar("Model", self._to_buy, "calls")
+                if not self._to_buy:  # an outside agent does not say how many it will make
+                    self._bar.bar_format = "{desc}: {n} {unit}{postfix}, {elapsed} gone"
             self._bar.total = max(self._to_buy, len(self.bought))
             self._bar.set_postfix_str(f"{self.client.hits} cache hits, {self.client.budget}", False)
             self._bar.update(len(self.bought) - self._bar.n)

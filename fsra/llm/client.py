@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
@@ -116,6 +116,9 @@ class _Kept(Store):
     def get(self, key: str) -> Record | None:
         return self._records.get(key)
 
+    def of_model(self, model: str) -> Iterator[Record]:
+        return (record for record in self._records.values() if record["model"] == model)
+
 
 class Watched(Store):
     """Reads another store, and remembers what it found there."""
@@ -126,6 +129,7 @@ class Watched(Store):
         self.found: dict[str, Record] = {}
 
     def get(self, key: str) -> Record | None:
+        """The other store's record under a key, or None."""
         if record := self._store.get(key):
             self.found[key] = record
         return record
@@ -150,6 +154,7 @@ def portable(record: Record) -> Record:
 
 
 def without_folders(name: str) -> str:
+    """A model's name, less its folders if it is a whole path."""
     is_path = name.startswith(("/", "\\", "~")) or name[1:3] in (":\\", ":/")
     return name.replace("\\", "/").rpartition("/")[2] if is_path else name
 
@@ -177,11 +182,13 @@ class Tally:
         self._earlier = len(self.planned)
 
     def restore(self, client: Client) -> None:
+        """Start a client from what the other labs have spent."""
         client.budget.spent = self.spent
         client.budget.unpriced = self.unpriced
         client.calls = self.calls
 
     def save(self, client: Client) -> None:
+        """Write what this client has added since."""
         added = _Share(
             spent=client.budget.spent - self.spent,
             unpriced=client.budget.unpriced - self.unpriced,

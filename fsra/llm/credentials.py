@@ -1,82 +1,15 @@
 """Which API key goes to which address, and how it is kept out of every file and message."""
 
-from __future__ import annotations
-
-import io
-import os
 import re
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from fsra import paths
 from fsra.errors import InputError, ModelError, option
-from fsra.files import read_text
-from fsra.llm.providers import OPENAI_KEY, OTHER, PROVIDERS, provider_at
-
-if TYPE_CHECKING:
-    from fsra.llm.model import Model
-
-
-class DefaultText(str):
-    """Text that may give way to a better guess."""
-
-
-class DefaultNumber(int):
-    """A number that may give way to what a service needs."""
-
-
-class GivenText(str):
-    """Text that the user gave for this very run, in a flag or an argument."""
-
-
-class ForeignText(str):
-    """Text from someone else's profile."""
-
-
-class ForeignNumber(float):
-    """A number from someone else's profile."""
-
-
-def is_default(value: object) -> bool:
-    return isinstance(value, DefaultText | DefaultNumber)
-
-
-def is_foreign(value: object) -> bool:
-    return isinstance(value, ForeignText | ForeignNumber)
-
+from fsra.llm.environment import exported, in_env_file, variable
+from fsra.llm.model import GivenText, Model, is_default, is_foreign
+from fsra.llm.providers import OPENAI_KEY, OPENAI_URL, OTHER, PROVIDERS, provider_at
 
 SHORTEST_KEY = 8  # shorter ones are placeholders for local servers, and may be real words
-OPENAI_URL = "OPENAI_BASE_URL"
 OWN_FOLDER = "copy the profile into the folder where you work"
-_RANDOM_RUN = 20  # characters: no word in a variable's name is this long
-
-
-def _in_env_file(name: str) -> str:
-    if not (name and paths.env_file().is_file()):
-        return ""
-    from dotenv import dotenv_values
-
-    # With interpolation, the file could copy any secret of the environment into a key or a URL.
-    values = dotenv_values(stream=io.StringIO(read_text(paths.env_file())), interpolate=False)
-    return (values.get(name) or "").strip()
-
-
-def variable(name: str) -> str:
-    """A variable's value in the environment, or else in the workspace's `.env` file."""
-    return os.environ.get(name, "").strip() or _in_env_file(name)
-
-
-def check_variable_name(name: str) -> None:
-    """Refuse a key that was pasted in place of its variable's name, without repeating it."""
-    if not name or name in os.environ:
-        return
-    mixed = all(re.search(kind, name) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
-    longest_word = len(name) if mixed else max(map(len, name.split("_")))
-    if not name.isidentifier() or longest_word >= _RANDOM_RUN:
-        raise InputError(
-            f"{option('api_key_env')} seems to hold a key. Give the name of a variable, such "
-            "as MY_API_KEY, and put the key in that variable or in the file .env."
-        )
 
 
 def _same_url(one: str, other: str) -> bool:
@@ -140,13 +73,13 @@ class Credential:
         service = provider_at(url)
         named = _named_variable(model, base_url)
         self.name = _usual_variable(model, base_url) if named is None else named
-        exported = _same_url(url, os.environ.get(OPENAI_URL, "").strip())
-        self.is_for_openai = exported or (service.name == "openai" and url.startswith("https:"))
+        is_exported = _same_url(url, exported(OPENAI_URL))
+        self.is_for_openai = is_exported or (service.name == "openai" and url.startswith("https:"))
         # A .env file may have come with someone's folder, so its address gets only its own key.
-        in_file = _same_url(url, variable(OPENAI_URL)) and not exported
+        in_file = _same_url(url, variable(OPENAI_URL)) and not is_exported
         is_official = _same_url(url, service.url)
         self._in_file_only = in_file and named is None and not is_official
-        self.key = _in_env_file(self.name) if self._in_file_only else variable(self.name)
+        self.key = in_env_file(self.name) if self._in_file_only else variable(self.name)
         if not self.key and service.domain:
             raise ModelError(f"{urlsplit(url).hostname} needs an API key. {self.cure}")
         if not re.fullmatch(r"[!-~]*", self.key):
@@ -164,4 +97,5 @@ class Credential:
         return f"Set {self.name} to a key that may use this model, {where} in the file .env."
 
     def scrubbed(self, text: str) -> str:
+        """The text with the key blanked out, however it is escaped."""
         return self._pattern.sub("[API key]", text) if self._pattern else text

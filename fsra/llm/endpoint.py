@@ -1,9 +1,13 @@
-"""From a request to a sound reply: retries, rejected parameters and replies that hold nothing."""
+"""From a request to a sound reply, paced, retried and under the cap.
+
+A model that runs out of room after thinking is asked again with four times the limit, and no stub
+is cached. A reply that is broken off is charged and asked for again. A refusal, a filtered answer
+and a third silence are recorded. A filtered prompt is counted, and nothing is cached for it.
+"""
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -13,82 +17,16 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from fsra.errors import ModelError, option, warn
 from fsra.files import canonical
-from fsra.llm.faults import ATTEMPTS, Fault, Then
+from fsra.llm.faults import ATTEMPTS, Fault, Pace, Retries, Then, fault_of
 from fsra.llm.model import Model
 from fsra.llm.origins import host_of
-from fsra.llm.parameters import Parameters, as_recorded
-from fsra.llm.providers import Provider, last_part, provider_at
+from fsra.llm.providers import last_part, provider_at
+from fsra.llm.relay import Relayed, read_whole
 from fsra.llm.request import PROMPT_FILTERED, Provenance, Reply, Request, Usage
 from fsra.llm.responses import BROKEN_OFF, Response, read_response, read_vectors
-from fsra.llm.retries import Pace, Retries, fault_of
-from fsra.llm.server import Server
-from fsra.llm.spend import Budget, Charge
-from fsra.llm.token_limits import CutCheck, TokenLimits
-
-HEADROOM = 2  # times the largest output or bill so far, where nothing else bounds the next
-MOST_TOKENS = 32_768  # what a reasoning model may need: the most that a limit is raised to
-
-
-class Meter:
-    """Reserves each attempt's worst case, and raises it when a bill shows that it was too low."""
-
-    def __init__(
-        self, model: Model, budget: Budget, appetite: TokenLimits, service: Provider
-    ) -> None:
-        self._model, self._budget, self._appetite = model, budget, appetite
-        self._thinks_apart = service.thinks_apart
-        self._markup = 1.0  # the most that a stated cost has been, over that at our prices
-        self._dearest = 0.0  # the most that was billed for a call that we took to be free
-        self._trusted = not (model.cost(1, 1) or service.domain)
-        self._trial = threading.Lock()
-
-    def _worst(self, most_input: int, limit: int) -> float | None:
-        if self._dearest:
-            return HEADROOM * self._dearest
-        overrun = self._appetite.longest_overrun
-        if limit and (self._thinks_apart or overrun):
-            room = min(MOST_TOKENS, self._model.context or MOST_TOKENS)
-            limit = max(limit, room, HEADROOM * overrun)
-        cost = self._model.cost(most_input, limit, written_tokens=most_input)
-        return None if cost is None else cost * self._markup
-
-    @contextmanager
-    def _alone_at_first(self) -> Iterator[None]:
-        """Paid calls go one at a time until a bill has shown how this model is charged."""
-        with self._trial:
-            if not self._trusted:
-                yield
-                return
-        yield
-
-    @contextmanager
-    def attempt(self, most_input: int, limit: int, go_on: Callable[[], None]) -> Iterator[Charge]:
-        """Wait for room under the cap. `go_on` may then still raise, at no cost."""
-        worst_now = partial(self._worst, most_input, limit)
-        with self._alone_at_first(), self._budget.reserve(worst_now) as charge:
-            worst = charge.amount
-            charge.amount = 0.0
-            go_on()
-            charge.amount = worst
-            try:
-                yield charge
-            except Fault as fault:
-                if not fault.maybe_billed:
-                    charge.amount = 0.0
-                raise
-
-    def settle(self, charge: Charge, reply: Reply, limit: int) -> None:
-        """Charge what the reply cost. If it does not say, the worst case stands."""
-        cost = reply.cost(self._model)
-        self._appetite.note_output(reply.usage.get("completion_tokens", 0), limit)
-        if cost is not None:
-            charge.amount = cost
-            if listed := reply.listed_cost(self._model):
-                self._markup = max(self._markup, cost / listed)
-            elif not self._model.cost(1, 1):
-                self._dearest = max(self._dearest, cost)
-        self._trusted = self._trusted or not reply.withheld
-
+from fsra.llm.server import Parameters, Server, as_recorded
+from fsra.llm.spend import Budget, Meter
+from fsra.llm.token_limits import MOST_TOKENS, CutCheck, TokenLimits
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30.0
@@ -114,10 +52,10 @@ class Endpoint:
         self, model: Model, base_url: str | None, budget: Budget, cache: Path | None = None
     ) -> None:
         self._model = model
-        self._appetite = TokenLimits(model, cache)
+        self._limits = TokenLimits(model, cache)
         self._server = Server(model, base_url)
         budget.check(model, bool(provider_at(self._server.url).domain), moved=bool(base_url))
-        self._meter = Meter(model, budget, self._appetite, self._server.provider)
+        self._meter = Meter(model, budget, self._limits, self._server.provider)
         self._parameters = Parameters(self._server)
         self._host = host_of(model, base_url)
         self._dearer_tier = ""
@@ -143,8 +81,11 @@ class Endpoint:
             raise self._server.explain(fault) from None
 
     def complete(self, request: Request, stop: threading.Event) -> Reply:
+        """Buy the reply to a request. Once `stop` is set, no further attempt is made."""
+        if isinstance(request, Relayed):
+            return self._relay(request, stop)
         most = self._most_room(request)
-        limit = min(self._appetite.limit_for(request.max_tokens), most)
+        limit = min(self._limits.limit_for(request.max_tokens), most)
         silences = 0
         while silences < _MOST_SILENCES:  # then it has nothing to say, which counts as unreadable
             reply, thought = self._ask(request, limit, stop)
@@ -155,6 +96,24 @@ class Endpoint:
             else:
                 silences += 1
         self._cuts.check(request.prompt, reply.usage.get("prompt_tokens", 0))
+        return reply
+
+    def _relay(self, request: Relayed, stop: threading.Event) -> Reply:
+        """The agent judges its own replies, but gets none that a limit of the kit's has cut."""
+        limit, most = request.max_tokens, self._most_room(request)
+        if not request.has_limit:
+            limit = min(self._limits.limit_for(limit), most)
+        reply, _ = self._ask(request, limit, stop)
+        while reply.finish_reason == "length" and not request.has_limit:
+            limit = self._more_room(request, limit, most)
+            reply, _ = self._ask(request, limit, stop)
+        if not reply.body:
+            raise ModelError(
+                f"{self._model.name} gave the agent no reply ({reply.finish_reason}). Change the "
+                "prompt or the token limit of that call."
+            )
+        if self._server.kind == "ollama":  # tools and images would mislead the check elsewhere
+            self._cuts.check(request.prompt, reply.usage.get("prompt_tokens", 0))
         return reply
 
     def _most_room(self, request: Request) -> int:
@@ -169,12 +128,12 @@ class Endpoint:
                 f"or raise {tokens} if its context has room."
             )
         warn(
-            f"{self._model.name} used up its token limit on thinking, and is asked again with a "
-            f"higher one. Later calls start from that. To pay for no such attempt, raise {tokens} "
-            f"or lower {effort}."
+            f"{self._model.name} used up its token limit before it had answered, and is asked "
+            "again with a higher one. Later calls start from that. To pay for no such attempt, "
+            f"raise {tokens} or lower {effort}."
         )
         limit = min(4 * limit, most)
-        self._appetite.raise_limit(request.max_tokens, limit)
+        self._limits.raise_limit(request.max_tokens, limit)
         return limit
 
     def _ask(self, request: Request, limit: int, stop: threading.Event) -> tuple[Reply, bool]:
@@ -189,21 +148,27 @@ class Endpoint:
                 if fault.rule.then is Then.MORE_ROOM:
                     return Reply("", "length"), True
                 if not self._parameters.adjust(fault, sent):
-                    raise self._server.explain(fault) from None
+                    raise self._server.explain(fault, request) from None
 
     def _attempt(
         self, request: Request, sent: dict[str, Any], limit: int, stop: threading.Event
     ) -> tuple[Reply, bool]:
+        if isinstance(request, Relayed):
+            limit *= request.body.get("n", 1)
         if stop.wait(self._pace.book(_tokens_in(request.prompt) + limit)):
             raise Stopped
         # No token is shorter than a byte.
         most_input = len((request.prompt + canonical(request.schema)).encode()) + _TEMPLATE_TOKENS
         with self._meter.attempt(most_input, limit, partial(self._go_on, stop)) as charge:
-            response = self._chat({"messages": request.messages, **sent})
+            response = self._post(request, sent)
             if response.service_tier in _DEARER_TIERS and "cost" not in response.usage:
                 self._dearer_tier = response.service_tier
             provenance = self._provenance(response, sent)
-            reply = Reply(response.text, response.finish_reason, response.usage, provenance)
+            if isinstance(request, Relayed):
+                provenance = request.noted_in(provenance)
+            reply = Reply(
+                response.text, response.finish_reason, response.usage, provenance, response.body
+            )
             self._meter.settle(charge, reply, limit)
         self._server.check_answered_by(response.model)
         if reply.finish_reason in BROKEN_OFF:
@@ -219,9 +184,12 @@ class Endpoint:
                 "than is counted, so the cap cannot be kept. Set the project to the default tier."
             )
 
-    def _chat(self, body: dict[str, Any]) -> Response:
+    def _post(self, request: Request, sent: dict[str, Any]) -> Response:
+        post = partial(self._server.post, request.path, request.body | sent)
+        if isinstance(request, Relayed):
+            return read_whole(request.path, post())
         try:
-            return read_response(self._server.chat(body))
+            return read_response(post())
         except Fault as fault:
             if not fault.generation:
                 raise
@@ -252,6 +220,7 @@ class Endpoint:
         return probe.usage.get("prompt_tokens", math.inf)
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        """Buy a vector for each text."""
         text, stop = "".join(texts), threading.Event()
         most_input = len(text.encode())
 

@@ -15,6 +15,8 @@ from fsra.llm.store import Store
 
 @dataclass
 class Outcome:
+    """How many records were added or already there, and a line for each that was neither."""
+
     added: int = 0
     unchanged: int = 0
     problems: list[str] = field(default_factory=list)
@@ -22,6 +24,7 @@ class Outcome:
     def sound(
         self, scanned: Iterable[tuple[str, Record | ValueError]]
     ) -> Iterator[tuple[str, Record]]:
+        """The sound records of a scan, with their places. The others become problems."""
         for place, record in scanned:
             if isinstance(record, ValueError):
                 self.problems.append(f"damaged: {place}: {record}")
@@ -29,6 +32,7 @@ class Outcome:
                 yield place, record
 
     def count(self, place: str, record: Record, earlier: Record | None) -> None:
+        """Count a record beside the `earlier` one under its key, if there is one."""
         if earlier is None:
             self.added += 1
         elif _content(earlier) == _content(record):
@@ -110,6 +114,7 @@ def verify(store: Store, *sources: Path) -> Outcome:
 
 
 def run_name(record: Record) -> str:
+    """The labels of a listed run, on one line."""
     order = ("study", "asset", "regime", "start", "strategy", "variant", "protocol", "repeat")
     return " ".join(str(value) for name in order if (value := record["labels"].get(name)))
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,15 +15,8 @@ from urllib.parse import urlsplit
 
 from fsra.errors import InputError, ModelError, option, unknown
 from fsra.files import keys_of
-from fsra.llm.credentials import (
-    OPENAI_URL,
-    DefaultNumber,
-    DefaultText,
-    check_variable_name,
-    is_default,
-    variable,
-)
-from fsra.llm.providers import OPENAI_KEY, PROVIDERS
+from fsra.llm.environment import variable
+from fsra.llm.providers import OPENAI_KEY, OPENAI_URL, PROVIDERS
 
 FORMS = ("text", "json", "outlook")
 # How replies are read, and how numbers and names are written in prompts. See docs/models.md.
@@ -30,6 +25,40 @@ NEWEST_CONVENTIONS = CONVENTIONS[-1]
 SERVICE_TIERS = ("flex",)
 FLEX_TIMEOUT = 900
 CACHE_WRITE_MARKUP = 1.25  # times the input price, where a profile gives no price for a write
+_RANDOM_RUN = 20  # characters: no word in a variable's name is this long
+
+
+# A profile's values remember who chose them.
+class DefaultText(str):
+    """Text that may give way to a better guess."""
+
+
+class DefaultNumber(int):
+    """A number that may give way to what a service needs."""
+
+
+class GivenText(str):
+    """Text that the user gave for this very run, in a flag or an argument."""
+
+
+class ForeignText(str):
+    """Text from someone else's profile."""
+
+
+class ForeignNumber(float):
+    """A number from someone else's profile."""
+
+
+def is_default(value: object) -> bool:
+    """Whether nobody chose this value of a profile."""
+    return isinstance(value, DefaultText | DefaultNumber)
+
+
+def is_foreign(value: object) -> bool:
+    """Whether this value came from someone else's profile."""
+    return isinstance(value, ForeignText | ForeignNumber)
+
+
 DEFAULT_KEY = DefaultText(OPENAI_KEY)
 _DEFAULT_TIMEOUT = DefaultNumber(600)
 _DEFAULT_SAMPLING = {"temperature": DefaultNumber(0), "seed": DefaultNumber(6216)}
@@ -45,22 +74,29 @@ class Model:
         provider: A service such as "gemini" or "ollama", which gives the address and the key.
         base_url: An OpenAI-compatible endpoint, in place of the provider's.
         api_key_env: The name of the variable that holds the key. "" sends none.
-        timeout: Seconds for one whole call.
-        service_tier: "flex" is slower, and half the price at OpenAI and Azure.
+        timeout: Seconds for one whole call: 600, or 900 in the flex tier.
+        service_tier: "flex" is slower, and half the price at OpenAI and Azure, which counts once
+            a reply confirms the tier. Otherwise the default tier is asked for, and a dearer one
+            stops the run.
         requests_per_minute: With `tokens_per_minute`, the limits that calls are paced to.
         cutoff: The end of its training data: a day, a month or a year, as in "2024-06".
         retires_on: The last day that it is served.
         input_price: USD per million tokens, as are `output_price`, `cached_input_price` and
             `cache_write_price`, on the day `priced_on`. None is unknown, and is not free.
+            The last two default to 1 and 1.25 times the first. A cost that a reply states wins.
         context: The tokens that it can hold, to fit the news to.
         form: How the trader answers: "text", "json" or "outlook".
-        report_tokens: The limit on an adviser's reply. `decision_tokens` is the trader's.
+        report_tokens: The limit on an adviser's reply, with its thinking. `decision_tokens` is the
+            trader's, and where an outside agent's starts if it sets none.
         report_words: The length that an adviser is asked for. `decision_words` is the trader's.
         news_chars: Characters for a day's news. `article_chars` is for one article, and
-            `history_chars` for the earlier reports in a reflection.
-        sampling: Parameters that are sent as they are, such as the temperature.
-        roles: Other models for named roles.
-        embedder: A model at an embeddings endpoint. The default runs in this process.
+            `history_chars` for the earlier reports in a reflection. Chinese or Japanese news needs
+            a lower budget, since each character is about a token.
+        sampling: Parameters that are sent as they are, such as the temperature. An outside agent
+            chooses its own.
+        roles: Other models for named roles, or for the models that an outside agent names.
+        embedder: A model at an embeddings endpoint. The default runs in this process, and a bare
+            name has this model's address, key and input price.
         conventions: How prompts are written and replies are read. The default is the newest,
             unless a run was recorded under older ones.
         label: Its name in tables, which is no part of any key. `note` is a line under them.
@@ -107,7 +143,7 @@ class Model:
             raise InputError("A model's name is empty. Give the name that its server knows.")
         if not self.label or is_default(self.label):  # it follows the name when that is changed
             object.__setattr__(self, "label", DefaultText(self.team))
-        check_variable_name(self.api_key_env)
+        _check_variable_name(self.api_key_env)
         if self.provider not in ("", *PROVIDERS):
             raise unknown("provider", self.provider, PROVIDERS)
         if self.service_tier not in ("", *SERVICE_TIERS):
@@ -140,6 +176,7 @@ class Model:
 
     @cached_property
     def identity(self) -> dict[str, str]:
+        """What stands for it in the key of a reply."""
         return {"name": self.name, "revision": self.revision, "quantisation": self.quantisation}
 
     @property
@@ -227,4 +264,17 @@ def check_url(url: str) -> None:
         raise InputError(
             "The base URL holds a login or a query. Leave those out, and put the key in the "
             f"environment variable that {option('api_key_env')} names."
+        )
+
+
+def _check_variable_name(name: str) -> None:
+    """Refuse a key that was pasted in place of its variable's name, without repeating it."""
+    if not name or name in os.environ:
+        return
+    mixed = all(re.search(kind, name) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
+    longest_word = len(name) if mixed else max(map(len, name.split("_")))
+    if not name.isidentifier() or longest_word >= _RANDOM_RUN:
+        raise InputError(
+            f"{option('api_key_env')} seems to hold a key. Give the name of a variable, such "
+            "as MY_API_KEY, and put the key in that variable or in the file .env."
         )

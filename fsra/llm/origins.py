@@ -13,14 +13,14 @@ from fsra.llm.model import Model
 from fsra.llm.providers import OTHER, PROVIDERS, last_part, provider_at, same_model
 from fsra.llm.request import Provenance, Reply
 
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 def host_of(model: Model, base_url: str | None = None) -> str:
     """Who serves a model: "local", a provider's name, or a hash, since replies are shared."""
     url = model.url(base_url)
     parts, service = urlsplit(url), provider_at(url)
-    if parts.hostname in _THIS_MACHINE:  # a server that is restarted may get another port
+    if parts.hostname in THIS_MACHINE:  # a server that is restarted may get another port
         return "local"
     return service.name if service.url else digest([parts.hostname, parts.port, parts.path])[:12]
 

@@ -12,11 +12,14 @@ from fsra import paths
 from fsra.errors import InputError, warn
 from fsra.files import check_keys, is_settings_file, read_settings
 from fsra.llm import providers
-from fsra.llm.credentials import ForeignNumber, ForeignText, GivenText, is_foreign
 from fsra.llm.model import (
     DEFAULT_KEY,
     KEYS,
+    ForeignNumber,
+    ForeignText,
+    GivenText,
     Model,
+    is_foreign,
 )
 from fsra.llm.providers import PROVIDERS
 

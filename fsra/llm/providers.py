@@ -13,9 +13,13 @@ from fsra import paths
 from fsra.files import is_settings_file, read_settings
 
 OPENAI_KEY = "OPENAI_API_KEY"
+OPENAI_URL = "OPENAI_BASE_URL"
+_SNAPSHOT = re.compile(r"([-:@]latest|[-@]\d{3,8}|-\d{4}-\d\d-\d\d|\.gguf)$")
 
 
 class Provider(NamedTuple):
+    """A service or a local server: its address, its key's variable and its quirks."""
+
     name: str
     url: str  # empty if each customer has an address of their own
     key_variable: str = ""
@@ -86,9 +90,6 @@ def provider_at(url: str) -> Provider:
 def price_share(provider: str, service_tier: str) -> float:
     """The part of the ordinary price that a call in this tier costs."""
     return PROVIDERS.get(provider, OTHER).flex_share if service_tier == "flex" else 1.0
-
-
-_SNAPSHOT = re.compile(r"([-:@]latest|[-@]\d{3,8}|-\d{4}-\d\d-\d\d|\.gguf)$")
 
 
 @cache

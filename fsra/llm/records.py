@@ -32,6 +32,7 @@ class Record(TypedDict):
     finish_reason: NotRequired[str]
     usage: NotRequired[Usage]
     provenance: NotRequired[Provenance]
+    body: NotRequired[str]
 
     # A complete run, with the keys of its records
     labels: NotRequired[dict[str, Any]]
@@ -48,11 +49,14 @@ class Record(TypedDict):
 
 
 def reply_in(record: Record) -> Reply:
-    return Reply(record["text"], record["finish_reason"], record["usage"], record["provenance"])
+    """The reply that a record holds."""
+    usage, origin = record["usage"], record["provenance"]
+    return Reply(record["text"], record["finish_reason"], usage, origin, record.get("body", ""))
 
 
 def record_of(request: Request, reply: Reply) -> Record:
-    return Record(
+    """The record that keeps a reply under its request's key."""
+    record = Record(
         kind="reply",
         key=request.key,
         model=request.model.name,
@@ -61,6 +65,9 @@ def record_of(request: Request, reply: Reply) -> Record:
         usage=reply.usage,
         provenance=reply.provenance,
     )
+    if reply.body:
+        record["body"] = reply.body
+    return record
 
 
 def needs(record: Record) -> list[str]:
@@ -99,6 +106,7 @@ def decode(line: str) -> Record:
 
 
 def files_in(path: Path) -> list[Path]:
+    """A folder's recordings, or else the one file."""
     return sorted(path.glob("*.jsonl")) if path.is_dir() else [path]
 
 

@@ -5,12 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypedDict
 
 from fsra.files import digest
 from fsra.llm.model import NEWEST_CONVENTIONS, Model
 from fsra.llm.providers import price_share
 
+CHAT = "/chat/completions"
+CHARS_PER_TOKEN = 4
+PROMPT_FILTERED = "prompt_filtered"  # the finish reason when a service rejects the prompt itself
 # Under each of the conventions: what ends a block of thinking, and what begins one.
 _MARKS = {
     1: (r"</(?:think|thinking|thought)>", r"<(?:think|thinking|thought)>"),
@@ -28,14 +32,11 @@ _PATTERNS = {
 }
 
 
+@lru_cache(maxsize=1024)
 def without_thinking(text: str, conventions: int = NEWEST_CONVENTIONS) -> str:
     """The answer in a reply. Some models write only the closing mark; an open block has none."""
     ends, begins = _PATTERNS[conventions]
     return begins.split(ends.split(text)[-1])[0].strip()
-
-
-CHARS_PER_TOKEN = 4
-PROMPT_FILTERED = "prompt_filtered"  # the finish reason when a service rejects the prompt itself
 
 
 def _plain(value: Any) -> Any:
@@ -44,6 +45,12 @@ def _plain(value: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Request:
+    """One prompt for a model.
+
+    Its `key` hashes the model's identity, the prompt, the sampling, the limit, the schema and the
+    repeat. The provider, address, served name, tier, pace and API key are no part of it.
+    """
+
     model: Model
     prompt: str
     max_tokens: int
@@ -55,7 +62,7 @@ class Request:
         # This is a stored format: a change here orphans every reply that anyone has paid for.
         content = {
             "model": self.model.identity,
-            "messages": self.messages,
+            **self.body,
             "sampling": {name: _plain(value) for name, value in self.model.sampling.items()},
             "max_tokens": self.max_tokens,
             "schema": self.schema,
@@ -64,9 +71,14 @@ class Request:
         object.__setattr__(self, "key", digest(content))
 
     @property
-    def messages(self) -> list[dict[str, str]]:
-        # One user message, because some models refuse a system role.
-        return [{"role": "user", "content": self.prompt}]
+    def body(self) -> dict[str, Any]:
+        """What is sent beside the parameters: one user message, as some models refuse any other."""
+        return {"messages": [{"role": "user", "content": self.prompt}]}
+
+    @property
+    def path(self) -> str:
+        """Where it is sent, below the base URL."""
+        return CHAT
 
 
 class Usage(TypedDict, total=False):
@@ -92,6 +104,8 @@ class Provenance(TypedDict, total=False):
     service_tier: str
     date: str
     strict: bool  # see Reply.is_strict
+    about: str  # of an outside agent's call: the run and the day
+    parts: dict[str, str]  # of the same: a hash of each message, to tell which one has changed
 
 
 @dataclass(frozen=True)
@@ -102,9 +116,11 @@ class Reply:
     finish_reason: str
     usage: Usage = field(default_factory=lambda: Usage())
     provenance: Provenance = field(default_factory=lambda: Provenance())
+    body: str = ""  # the server's whole JSON, where an outside agent is to read it
 
     @property
     def withheld(self) -> bool:
+        """Whether the model refused, or the service filtered it."""
         return self.finish_reason in ("refusal", "content_filter", PROMPT_FILTERED)
 
     @property
@@ -121,6 +137,7 @@ class Reply:
         return self.answer_under(NEWEST_CONVENTIONS)
 
     def answer_under(self, conventions: int) -> str:
+        """Like `answer`, as these conventions mark thinking."""
         return "" if self.withheld else without_thinking(self.text, conventions)
 
     def cost(self, model: Model) -> float | None:

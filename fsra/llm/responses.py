@@ -15,6 +15,8 @@ _TICKS_IN_A_DOLLAR = 1e10
 
 
 class Response(NamedTuple):
+    """What a successful response says, whichever server shaped it."""
+
     text: str
     finish_reason: str  # "stop", "length", or why the reply was withheld or broken off
     usage: Usage
@@ -22,9 +24,11 @@ class Response(NamedTuple):
     model: str = ""
     fingerprint: str = ""
     service_tier: str = ""
+    body: str = ""
 
 
 def read_response(body: dict[str, Any]) -> Response:
+    """The first choice of a chat completion. A body that holds none is a `Fault`."""
     try:
         choice = body["choices"][0]
         if choice.get("error") or choice.get("finish_reason") == "error":
@@ -39,7 +43,7 @@ def read_response(body: dict[str, Any]) -> Response:
         if message.get("refusal"):
             text, finish = message["refusal"], "refusal"
         text = text.encode(errors="replace").decode()  # a cut reply can end in half a character
-        usage = _usage(body.get("usage") or {})
+        usage = read_usage(body.get("usage") or {})
     except (KeyError, IndexError, TypeError, AttributeError):
         raise Fault(200, "a response that holds no reply") from None
     return Response(
@@ -75,7 +79,7 @@ def _count(table: Any, name: str) -> int:
     return int(value) if isinstance(value, int | float) and 0 < value < math.inf else 0
 
 
-def _usage(stated: dict[str, Any]) -> Usage:
+def read_usage(stated: dict[str, Any]) -> Usage:
     """What is billed. It has no counts if the server gave none that can be believed."""
     usage = Usage()
     prompt, written = _count(stated, "prompt_tokens"), _count(stated, "completion_tokens")

@@ -19,11 +19,13 @@ _LOG_HEADER, _FRAME_HEADER = 32, 24
 
 
 def is_unwritable(error: BaseException | None) -> bool:
+    """Whether an error means a full or read-only disk, and not a damaged file."""
     name = getattr(error, "sqlite_errorname", "")
     return isinstance(error, OSError) or any(cause in name for cause in _UNWRITABLE)
 
 
 def text_of(mode: int, value: object) -> str:
+    """A row's value, if diskcache stored it as plain text. Anything else is a ValueError."""
     if mode != MODE_RAW or not isinstance(value, str):
         raise ValueError("it is pickled or otherwise not text, and was refused unread")
     return value

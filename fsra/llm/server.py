@@ -1,168 +1,31 @@
-"""One OpenAI-compatible server: where it is, what it serves, and what its faults mean."""
+"""One OpenAI-compatible server: what it serves, what it takes, and what its faults mean."""
 
-import json
-import queue
-import threading
-import time
-import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any, NamedTuple
-
-import openai
+from typing import Any, NoReturn
 
 from fsra.errors import ModelError, option, unknown, warn
 from fsra.llm.credentials import Credential
-from fsra.llm.faults import OPTIONS_IN_CURES, Fault, Then, from_body
-from fsra.llm.model import Model
-from fsra.llm.providers import PROVIDERS, listed_name, provider_at, same_model
-
-_LONGEST_CONNECT = 10
-_LONGEST_IDLE = 10
-_CALLS_A_CLIENT = 8
-_TELEMETRY = "X-Stainless"
-
-
-class _Answer(NamedTuple):
-    status: int
-    text: str
-    headers: Mapping[str, str]
-
-
-class _Couriers:
-    """Threads that are reused, since starting one costs a third of a call's own work.
-
-    Unlike an executor's, one that a server holds up does not keep the process from ending.
-    """
-
-    def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._idle = threading.Semaphore(0)
-
-    def start(self, job: Callable[[], None]) -> None:
-        if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._serve, daemon=True).start()
-        self._jobs.put(job)
-
-    def _serve(self) -> None:
-        while True:
-            try:
-                job = self._jobs.get(timeout=_LONGEST_IDLE)
-            except queue.Empty:
-                if self._idle.acquire(blocking=False):  # or a job is on its way
-                    return
-            else:
-                job()
-                self._idle.release()
-
-
-class _Clients:
-    """The SDK's HTTP clients, used directly because its own layer adds a third to a call's work.
-
-    Each takes only a few calls at once, since it checks all its connections at every call.
-    """
-
-    def __init__(self, url: str, credential: Credential) -> None:
-        self._url, self._credential = url, credential
-        self._free: list[openai.DefaultHttpxClient] = []
-        self._lock = threading.Lock()
-
-    def _new(self) -> openai.DefaultHttpxClient:
-        key = self._credential.key or "none"
-        client = openai.DefaultHttpxClient()
-        weakref.finalize(self, client.close)
-        sdk = openai.OpenAI(base_url=self._url, api_key=key, http_client=client)
-        client.headers.update({"Accept": "application/json", "User-Agent": sdk.user_agent})
-        if self._credential.is_for_openai:
-            # The SDK knows the headers that the environment asks for, such as OPENAI_PROJECT_ID.
-            for name, value in sdk.default_headers.items():
-                if isinstance(value, str) and not name.startswith(_TELEMETRY):
-                    client.headers[name] = value
-        if self._credential.key or "Authorization" not in client.headers:
-            client.headers["Authorization"] = f"Bearer {key}"
-        return client
-
-    @contextmanager
-    def lend(self) -> Iterator[openai.DefaultHttpxClient]:
-        with self._lock:
-            if not self._free:
-                self._free += [self._new()] * _CALLS_A_CLIENT
-            client = self._free.pop()
-        try:
-            yield client
-        finally:
-            self._free.append(client)
-
-
-class Transport:
-    def __init__(self, url: str, credential: Credential) -> None:
-        self._url = url
-        self._credential = credential
-        self._couriers = _Couriers()
-        self._clients = _Clients(url, credential)
-
-    def exchange(self, path: str, body: Mapping[str, Any] | None, seconds: float) -> dict[str, Any]:
-        """The JSON object that answers a POST of `body`, or a GET. Anything else is a `Fault`."""
-        answer = self._within(seconds, path, body)
-        text = self._credential.scrubbed(answer.text)
-        try:
-            content = json.loads(text)
-        except ValueError:
-            content = text
-        if answer.status != 200 or not isinstance(content, dict) or content.get("error"):
-            raise from_body(answer.status, content, answer.headers)
-        return content
-
-    def _within(self, seconds: float, path: str, body: Mapping[str, Any] | None) -> _Answer:
-        """The client's timeout starts again at each byte, so the wait is on a thread instead."""
-        outcomes: queue.SimpleQueue[_Answer | Exception] = queue.SimpleQueue()
-        deadline = time.monotonic() + seconds
-
-        def work() -> None:
-            try:
-                with self._clients.lend() as client:
-                    answer = _send(client, self._url + path, body, seconds, deadline)
-                outcomes.put(answer)
-            except Exception as error:  # the HTTP library differs between the SDK's versions
-                outcomes.put(error)
-
-        self._couriers.start(work)
-        try:
-            outcome = outcomes.get(timeout=seconds)
-        except queue.Empty:
-            outcome = TimeoutError()
-        if isinstance(outcome, _Answer):
-            return outcome
-        if time.monotonic() >= deadline or isinstance(outcome, TimeoutError):
-            raise Fault(None, f"no whole answer within {seconds:g} s")
-        cause = self._credential.scrubbed(str(outcome.__cause__ or outcome))
-        raise Fault(None, f"connection failed ({cause})")
-
-
-def _send(
-    client: openai.DefaultHttpxClient,
-    url: str,
-    body: Mapping[str, Any] | None,
-    seconds: float,
-    deadline: float,
-) -> _Answer:
-    timeout = openai.Timeout(seconds, connect=min(_LONGEST_CONNECT, seconds))
-    method = "GET" if body is None else "POST"
-    with client.stream(method, url, json=body, timeout=timeout) as response:
-        parts = []
-        for part in response.iter_text():
-            if time.monotonic() > deadline:  # hanging up tells the server to stop
-                raise TimeoutError
-            parts.append(part)
-        return _Answer(response.status_code, "".join(parts), response.headers)
-
+from fsra.llm.faults import OPTIONS_IN_CURES, Fault, Then
+from fsra.llm.model import Model, is_default
+from fsra.llm.providers import OTHER, PROVIDERS, listed_name, provider_at, same_model
+from fsra.llm.relay import RESPONSES, Relayed
+from fsra.llm.request import Request
+from fsra.llm.transport import Transport
 
 _LISTING_SECONDS = 20
 _OWNERS = {provider.owner: provider for provider in PROVIDERS.values() if provider.owner}
+# Other values of these, in a profile's `sampling`, would change who answers or what it costs.
+_FIXED: dict[str, tuple[Any, ...]] = {
+    **dict.fromkeys(("model", "models", "messages"), ()),
+    **dict.fromkeys(("n", "best_of"), (1,)),
+    "service_tier": ("default", "flex"),
+}
 
 
 class Server:
+    """A model's server, or the one at `base_url` in its place."""
+
     def __init__(self, model: Model, base_url: str | None) -> None:
         self.model = model
         self.url = model.url(base_url)
@@ -174,16 +37,16 @@ class Server:
 
     @property
     def kind(self) -> str:
+        """The provider's name, as far as its address or its list of models shows."""
         return self.provider.name
 
-    def _post(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
+    def post(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
+        """The JSON that answers a request for this model. A failure is a `Fault`."""
         return self._transport.exchange(path, {"model": self.name, **body}, self.model.patience)
 
-    def chat(self, body: Mapping[str, Any]) -> dict[str, Any]:
-        return self._post("/chat/completions", body)
-
     def embeddings(self, texts: Sequence[str]) -> dict[str, Any]:
-        return self._post("/embeddings", {"input": list(texts), "encoding_format": "float"})
+        """The JSON that holds a vector for each text."""
+        return self.post("/embeddings", {"input": list(texts), "encoding_format": "float"})
 
     def _models(self, prefix: str = "") -> list[dict[str, Any]]:
         listing = self._transport.exchange(f"{prefix}/models", None, _LISTING_SECONDS).get("data")
@@ -247,7 +110,7 @@ class Server:
             advice = str(unknown("model", self.name, nearest_first[:30]))
         return ModelError(f"{self.url} does not serve {self.name!r}{detail}. {advice}")
 
-    def explain(self, fault: Fault) -> ModelError:
+    def explain(self, fault: Fault, request: Request | None = None) -> ModelError:
         """The error for a fault that another attempt will not cure."""
         if fault.rule.then is Then.CHECK_MODEL:
             return self._wrong_model(f" ({fault})")
@@ -259,4 +122,98 @@ class Server:
             quota=f" ({fault.quota})" if fault.quota else "",
             **{name: option(name) for name in OPTIONS_IN_CURES},
         )
+        if isinstance(request, Relayed):
+            if fault.rule.then is Then.DROP_PARAMETER or "Responses API" in cure:
+                cure = "Correct the agent's request, or choose a model that takes it."
+            elif fault.rule.then is Then.CHECK_ADDRESS and request.path == RESPONSES:
+                cure = "The server may lack the Responses API. Have the agent use chat completions."
         return ModelError(f"{self.name} at {self.url} failed with {fault}. {cure}".strip())
+
+
+class Parameters:
+    """Support is learnt from errors, since guessing it from names fails with each new model.
+
+    Only what a service ignores in silence is taken from the table of providers.
+    """
+
+    def __init__(self, server: Server) -> None:
+        self._server, self._model = server, server.model
+        self._rejected = set(server.provider.ignores)
+        if "response_format" in self._rejected:
+            self._rejected |= {"json_schema", "json_object"}
+        self._chosen = {"service_tier": self._model.service_tier, **self._model.sampling}
+        for name, value in self._chosen.items():
+            if value != "" and value not in _FIXED.get(name, (value,)):
+                self._refuse(name, "it would change who answers, or what a call costs")
+            if value != "" and name in self._rejected and name != "seed":
+                self._refuse(name, f"{server.kind} ignores it")
+            if (
+                name == "temperature"
+                and isinstance(value, int | float)
+                and value > server.provider.hottest
+            ):
+                self._refuse(name, f"{server.kind} lowers it to {server.provider.hottest}")
+
+    def _tier(self) -> str:
+        """A project at OpenAI may default to a dearer tier, so the priced one is asked for."""
+        provider = self._server.provider
+        is_tiered = provider.flex_share < 1 or (provider is OTHER and self._model.cost(1, 1))
+        return str(self._chosen["service_tier"] or ("default" if is_tiered else ""))
+
+    def of(self, request: Request, limit: int) -> dict[str, Any]:
+        """What the kit sends beside a request's own body."""
+        sent = dict(request.model.sampling)
+        if tier := self._tier():
+            sent["service_tier"] = tier
+        sent = {name: value for name, value in sent.items() if name not in self._rejected}
+        if isinstance(sent.get("seed"), int):
+            sent["seed"] += request.repeat
+        # Ollama ignores max_completion_tokens, so the older name goes first.
+        limit_name = "max_completion_tokens" if "max_tokens" in self._rejected else "max_tokens"
+        if not (isinstance(request, Relayed) and request.has_limit):
+            sent["max_output_tokens" if request.path == RESPONSES else limit_name] = limit
+        if request.schema and "json_schema" not in self._rejected:
+            schema = {"name": "answer", "strict": True, "schema": request.schema}
+            sent["response_format"] = {"type": "json_schema", "json_schema": schema}
+        elif request.schema and "json_object" not in self._rejected:
+            sent["response_format"] = {"type": "json_object"}
+        return sent
+
+    def adjust(self, fault: Fault, sent: dict[str, Any]) -> bool:
+        """Do without the parameter that `fault` names. Returns whether there was one to spare."""
+        name = fault.rejected(sent)
+        if name is None or name in ("max_completion_tokens", "max_output_tokens"):
+            return False
+        if name == "response_format":
+            name = sent[name]["type"]
+        elif name != "max_tokens" and self._chosen[name] != "":
+            self._announce(name, fault)
+        self._rejected.add(name)
+        return True
+
+    def _announce(self, name: str, fault: Fault) -> None:
+        value, hint = self._chosen[name], ""
+        if name == "temperature":
+            hint = (
+                f" Some reasoning models take one only with {option('reasoning_effort', 'none')}."
+            )
+        # No service promises to honour a seed, so no result can rest on one.
+        if not (is_default(value) or name == "seed"):
+            self._refuse(name, str(fault), hint)
+        warn(
+            f"{self._model.name} does not take {name} = {value}, so it runs at its own default."
+            f"{hint}"
+        )
+
+    def _refuse(self, name: str, cause: str, hint: str = "") -> NoReturn:
+        raise ModelError(
+            f"{self._model.name} does not take {name} = {self._chosen[name]!r} ({cause}). It is "
+            f"not dropped, because you set it. Change it or leave it out.{hint}"
+        ) from None
+
+
+def as_recorded(sent: dict[str, Any]) -> dict[str, Any]:
+    """The parameters for a reply's provenance, with the kind of format in place of its schema."""
+    if "response_format" in sent:
+        return {**sent, "response_format": sent["response_format"]["type"]}
+    return sent

@@ -11,8 +11,7 @@ from fsra import paths
 from fsra.errors import ModelError, option
 from fsra.files import digest
 from fsra.llm.batch import Batch
-from fsra.llm.credentials import DefaultText, ForeignText, is_default, is_foreign
-from fsra.llm.model import Model
+from fsra.llm.model import DefaultText, ForeignText, Model, is_default, is_foreign
 from fsra.llm.origins import host_of
 from fsra.llm.profile import load_model
 from fsra.llm.providers import last_part

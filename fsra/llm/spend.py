@@ -1,20 +1,33 @@
-"""What a session has spent, and the cap on it."""
+"""What calls cost: the cap, each attempt's reserve under it, and estimates.
+
+An attempt reserves its worst case at the full price: a token for each byte of the prompt, and the
+whole reply limit. A timeout or a lost reply is charged at that reserve. A service that bills
+thinking beyond the limit, and any model that has once passed it, reserves `MOST_TOKENS`.
+
+So only what no bill has yet shown can pass the cap, by the excess of the calls then in flight: one
+at the start, and later at most the concurrency. The cost is then printed as "over the cap".
+"""
 
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from fsra.errors import BudgetExceeded, InputError, option
 from fsra.files import canonical
-from fsra.llm.credentials import OWN_FOLDER, is_foreign
-from fsra.llm.model import Model
-from fsra.llm.providers import price_share, provider_at
-from fsra.llm.request import CHARS_PER_TOKEN, Request
+from fsra.llm.credentials import OWN_FOLDER
+from fsra.llm.faults import Fault
+from fsra.llm.model import Model, is_foreign
+from fsra.llm.providers import Provider, price_share, provider_at
+from fsra.llm.request import CHARS_PER_TOKEN, Reply, Request
+from fsra.llm.token_limits import MOST_TOKENS, TokenLimits
 
 FIRST_CAP = 1  # USD, where the kit must suggest one
+TYPICAL_REPLY_TOKENS = 300
+_HEADROOM = 2  # times the largest output or bill so far, where nothing else bounds the next
 
 
 def price_options() -> str:
@@ -116,7 +129,65 @@ class Budget:
         return f"${self.spent:.4f} + unknown" if self.spent else "cost unknown"
 
 
-TYPICAL_REPLY_TOKENS = 300
+class Meter:
+    """Reserves each attempt's worst case, and raises it when a bill shows that it was too low."""
+
+    def __init__(
+        self, model: Model, budget: Budget, limits: TokenLimits, service: Provider
+    ) -> None:
+        self._model, self._budget, self._limits = model, budget, limits
+        self._thinks_apart = service.thinks_apart
+        self._markup = 1.0  # the most that a stated cost has been, over that at our prices
+        self._dearest = 0.0  # the most that was billed for a call that we took to be free
+        self._trusted = not (model.cost(1, 1) or service.domain)
+        self._trial = threading.Lock()
+
+    def _worst(self, most_input: int, limit: int) -> float | None:
+        if self._dearest:
+            return _HEADROOM * self._dearest
+        overrun = self._limits.longest_overrun
+        if limit and (self._thinks_apart or overrun):
+            room = min(MOST_TOKENS, self._model.context or MOST_TOKENS)
+            limit = max(limit, room, _HEADROOM * overrun)
+        cost = self._model.cost(most_input, limit, written_tokens=most_input)
+        return None if cost is None else cost * self._markup
+
+    @contextmanager
+    def _alone_at_first(self) -> Iterator[None]:
+        """Paid calls go one at a time until a bill has shown how this model is charged."""
+        with self._trial:
+            if not self._trusted:
+                yield
+                return
+        yield
+
+    @contextmanager
+    def attempt(self, most_input: int, limit: int, go_on: Callable[[], None]) -> Iterator[Charge]:
+        """Wait for room under the cap. `go_on` may then still raise, at no cost."""
+        worst_now = partial(self._worst, most_input, limit)
+        with self._alone_at_first(), self._budget.reserve(worst_now) as charge:
+            worst = charge.amount
+            charge.amount = 0.0
+            go_on()
+            charge.amount = worst
+            try:
+                yield charge
+            except Fault as fault:
+                if not fault.maybe_billed:
+                    charge.amount = 0.0
+                raise
+
+    def settle(self, charge: Charge, reply: Reply, limit: int) -> None:
+        """Charge what the reply cost. If it does not say, the worst case stands."""
+        cost = reply.cost(self._model)
+        self._limits.note_output(reply.usage.get("completion_tokens", 0), limit)
+        if cost is not None:
+            charge.amount = cost
+            if listed := reply.listed_cost(self._model):
+                self._markup = max(self._markup, cost / listed)
+            elif not self._model.cost(1, 1):
+                self._dearest = max(self._dearest, cost)
+        self._trusted = self._trusted or not reply.withheld
 
 
 class Planned(NamedTuple):
@@ -130,6 +201,7 @@ class Planned(NamedTuple):
 
 
 def plan(request: Request) -> Planned:
+    """The tokens and the cost that a request is expected to take."""
     text = request.prompt + (canonical(request.schema) if request.schema else "")
     tokens = len(text) // CHARS_PER_TOKEN + 8
     reply = min(request.max_tokens, TYPICAL_REPLY_TOKENS)

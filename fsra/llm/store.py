@@ -1,10 +1,15 @@
-"""The working cache: diskcache with eviction off, holding JSON text only."""
+"""The working cache: diskcache with eviction off, holding JSON text only.
+
+A read-only cache replays and exports, and a live run stops before it buys anything. On a disk that
+fills, replies in flight go into space that was set aside, and the next run takes them in. Failing
+that they go to the temporary folder, or are printed.
+"""
 
 import sqlite3
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import chain
@@ -35,14 +40,17 @@ class Rescue:
         self._elsewhere: Path | None = None
 
     def set_space_aside(self) -> None:
+        """Fill a file that can be deleted to make room."""
         with suppress(OSError):
             if not self._spare.exists():
                 self._spare.write_bytes(b"\xff" * SPARE_BYTES)
 
     def forget(self, record: Record) -> None:
+        """Delete a record that the database now holds."""
         (self.folder / _name(record)).unlink(missing_ok=True)
 
     def keep(self, record: Record) -> None:
+        """Save a record here, or else in the temporary folder, or else print it."""
         name = _name(record)
         line = records.dump([record])
         with suppress(OSError, InputError):
@@ -127,10 +135,12 @@ class Store:
 
     @property
     def exists(self) -> bool:
+        """Whether the working cache has been made."""
         return self._cache is not None or (self.folder / "cache.db").exists()
 
     @property
     def recorded(self) -> dict[str, Record]:
+        """The records that ship with the kit, by key."""
         if self._recorded is None:
             self._recorded = records.load(self.recordings)
         return self._recorded
@@ -176,6 +186,7 @@ class Store:
         return record
 
     def working(self, key: str) -> Record | None:
+        """The working cache's record under a key, or None."""
         if not self.exists:
             return None
         try:
@@ -188,7 +199,32 @@ class Store:
             ) from None
 
     def get(self, key: str) -> Record | None:
+        """The record under a key, wherever it is kept, or None."""
         return self.recorded.get(key) or self.working(key) or self._rescued.get(key)
+
+    def claim(self, key: str) -> Callable[[], None] | None:
+        """Lock a request while it is bought, so that processes on one cache split the work.
+
+        Returns what frees it, or None if it is taken. The system frees a dead process's locks.
+        """
+        from filelock import FileLock, Timeout
+
+        path = self.folder / "locks" / key
+        lock = FileLock(path, thread_local=False)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            return None
+        except (OSError, NotImplementedError):
+            return lambda: None  # each process then buys for itself, and the first write wins
+
+        def release() -> None:
+            with suppress(OSError):
+                path.unlink()
+            with suppress(OSError):
+                lock.release()
+
+        return release
 
     def add(self, record: Record) -> Record:
         """Keep `record` unless its key is taken, and return whichever is kept."""
@@ -207,10 +243,14 @@ class Store:
                 self._rescued[record["key"]] = record
             raise
 
+    def of_model(self, model: str) -> Iterator[Record]:
+        """Every sound record of a model of this name. It reads the whole cache."""
+        working = (found for _, found in self.scan() if not isinstance(found, ValueError))
+        return (own for own in chain(self.recorded.values(), working) if own["model"] == model)
+
     def holds(self, model: str) -> bool:
         """Whether anything is recorded or cached for a model of this name."""
-        working = (found for _, found in self.scan() if not isinstance(found, ValueError))
-        return any(record["model"] == model for record in chain(self.recorded.values(), working))
+        return any(self.of_model(model))
 
     def replace(self, record: Record) -> None:
         """For listings of runs, which are derived. Replies are never replaced."""

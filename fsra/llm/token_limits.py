@@ -1,5 +1,4 @@
-"""How many tokens a model has turned out to need. It is kept, so that a rerun need not pay to
-learn it again."""
+"""What a model turns out to need and to hold: room for its reply, and its whole prompt."""
 
 import json
 import math
@@ -13,10 +12,62 @@ from fsra.files import digest, write_text
 from fsra.llm.model import Model
 from fsra.llm.request import CHARS_PER_TOKEN
 
+FORMAT = 1
+MOST_TOKENS = 32_768  # what a reasoning model may need: the most that a limit is raised to
 _USUAL_CONTEXTS = [2**power for power in range(10, 18)]
 _ONE_TOKEN = " the"
 _PADDING = 400  # tokens
 _NOISE = 100  # counts closer than this are the same
+
+
+class TokenLimits:
+    """The room that one model needs under one sampling, so that a rerun need not pay to learn it.
+
+    It is kept in the folder `appetites` of the `cache`, if there is one. Delete that to start anew.
+    """
+
+    def __init__(self, model: Model, cache: Path | None) -> None:
+        name = digest([model.identity, dict(model.sampling)])[:16]
+        self._path = cache / "appetites" / f"{name}.json" if cache else None
+        self._raised: dict[int, int] = {}  # the limit to send in place of each that was too low
+        self.longest_overrun = 0  # the most output that was billed for a call with a lower limit
+        self._lock = threading.Lock()
+        if self._path:
+            self._load(self._path)
+
+    def limit_for(self, asked: int) -> int:
+        """The limit to send in place of the one that a request asks for."""
+        return self._raised.get(asked, asked)
+
+    def raise_limit(self, asked: int, limit: int) -> None:
+        """Remember that requests with the limit `asked` need this higher one."""
+        with self._lock:
+            self._raised[asked] = max(limit, self.limit_for(asked))
+            self._save()
+
+    def note_output(self, tokens: int, limit: int) -> None:
+        """Remember a bill for more tokens than the limit allowed."""
+        with self._lock:
+            if tokens > max(limit, self.longest_overrun):
+                self.longest_overrun = tokens
+                self._save()
+
+    def _load(self, path: Path) -> None:
+        with suppress(OSError, ValueError, KeyError, TypeError):  # it can all be learnt again
+            kept = json.loads(path.read_bytes())
+            if kept["format"] == FORMAT:
+                self._raised = {int(asked): int(limit) for asked, limit in kept["raised"]}
+                self.longest_overrun = int(kept["longest_overrun"])
+
+    def _save(self) -> None:
+        kept = {
+            "format": FORMAT,
+            "raised": sorted(self._raised.items()),
+            "longest_overrun": self.longest_overrun,
+        }
+        if self._path:
+            with suppress(InputError):  # a full disk must not cost the reply in hand
+                write_text(self._path, json.dumps(kept))
 
 
 class CutCheck:
@@ -31,6 +82,7 @@ class CutCheck:
         self._probing = threading.Lock()
 
     def check(self, prompt: str, counted: int) -> None:
+        """Raise if the server cut this prompt. A count that looks too low costs a probe."""
         size = len(prompt.encode())  # a Chinese character is three bytes, and about one token
         at_usual_limit = any(abs(context - counted) <= 8 for context in _USUAL_CONTEXTS)
         too_few = counted < 0.75 * size / CHARS_PER_TOKEN
@@ -63,50 +115,3 @@ class CutCheck:
             f"Enlarge its context (OLLAMA_CONTEXT_LENGTH for Ollama), or fit the news to it with "
             f"{cure}."
         )
-
-
-FORMAT = 1
-
-
-class TokenLimits:
-    """One model's needs under one sampling. With no `cache` folder, nothing is kept."""
-
-    def __init__(self, model: Model, cache: Path | None) -> None:
-        name = digest([model.identity, dict(model.sampling)])[:16]
-        self._path = cache / "appetites" / f"{name}.json" if cache else None
-        self._raised: dict[int, int] = {}  # the limit to send in place of each that was too low
-        self.longest_overrun = 0  # the most output that was billed for a call with a lower limit
-        self._lock = threading.Lock()
-        if self._path:
-            self._load(self._path)
-
-    def limit_for(self, asked: int) -> int:
-        return self._raised.get(asked, asked)
-
-    def raise_limit(self, asked: int, limit: int) -> None:
-        with self._lock:
-            self._raised[asked] = max(limit, self.limit_for(asked))
-            self._save()
-
-    def note_output(self, tokens: int, limit: int) -> None:
-        with self._lock:
-            if tokens > max(limit, self.longest_overrun):
-                self.longest_overrun = tokens
-                self._save()
-
-    def _load(self, path: Path) -> None:
-        with suppress(OSError, ValueError, KeyError, TypeError):  # it can all be learnt again
-            kept = json.loads(path.read_bytes())
-            if kept["format"] == FORMAT:
-                self._raised = {int(asked): int(limit) for asked, limit in kept["raised"]}
-                self.longest_overrun = int(kept["longest_overrun"])
-
-    def _save(self) -> None:
-        kept = {
-            "format": FORMAT,
-            "raised": sorted(self._raised.items()),
-            "longest_overrun": self.longest_overrun,
-        }
-        if self._path:
-            with suppress(InputError):  # a full disk must not cost the reply in hand
-                write_text(self._path, json.dumps(kept))
