@@ -82,9 +82,11 @@ def test_what_the_two_cryptotrade_wirings_are_shown(live):
 
 def test_the_released_macd_word_is_inverted():
     view, model = market_of([1, 2, 4, 8]).view("2024-03-04"), fsra.Model("m")
-    assert "above its signal" in inputs.technical(view, fsra.load_agent("cryptotrade"), model)
-    assert inputs.technical(view, fsra.load_agent("cryptotrade", "released"), model).endswith(
-        "sell."
+    assert "above its signal" in fsra.load_agent("cryptotrade").input("indicators", view, model)
+    assert (
+        fsra.load_agent("cryptotrade", "released")
+        .input("indicators", view, model)
+        .endswith("sell.")
     )
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from fsra.agents import parse_1, templates
-from fsra.agents.graph import Agent
 from fsra.agents.parse import parse_action, parse_lenient, parse_released
 from fsra.errors import InputError
 from fsra.llm.model import NEWEST_CONVENTIONS, Model
@@ -42,12 +41,10 @@ _SAME_MEANING = {
 }
 
 
-def instruction(agent: Agent, form: str) -> str:
-    """What fills the slot {answer} of the trader's prompt."""
-    weighted = "_weighted" if agent.weighs and form != "outlook" else ""
-    name = "answer_price" if agent.probe else f"answer_{form}{weighted}"
-    text = original = agent.template(name)
-    if not agent.reworded:
+def instruction(name: str, prompts: str | Path | None = None, reworded: bool = False) -> str:
+    """The template that asks a trader for its answer, in other words if it is `reworded`."""
+    text = original = templates.read(name, prompts)
+    if not reworded:
         return text
     for words, others in _SAME_MEANING.items():
         text = text.replace(words, others)
@@ -59,17 +56,18 @@ def instruction(agent: Agent, form: str) -> str:
     return text
 
 
-def schema(agent: Agent, form: str) -> dict[str, Any] | None:
+def schema(form: str, weighs: bool = False, probe: bool = False) -> dict[str, Any] | None:
+    """The JSON schema of a trader's reply, or None for text. See `Agent` for the options."""
     if form == "text":
         return None
     fields: dict[str, Any] = {"reasoning": _TEXT}
-    if agent.weighs:
+    if weighs:
         fields |= {"weighting": _TEXT, "fact_weight": _NUMBER, "subjectivity_weight": _NUMBER}
         fields |= {"risk": _TEXT}
     fields |= {"action": _NUMBER}
     if form == "outlook":
         fields = {"outlook": {"type": "string", "enum": list(OUTLOOKS)}}
-    if agent.probe:
+    if probe:
         fields = {"price": _NUMBER}
     return strict_object(fields)
 

@@ -1,15 +1,23 @@
-"""An agent is a graph of roles. An ablation removes a role or an input."""
+"""An agent as a graph of roles. Each is asked as soon as its inputs exist, and the last one trades.
+
+An ablation removes a role or an input.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from fsra.agents import templates
+from fsra.agents import forms, inputs, templates
+from fsra.agents.trader import Asking, BaseAgent, Call, Day, Trader, conventions_of
 from fsra.errors import InputError, unknown
+from fsra.files import digest
+from fsra.llm.model import NEWEST_CONVENTIONS, Model
+from fsra.llm.request import Request
+from fsra.market import Decision, View
 
 MARKET_INPUTS = ("prices", "chain", "indicators", "news")
 PORTFOLIO_INPUTS = ("portfolio", "history")  # these wait for the previous day's decision
@@ -66,7 +74,7 @@ class Role:
 
 
 @dataclass(frozen=True)
-class Agent:
+class Agent(BaseAgent):
     """A team of roles. Pass it to `Lab.run` or `backtest`, which give it a model.
 
     Args:
@@ -76,7 +84,9 @@ class Agent:
         weighs: Whether the trader states the weights of facts and opinions.
         market_days: How many days of prices and statistics a prompt shows.
         history_days: How many earlier trades a reflection is shown.
-        released_inputs: Whether inputs are written as in the authors' code.
+        released_inputs: Whether inputs are written as in the authors' code: nothing before the
+            window is shown, the only indicator is the inverted MACD, and the reflection does not
+            see the earlier reports.
         asset_called: One name for every asset, as in CryptoTrade's code.
         prompts: A folder of templates to use in place of the kit's.
         probe: Whether the last role states a price, so that nothing is traded.
@@ -94,6 +104,8 @@ class Agent:
     prompts: str | Path | None = None
     probe: bool = False
     reworded: bool = False
+
+    works_ahead = True
 
     def __post_init__(self) -> None:
         if not self.roles:
@@ -168,10 +180,193 @@ class Agent:
         label = variant or "+".join([*earlier, *(f"no_{name}" for name in names)])
         return replace(self, roles=roles, variant=label)
 
+    def decide(self, day: Day) -> Asking[Decision]:
+        """Ask every active role, and read the action in the trader's reply."""
+        calls = yield from self.consult(self.active, day)
+        while not day.has_come:
+            yield {}
+        if self.probe:
+            return Decision(0.0, calls)
+        trader = day.trader
+        reply, form = calls[self.trader.name].reply, self.form(trader.model)
+        action = forms.read_action(reply, form, trader.released_parser, trader.model.follows)
+        return Decision(action, calls)
 
-def levels(inputs: Mapping[str, Sequence[str]]) -> list[list[str]]:
+    def consult(self, roles: Sequence[Role], day: Day, symbol: str = "") -> Asking[dict[str, Call]]:
+        """Each role's call, asked once its inputs exist. `symbol` picks an asset of a basket."""
+        calls: dict[str, Call] = {}
+        asked: dict[str, partial[Call]] = {}
+        while len(calls) < len(roles):
+            known = {*MARKET_INPUTS, *(PORTFOLIO_INPUTS if day.has_come else ()), *calls}
+            ready = {
+                role.name: self._ask(
+                    role, day.view[symbol] if symbol else day.view, calls, day.trader
+                )
+                for role in roles
+                if role.name not in asked and known.issuperset(role.inputs)
+            }
+            asked |= ready
+            replies = yield {name: call.keywords["request"] for name, call in ready.items()}
+            calls |= {name: asked[name](reply=reply) for name, reply in replies.items()}
+        return {role.name: calls[role.name] for role in roles}
+
+    def _ask(
+        self, role: Role, view: View, calls: Mapping[str, Call], trader: Trader
+    ) -> partial[Call]:
+        """A role's call, less its reply."""
+        model, template = self.model_of(role, trader.model), trader.texts[role.name]
+        values, news = self.slots(role, view, calls, model)
+        values["answer"] = trader.texts["answer"]
+        request = Request(
+            model,
+            templates.fill(template, values),
+            self._max_tokens(role, model),
+            self.schema(model.form) if role is self.trader else None,
+            trader.repeat,
+        )
+        return partial(
+            Call,
+            role=role.name,
+            reads=role.inputs,
+            template=template,
+            inputs=values,
+            request=request,
+            dropped_articles=news.dropped_articles,
+            dropped_chars=news.dropped_chars,
+        )
+
+    def slots(
+        self, role: Role, view: View, calls: Mapping[str, Call], model: Model, assets: int = 1
+    ) -> tuple[dict[str, str], inputs.Fitted]:
+        """What fills a role's slots, and its news, whose budget so many `assets` share."""
+        values = inputs.context(view, model.follows, self.asset_called)
+        news = inputs.Fitted("", 0, 0)
+        for name in role.inputs:
+            if name == "news":
+                news = inputs.fit(view.news, inputs.budget(model, assets), model.article_chars)
+                values[name] = news.text
+            else:
+                values[name] = (
+                    calls[name].report if name in calls else self.input(name, view, model)
+                )
+        for slot, speakers in role.gathers:
+            reports = (
+                f"{name.replace('_', ' ').capitalize()}: {values[name]}" for name in speakers
+            )
+            values[slot] = "\n".join(reports)
+        return values, news
+
+    def input(self, name: str, view: View, model: Model) -> str:
+        """The text of "prices", "chain", "indicators", "portfolio" or "history"."""
+        released = self.released_inputs
+        days = min(self.market_days, view.elapsed + 1) if released else self.market_days
+        match name:
+            case "prices":
+                return inputs.price_path(view, days, model.follows)
+            case "chain":
+                return inputs.chain(view, days)
+            case "indicators":
+                return inputs.inverted_macd(view, days) if released else inputs.technical(view)
+            case "portfolio":
+                return inputs.portfolio(view)
+        # An earlier reflection is left out, or each would quote all those before it.
+        read = (role for role in self.active if role.name in self.trader.inputs and not released)
+        shown = [*(role.name for role in read if "history" not in role.inputs), self.trader.name]
+        return inputs.history(view, self.history_days, shown, model.history_chars)
+
+    def model_of(self, role: Role, team: Model) -> Model:
+        """The model of a profile that plays a role, or all the rounds of it."""
+        return team.for_role(role.name if role.name in team.roles else role.speaker)
+
+    def form(self, team: Model) -> str:
+        """How the trader answers when this profile plays it: "text", "json" or "outlook"."""
+        return self.model_of(self.trader, team).form
+
+    def instruction(self, form: str) -> str:
+        """What fills the slot {answer} of the trader's prompt."""
+        weighted = "_weighted" if self.weighs and form != "outlook" else ""
+        name = "answer_price" if self.probe else f"answer_{form}{weighted}"
+        return forms.instruction(name, self.prompts, self.reworded)
+
+    def schema(self, form: str) -> dict[str, Any] | None:
+        """The JSON schema of the trader's reply, or None for text."""
+        return forms.schema(form, self.weighs, self.probe)
+
+    def _max_tokens(self, role: Role, model: Model) -> int:
+        return model.decision_tokens if role is self.trader else model.report_tokens
+
+    def texts_for(self, model: Model) -> dict[str, str]:
+        """Each active role's template with the length that it is to keep to, and the answer's."""
+        texts = {}
+        for role in self.active:
+            own, decides = self.model_of(role, model), role is self.trader
+            length = "" if self.probe else forms.length(own, decides, self.prompts)
+            texts[role.name] = self.texts[role.name] + length
+        return {**texts, "answer": self.instruction(self.form(model))}
+
+    def settings(self, trader: Trader) -> dict[str, Any]:
+        """Its prompts' digests, its options, and each role's model and budgets."""
+        gathers = {role.name: role.gathers for role in self.active if role.gathers}
+        models = {role: self.model_of(role, trader.model) for role in self.active}
+        return {
+            "prompts": {
+                name: digest([text, gathers[name]] if name in gathers else text)
+                for name, text in trader.texts.items()
+            },
+            "form": self.form(trader.model),
+            "market_days": self.market_days,
+            "history_days": self.history_days,
+            "released_inputs": self.released_inputs,
+            "released_parser": trader.released_parser,
+            "asset_called": self.asset_called,
+            **conventions_of(trader.model),
+            "roles": {
+                role.name: {
+                    "model": model.identity,
+                    "sampling": dict(model.sampling),
+                    "max_tokens": self._max_tokens(role, model),
+                    "news_chars": inputs.budget(model),
+                    "article_chars": model.article_chars,
+                    "history_chars": model.history_chars,
+                }
+                for role, model in models.items()
+            },
+        }
+
+    def calls_a_day(self, assets: int) -> int:
+        """One for each active role."""
+        return len(self.active)
+
+    def note(self, trader: Trader) -> str:
+        """Says so if the trader gives only an outlook."""
+        if self.form(trader.model) == "outlook" and not self.probe:
+            return "Outlook form, a departure: it trades +0.5, 0 or -0.5, not a size of its own."
+        return ""
+
+    def misreads(self, decision: Decision, trader: Trader) -> bool:
+        """Whether today's parser would read another action in the trader's reply."""
+        call = decision.calls.get(self.trader.name)
+        if call is None or self.probe or trader.released_parser:
+            return False
+        if call.reply.is_strict and trader.model.follows == NEWEST_CONVENTIONS:
+            return False
+        strict = replace(call.reply, provenance={})
+        return decision.action != forms.read_action(strict, self.form(trader.model))
+
+    @property
+    def role_names(self) -> set[str]:
+        """Those of its roles, and of their rounds."""
+        return {name for role in self.roles for name in (role.name, role.speaker)}
+
+    @property
+    def reads_news(self) -> bool:
+        """Whether news reaches the trader."""
+        return "news" in self.upstream(self.trader.name)
+
+
+def levels(reads: Mapping[str, Sequence[str]]) -> list[list[str]]:
     """Roles in rows, each below every role that it reads."""
     depth: dict[str, int] = {}
-    for role, sources in inputs.items():
+    for role, sources in reads.items():
         depth[role] = 1 + max((depth.get(source, -1) for source in sources), default=-1)
     return [[role for role in depth if depth[role] == d] for d in sorted(set(depth.values()))]

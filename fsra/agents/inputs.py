@@ -1,30 +1,33 @@
 """A view as text. Fields keep one order and numbers one format, so prompts are the same anywhere.
 
-With `released_inputs`, as in the authors' code: nothing before the window's first day is shown,
-the only indicator is the inverted MACD, and the reflection does not see the earlier reports.
+News is fitted to a budget of characters. The first article of each title is kept. The longest are
+then cut to one length, and later ones are dropped if each would get under 200 characters. A run's
+trace and manifest say what was left out.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
-from fsra.agents.graph import Agent
 from fsra.llm.model import NEWEST_CONVENTIONS, Model
-from fsra.market import UNNAMED, Article, View, indicators
+from fsra.market import UNNAMED, Article, BasketView, View, indicators
 
 SHORTEST = 200  # characters: an article is dropped rather than given less room than this
 
 
 class Fitted(NamedTuple):
+    """A day's news as a prompt shows it, and how much had no room."""
+
     text: str
     dropped_articles: int
     dropped_chars: int
 
 
+@lru_cache(maxsize=4096)  # each article is shown to several roles, variants and models
 def one_line(text: str) -> str:
     """Outside text as one paragraph that cannot close a tag or open a chat turn."""
     return " ".join(text.split()).replace("<", "&lt;")
@@ -80,6 +83,7 @@ _SIDES = {1: "above", 0: "level with", -1: "below"}
 
 
 def signed(value: float) -> str:
+    """Two decimals with a sign, and never a negative zero."""
     return f"{value:+z.2f}"
 
 
@@ -129,6 +133,14 @@ def context(view: View, conventions: int, asset_called: str = "") -> dict[str, s
     }
 
 
+def basket_context(view: BasketView, conventions: int) -> dict[str, str]:
+    """The same for a basket, whose {asset} lists the symbols."""
+    first, *_ = view.values()
+    kinds = dict.fromkeys(own.kind for own in view.values())
+    listing = {"asset": one_line(", ".join(view)), "kind": " or ".join(kinds)}
+    return context(first, conventions) | listing
+
+
 @lru_cache(maxsize=1024)  # each value is shown on seven days
 def compact(value: float) -> str:
     """Four significant digits, since chain statistics run to 25."""
@@ -140,15 +152,8 @@ def compact(value: float) -> str:
     return f"{value:z.4g}"
 
 
-def _days_shown(view: View, agent: Agent) -> int:
-    return min(agent.market_days, view.elapsed + 1) if agent.released_inputs else agent.market_days
-
-
-def prices(view: View, agent: Agent, model: Model) -> str:
-    return price_path(view, _days_shown(view, agent), model.follows)
-
-
 def price_path(view: View, days: int, conventions: int = NEWEST_CONVENTIONS) -> str:
+    """The latest prices, and their change in words."""
     opens = [price for price in view.history(days) if price > 0]
     shown = ", ".join(amounts(opens) if conventions > 1 else map(amount, opens))
     text = f"Daily prices in {one_line(view.currency)}, oldest first, ending today: {shown}."
@@ -159,8 +164,9 @@ def price_path(view: View, days: int, conventions: int = NEWEST_CONVENTIONS) -> 
     return f"{text}\nOver this period the price {move}."
 
 
-def chain(view: View, agent: Agent, model: Model) -> str:
-    rows = view.statistics(_days_shown(view, agent))
+def chain(view: View, days: int) -> str:
+    """A line for each statistic, with its latest values."""
+    rows = view.statistics(days)
     lines = [
         f"{one_line(name.replace('_', ' '))}: "
         + ", ".join(compact(row.get(name, math.nan)) for row in rows)
@@ -171,13 +177,18 @@ def chain(view: View, agent: Agent, model: Model) -> str:
     return "\n".join(["Daily activity, oldest first, ending yesterday:", *lines])
 
 
-def technical(view: View, agent: Agent, model: Model) -> str:
+def inverted_macd(view: View, days: int) -> str:
+    """The only indicator of the authors' code, for the latest days. It says sell on a rise."""
     known = [price for price in view.history(indicators.MACD_HISTORY) if price > 0]
-    if agent.released_inputs:
-        stops = range(max(1, len(known) - _days_shown(view, agent) + 1), len(known) + 1)
-        sides = (indicators.side(*indicators.macd(known[:stop])) for stop in stops)
-        words = ({1: "sell", 0: "hold", -1: "buy"}[side] for side in sides)
-        return f"Daily MACD signal, oldest first, ending today: {', '.join(words)}."
+    stops = range(max(1, len(known) - days + 1), len(known) + 1)
+    sides = (indicators.side(*indicators.macd(known[:stop])) for stop in stops)
+    words = ({1: "sell", 0: "hold", -1: "buy"}[side] for side in sides)
+    return f"Daily MACD signal, oldest first, ending today: {', '.join(words)}."
+
+
+def technical(view: View) -> str:
+    """Today's MACD, moving average and Bollinger bands, in words."""
+    known = [price for price in view.history(indicators.MACD_HISTORY) if price > 0]
     lines = [
         f"The MACD line is {_SIDES[indicators.side(*indicators.macd(known))]} its signal line."
     ]
@@ -196,7 +207,8 @@ def technical(view: View, agent: Agent, model: Model) -> str:
     return "\n".join(["Technical indicators today:", *lines])
 
 
-def portfolio(view: View, agent: Agent, model: Model) -> str:
+def portfolio(view: View) -> str:
+    """The account's cash and holdings."""
     currency = one_line(view.currency)
     return (
         f"You have {view.cash:z.0f} {currency} in cash, and {view.holdings:z.4f} units of the "
@@ -204,16 +216,12 @@ def portfolio(view: View, agent: Agent, model: Model) -> str:
     )
 
 
-def history(view: View, agent: Agent, model: Model) -> str:
-    steps = view.steps(agent.history_days)
+def history(view: View, days: int, shown: Sequence[str], total: int) -> str:
+    """The latest trades and their returns, with the reports of the roles `shown` cut to `total`."""
+    steps = view.steps(days)
     if not steps:
         return "No trades have been made yet."
-    # An earlier reflection is left out, or each would quote all those before it.
-    reports = [
-        r.name for r in agent.active if r.name in agent.trader.inputs and "history" not in r.inputs
-    ]
-    shown = [*([] if agent.released_inputs else reports), agent.trader.name]
-    room = model.history_chars // (len(steps) * len(shown))
+    room = total // (len(steps) * len(shown))
     lines = ["The latest trades, oldest first. An action above 0 is a purchase, below 0 a sale."]
     for number, (_, decision, daily_return) in enumerate(steps, start=1):
         action = "none" if decision.action is None else signed(decision.action)
@@ -224,12 +232,3 @@ def history(view: View, agent: Agent, model: Model) -> str:
             if name in decision.calls
         ]
     return "\n".join(lines)
-
-
-WRITERS: dict[str, Callable[[View, Agent, Model], str]] = {
-    "prices": prices,
-    "chain": chain,
-    "indicators": technical,
-    "portfolio": portfolio,
-    "history": history,
-}

@@ -61,10 +61,10 @@ def request_of(case: Case, model: Model) -> Request:
         "kind": "cryptocurrency",
         "first": case.reports[0],
         "second": case.reports[1],
-        "answer": forms.instruction(_TRADER, model.form),
+        "answer": _TRADER.instruction(model.form),
     }
     template = _TRADER.template(_TRADER.trader.template) + forms.length(model, decides=True)
-    schema = forms.schema(_TRADER, model.form)
+    schema = _TRADER.schema(model.form)
     return Request(model, templates.fill(template, values), model.decision_tokens, schema)
 
 

@@ -1,131 +1,48 @@
-"""Run an agent's graph for one day, starting each role as soon as its inputs exist."""
+"""The one way from an agent to a decision.
+
+An agent writes its day as a generator: it yields requests by role, is sent each reply as it
+arrives, and returns its decision. A `Trader` is an agent with its model. A `Driver` takes a
+trader's days through a `Batch`, which replays the replies or buys them side by side.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from datetime import date
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
-from fsra.agents import forms, inputs, templates
-from fsra.agents.graph import MARKET_INPUTS, PORTFOLIO_INPUTS, Agent, Role
-from fsra.agents.inputs import Fitted, budget, fit, one_line
+from fsra.agents.inputs import one_line
 from fsra.errors import NotRecorded
-from fsra.files import digest
 from fsra.llm.batch import Batch
 from fsra.llm.client import Client
 from fsra.llm.model import CONVENTIONS, Model
 from fsra.llm.profile import load_model
 from fsra.llm.request import Reply, Request
-from fsra.market import Decision, View, Window
+from fsra.llm.similarity import Similarities, embedder_of
+from fsra.market import Decision, Market, Window
 
-Then = Callable[[Decision], None]
-
-
-class Player(Protocol):
-    """An agent's way through the days of one run. A view is one asset's, or a basket's."""
-
-    @property
-    def lack(self) -> str:
-        """Why no decision came."""
-
-    @property
-    def records(self) -> Collection[str]:
-        """The keys of what it used from the store, other than replies."""
-
-    def decide(self, view: Any, then: Then) -> None: ...
-
-
-@runtime_checkable
-class ModelStrategy(Protocol):
-    """An agent with its model. It says what it needs, so that one runner serves every kind."""
-
-    @property
-    def agent(self) -> Any: ...
-
-    @property
-    def model(self) -> Model: ...
-
-    @property
-    def client(self) -> Client: ...
-
-    @property
-    def repeat(self) -> int: ...
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """Everything but the data that decides its requests."""
-
-    @property
-    def note(self) -> str:
-        """What a reader of its results should know."""
-
-    @property
-    def role_names(self) -> set[str]: ...
-
-    @property
-    def reads_news(self) -> bool: ...
-
-    @property
-    def earlier_windows(self) -> list[Window]:
-        """Those whose news it reads before the run's own."""
-
-    def expected_calls(self, days: int) -> int: ...
-
-    def player(self, batch: Batch, views: Sequence[Any]) -> Player: ...
-
-    def __call__(self, view: Any) -> Decision: ...
-
-
-def no_reply(model: Model, role: str, view: Any) -> str:
-    return f"No reply of {model.name} is recorded for the role {role} on {view.day}."
-
-
-def conventions_of(model: Model) -> dict[str, int]:
-    """The entry in a run's settings. Runs under conventions 1 were listed without one."""
-    return {"conventions": model.follows} if model.follows > 1 else {}
-
-
-def alternatives(trader: Any) -> list[ModelStrategy]:
-    """The trader under each of the conventions that its profile leaves open, newest first."""
-    if trader.model.conventions is not None:
-        return [trader]
-    older = (replace(trader.model, conventions=n) for n in reversed(CONVENTIONS[:-1]))
-    return [trader, *(replace(trader, model=model) for model in older)]
-
-
-def _play(trader: ModelStrategy, view: Any, client: Client) -> Decision | str:
-    """One day's decision, or else what it lacks."""
-    batch = Batch(client, expected=trader.expected_calls(1))
-    decisions: list[Decision] = []
-    player = trader.player(batch, [view])
-    player.decide(view, decisions.append)
-    batch.drain()
-    return decisions[0] if decisions else player.lack
-
-
-def replies_held(trader: ModelStrategy, view: Any) -> int:
-    """How many of the replies that lead to a decision are in the store."""
-    client = trader.client.replaying()
-    _play(trader, view, client)
-    return client.hits
-
-
-def decide_now(trader: ModelStrategy, view: Any) -> Decision:
-    """One day's decision, in a batch of its own. Older conventions only replay."""
-    if len(choices := alternatives(trader)) > 1:
-        held = max(choices, key=lambda choice: replies_held(choice, view))
-        if isinstance(_play(held, view, trader.client.replaying()), Decision):
-            trader = held
-    found = _play(trader, view, trader.client)
-    if isinstance(found, str):
-        raise NotRecorded(f"{found} Give the client a base_url to call the model.")
-    return found
+T = TypeVar("T")
+Asking = Generator[Mapping[str, Request], Mapping[str, Reply], T]
 
 
 @dataclass(frozen=True)
 class Call:
-    """What one role read and replied on one day."""
+    """What one role read and replied on one day.
+
+    Args:
+        role: Its name.
+        reads: The inputs and the earlier roles that it read.
+        template: Its prompt, with the slots still empty.
+        inputs: What filled each slot.
+        request: What was asked.
+        reply: What the model answered.
+        dropped_articles: How many of the day's articles had no room in the prompt.
+        dropped_chars: How many characters of news had none.
+    """
 
     role: str
     reads: tuple[str, ...]
@@ -138,6 +55,7 @@ class Call:
 
     @property
     def prompt(self) -> str:
+        """The text that was sent."""
         return self.request.prompt
 
     @cached_property
@@ -151,240 +69,296 @@ class Call:
         return replace(self, role=f"{symbol} {self.role}", reads=reads)
 
 
-@dataclass(frozen=True)
+class BaseAgent:
+    """What every kind of agent tells its trader. A new kind defines `decide` and `settings`.
+
+    Attributes:
+        name: Its name in tables.
+        variant: "full", or the name of an ablation.
+        prompts: A folder of templates to use in place of the kit's.
+        trades: An "asset", and so a basket in sleeves; a "basket"; or "either".
+        works_ahead: Whether a live run may begin a day before it has come. See `Day`.
+        allows_trials: Whether it may be replayed on trial before a run, to learn what is recorded.
+    """
+
+    name: str
+    variant: str
+    prompts: str | Path | None
+    trades: ClassVar[Literal["asset", "basket", "either"]] = "asset"
+    works_ahead: ClassVar[bool] = False
+    allows_trials: ClassVar[bool] = True
+
+    def decide(self, day: Day) -> Asking[Decision]:
+        """One day: yield requests by role, take their replies, and return the decision.
+
+        It raises `NotRecorded` if a replay lacks anything other than a reply.
+        """
+        raise NotImplementedError
+
+    def settings(self, trader: Trader) -> dict[str, Any]:
+        """Everything but the data that decides its requests. This is part of a run's key."""
+        raise NotImplementedError
+
+    def texts_for(self, model: Model) -> dict[str, str]:
+        """Its templates by name, as a model gets them. A trader keeps them as its `texts`."""
+        return {}
+
+    def calls_a_day(self, assets: int) -> int:
+        """How many requests a decision on so many assets takes."""
+        return 1
+
+    def note(self, trader: Trader) -> str:
+        """What a reader of its results should know."""
+        return ""
+
+    def misreads(self, decision: Decision, trader: Trader) -> bool:
+        """Whether a day's reply is read by older rules, and today's would not trade it so."""
+        return False
+
+    @property
+    def role_names(self) -> set[str]:
+        """Those to which a model's profile can give models of their own."""
+        return set()
+
+    @property
+    def reads_news(self) -> bool:
+        """Whether news can change its decisions."""
+        return True
+
+    @property
+    def warms_up(self) -> bool:
+        """Whether it first learns from the validation window, as a `WarmUp`."""
+        return False
+
+
+class WarmUp(NamedTuple):
+    """Days whose next move an agent is told. They are kept here, apart from any view."""
+
+    window: Window
+    lessons: Sequence[tuple[Any, Any]]  # a view, and the next prices over its own
+
+    @classmethod
+    def of(cls, market: Market, window: Window, shown: Market | None = None) -> WarmUp:
+        """The lessons of a market's window. In a control, the views are of `shown`."""
+        seen, prices = shown or market, market.table
+        days = enumerate(market.span(market.window(*window)))
+        return cls(
+            window, [(seen.view_at(i, elapsed=n), prices[i + 1] / prices[i]) for n, i in days]
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class Trader:
     """An agent with its model. Like any strategy, it takes a view and returns a decision.
 
     Args:
-        agent: The graph of roles, from `load_agent` or your own.
-        model: The profile of the model that plays them.
+        agent: Any agent, from `load_agent` or your own.
+        model: The profile of the model that plays it.
         client: Replays the replies, or buys them if it is live.
         repeat: The number of this repeat, from 0. Each has replies of its own.
         released_parser: Whether replies are read as the authors' code reads them.
+        warm_up: What the memory agent learns from before its first decision.
     """
 
-    agent: Agent
+    agent: BaseAgent
     model: Model = field(default_factory=load_model)
     client: Client = field(default_factory=Client)
     repeat: int = 0
     released_parser: bool = False
+    warm_up: WarmUp | None = None
 
-    def __call__(self, view: View) -> Decision:
-        return decide_now(self, view)
-
-    def player(self, batch: Batch, views: Sequence[View]) -> Days:
-        return Days(self, batch, views)
-
-    def expected_calls(self, days: int) -> int:
-        return days * len(self.agent.active)
-
-    @property
-    def note(self) -> str:
-        if self.form == "outlook" and not self.agent.probe:
-            return "Outlook form, a departure: it trades +0.5, 0 or -0.5, not a size of its own."
-        return ""
-
-    @property
-    def role_names(self) -> set[str]:
-        return {name for role in self.agent.roles for name in (role.name, role.speaker)}
-
-    @cached_property
-    def _speakers(self) -> dict[str, str]:
-        return {role.name: role.speaker for role in self.agent.roles}
-
-    def model_of(self, role: str) -> Model:
-        """The model that plays a role, or all the rounds of it."""
-        return self.model.for_role(
-            role if role in self.model.roles else self._speakers.get(role, role)
-        )
-
-    @property
-    def reads_news(self) -> bool:
-        return "news" in self.agent.upstream(self.agent.trader.name)
-
-    @property
-    def earlier_windows(self) -> list[Window]:
-        return []
-
-    @cached_property
-    def form(self) -> str:
-        return self.model_of(self.agent.trader.name).form
-
-    @cached_property
-    def instruction(self) -> str:
-        return forms.instruction(self.agent, self.form)
-
-    @cached_property
-    def schema(self) -> dict[str, Any] | None:
-        return forms.schema(self.agent, self.form)
-
-    @cached_property
-    def texts(self) -> dict[str, str]:
-        """Each active role's template, with the length that its model is asked to keep to."""
-        agent, texts = self.agent, {}
-        for role in agent.active:
-            model, decides = self.model_of(role.name), role is agent.trader
-            length = "" if agent.probe else forms.length(model, decides, agent.prompts)
-            texts[role.name] = agent.texts[role.name] + length
-        return texts
-
-    @cached_property
-    def prompt_digests(self) -> dict[str, str]:
-        texts = {**self.texts, "answer": self.instruction}
-        gathers = {role.name: role.gathers for role in self.agent.active if role.gathers}
-        return {
-            name: digest([text, gathers[name]] if name in gathers else text)
-            for name, text in texts.items()
-        }
+    def __call__(self, view: Any) -> Decision:
+        """One day's decision, in a batch of its own. Older conventions only replay."""
+        held = self.as_recorded(view)
+        found = held._alone(view, self.client.replaying()) if held is not self else ""
+        if isinstance(found, str):
+            found = self._alone(view, self.client)
+        if isinstance(found, str):
+            raise NotRecorded(f"{found} Give the client a base_url to call the model.")
+        return found
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """Everything but the data that decides this trader's requests."""
-        agent = self.agent
-        models = {role.name: self.model_of(role.name) for role in agent.active}
-        return {
-            "prompts": self.prompt_digests,
-            "form": self.form,
-            "market_days": agent.market_days,
-            "history_days": agent.history_days,
-            "released_inputs": agent.released_inputs,
-            "released_parser": self.released_parser,
-            "asset_called": agent.asset_called,
-            **conventions_of(self.model),
-            "roles": {
-                name: {
-                    "model": model.identity,
-                    "sampling": dict(model.sampling),
-                    "max_tokens": self.max_tokens(name),
-                    "news_chars": budget(model),
-                    "article_chars": model.article_chars,
-                    "history_chars": model.history_chars,
-                }
-                for name, model in models.items()
-            },
-        }
+        """Everything but the data that decides its requests."""
+        return self.agent.settings(self)
 
-    def misreads(self, decision: Decision) -> bool:
-        """Whether a day's reply is read by older rules, and today's would not trade it so."""
-        call = decision.calls.get(self.agent.trader.name)
-        if call is None or self.agent.probe or self.released_parser:
-            return False
-        then = forms.read_action(call.reply, self.form, conventions=self.model.follows)
-        return then != forms.read_action(replace(call.reply, provenance={}), self.form)
-
-    def max_tokens(self, role: str) -> int:
-        model = self.model_of(role)
-        return model.decision_tokens if role == self.agent.trader.name else model.report_tokens
-
-
-class Days:
-    """A run's days. In a live run, each starts early on the roles that need no portfolio."""
-
-    records = ()
-
-    def __init__(self, trader: Trader, batch: Batch, views: Sequence[View]) -> None:
-        # The run with the most days left is the one that the whole batch will wait for.
-        self._days = {v.day: Day(trader, batch, v, n - len(views)) for n, v in enumerate(views)}
-        self._today = self._days[views[0].day]
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """The agent's templates by name, as this model gets them."""
+        return self.agent.texts_for(self.model)
 
     @property
-    def lack(self) -> str:
-        return self._today.lack
+    def reads_news(self) -> bool:
+        """Whether news can change its decisions."""
+        return self.agent.reads_news
 
-    def decide(self, view: View, then: Then) -> None:
-        self._today = self._days[view.day]
-        self._today.decide(view, then)
+    def expected_calls(self, days: int, assets: int = 1) -> int:
+        """How many requests it makes in so many days on so many assets, with its warm-up."""
+        lessons = len(self.warm_up.lessons) if self.warm_up else 0
+        return (lessons + days) * self.agent.calls_a_day(assets)
+
+    @cached_property
+    def alternatives(self) -> list[Trader]:
+        """Itself under each of the conventions that its profile leaves open, newest first."""
+        if self.model.conventions is not None or not self.agent.allows_trials:
+            return [self]
+        older = (replace(self.model, conventions=n) for n in reversed(CONVENTIONS[:-1]))
+        return [self, *(replace(self, model=model) for model in older)]
+
+    def as_recorded(self, view: Any) -> Trader:
+        """The alternative that has most of a day's replies in the store, or else the newest."""
+
+        def replies_held(trader: Trader) -> int:
+            client = trader.client.replaying()
+            trader._alone(view, client)
+            return client.hits
+
+        return max(self.alternatives, key=replies_held) if len(self.alternatives) > 1 else self
+
+    def _alone(self, view: Any, client: Client) -> Decision | str:
+        """One day's decision, or else what it lacks."""
+        assets = len(view) if isinstance(view, Mapping) else 1
+        batch = Batch(client, expected=self.expected_calls(1, assets))
+        driver = Driver(self, batch, [view])
+        decisions: list[Decision] = []
+        driver.decide(view, decisions.append)
+        batch.drain()
+        return decisions[0] if decisions else driver.lack
+
+    def player(self, batch: Batch, views: Sequence[Any]) -> Driver:
+        return Driver(self, batch, views)
 
 
+def conventions_of(model: Model) -> dict[str, int]:
+    """The entry in a run's settings. Runs under conventions 1 were listed without one."""
+    return {"conventions": model.follows} if model.follows > 1 else {}
+
+
+@dataclass(eq=False)
 class Day:
-    """One day's calls. Roles that need no portfolio can start before the day is reached."""
+    """What an agent is given to decide one day.
 
-    def __init__(self, trader: Trader, batch: Batch, view: View, priority: float = 0) -> None:
-        self._trader = trader
-        self._batch = batch
-        self._view = view
-        self._priority = priority
-        self._pending = list(self._roles)
-        self._available = set(MARKET_INPUTS)
-        self._calls: dict[str, Call] = {}
-        self._fitted: dict[tuple[int, int], Fitted] = {}
-        self._then: Then | None = None
-        self.lack = ""
-        batch.ahead(self.start, priority)
+    An agent that `works_ahead` may get it early, with a view that has no account. It asks what it
+    can, and is sent no replies, as `{}`, when the day has come and `view` is whole.
+
+    Attributes:
+        view: One asset's, or a basket's.
+        has_come: Whether all earlier days are traded.
+        driver: Has the run's `trader` and `batch`, which are here too, and its `similarities`.
+    """
+
+    view: Any
+    has_come: bool
+    driver: Driver
 
     @property
-    def _roles(self) -> Sequence[Role]:
-        """Those that are called."""
-        return self._trader.agent.active
+    def trader(self) -> Trader:
+        """The agent with its model."""
+        return self.driver.trader
 
-    def start(self) -> None:
-        for role in [role for role in self._pending if self._available.issuperset(role.inputs)]:
-            self._pending.remove(role)
-            self._ask(role)
-        if self._then and len(self._calls) == len(self._roles):
-            then = self._then
-            self._then = None
-            then(self._decision())
+    @property
+    def batch(self) -> Batch:
+        """Where its requests go."""
+        return self.driver.batch
 
-    def _decision(self) -> Decision:
-        trader = self._trader
-        calls = {role.name: self._calls[role.name] for role in self._roles}
-        if trader.agent.probe:
-            return Decision(0.0, calls)
-        reply = calls[trader.agent.trader.name].reply
-        action = forms.read_action(reply, trader.form, trader.released_parser, trader.model.follows)
-        return Decision(action, calls)
 
-    def decide(self, view: View, then: Then) -> None:
-        """The day has come: `view` has the portfolio, and `then` gets the decision."""
-        self._view, self._then = view, then
-        self._available.update(PORTFOLIO_INPUTS)
-        self.start()
+class Driver:
+    """Takes the days of one run through a batch. It never waits: replies move it on.
 
-    def _news(self, model: Model) -> Fitted:
-        """The day's articles within a model's budgets. Most roles share one fit."""
-        budgets = budget(model), model.article_chars
-        if budgets not in self._fitted:
-            self._fitted[budgets] = fit(self._view.news, *budgets)
-        return self._fitted[budgets]
+    Args:
+        trader: Who decides.
+        batch: Answers the requests. The caller drains it.
+        previews: A view of each day that will be decided.
 
-    def _ask(self, role: Role) -> None:
-        trader, agent, view = self._trader, self._trader.agent, self._view
-        model = trader.model_of(role.name)
-        values = inputs.context(view, model.follows, agent.asset_called)
-        values["answer"] = trader.instruction
-        dropped = (0, 0)
-        for name in role.inputs:
-            if name == "news":
-                fitted = self._news(model)
-                values[name] = fitted.text
-                dropped = (fitted.dropped_articles, fitted.dropped_chars)
-            elif name in self._calls:
-                values[name] = self._calls[name].report
-            else:
-                values[name] = inputs.WRITERS[name](view, agent, model)
-        for slot, speakers in role.gathers:
-            reports = (
-                f"{name.replace('_', ' ').capitalize()}: {values[name]}" for name in speakers
-            )
-            values[slot] = "\n".join(reports)
-        template = trader.texts[role.name]
-        request = Request(
-            model,
-            templates.fill(template, values),
-            trader.max_tokens(role.name),
-            trader.schema if role is agent.trader else None,
-            trader.repeat,
-        )
+    Attributes:
+        lack: Why a replay gave no decision, if it gave none.
+        records: The keys of what it used from the store, other than replies.
+    """
 
-        def receive(reply: Reply | None) -> None:
-            if reply is None:
-                self.lack = self.lack or no_reply(model, role.name, view)
-            else:
-                self._calls[role.name] = Call(
-                    role.name, role.inputs, template, values, request, reply, *dropped
-                )
-                self._available.add(role.name)
-                self.start()
+    def __init__(self, trader: Trader, batch: Batch, previews: Sequence[Any]) -> None:
+        self.lack = ""
+        self.trader, self.batch = trader, batch
+        self.records: Collection[str] = ()
+        # The run with the most days left is the one that the whole batch will wait for.
+        self._priorities = {view.day: n - len(previews) for n, view in enumerate(previews)}
+        self._days: dict[date, Day] = {}
+        self._asking: dict[date, Asking[Decision]] = {}
+        self._due: deque[tuple[date, Any]] = deque()
+        self._then: Callable[[Decision], None]
+        if trader.warm_up:
+            self._priorities[previews[0].day] -= len(trader.warm_up.lessons)
+        if trader.agent.works_ahead:
+            for view in previews:
+                batch.ahead(partial(self._begin, view, False), self._priorities[view.day])
 
-        self._batch.ask(request, receive, self._priority)
+    @cached_property
+    def similarities(self) -> Similarities:
+        """Compares texts, for an agent that remembers."""
+        similarities = Similarities(self.batch, embedder_of(self.trader.model))
+        self.records = similarities.used
+        return similarities
+
+    def decide(self, view: Any, then: Callable[[Decision], None]) -> None:
+        """A day has come: `view` has the account, and `then` gets the decision."""
+        self._then = then
+        if day := self._days.get(view.day):
+            day.view, day.has_come = view, True
+            self._send(view.day, {})
+        else:
+            self._begin(view, True)
+
+    def _begin(self, view: Any, has_come: bool) -> None:
+        if view.day not in self._days:
+            day = Day(view, has_come, self)
+            self._days[view.day] = day
+            self._asking[view.day] = self.trader.agent.decide(day)
+            self._send(view.day, None)
+
+    def _send(self, day: date, replies: Mapping[str, Reply] | None) -> None:
+        """One at a time, in a loop: days that ask for nothing would otherwise nest without end."""
+        self._due.append((day, replies))
+        if len(self._due) == 1:
+            while self._due:
+                self._resume(*self._due[0])
+                self._due.popleft()
+
+    def _resume(self, day: date, replies: Any) -> None:
+        try:
+            requests = self._asking[day].send(replies)
+        except StopIteration as finished:
+            decision = finished.value
+        except NotRecorded as lack:
+            self.lack = str(lack)
+            return
+        else:
+            for role, request in requests.items():
+                then = partial(self._receive, day, role, request.model)
+                self.batch.ask(request, then, self._priorities[day])
+            return
+        self._then(decision)
+
+    def _receive(self, day: date, role: str, model: Model, reply: Reply | None) -> None:
+        if reply is not None:
+            self._send(day, {role: reply})
+        elif not self.lack:
+            self.lack = f"No reply of {model.name} is recorded for the role {role} on {day}."
+
+
+def together(askers: Mapping[str, Asking[T]]) -> Asking[dict[str, T]]:
+    """Run generators side by side, with each one's name before its roles, and give all results."""
+    results: dict[str, T] = {}
+    asked_by: dict[str, tuple[str, str]] = {}
+    due: list[tuple[str, Any]] = [(name, None) for name in askers]
+    while True:
+        requests = {}
+        for name, replies in due:
+            try:
+                for role, request in askers[name].send(replies).items():
+                    requests[f"{name} {role}"] = request
+                    asked_by[f"{name} {role}"] = name, role
+            except StopIteration as finished:
+                results[name] = finished.value
+        if len(results) == len(askers):
+            return {name: results[name] for name in askers}
+        arrived = yield requests
+        due = [(asked_by[key][0], {asked_by[key][1]: reply}) for key, reply in arrived.items()]

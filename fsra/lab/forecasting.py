@@ -1,4 +1,9 @@
-"""Choose a forecaster's look-back on validation, train its seeds, and record what they forecast."""
+"""Choose a forecaster's look-back on validation, train its seeds, and record what they forecast.
+
+A network is trained once, on the days before the validation window: those of the study's `history`
+file, or else its own prices. A look-back that it rejects is skipped and noted. Forecasts are
+recorded under a hash of their input, so replay needs no PyTorch.
+"""
 
 from __future__ import annotations
 
@@ -40,11 +45,13 @@ class Task:
 
     @classmethod
     def of(cls, network: Network, market: Market, window: Window) -> Task:
+        """The task of forecasting each day of a window that has enough returns before it."""
         known = (shown(View(market, i), network.lookback) for i in market.span(window))
         return cls(network, [values for values in known if len(values) == network.lookback])
 
     @cached_property
     def key(self) -> str:
+        """Names its record in the store."""
         return digest([self.network.settings, self.network.training, self.inputs])
 
 
@@ -71,47 +78,62 @@ def _train(tasks: Sequence[Task]) -> list[Record]:
     return found
 
 
-@dataclass(frozen=True)
 class Trainer:
-    """Finds forecasts in the store and, if `train` is set, makes those that are not there."""
+    """Finds forecasts in the store, and makes those that are not there.
 
-    store: Store
-    train: bool = False
-    executor: Executor | None = None
+    Args:
+        store: Holds the forecasts.
+        train: Whether to train a network that is not recorded.
+        executor: Takes the training of each network, if there is one.
+        grid: The strategies and settings that will be asked for. One asset's windows among them
+            share their training and their look-back.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        train: bool = False,
+        executor: Executor | None = None,
+        grid: Sequence[tuple[object, Setting]] = (),
+    ) -> None:
+        self._store, self._train, self._executor, self._grid = store, train, executor, grid
+        self._found: dict[tuple[str, Setting], list[Job | Missing]] = {}
+
+    def jobs(self, name: str, setting: Setting) -> list[Job | Missing]:
+        """A forecaster's job for each seed, or one `Missing` if it is not recorded."""
+        if setting.control:
+            raise InputError(f"{name} reads only returns. Run it without a control.")
+        if (name, setting) not in self._found:
+            place = setting.market, setting.validation
+            alike = (
+                s for own, s in self._grid if own == name and (s.market, s.validation) == place
+            )
+            settings = list(dict.fromkeys([setting, *alike]))
+            jobs = self._jobs(name, settings)
+            each = len(jobs) // len(settings)
+            for n, own in enumerate(settings):
+                self._found[name, own] = jobs[n * each : (n + 1) * each]
+        return self._found[name, setting]
 
     def _records(self, tasks: Sequence[Task]) -> list[Record]:
         """One for each task, or none at all if any is not recorded."""
         lacking: dict[Network, list[Task]] = {}
         for task in tasks:
-            if self.store.get(task.key) is None:
+            if self._store.get(task.key) is None:
                 lacking.setdefault(task.network, []).append(task)
-        if lacking and not self.train:
+        if lacking and not self._train:
             return []
         if lacking:
             with progress.bar(f"Training {tasks[0].network.name}", len(lacking), "networks") as bar:
-                for found in (self.executor.map if self.executor else map)(
+                for found in (self._executor.map if self._executor else map)(
                     _train, list(lacking.values())
                 ):
                     for record in found:
-                        self.store.add(record)
+                        self._store.add(record)
                     bar.update()
-        return [kept for task in tasks if (kept := self.store.get(task.key))]
+        return [kept for task in tasks if (kept := self._store.get(task.key))]
 
-    def jobs_in_each(self, name: str, settings: Sequence[Setting]) -> list[Sequence[Job | Missing]]:
-        """Each setting's jobs. One asset's windows share their training and their look-back."""
-        if any(setting.control for setting in settings):
-            raise InputError(f"{name} reads only returns. Run it without a control.")
-        groups: dict[object, list[Setting]] = {}
-        for setting in settings:
-            groups.setdefault((setting.market, setting.validation), []).append(setting)
-        found: dict[Setting, Sequence[Job | Missing]] = {}
-        for own in groups.values():
-            jobs = self.jobs(name, own)
-            each = len(jobs) // len(own)
-            found |= {setting: jobs[n * each : (n + 1) * each] for n, setting in enumerate(own)}
-        return [found[setting] for setting in settings]
-
-    def jobs(self, name: str, settings: Sequence[Setting]) -> list[Job | Missing]:
+    def _jobs(self, name: str, settings: Sequence[Setting]) -> list[Job | Missing]:
         """A job for each seed in each of one asset's windows."""
         first = settings[0]
         market = first.market
@@ -119,7 +141,7 @@ class Trainer:
         validation = first.validation
         if validation is None or len(training) < FEWEST_RETURNS:
             needs = f"a validation window with {FEWEST_RETURNS} days of {market.asset} before it"
-            if self.train:
+            if self._train:
                 raise InputError(
                     f"A forecaster needs {needs} to train on. Start later, or give longer prices "
                     "(`history` in a study)."

@@ -1,14 +1,54 @@
-"""The user's own Python that a strategy is made of, found without running any of it."""
+"""The user's own Python: load a strategy from a file, and find the modules that it is made of."""
 
 import ast
+import re
+import runpy
+import sys
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from fsra.errors import InputError
+from fsra import paths
+from fsra.errors import InputError, unknown
 from fsra.files import read_bytes
 
+IN_FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>\w*))?")
 _KIT = Path(__file__).resolve().parent.parent
+
+
+def defined_in(spec: str, kinds: Any) -> Any:
+    """Run the file of "file.py:name", and give what it defines under that name.
+
+    The name may be left out if the file has just one function, class or object of these `kinds`.
+    """
+    found = IN_FILE.fullmatch(spec)
+    assert found
+    path = paths.locate(found["path"])
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    _import_from_beside(path.resolve())
+    defined = runpy.run_path(str(path), run_name="strategy")
+    own = [
+        name
+        for name, value in defined.items()
+        if isinstance(value, kinds) or getattr(value, "__module__", "") == "strategy"
+    ]
+    name = found["name"] or (own[0] if len(own) == 1 else "")
+    if name not in defined:
+        raise unknown(f"strategy in {path}:", name, own)
+    return defined[name]
+
+
+def _import_from_beside(script: Path) -> None:
+    """As for a script. Another strategy's module of the same name must not stand in for its own."""
+    folder = str(script.parent)
+    sys.path[:] = [folder, *(own for own in sys.path if own != folder)]
+    own = {file.relative_to(folder).parts[0].removesuffix(".py") for file in imported(script)}
+    for name in [name for name in sys.modules if name.partition(".")[0] in own]:
+        loaded = getattr(sys.modules[name], "__file__", None)
+        if loaded and is_users(Path(loaded)) and not Path(loaded).is_relative_to(folder):
+            del sys.modules[name]
 
 
 def is_users(file: Path) -> bool:
@@ -19,7 +59,7 @@ def is_users(file: Path) -> bool:
 
 
 def imported(script: Path) -> list[Path]:
-    """The modules beside a script that it imports, directly or through each other."""
+    """The modules beside a script that it imports, directly or not. None of them is run."""
     found = [script]
     for file in found:  # which grows meanwhile
         for module in _modules_named(file, script.parent):

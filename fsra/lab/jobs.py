@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from fsra.agents.trader import Call, ModelStrategy, alternatives, replies_held
+from fsra.agents.trader import Call, Driver, Trader
 from fsra.errors import FsraError, InputError, NotRecorded, option, warn
 from fsra.llm.batch import Batch
 from fsra.llm.client import Client
@@ -24,6 +24,9 @@ from fsra.simulator import Account
 from fsra.study import fetch_news
 
 _SHORT = 250  # prices, which is more than most look-backs need
+_OLDER_CONVENTIONS = "Under conventions 1, as it was recorded."
+_SAME_DRAW = "At temperature 0, repeats differ only as far as the server does."
+_BOUGHT_AGAIN = "Its data has changed since it was first recorded, so replies were bought again."
 
 
 def ask(strategy: Callable[[Any], Any], view: Any) -> Any:
@@ -43,38 +46,45 @@ def ask(strategy: Callable[[Any], Any], view: Any) -> Any:
         ) from error
 
 
-_OLDER_CONVENTIONS = "Under conventions 1, as it was recorded."
-_SAME_DRAW = "At temperature 0, repeats differ only as far as the server does."
-_BOUGHT_AGAIN = "Its data has changed since it was first recorded, so replies were bought again."
-
-
 def _is_greedy(calls: Sequence[Call]) -> bool:
     return {call.reply.provenance.get("sent", {}).get("temperature") for call in calls} == {0}
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One run that is ready to be made: a strategy, with all that it will be run on."""
+    """One run that is ready to be made: a strategy, with all that it will be run on.
+
+    Args:
+        labels: What the run is.
+        market: The asset or the basket that it trades.
+        window: Its days.
+        strategy: A function of a view, or a `Trader`.
+        costs: What each trade is charged.
+        leading_zero: See `Run`, which also takes `parameters`, `note` and `caveats` from here.
+        command: The command that records it.
+        shown: In a control, the market that the strategy sees.
+    """
 
     labels: Labels
     market: Market
     window: Window
-    strategy: Callable[[Any], Any]  # of one asset's view, or of a basket's
+    strategy: Callable[[Any], Any]
     costs: Costs
     leading_zero: bool = False
     parameters: Mapping[str, Any] = field(default_factory=dict)
     note: str = ""
-    command: str = ""  # records this run
-    shown: Market | None = None  # in a control
+    command: str = ""
+    shown: Market | None = None
     caveats: Sequence[str] = ()
 
     @cached_property
-    def trader(self) -> ModelStrategy | None:
+    def trader(self) -> Trader | None:
         """The strategy, if it calls a model."""
-        return self.strategy if isinstance(self.strategy, ModelStrategy) else None
+        return self.strategy if isinstance(self.strategy, Trader) else None
 
     @cached_property
     def settings(self) -> dict[str, Any]:
+        """All that decides the result beside its labels and its data."""
         own = self.trader.settings if self.trader else self.parameters
         return {"costs": self.costs.stored(), "leading_zero": self.leading_zero, **own}
 
@@ -87,9 +97,16 @@ class Job:
     @property
     def windows(self) -> list[Window]:
         """All those whose news the strategy reads."""
-        return [*(self.trader.earlier_windows if self.trader else ()), self.window]
+        warm_up = self.trader and self.trader.warm_up
+        return [warm_up.window, self.window] if warm_up else [self.window]
+
+    def expected_calls(self, days: int | None = None) -> int:
+        """How many model calls it makes in so many days, or else in its window."""
+        days = len(self.market.span(self.window)) if days is None else days
+        return self.trader.expected_calls(days, len(self.market.markets)) if self.trader else 0
 
     def account(self) -> Account:
+        """A new account at the start of its window."""
         return Account(self.market, self.window, self.costs, self.shown)
 
     def _data_digests(self, with_text: bool) -> Mapping[str, Any]:
@@ -100,9 +117,10 @@ class Job:
 
     def _misread(self, ledger: Ledger) -> list[str]:
         """A stored run keeps its readings, so it must say where today's rules would differ."""
-        misreads = getattr(self.trader, "misreads", lambda decision: False)
+        if (trader := self.trader) is None:
+            return []
         pairs = zip(ledger.entries, ledger.decisions, strict=False)
-        if not (days := [entry.day for entry, decision in pairs if misreads(decision)]):
+        if not (days := [entry.day for entry, own in pairs if trader.agent.misreads(own, trader)]):
             return []
         return [
             f"On {len(days)} of {len(ledger.decisions)} days, first {days[0]}, the reply keeps a "
@@ -110,6 +128,7 @@ class Job:
         ]
 
     def finish(self, ledger: Ledger, bought: Collection[str] = ()) -> Run:
+        """The run of a ledger. `bought` has the keys of the replies that were paid for just now."""
         calls = [call for decision in ledger.decisions for call in decision.every_call]
         needs_no_model = not (self.labels.model or calls or self.shown)
         run = Run(
@@ -147,30 +166,27 @@ class _Play:
 
     def __init__(self, job: Job, batch: Batch) -> None:
         assert job.trader is not None
-        self.job = job
-        self.run: Run | None = None
-        self._batch = batch
-        self._account = job.account()
+        self.job, self._batch = job, batch
+        self.account = job.account()
         self._listed = batch.client.store.get(job.key) is not None
         if batch.client.live or batch.dry_run or self._listed:
-            for market in job.market.markets.values():
-                fetch_news(market, job.windows)
-        self._player = job.trader.player(batch, self._account.previews())
-        self._next()
-
-    def _next(self) -> None:
-        self._player.decide(self._account.view(), self._trade)
+            _fetch_news(job)
+        self._driver = Driver(job.trader, batch, self.account.previews())
+        self._driver.decide(self.account.view(), self._trade)
 
     def _trade(self, decision: Decision) -> None:
-        self._account.trade(decision)
-        if not self._account.done:
-            self._next()
-        elif not self._batch.dry_run:
-            self.run = self.job.finish(self._account.close(), self._batch.bought)
-            if self._batch.client.live:
-                self._keep(self.run)
+        self.account.trade(decision)
+        if not self.account.done:
+            self._driver.decide(self.account.view(), self._trade)
+        elif self._batch.client.live and not self._batch.dry_run:
+            self._keep(self._run)  # at once, since a later run may reach the cap
+
+    @cached_property
+    def _run(self) -> Run:
+        return self.job.finish(self.account.close(), self._batch.bought)
 
     def _keep(self, run: Run) -> None:
+        """List the run as completely recorded, and save its manifest."""
         store = self._batch.client.store
         if all(call.reply.finish_reason != PROMPT_FILTERED for call in run.calls):
             listing: Record = {
@@ -180,64 +196,32 @@ class _Play:
                 "labels": run.labels.stored(),
                 "replies": sorted({call.request.key for call in run.calls}),
             }
-            if self._player.records:
-                listing["similarities"] = sorted(self._player.records)
+            if self._driver.records:
+                listing["similarities"] = sorted(self._driver.records)
             store.replace(listing)
         manifest.save(run, store.folder / "manifests")
 
     @property
     def change(self) -> str:
         """Why a run that is listed as complete does not replay, if that is so."""
-        if self.run or not self._listed:
+        if self.account.done or not self._listed:
             return ""
         return (
-            f"{self._player.lack} Yet {self.job.labels} is listed as recorded, so its data has "
+            f"{self._driver.lack} Yet {self.job.labels} is listed as recorded, so its data has "
             "changed, is now read differently, or a reply is lost."
         )
 
     def result(self) -> Run | Missing:
         if self.change:
             raise NotRecorded(f"{self.change} Restore them, or record it again: {self.job.command}")
-        return self.run or Missing(self.job.labels, self.job.command, self.job.settings)
+        if self.account.done:
+            return self._run
+        return Missing(self.job.labels, self.job.command, self.job.settings)
 
 
-def _as_recorded(job: Job, client: Client, buys: bool) -> Job:
-    """The job under the conventions that its replies were bought under, or else the newest."""
-    choices = {replace(job, strategy=trader): trader for trader in alternatives(job.trader)}
-    newest, *older = choices
-    if not older:
-        return job
-    chosen = next((choice for choice in choices if client.store.get(choice.key)), None)
-    if chosen is None:  # an unfinished run is known by the replies of its first day
-        view = job.account().view()
-        chosen = max(choices, key=lambda choice: replies_held(choices[choice], view))
-    if chosen is newest:
-        return newest
-    if buys and not _replays(chosen, client):
-        raise InputError(
-            f"{job.labels} was begun under conventions 1, which misread some replies, and needs "
-            f"new ones. Give {option('conventions', 2)} to buy it anew, or "
-            f"{option('conventions', 1)} to go on under the old ones."
-        )
-    return replace(chosen, note=f"{job.note} {_OLDER_CONVENTIONS}".strip())
-
-
-def _replays(job: Job, client: Client) -> bool:
+def _fetch_news(job: Job) -> None:
     for market in job.market.markets.values():
         fetch_news(market, job.windows)
-    (play,) = _play([job], Batch(client.replaying()))
-    return play.run is not None
-
-
-def _noting_change(job: Job, client: Client) -> Job:
-    """Say that a recorded run no longer replays, before anything is bought a second time."""
-    if not client.store.get(job.key):
-        return job
-    (play,) = _play([job], Batch(client.replaying()))
-    if not play.change:
-        return job
-    warn(f"{play.change} A live run buys the new replies, and keeps the old ones.")
-    return replace(job, caveats=(*job.caveats, _BOUGHT_AGAIN))
 
 
 def _play(jobs: Sequence[Job], batch: Batch) -> list[_Play]:
@@ -246,14 +230,47 @@ def _play(jobs: Sequence[Job], batch: Batch) -> list[_Play]:
     return plays
 
 
-def _play_agents(jobs: Sequence[Job], client: Client, dry_run: bool) -> tuple[Batch, list[_Play]]:
-    buys = client.live or dry_run
-    jobs = [_as_recorded(job, client, buys) for job in jobs]
-    if buys:
-        jobs = [_noting_change(job, client) for job in jobs]
-    calls = sum(j.trader.expected_calls(len(j.market.span(j.window))) for j in jobs if j.trader)
-    batch = Batch(client, expected=calls, dry_run=dry_run)
-    return batch, _play(jobs, batch)
+def _trial(job: Job, client: Client) -> _Play:
+    """Replay a job before anything is bought for it."""
+    _fetch_news(job)
+    return _play([job], Batch(client.replaying()))[0]
+
+
+def _as_recorded(job: Job, client: Client, buys: bool) -> Job:
+    """The job under the conventions that its replies were bought under, or else the newest."""
+    assert job.trader is not None
+    if len(job.trader.alternatives) == 1:
+        return job
+    choices = {trader: replace(job, strategy=trader) for trader in job.trader.alternatives}
+    listed = (trader for trader, own in choices.items() if client.store.get(own.key))
+    # An unfinished run is known by the replies of its first day.
+    trader = next(listed, None) or job.trader.as_recorded(job.account().view())
+    if trader is job.trader:
+        return job
+    if buys and not _trial(choices[trader], client).account.done:
+        raise InputError(
+            f"{job.labels} was begun under conventions 1, which misread some replies, and needs "
+            f"new ones. Give {option('conventions', 2)} to buy it anew, or "
+            f"{option('conventions', 1)} to go on under the old ones."
+        )
+    return replace(choices[trader], note=f"{job.note} {_OLDER_CONVENTIONS}".strip())
+
+
+def _still_replays(job: Job, client: Client) -> bool | None:
+    """Whether a run that is listed as recorded replays, with a warning if not. None if unknown."""
+    if not (job.trader and job.trader.agent.allows_trials and client.store.get(job.key)):
+        return None
+    if change := _trial(job, client).change:
+        warn(f"{change} A live run buys the new replies, and keeps the old ones.")
+    return not change
+
+
+def _play_agents(jobs: Sequence[Job], client: Client) -> list[_Play]:
+    jobs = [_as_recorded(job, client, buys=client.live) for job in jobs]
+    for n, job in enumerate(jobs):
+        if client.live and _still_replays(job, client) is False:
+            jobs[n] = replace(job, caveats=(*job.caveats, _BOUGHT_AGAIN))
+    return _play(jobs, Batch(client, expected=sum(job.expected_calls() for job in jobs)))
 
 
 def _simulate(job: Job) -> Run:
@@ -271,12 +288,14 @@ def run_jobs(
     agents = [job for job in jobs if job.trader]
     runs = (executor.map if executor else map)(_simulate, plain)
     results: dict[Job, Run | Missing] = dict(zip(plain, runs, strict=True))
-    _, plays = _play_agents(agents, client, dry_run=False)
+    plays = _play_agents(agents, client)
     results |= {job: play.result() for job, play in zip(agents, plays, strict=True)}
     return [results[job] for job in jobs]
 
 
 def plan_jobs(jobs: Sequence[Job], client: Client) -> list[Planned]:
     """The calls that running these jobs live would buy. Nothing is sent."""
-    batch, _ = _play_agents([job for job in jobs if job.trader], client, dry_run=True)
+    agents = [_as_recorded(job, client, buys=True) for job in jobs if job.trader]
+    batch = Batch(client, dry_run=True)
+    _play([job for job in agents if not _still_replays(job, client)], batch)
     return batch.planned

@@ -11,10 +11,10 @@ from functools import cached_property
 from inspect import isfunction
 from typing import Any, TypeVar
 
+from fsra.agents.trader import Trader
 from fsra.errors import InputError, unknown, warn, worded_for
 from fsra.lab.jobs import Job
 from fsra.market import Market, Strategy, Window
-from fsra.market.basket import Basket
 from fsra.market.controls import CONTROLS
 from fsra.market.coverage import notes_on_inputs, notes_on_prices
 from fsra.protocol import PROTOCOLS, STOCK_COSTS, Costs, Protocol, get_protocol
@@ -27,16 +27,12 @@ LIVE_CALL = "the same call with --live or --base-url (in Python, with a live Cli
 S = TypeVar("S", bound=Strategy)
 
 
-def _assets(market: Market) -> list[Market]:
-    return list(market.sources.values()) if isinstance(market, Basket) else [market]
-
-
 def terms(market: Market, protocol: Protocol, given: Costs | None = None) -> Costs:
     """The costs and the start in a market. A stock starts in cash, and pays a stock's fee.
 
     A basket has one fee, so one that holds a coin pays a coin's.
     """
-    coins = [own.kind == "cryptocurrency" for own in _assets(market)]
+    coins = [own.kind == "cryptocurrency" for own in market.markets.values()]
     if market.defaults == 1 or all(coins):
         return given or protocol.costs
     is_papers = any(protocol.costs == own.costs for own in PROTOCOLS.values())
@@ -47,6 +43,19 @@ def terms(market: Market, protocol: Protocol, given: Costs | None = None) -> Cos
 
 @dataclass(frozen=True, eq=False)
 class Setting:
+    """Where a strategy is tried.
+
+    Args:
+        market: One asset, or a basket.
+        window: The days of its decisions.
+        protocol: Which reading of the papers applies.
+        costs: What each trade is charged, and what is held at the start.
+        validation: Earlier days, on which parameters are chosen and a memory warms up.
+        study: The study that it is part of, if any.
+        regime: The name of the window in that study.
+        control: Changes what strategies are shown. See `market/controls.py`.
+    """
+
     market: Market
     window: Window
     protocol: Protocol
@@ -54,31 +63,23 @@ class Setting:
     validation: Window | None = None
     study: Study | None = None
     regime: str = ""
-    control: str = ""  # changes what strategies are shown; see market/controls.py
+    control: str = ""
 
     def __post_init__(self) -> None:
         if self.control not in ("", *CONTROLS):
             raise unknown("control", self.control, CONTROLS)
-        if self.control and isinstance(self.market, Basket):
+        if self.control and self.market.is_basket:
             raise InputError(f"A basket has no control {self.control}. Run it on each asset.")
-
-    @property
-    def basket(self) -> Basket:
-        """The market, for a strategy that needs several assets."""
-        if not isinstance(self.market, Basket):
-            raise InputError(
-                f"This strategy is for a portfolio, and {self.market.asset} is one asset. Give "
-                "several price files, a study's basket, or a fsra.Basket."
-            )
-        return self.market
 
     @cached_property
     def shown(self) -> Market | None:
+        """In a control, the market that strategies see in place of the real one."""
         control = CONTROLS.get(self.control)
         return control(self.market, self.window, self.validation) if control else None
 
     @classmethod
     def in_study(cls, study: Study, symbol: str, regime: str, protocol: str | Protocol) -> Setting:
+        """The window named `regime` of a study's asset or basket."""
         market = study.market(symbol)
         protocol = get_protocol(protocol)
         with worded_for("study"):
@@ -108,6 +109,7 @@ class Setting:
         return cls(market, window, protocol, terms(market, protocol, costs), validation)
 
     def labels(self, strategy: str, variant: str = "", model: str = "", repeat: int = 0) -> Labels:
+        """Those of a strategy's run here."""
         return Labels(
             study=self.study.name if self.study else "",
             asset=self.market.asset,
@@ -138,8 +140,11 @@ class Setting:
         return Market(other.asset, days, [scale * price for price in other.prices], kind=other.kind)
 
     def job(self, labels: Labels, strategy: Any, **details: Any) -> Job:
-        may_read_news = isfunction(strategy) and any(own.news for own in _assets(self.market))
-        reads_news = getattr(strategy, "reads_news", may_read_news)
+        """A strategy's job here, with the caveats of its data. `details` are fields of `Job`."""
+        may_read_news = isfunction(strategy) and any(
+            own.news for own in self.market.markets.values()
+        )
+        reads_news = strategy.agent.reads_news if isinstance(strategy, Trader) else may_read_news
         caveats = [*self._caveats(reads_news), *details.pop("caveats", ())]
         return Job(
             labels,
@@ -166,7 +171,7 @@ class Setting:
     def _papers_terms(self) -> list[str]:
         """Nobody would guess that doing nothing earns half of the market's return."""
         costs, market = self.costs, self.market
-        if costs.invested is not None or isinstance(market, Basket) or market.synthetic:
+        if costs.invested is not None or market.is_basket or market.synthetic:
             return []
         why = "As in the papers" if market.kind == "cryptocurrency" else "Under defaults 1"
         return [f"{why}, it starts with half in the asset. Each trade pays {100 * costs.fee:g}%."]

@@ -10,8 +10,7 @@ import numpy as np
 
 from fsra.lab.jobs import Job
 from fsra.lab.setting import Setting
-from fsra.market import Decision
-from fsra.market.basket import Allocation, Basket
+from fsra.market import Allocation, Decision, Market
 from fsra.run import Entry, Ledger, Missing, Run
 from fsra.run.identity import extended
 from fsra.simulator import simulate
@@ -41,7 +40,7 @@ def sleeve_settings(setting: Setting, borrow: bool) -> list[Setting]:
     With `borrow`, that is the study's own run of the asset in the window of the same name, if it
     covers the basket's. Those replies may be recorded already.
     """
-    basket, study = setting.basket, setting.study
+    basket, study = setting.market, setting.study
     found = []
     for symbol, market in basket.markets.items():
         windows = study.assets[symbol].windows if study else {}
@@ -73,6 +72,7 @@ class SleevesJob:
     parts: Sequence[Job | Missing]
 
     def join(self, runs: Sequence[Run | Missing]) -> Run | Missing:
+        """The portfolio's run from those of its `parts`, or what records those that it lacks."""
         first = runs[0]
         variant = extended(first.labels.variant, "sleeves")
         labels = self.setting.labels(
@@ -82,7 +82,7 @@ class SleevesJob:
             commands = dict.fromkeys(run.command for run in lacking)
             return Missing(labels, " && ".join(commands), lacking[0].settings)
         made = [run for run in runs if isinstance(run, Run)]
-        basket, window = self.setting.basket, self.setting.window
+        basket, window = self.setting.market, self.setting.window
         longer = [run.labels.asset for run in made if len(run.decisions) > len(basket.span(window))]
         cash = 1 - self.setting.costs.starting_share
         note = _NOTE.format("half" if cash == 0.5 else f"{cash:.0%}")
@@ -95,11 +95,11 @@ class SleevesJob:
     def _traded_here(self, run: Run) -> Ledger:
         """A sleeve's decisions in the basket's window, at the basket's costs."""
         by_day = {e.day: decision for e, decision in zip(run.entries, run.decisions, strict=False)}
-        market = self.setting.basket.markets[run.labels.asset]
+        market = self.setting.market.markets[run.labels.asset]
         return simulate(market, lambda v: by_day[v.day], self.setting.window, self.setting.costs)
 
 
-def _joined(basket: Basket, ledgers: Sequence[Ledger]) -> Ledger:
+def _joined(basket: Market, ledgers: Sequence[Ledger]) -> Ledger:
     """The mean of the accounts, since each starts with the whole capital."""
 
     def mean(entries: Sequence[Entry], name: str) -> float:

@@ -55,7 +55,8 @@ class Labels:
 
     def __str__(self) -> str:
         who = f" with {self.model}" if self.model else ""
-        return f"{self.spec}{who} on {self.asset}, {self.start} to {self.end} ({self.protocol})"
+        how = "" if self.protocol == "described" else f" ({self.protocol})"
+        return f"{self.spec}{who} on {self.asset}, {self.start} to {self.end}{how}"
 
 
 def extended(variant: str, part: str) -> str:

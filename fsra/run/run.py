@@ -423,6 +423,7 @@ def log_of(runs: Sequence[Run]) -> pd.DataFrame:
 
 
 def _rows(run: Run, name: str, reading: str) -> Iterator[dict[str, object]]:
+    terms = {"fee_rate": run.costs.fee, "starting_share": run.starting_share}
     for day, entry in enumerate(run.entries):
         cash = {"cash": entry.cash if day < len(run.decisions) else None}
         for asset, value in zip(run.track.assets, _values(run, day, reading), strict=True):
@@ -432,7 +433,7 @@ def _rows(run: Run, name: str, reading: str) -> Iterator[dict[str, object]]:
                 "repeat": run.labels.repeat,
                 "asset": _as_text(asset),
                 reading: value,
-                **(cash if reading == "holdings" else {}),
+                **(cash if reading == "holdings" else terms),
                 "net_worth": entry.net_worth,
             }
 

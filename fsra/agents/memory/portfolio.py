@@ -1,6 +1,8 @@
 """InvestorBench's multi-asset mode: a memory for each asset, one call a day, and an optimiser.
 
-The model says buy, sell or hold for each asset. That only bounds the weights of a trend follower.
+The model says buy, sell or hold for each asset, which bounds its weight to [0, 1], [-1, 0] or 0.
+The optimiser follows the trend within those bounds, so the model can only permit or veto. The
+warm-up trades each next move, and does not show it. This mode has no published result.
 """
 
 from __future__ import annotations
@@ -13,21 +15,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsra.agents import forms, templates
+from fsra.agents import forms, inputs, templates
 from fsra.agents.inputs import budget
-from fsra.agents.memory.agent import FEW_CITED, POSITIONS, MemoryAgent
-from fsra.agents.memory.layers import Item, Memory, Recall
-from fsra.agents.memory.trader import ROLE, Asking, Career, MemoryTrader
-from fsra.agents.portfolio import UNREADABLE, by_symbol, common_slots, json_objects
+from fsra.agents.memory.agent import FEW_CITED, POSITIONS, ROLE, MemoryAgent, answer_field
+from fsra.agents.memory.layers import Item, Recall
+from fsra.agents.portfolio import UNREADABLE, by_symbol, json_objects
 from fsra.agents.sides import is_against
-from fsra.agents.trader import Call, no_reply
+from fsra.agents.trader import Asking, Call, Day
 from fsra.baselines.allocations import FIRST_PRICES, optimal_weights
-from fsra.errors import NotRecorded
-from fsra.llm.batch import Batch
 from fsra.llm.model import Model
 from fsra.llm.request import Reply, Request
-from fsra.market import View
-from fsra.market.basket import Allocation, BasketView
+from fsra.market import Allocation, BasketView, Decision, Floats, View
 
 _TOKENS_AN_ASSET = 48  # of the reply
 _TOKENS_A_TAG = 25  # around a note, with its id and date
@@ -40,6 +38,8 @@ class MemoryPortfolioAgent(MemoryAgent):
 
     name: str = "investorbench_portfolio"
 
+    trades = "basket"
+
     @cached_property
     def texts(self) -> dict[str, str]:
         """Its templates, checked against their inputs."""
@@ -50,63 +50,33 @@ class MemoryPortfolioAgent(MemoryAgent):
             **{field: self._template(f"memory_portfolio_answer_{field}") for field in POSITIONS},
         }
 
-
-@dataclass(frozen=True, eq=False)
-class MemoryPortfolioTrader(MemoryTrader):
-    """That agent with its model. A lesson of its warm-up has each asset's next move."""
-
-    def player(self, batch: Batch, views: Sequence[Any]) -> Career:
-        return _Careers(self, batch, len(views))
-
-
-class _Answer(NamedTuple):
-    direction: float = 0.0
-    cited: Sequence[Any] = ()
-
-
-class _Careers(Career):
-    """A day's `recall` holds each asset's, by symbol."""
-
-    def _day(self, view: Any) -> Asking:
-        if earlier := view.steps(1):
-            return (yield from self._meet(view, _after(earlier[0].decision.recall)))
-        rules = self._trader.agent.rules
-        memories = {symbol: Memory(rules) for symbol in view}
-        lessons = []
-        for shown, ratios in self._lessons_before(view):
-            moves = ratios - 1 if rules.corrected_label else 1 - ratios
-            lessons.append((yield from self._meet(shown, memories, np.sign(moves).tolist())))
-            memories = _after(lessons[-1].recall)
-        first = yield from self._meet(view, {s: own.new_phase() for s, own in memories.items()})
-        return replace(first, warm_up=tuple(lessons))
-
-    def _meet(
-        self, view: BasketView, memories: Mapping[str, Memory], labels: list[float] | None = None
-    ) -> Asking:
-        """One call for all assets. In the warm-up the `labels` are traded, and are never shown."""
-        trader, model = self._trader, self._trader.decider
-        held = {symbol: self._informed(view[symbol], memories[symbol]) for symbol in view}
+    def _step(
+        self, day: Day, view: Any, last: Any, moves: Floats | None = None
+    ) -> Asking[Decision]:
+        """One call for all assets. The decision's `recall` holds each asset's, by symbol."""
+        model = day.trader.model.for_role(ROLE)
+        held = {symbol: self._informed(day, view[symbol], last and last[symbol]) for symbol in view}
         retrieved = {symbol: memory.retrieve() for symbol, memory in held.items()}
-        role = ROLE if labels is None else "warm_up"
-        template = trader.agent.texts[ROLE]
-        values = common_slots(view, model)
+        role = ROLE if moves is None else "warm_up"
+        template, asked = self.texts[ROLE], answer_field(model)
+        values = inputs.basket_context(view, model.follows)
         fitted = _with_room_for(retrieved, model)
         values["assets"] = "\n\n".join(self._section(view[s], retrieved[s], fitted) for s in view)
-        values["answer"] = templates.fill(trader.agent.texts[trader.answer_field], values)
+        values["answer"] = templates.fill(self.texts[asked], values)
         request = Request(
             model,
             templates.fill(template, values),
             model.decision_tokens + _TOKENS_AN_ASSET * len(view),
-            None if model.form == "text" else _schema(retrieved, trader.answer_field),
-            trader.repeat,
+            None if model.form == "text" else _schema(retrieved, asked),
+            day.trader.repeat,
         )
-        reply = yield request
-        if reply is None:
-            raise NotRecorded(no_reply(model, role, view))
+        reply = (yield {role: request})[role]
 
-        read = _answers(reply, list(view), trader.answer_field)
+        read = _answers(reply, list(view), asked)
         answers = [read.get(symbol, _Answer()) for symbol in view]
-        directions = labels or [answer.direction for answer in answers]
+        directions = (
+            [own.direction for own in answers] if moves is None else np.sign(moves).tolist()
+        )
         recalls = {}
         for symbol, answer, direction in zip(view, answers, directions, strict=True):
             cited = [item.id for item in retrieved[symbol] if item.id in answer.cited]
@@ -118,19 +88,18 @@ class _Careers(Career):
 
     def _allocation(self, view: BasketView, directions: list[float], was_read: bool) -> Allocation:
         if not was_read:  # the released code goes flat
-            flat = np.zeros(len(view)) if self._trader.agent.released_inputs else None
+            flat = np.zeros(len(view)) if self.released_inputs else None
             return replace(UNREADABLE, targets=flat)
         weights = optimal_weights(view.history(FIRST_PRICES + view.elapsed + 1), directions)
         return Allocation.of(dict(zip(view, weights.tolist(), strict=True)), view)
 
     def _section(self, view: View, retrieved: Sequence[Item], model: Model) -> str:
-        agent = self._trader.agent
-        notes = agent.notes(retrieved, model).values()
-        (trend,) = agent.perceive(view, None, model.follows).values()
-        if agent.released_inputs:
+        notes = self.notes(retrieved, model).values()
+        (trend,) = self.perceive(view, None, model.follows).values()
+        if self.released_inputs:
             trend = f"Momentum: {trend or 'unknown'}."
         values = {"notes": "\n".join(filter(None, notes)) or "(No notes.)", "trend": trend}
-        return templates.fill(agent.texts["asset"], self._context(view) | values)
+        return templates.fill(self.texts["asset"], inputs.context(view, model.follows) | values)
 
 
 def _with_room_for(retrieved: Mapping[str, Sequence[Item]], model: Model) -> Model:
@@ -141,8 +110,9 @@ def _with_room_for(retrieved: Mapping[str, Sequence[Item]], model: Model) -> Mod
     return replace(model, news_chars=budget(model, parts=2 * assets, taken=taken))
 
 
-def _after(recalls: Mapping[str, Recall]) -> dict[str, Memory]:
-    return {symbol: recall.after for symbol, recall in recalls.items()}
+class _Answer(NamedTuple):
+    direction: float = 0.0
+    cited: Sequence[Any] = ()
 
 
 def _schema(retrieved: Mapping[str, Sequence[Item]], field: str) -> dict[str, Any]:
