@@ -15,6 +15,7 @@ from typing import Any
 from fsra import paths
 from fsra.errors import InputError, NotRecorded, worded_for
 from fsra.lab import options
+from fsra.lab.benchmark import Measure
 from fsra.lab.jobs import Job, plan_jobs, run_jobs
 from fsra.lab.options import RECORDED, default_models, refuse_slips, stated_options
 from fsra.lab.setting import Setting
@@ -70,6 +71,10 @@ class Lab:
         models: Profile names, .toml files or any model names. Each plays every agent. The default
             is the reference model, and "recorded" replays all whose replies ship with the study.
         protocol: "described", the default, follows the papers' text, and "released" their code.
+        fee: The share of each trade that it costs, in place of the study's or the protocol's.
+        benchmark: A file of prices, a DataFrame or a `Market`. Its return over the same days
+            stands beside buy and hold's. One that does not cover a window is refused.
+        risk_free: A yearly rate for the Sharpe ratio, as "4%" or 0.04.
         base_url: An OpenAI-compatible endpoint. Giving one makes the lab live.
         max_cost: A cap on spending, in USD. Giving one makes the lab live. A model that costs
             money needs one.
@@ -97,6 +102,9 @@ class Lab:
         models: ModelLike | Sequence[ModelLike] | None = None,
         protocol: str | Protocol | None = None,
         *,
+        fee: float | None = None,
+        benchmark: Any = None,
+        risk_free: float | str | None = None,
         base_url: str | None = None,
         max_cost: float | None = None,
         live: bool | None = None,
@@ -154,10 +162,17 @@ class Lab:
             )
         self.protocol = get_protocol(protocol or stated.get("protocol", "described"))
         self.prompts = paths.locate(prompts) if prompts else stated.get("prompts")
+        self.fee = stated.get("fee") if fee is None else fee
+        self.measure = Measure(
+            stated.get("benchmark") if benchmark is None else benchmark,
+            stated.get("risk_free") if risk_free is None else risk_free,
+        )
         self.executor = executor
         self.dry_run = dry_run
         self.train = train and not dry_run
         given |= {"repeats": repeats, "prompts": prompts and Path(prompts).name}
+        given |= {"fee": fee, "risk_free": risk_free}
+        given["benchmark"] = None if benchmark is None else self.measure.name
         self.out = Path(out) if out else paths.figures() / "runs" / self._label(given)
         self._tally = Tally(tally) if tally else None
         if self._tally:
@@ -221,7 +236,7 @@ class Lab:
         study = load_study(study or self.study, self.allow_python)
         protocol = protocol or self.protocol
         return [
-            replace(Setting.in_study(study, symbol, regime, protocol), control=control)
+            replace(Setting.in_study(study, symbol, regime, protocol, self.fee), control=control)
             for symbol in listed(assets or study.experiment.assets or study.assets)
             for regime in listed(regimes or study.regimes(symbol))
         ]
@@ -301,6 +316,8 @@ class Lab:
 
     def results(self, pairs: Sequence[Pair]) -> Results:
         """Like `run_pairs`, without writing to the output folder."""
+        for setting in dict.fromkeys(setting for _, setting in pairs):
+            self.measure.check(setting.market, setting.window)
         found = jobs_of(pairs, self)
         jobs = _single_jobs(found, self.study)
         runs = dict(zip(jobs, run_jobs(jobs, self.client, self.executor), strict=True))
@@ -310,7 +327,7 @@ class Lab:
                 return job.join([result(part) for part in job.parts])
             return runs[job] if isinstance(job, Job) else job
 
-        return Results(tuple(map(result, found)))
+        return Results(tuple(self.measure.of(result(job)) for job in found))
 
     def estimate(
         self,
@@ -378,6 +395,8 @@ def backtest(
     *,
     protocol: str | Protocol = "described",
     costs: Costs | None = None,
+    benchmark: Any = None,
+    risk_free: float | str | None = None,
     model: ModelLike = REFERENCE_MODEL,
     client: Client | None = None,
 ) -> Run:
@@ -395,6 +414,8 @@ def backtest(
         protocol: "described" follows the papers' text, and "released" their code.
         costs: What each trade is charged. The default is the protocol's for a coin, and a fee of
             0.05% for a stock.
+        benchmark: Prices to stand beside buy and hold: a file, a DataFrame or a `Market`.
+        risk_free: A yearly rate for the Sharpe ratio, as "4%" or 0.04.
         model: The model that plays an agent.
         client: A live `Client` calls the model. The default only replays.
 
@@ -405,7 +426,8 @@ def backtest(
     if client is None and isinstance(own_client, Client):
         client = own_client
     setting = Setting.in_market(market, start, end, protocol, costs)
-    result, *_ = Lab(models=model, client=client, train=True).results([(strategy, setting)])
+    lab = Lab(models=model, client=client, train=True, benchmark=benchmark, risk_free=risk_free)
+    result, *_ = lab.results([(strategy, setting)])
     if isinstance(result, Missing):
         raise NotRecorded(str(result))
     return result

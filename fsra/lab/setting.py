@@ -78,7 +78,14 @@ class Setting:
         return control(self.market, self.window, self.validation) if control else None
 
     @classmethod
-    def in_study(cls, study: Study, symbol: str, regime: str, protocol: str | Protocol) -> Setting:
+    def in_study(
+        cls,
+        study: Study,
+        symbol: str,
+        regime: str,
+        protocol: str | Protocol,
+        fee: float | None = None,
+    ) -> Setting:
         """The window named `regime` of a study's asset or basket."""
         market = study.market(symbol)
         protocol = get_protocol(protocol)
@@ -86,6 +93,7 @@ class Setting:
             window = market.window(*study.window(symbol, regime))
         validation = study.asset(symbol).windows.get(VALIDATION)
         costs = terms(market, protocol, study.costs_of(symbol))
+        costs = costs if fee is None else replace(costs, fee=fee)
         return cls(market, window, protocol, costs, validation, study, regime)
 
     @classmethod
@@ -185,6 +193,9 @@ class Setting:
         where += ["--regime", self.regime, "--protocol", self.protocol.name]
         if self.control:
             where += ["--control", self.control]
+        usual = terms(self.market, self.protocol, self.study.costs_of(self.market.asset))
+        if self.costs.fee != self.study.experiment.options.get("fee", usual.fee):
+            where += ["--fee", repr(self.costs.fee)]  # cash, and so the fee, reaches prompts
         return shlex.join(["fsra", "run", strategy, *where, *options])
 
     def best(self, strategies: Sequence[S], window: Window) -> S:

@@ -103,6 +103,7 @@ def summarise(
     periods_per_year: int = 365,
     leading_zero: bool = False,
     benchmark: ArrayLike | None = None,
+    risk_free: float = 0.0,
 ) -> dict[str, float]:
     """The papers' four metrics, and the usual others.
 
@@ -112,6 +113,7 @@ def summarise(
         leading_zero: Whether the papers' metrics count an extra zero return, as the released
             rules do.
         benchmark: Its values on the same days. With it, there are `alpha` and `beta` too.
+        risk_free: In percent a day. The Sharpe and Sortino ratios and alpha are in excess of it.
 
     Returns:
         The figures by name. One that is undefined, such as a ratio over zero, is NaN.
@@ -122,14 +124,14 @@ def summarise(
         "total_return": total_return(net_worth),
         "daily_mean": float(counted.mean()),
         "daily_std": float(counted.std()),
-        "sharpe": sharpe(counted),
-        "annual_sharpe": sharpe(counted) * math.sqrt(periods_per_year),
+        "sharpe": sharpe(counted - risk_free),
+        "annual_sharpe": sharpe(counted - risk_free) * math.sqrt(periods_per_year),
         "max_drawdown": max_drawdown(net_worth),
         "annual_return": annual_return(net_worth, periods_per_year),
-        "sortino": sortino(returns),
+        "sortino": sortino(returns - risk_free),
         "calmar": calmar(net_worth, periods_per_year),
     }
     if benchmark is not None:
-        line = regression(returns, daily_returns(benchmark))
+        line = regression(returns - risk_free, daily_returns(benchmark) - risk_free)
         figures |= {"alpha": line.alpha * periods_per_year, "beta": line.beta}
     return figures

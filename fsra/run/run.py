@@ -20,6 +20,7 @@ from fsra.run.identity import Labels
 from fsra.run.metrics import NoNumber
 from fsra.run.trace import Trace, facts_html
 from fsra.run.track import Floats, Track
+from fsra.run.yardstick import Yardstick
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -126,6 +127,7 @@ class Run:
         supplied: Whether it was rebuilt from someone's log, as by `fsra.judge`.
         benchmark: The net worth of buying and holding, if it did not start as the kit's runs do.
         caveats: What else limits its numbers, such as a setting that its model ignored.
+        yardstick: The benchmark and the risk-free rate that its `metrics` use.
     """
 
     labels: Labels
@@ -144,6 +146,7 @@ class Run:
     supplied: bool = False
     benchmark: Floats | None = None
     caveats: Sequence[str] = ()
+    yardstick: Yardstick = field(default_factory=Yardstick)
 
     def __post_init__(self) -> None:
         if self.values is None:
@@ -231,14 +234,17 @@ class Run:
         percent a year, and `beta` are against the asset's price. `mean_exposure` is a share of
         net worth, `turnover` a multiple of it, and `fees_paid` is in the asset's currency. `buys`,
         `holds`, `sells` and `unreadable` count days, and `withheld` counts empty replies.
+        A benchmark takes the asset's place in `alpha` and `beta`, and adds `benchmark_return` and
+        `buy_and_hold_return`. A risk-free rate enters `alpha` and the Sharpe and Sortino ratios.
         """
         traded = self.entries[:-1]
         solvent = [entry for entry in traded if entry.net_worth > 0]
         actions = self.actions[: len(solvent)]
         read = [action for action in actions if action is not None]
         worth = [entry.net_worth for entry in self.entries]
+        days, year = [entry.day for entry in self.entries], self.periods_per_year
         return {
-            **metrics.summarise(worth, self.periods_per_year, self.leading_zero, self.prices),
+            **self.yardstick.summarise(days, worth, year, self.leading_zero, self.prices),
             "mean_exposure": fmean(entry.exposure for entry in traded),
             "turnover": sum(entry.traded / entry.net_worth for entry in solvent),
             "fees_paid": sum(entry.fees for entry in traded),
@@ -302,6 +308,7 @@ class Run:
             synthetic=self.synthetic,
             origin=self.labels,
             notes=self.notes,
+            yardstick=self.yardstick,
         )
 
     @property
@@ -375,6 +382,7 @@ class Run:
         m, calls = self.metrics, len(self.calls)
         facts = {
             "Total return": f"{m['total_return']:z.2f}%",
+            **self.yardstick.facts([entry.day for entry in self.entries]),
             "Daily return": f"{m['daily_mean']:z.2f}% ± {m['daily_std']:.2f}%",
             "Sharpe, daily": f"{m['sharpe']:z.2f}",
             "Sharpe, annual": f"{m['annual_sharpe']:z.2f}",

@@ -16,10 +16,12 @@ from fsra.market import as_day
 from fsra.protocol import Costs
 from fsra.run import metrics
 from fsra.run.identity import Labels
+from fsra.run.yardstick import Yardstick
 
 Floats = NDArray[np.float64]
 _LARGEST = 1e100  # whose square a statistic can still hold
 _FREE = Costs(fee=0)
+_PLAIN = Yardstick()
 
 
 class HasTrack(Protocol):
@@ -54,6 +56,7 @@ class Track:
         synthetic: Whether the data is invented.
         origin: The labels of the run that it came from, in place of `name` and `repeat`.
         notes: What a reader must know of its data and its model.
+        yardstick: Another benchmark to stand beside it, and the risk-free rate.
     """
 
     days: Sequence[date]
@@ -72,6 +75,7 @@ class Track:
     synthetic: bool = False
     origin: Labels | None = None
     notes: Sequence[str] = ()
+    yardstick: Yardstick = _PLAIN
 
     def __post_init__(self) -> None:
         days = tuple(map(as_day, self.days))
