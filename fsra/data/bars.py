@@ -1,11 +1,13 @@
 """A sheet's rows as one bar a day."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import pairwise
+from operator import itemgetter
 from statistics import median_low
 from typing import NamedTuple
 
@@ -15,11 +17,11 @@ from fsra.errors import InputError, warn
 from fsra.market import Bar, as_day
 
 _OF_A_DAY: dict[str, Callable[[Sequence[float]], float]] = {
-    "open": lambda values: values[0],
+    "open": itemgetter(0),
     "high": max,
     "low": min,
-    "close": lambda values: values[-1],
-    "adjusted": lambda values: values[-1],
+    "close": itemgetter(-1),
+    "adjusted": itemgetter(-1),
     "volume": math.fsum,
     "dividend": max,
     "split": max,
@@ -64,6 +66,7 @@ def daily_bars(
         needed: The roles that are traded on. Only these must be readable and free of conflict.
     """
     lenient = replace(sheet, hints=replace(sheet.hints, keep=sheet.hints.keep or "first"))
+    days = {stamp: as_day(stamp) for stamp in stamps}
     daily: dict[str, dict[date, float]] = {}
     places: dict[date, str] = {}
     for role, column in sorted(quotes.items(), key=lambda item: item[0] not in needed):
@@ -71,12 +74,12 @@ def daily_bars(
             found = sheet.by_day(stamps, sheet.numbers(column))
         else:
             found = lenient.by_day(stamps, _readable(sheet, column))
-        known = ((as_day(at), *own) for at, own in found.items() if not math.isnan(own[0]))
-        daily[role] = {}
-        for day, group in groupby(known, key=lambda row: row[0]):
-            rows = list(group)
-            daily[role][day] = _OF_A_DAY[role]([value for _, value, _ in rows])
-            places.setdefault(day, rows[0][2])
+        values: dict[date, list[float]] = defaultdict(list)
+        for stamp, (value, place) in found.items():
+            if not math.isnan(value):
+                values[days[stamp]].append(value)
+                places.setdefault(days[stamp], place)
+        daily[role] = {day: _OF_A_DAY[role](own) for day, own in values.items()}
     adjusted = daily.pop("adjusted", {})
     dividends = {day: cash for day, cash in daily.pop("dividend", {}).items() if cash > 0}
     splits = {day: ratio for day, ratio in daily.pop("split", {}).items() if 0 < ratio != 1}

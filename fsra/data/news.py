@@ -61,7 +61,7 @@ class Tagged:
         self._untagged: list[int] = []
         self._by_tag: dict[str, list[int]] = {}
         for number, (_, record) in enumerate(dated):
-            tags = articles.tickers_in(record.fields, record.layout)
+            tags = record.layout.tickers and articles.tickers_in(record.fields, record.layout)
             for own in [self._by_tag.setdefault(tag, []) for tag in tags] or [self._untagged]:
                 own.append(number)
 

@@ -110,8 +110,9 @@ def _is_only_current(sheet: Sheet, index: int) -> bool:
     """Such as the seconds until the next update. It tells of the export, and marks the last day."""
     if sheet.hints.lenient or len(sheet.rows) < 3:
         return False
-    filled = (cells.looks_numeric(cell) for cell in sheet.values(index))
-    return set(compress(sheet.moments, filled)) == {max(sheet.moments)} != set(sheet.moments)
+    newest = max(sheet.moments)
+    filled = compress(sheet.moments, map(cells.looks_numeric, sheet.values(index)))
+    return all(at == newest for at in filled) and min(sheet.moments) < newest
 
 
 def _slug(heading: str) -> str:

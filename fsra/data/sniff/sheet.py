@@ -141,17 +141,19 @@ class Sheet:
         )
 
     def _mark_of(self, column: Sequence[Cell]) -> str:
-        marked = {i: c for i, c in enumerate(column) if isinstance(c, str) and cells.has_mark(c)}
-        if not marked:
+        texts = [cell for cell in column if isinstance(cell, str)]
+        if not any(map(cells.has_mark, texts)):
             return "."
-        mark = self.hints.decimal or cells.decimal_mark(marked.values()) or self._mark
-        for i, cell in marked.items():
-            if mark is None and ("," in cell or self.separator == ";"):
+        if mark := self.hints.decimal or cells.decimal_mark(texts) or self._mark:
+            return mark
+        for cell, place in zip(column, self.places, strict=True):
+            is_marked = isinstance(cell, str) and cells.has_mark(cell)
+            if is_marked and ("," in str(cell) or self.separator == ";"):
                 raise InputError(
-                    f"{self.places[i]}: the mark in {cell[:40]!r} could set off decimals or "
+                    f"{place}: the mark in {str(cell)[:40]!r} could set off decimals or "
                     f"thousands. Name the decimal mark with {option('decimal')}."
                 )
-        return mark or "."
+        return "."
 
     def numbers(self, index: int) -> list[float]:
         """A column's numbers, with NaN for a blank. Any other text is an error."""

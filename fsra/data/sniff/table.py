@@ -165,7 +165,7 @@ def body_of(lines: Sequence[Line], header: Sequence[str], dates: int) -> list[Li
 
 
 def _is_remark(row: Sequence[cells.Cell], dates: int) -> bool:
-    first = next(cell for cell in row if cell != "")
+    first = row[0] or next(cell for cell in row if cell != "")
     if not isinstance(first, str) or not _SUMMARY.match(first):
         return False
     return first.startswith("#") or not _has_date(row[dates : dates + 1])
