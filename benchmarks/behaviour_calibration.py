@@ -8,8 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from fsra.evidence.behaviour import DRIVERS, explained, signals
-from fsra.evidence.planted import WEAK, cue_slopes
+from fsra.evidence.behaviour import DRIVERS, WEAK, cue_slopes, explained, signals
 from fsra.run.track import Floats
 
 WARM_UP = 40

@@ -14,21 +14,11 @@ import pandas as pd
 from invented import HINDSIGHT, MANAGERS, NO_SIGNAL, PLANTED, RULES, TRADERS, WARM_UP, World
 
 from fsra.evidence import anytime
-from fsra.evidence.bounds import highest_gain
 from fsra.evidence.contrast import lead_test, margin, sum_with_error
 from fsra.evidence.intervals import LEVEL, holm
 from fsra.evidence.selection import alpha_p, alpha_t, either, hedged, without_factors
-from fsra.evidence.stand_in import (
-    Panel,
-    Tail,
-    edge,
-    hurdles_p,
-    p_value,
-    reordered,
-    rule_paths,
-    scores,
-    two_sided,
-)
+from fsra.evidence.stand_in import Panel, Tail, highest_gain, hurdles_p, p_value, scores, two_sided
+from fsra.evidence.timing import edge, reordered, rule_paths
 from fsra.protocol import Costs
 from fsra.simulator.many import Floats, Paths, buy_and_hold, replay
 

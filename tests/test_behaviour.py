@@ -15,8 +15,7 @@ from fsra import paths
 from fsra.agents import forms
 from fsra.errors import InputError
 from fsra.evidence import Track
-from fsra.evidence.behaviour import IMITATION, behaviour, explained, signals, tone
-from fsra.evidence.planted import cue_test
+from fsra.evidence.behaviour import IMITATION, behaviour, cue_test, explained, signals, tone
 from fsra.market import indicators
 
 WEEK_SIGN = "sign of the week's move"

@@ -56,7 +56,7 @@ def test_every_verdict_gives_the_bound_and_more_windows_tighten_it():
     tracks = [track_of(prices, informed(prices, 0, n), first=n) for prices, n in windows]
     one, pooled = evidence.bound(tracks[0]), evidence.bound(tracks)
     assert f"above {one.upper:z.0f} points a year is ruled out" in repr(evidence.verdict(tracks[0]))
-    assert evidence.summary(tracks).records[0]["upper"] == pooled.upper
+    assert evidence.summary(tracks).to_dicts()[0]["upper"] == pooled.upper
     assert pooled.upper - pooled.edge < 0.8 * (one.upper - one.edge)
     with pytest.raises(InputError, match="needs 20 days, and there are 19"):
         evidence.bound(track_of(prices_of(19), [0, 1] * 9 + [0]))

@@ -26,7 +26,7 @@ def study_of(strength, name, count, seed=0):
 
 def test_a_lead_is_the_difference_of_returns_in_each_window_and_pooled():
     results = fsra.Lab().run(["sma", "macd"])
-    *windows, pooled = evidence.compare(results, "macd").table.records
+    *windows, pooled = evidence.compare(results, "macd").table.to_dicts()
     totals = [run.metrics["total_return"] for run in results]
     leads = np.subtract(totals[:3], totals[3:])
     assert [row["lead"] for row in windows] == pytest.approx(leads)
@@ -87,7 +87,7 @@ def test_the_lead_s_p_value_and_interval_are_those_of_all_reassignments():
 def test_two_rules_of_one_name_are_told_apart_and_a_run_equals_itself():
     market = market_of(prices_of(40))
     a, b = (fsra.backtest(market, fsra.Rule("sma", {"window": n})) for n in (2, 9))
-    assert evidence.compare(a, b).table.records[0]["against"] == "SMA, window=9"
+    assert evidence.compare(a, b).table.to_dicts()[0]["against"] == "SMA, window=9"
     assert evidence.compare(a, a).pooled[0].verdict == "the same positions"
     assert evidence.compare(evidence.Track(days_of(41), a.track.worth), b).pooled[0].split is None
     with pytest.raises(InputError, match="no window in common"):
@@ -99,13 +99,13 @@ def test_two_rules_of_one_name_are_told_apart_and_a_run_equals_itself():
 def test_each_model_meets_its_own_and_what_is_not_recorded_is_said():
     lab = fsra.Lab(models=["smollm2-360m", "nobody"])
     results = lab.run(["fs_reasoning", "cryptotrade"])
-    rows = evidence.compare(results, "cryptotrade").table.records
+    rows = evidence.compare(results, "cryptotrade").table.to_dicts()
     assert [row["against"] for row in rows[-2:]] == [
         "CryptoTrade (SmolLM2-360M-Instruct)",
         "CryptoTrade (nobody)",
     ]
     assert [row.get("window") for row in rows[-2:]] == ["pooled", None]
-    verdicts = [row["verdict"] for row in evidence.summary(results).records]
+    verdicts = [row["verdict"] for row in evidence.summary(results).to_dicts()]
     assert verdicts.count("not recorded") == 2 == len(verdicts) - 2
     assert all("(nobody) is not recorded" in repr(v.table) for v in evidence.verdicts(results))
 
@@ -114,7 +114,7 @@ def test_each_model_meets_its_own_and_what_is_not_recorded_is_said():
 def test_a_paper_s_printed_lead_is_set_against_the_interval():
     lab = fsra.Lab("fsra", "smollm3-3b")
     found = evidence.compare(lab.run(["fs_reasoning", "cryptotrade"]), "cryptotrade", placebos=39)
-    first, *_, pooled = found.table.records
+    first, *_, pooled = found.table.to_dicts()
     assert first["printed_lead"] == pytest.approx(100 * np.log(177.47 / 170.83))  # Table 3's best
     assert (pooled["log_lead"], pooled["printed_lead"]) == pytest.approx((-3.1, 4.2), abs=0.05)
     assert (first["printed_ruled_out"], pooled["printed_ruled_out"]) == (False, True)

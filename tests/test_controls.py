@@ -104,7 +104,7 @@ def test_the_recall_probe_tells_a_model_that_remembers(live, server, sample, err
         return completion(body, json.dumps({"price": error * sample.view(day).price}))
 
     server.respond, lab = remember, live()
-    (row,) = evidence.recall_table(lab.run("recall_probe", None, "bear"), lab.study).records
+    (row,) = evidence.recall_table(lab.run("recall_probe", None, "bear"), lab.study).to_dicts()
     assert (row["median_error"], row["reading"]) == (pytest.approx(100 * (error - 1)), reading)
     assert not any(re.search(r"\d\.\d", prompt) for prompt in server.prompts)
 
@@ -137,6 +137,6 @@ def test_a_window_before_the_cut_off_is_flagged(live, cutoff, flag):
     study = replace(fsra.load_study("sample"), synthetic=False)
     results = live(fsra.Model("fake", cutoff=cutoff), study).run("news_only", None, "bull")
     table = report.results_table(results, study, "SYN")
-    assert table.records[0]["cutoff"] == flag
+    assert table.to_dicts()[0]["cutoff"] == flag
     for shown in (table.to_latex(), repr(results.one()), repr(evidence.verdict(results))):
         assert ("may remember" in shown) == (flag != "after training")

@@ -119,7 +119,7 @@ def test_a_difference_is_paired():
 
 def test_there_is_no_interval_under_twenty_days():
     found = evidence.verdict([fsra.backtest(market_of(walk(60)[:20]), s) for s in ("sma", "macd")])
-    for row in found.table.records:
+    for row in found.table.to_dicts():
         assert math.isnan(row["total_return_low"]) and row["upper"] is None
     assert "too short" in repr(found) and "no evidence" not in repr(found)
 
@@ -139,8 +139,8 @@ def test_verdicts(days, strategy, word):
     named = isinstance(strategy, str | fsra.Rule)
     run = fsra.backtest(market, strategy if named else strategy(market))
     found = evidence.verdict(run)
-    assert found.table.records[0]["verdict"] == word
-    assert bool(found.table.records[0]["approximate"]) == (not named)
+    assert found.table.to_dicts()[0]["verdict"] == word
+    assert bool(found.table.to_dicts()[0]["approximate"]) == (not named)
     assert repr(found) == repr(evidence.verdict(run))
     drawn = [bar.get_width() for (bar,) in found.plot.figure.axes[0].containers]
     assert drawn == list(evidence.split_return(run))
@@ -148,12 +148,12 @@ def test_verdicts(days, strategy, word):
 
 def test_a_verdict_gives_the_p_value_that_it_quotes():
     found = evidence.verdict(fsra.backtest(market_of(walk(100)), "macd"), placebos=9)
-    assert f"(p = {found.table.records[0]['timing_p']:.3f})" in found.sentences[0]
+    assert f"(p = {found.table.to_dicts()[0]['timing_p']:.3f})" in found.sentences[0]
 
 
 def test_more_trials_raise_the_bar():
     run = fsra.backtest(market_of(walk(100)), "macd")
-    one, many = (evidence.verdict(run, trials=n).table.records[0] for n in (None, 3))
+    one, many = (evidence.verdict(run, trials=n).table.to_dicts()[0] for n in (None, 3))
     assert many["adjusted_p"] == pytest.approx(min(1, 3 * one["timing_p"]))
 
 

@@ -51,7 +51,7 @@ def test_a_tilt_to_a_factor_is_no_selection_and_a_stock_s_own_alpha_is():
 def test_a_fixed_tilt_among_few_assets_is_only_alpha_and_holding_them_all_is_exposure():
     prices = random_prices(0, 120) * np.exp(np.outer(np.arange(120), [0.03, 0, 0]))
     runs = [fsra.backtest(basket_of(prices), s) for s in (lambda view: {"A": 1}, "equal_weight")]
-    rows = evidence.portfolio_table(runs).records
+    rows = evidence.portfolio_table(runs).to_dicts()
     assert [row["verdict"] for row in rows] == ["alpha against equal weights", "exposure only"]
     assert evidence.verdict(runs).sentences[0].startswith("There is no evidence of skill")
 
@@ -59,7 +59,7 @@ def test_a_fixed_tilt_among_few_assets_is_only_alpha_and_holding_them_all_is_exp
 @pytest.mark.paper_data
 def test_a_portfolio_that_passes_only_on_selection_is_not_said_to_time():
     run = fsra.Lab("fsra", "smollm3-3b-manager").run("fs_portfolio", "coins", "bull").one()
-    (found,) = evidence.judge(run)
+    (found,) = evidence.judgements(run)
     assert found.selection.p_value < 0.025 < 0.2 < found.test.p_value
     assert found.selection.split.timing > found.selection.split.selection
     assert found.verdict == "selection beats chance"
@@ -97,7 +97,7 @@ def test_the_look_ahead_check_finds_a_peek_at_any_asset():
 def test_two_portfolios_are_compared():
     basket = basket_of(random_prices(3, 60, 8))
     ours, theirs = (fsra.backtest(basket, name) for name in ("cross_momentum", "equal_weight"))
-    (row, *_) = evidence.compare(ours, theirs).table.records
+    (row, *_) = evidence.compare(ours, theirs).table.to_dicts()
     assert row["lead"] == pytest.approx(
         ours.metrics["total_return"] - theirs.metrics["total_return"]
     )

@@ -60,7 +60,7 @@ def test_a_basket_walks_forward(file):
     ):
         run = fsra.backtest(BASKET, strategy, MARKET.days[4], MARKET.days[8])
         assert found == pytest.approx(run.metrics["total_return"])
-    assert rolling.table().records
+    assert rolling.table().to_dicts()
 
 
 def test_rules_do_not_walk_across_a_split(file):

@@ -91,7 +91,7 @@ def test_buy_and_hold_is_no_challenger():
     runs = [fsra.backtest(market, name) for name in ("sma", "macd", "buy_and_hold")]
     with_it, without = evidence.verdict(runs), evidence.verdict(runs[:2])
     assert "any of the 2 strategies" in with_it.sentences[0] == without.sentences[0]
-    assert with_it.table.records[0]["adjusted_p"] == without.table.records[0]["adjusted_p"]
+    assert with_it.table.to_dicts()[0]["adjusted_p"] == without.table.records[0]["adjusted_p"]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_what_has_no_timing_is_reported_as_what_it_is(strategy, word):
 
 def test_twenty_days_are_never_too_short():
     tracks = (track_of(prices_of(20, n), informed(prices_of(20, n), 0, n)) for n in range(30))
-    found = {evidence.judge(track, placebos=99)[0].verdict for track in tracks}
+    found = {evidence.judgements(track, placebos=99)[0].verdict for track in tracks}
     assert found - {"timing beats chance"} == {"no evidence of skill"}
 
 
@@ -133,7 +133,7 @@ def test_timing_at_the_ends_of_a_window_from_a_high_to_a_low_is_no_finding():
 
     chosen = judged(np.arange(50))
     assert chosen.judgements[0].verdict == "no evidence of skill"
-    assert chosen.table.records[0]["trimmed"] and "hindsight" in chosen.sentences[-1]
+    assert chosen.table.to_dicts()[0]["trimmed"] and "hindsight" in chosen.sentences[-1]
     assert judged(rng.permutation(50)).judgements[0].verdict == "timing beats chance"
 
 
@@ -149,7 +149,7 @@ def test_notes_on_the_data_travel_with_every_form_of_a_result():
 def test_repeats_are_one_strategy_and_sharpen_its_verdict():
     def found(count):
         sets = (repeats_of(prices_of(60, n), 0.15, "A", count, n) for n in range(40))
-        return [evidence.judge(tracks, placebos=99) for tracks in sets]
+        return [evidence.judgements(tracks, placebos=99) for tracks in sets]
 
     assert {(len(own), own[0].tried, own[0].repeats) for own in found(5)} == {(1, 1, 5)}
     once, often = (sum(own[0].adjusted_p <= 0.05 for own in found(n)) for n in (1, 5))
@@ -159,7 +159,7 @@ def test_repeats_are_one_strategy_and_sharpen_its_verdict():
 def test_tracks_that_only_share_a_name_are_not_repeats():
     prices = prices_of(30)
     found = evidence.verdict([track_of(prices, informed(prices, 0, n)) for n in range(2)])
-    assert [row["name"] for row in found.table.records] == ["A", "A, #2"]
+    assert [row["name"] for row in found.table.to_dicts()] == ["A", "A, #2"]
 
 
 def test_runs_with_other_costs_or_protocols_meet_their_own_benchmarks():
@@ -167,12 +167,12 @@ def test_runs_with_other_costs_or_protocols_meet_their_own_benchmarks():
     runs = [fsra.backtest(market, "macd", costs=fsra.Costs(fee)) for fee in (0, 0.03)]
     runs.append(fsra.backtest(market, "macd", protocol="released"))
     forwards = evidence.verdict(runs)
-    assert [row["name"] for row in forwards.table.records] == [
+    assert [row["name"] for row in forwards.table.to_dicts()] == [
         "MACD, fee=0, as described",
         "MACD, fee=0.03, as described",
         "MACD, as released",
     ]
-    for run, row in zip(runs, forwards.table.records, strict=True):
+    for run, row in zip(runs, forwards.table.to_dicts(), strict=True):
         held = fsra.backtest(market, "buy_and_hold", costs=run.costs).metrics["total_return"]
         assert row["lead"] == pytest.approx(run.metrics["total_return"] - held)
 
@@ -209,7 +209,7 @@ def test_a_plan_has_the_power_that_the_test_then_shows():
 
 def test_a_plan_prices_the_study_as_its_estimate_does():
     lab = fsra.Lab(models="gpt-4o", repeats=2)
-    given, *enough = evidence.plan_study(lab, "cryptotrade", 0.001).table.records
+    given, *enough = evidence.plan_study(lab, "cryptotrade", 0.001).table.to_dicts()
     estimate = lab.estimate("cryptotrade")
     assert given["calls"] == 2 * 4 * 24  # repeats, roles and days
     assert given["cost"] == pytest.approx(estimate.cost, rel=0.03)

@@ -4,20 +4,18 @@ from importlib import import_module
 from typing import Any
 
 from fsra.evidence.anytime import e_value
-from fsra.evidence.behaviour import behaviour
-from fsra.evidence.bounds import Bound, bound
+from fsra.evidence.behaviour import behaviour, cue_test
 from fsra.evidence.comparison import Comparison, compare, differences_table, possible_controls
 from fsra.evidence.contrast import Contrast
 from fsra.evidence.frictions import break_even_fee, frictions_table, rerun_with
 from fsra.evidence.intervals import difference, intervals
-from fsra.evidence.judgement import Judgement, judge
+from fsra.evidence.judgement import Judgement, judgements
 from fsra.evidence.look_ahead import check_look_ahead
 from fsra.evidence.planning import Design, Plan, plan, plan_study
-from fsra.evidence.planted import cue_test
 from fsra.evidence.recall import recall_table
 from fsra.evidence.selection import split_portfolio
 from fsra.evidence.summary import portfolio_table, summary
-from fsra.evidence.timing import constant_actions, split_return, timing_test
+from fsra.evidence.timing import Bound, bound, constant_actions, split_return, timing_test
 from fsra.evidence.verdict import Verdict, verdict, verdicts
 from fsra.evidence.walk import WalkForward
 from fsra.run import Track
@@ -44,7 +42,7 @@ __all__ = [
     "e_value",
     "frictions_table",
     "intervals",
-    "judge",
+    "judgements",
     "plan",
     "plan_study",
     "portfolio_table",

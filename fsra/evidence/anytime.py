@@ -1,13 +1,15 @@
 """Evidence of timing that may be looked at every day: the wealth of a bettor against chance.
 
 Without skill, no way of betting on a position's next move is expected to gain. So by Ville's
-inequality, the bettor's wealth ever reaches 20 in at most one test in 20.
+inequality, the bettor's wealth ever reaches 20 in at most one test in 20. That holds if
+the clipped moves have one conditional mean, whatever it is.
 """
 
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.evidence.strategy_runs import Judged, Repeats, only_entrant
+from fsra.evidence.strategy_runs import Repeats, Runs, only_strategy
+from fsra.run import Run
 from fsra.run.track import Floats
 
 ENOUGH = 20  # an e-value that shows skill at the 5% level
@@ -36,8 +38,9 @@ def _leanings(positions: Floats) -> Floats:
 def e_values(positions: Floats, moves: Floats, volatility: Floats | float) -> Floats:
     """The e-value after each day. Days are the first axis, and each series stands alone.
 
-    The price's drift is unknown, so the bets are made for every drift, and the poorest counts.
-    A tenth of the money bets against the drift itself, which makes the wrong ones rich.
+    Each day the bettor stakes on the move, in proportion to the position's distance from its past
+    mean. The price's drift is unknown, so the bets are made for every drift, and the poorest
+    counts. A tenth of the money bets against the drift itself, which makes the wrong ones rich.
     """
     cap = 0.99 / (_CLIP + np.abs(_DRIFTS))  # no bet can lose everything
     on_timing = on_drift = np.ones(())
@@ -54,16 +57,15 @@ def e_values(positions: Floats, moves: Floats, volatility: Floats | float) -> Fl
 
 def _earlier_moves(window: Repeats) -> Floats:
     """Each asset's last moves before the first decision. A track has none."""
-    market = getattr(window.items[0], "market", None)
-    if market is None:
+    run = window.items[0]
+    if not isinstance(run, Run):
         return window.first.moves[:0]
-    view = market.view(window.first.days[0])
-    prices = np.reshape(view.history(_MOST_MOVES + 1), (-1, window.first.moves.shape[1]))
+    prices = run.market.table[: run.market.index(window.first.days[0]) + 1][-_MOST_MOVES - 1 :]
     prices = prices[(prices > 0).all(axis=1)]
     return prices[1:] / prices[:-1] - 1
 
 
-def e_value(run: Judged) -> float:
+def e_value(run: Runs) -> float:
     """Give the evidence of timing so far. It stays valid however often you look.
 
     The bets need a volatility that is fixed beforehand. It is that of up to 60 days before the
@@ -76,7 +78,7 @@ def e_value(run: Judged) -> float:
         The e-value, which starts at 1. From 20 on, timing beats chance at the 5% level, before
         fees. With k strategies, ask for 20 k. A portfolio gets the mean over its assets.
     """
-    window, *others = only_entrant(run).windows
+    window, *others = only_strategy(run).windows
     if others:
         raise InputError("These runs cover several windows. An e-value is of one: select it.")
     _, positions, moves = window.panel

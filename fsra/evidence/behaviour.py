@@ -1,18 +1,24 @@
-"""What a strategy's actions follow: how much of them each driver predicts, out of sample."""
+"""What a strategy's actions follow: how much of them each driver predicts, out of sample.
+
+That says what moves with the actions, and not what caused them. Only the study `planted` can show
+a cause, since a coin decides its cues.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fsra import paths
+from fsra.errors import InputError
 from fsra.evidence.intervals import FEWEST_DAYS
-from fsra.evidence.strategy_runs import Judged, entrants
-from fsra.evidence.wording import data_of, name_of, notes_on, table_of
-from fsra.market.basket import Basket
-from fsra.report.table import Table
+from fsra.evidence.strategy_runs import Runs, by_strategy
+from fsra.evidence.wording import Columns, data_of, name_of, notes_on, table_of
+from fsra.report import Table
 from fsra.run import Run
 from fsra.run.track import Floats, HasTrack, Track
 
@@ -21,6 +27,8 @@ if TYPE_CHECKING:
 
 FOLDS = 10
 WEEK = 6  # moves between seven prices, which is what the kit's agents are shown
+CUES = ["fact", "opinion"]
+WEAK = 0.1  # a cue's slope, for actions from -1 to 1
 IMITATION = "one-line imitation"
 DRIVERS = {
     "last day's move": ["day"],
@@ -40,13 +48,13 @@ _CONDITIONS = {
     "last": "after an action above zero",
     "tone": "on news with more good words than bad",
 }
-_COLUMNS = {
-    "strategy": ("", "Strategy"),
-    "driver": ("", "Driver"),
-    "r2": ("", "R²"),
+_COLUMNS: Columns = {
+    "strategy": "Strategy",
+    "driver": "Driver",
+    "r2": "R²",
     "low": ("95% interval", "Low"),
     "high": ("95% interval", "High"),
-    "rule": ("", "Rule"),
+    "rule": "Rule",
 }
 _NOTE = (
     "R² is the share of the actions' variance that a driver predicts on days that were held out. "
@@ -70,6 +78,7 @@ class Estimate(NamedTuple):
     high: float
 
 
+@lru_cache(maxsize=1024)  # agents and models read the same days' news
 def tone(text: str) -> float:
     """From -1 to 1: good English words less bad ones, as a share of both."""
     good, bad = (len(words.findall(text.lower())) for words in (_GOOD, _BAD))
@@ -97,13 +106,16 @@ def signals(prices: pd.Series) -> pd.DataFrame:
     return pd.DataFrame(found).fillna(0)
 
 
-def _news(run: Run, number: int) -> str:
-    """What an agent read for a decision, or else all that came out for it."""
-    for call in run.decisions[number].calls.values():
-        if "news" in call.inputs:
-            return str(call.inputs["news"])
-    articles = run.market.view(run.entries[number].day).news if run.market else []
-    return " ".join(f"{article.title} {article.body}" for article in articles)
+def _tones(run: Run, symbol: str) -> Iterator[float]:
+    """For each decision, that of the news which an agent read, or else of all that came out."""
+    market = run.market.markets[symbol]
+    for entry, decision in zip(run.entries, run.decisions, strict=False):
+        read = [call.inputs["news"] for call in decision.calls.values() if "news" in call.inputs]
+        if read and len(run.market.markets) == 1:
+            yield tone(str(read[0]))
+        else:
+            articles = market.view(entry.day).news if market.news else []
+            yield tone(" ".join(f"{article.title} {article.body}" for article in articles))
 
 
 def _decisions(item: HasTrack) -> Iterator[pd.DataFrame]:
@@ -111,25 +123,21 @@ def _decisions(item: HasTrack) -> Iterator[pd.DataFrame]:
     import pandas as pd
 
     track = Track.of(item)
-    days, positions = list(track.days[:-1]), track.held
-    market = item.market if isinstance(item, Run) else None
-    if market is None:
-        prices = pd.DataFrame(track.prices, track.days)
-    else:
-        table = market.table if isinstance(market, Basket) else np.array(market.prices)
-        prices = pd.DataFrame(table, market.days)
-    for asset, own in prices.where(prices > 0).items():
-        frame = signals(own).loc[days].assign(action=positions[:, asset], tone=0.0, trades=False)
-        frame[["day", "week"]] /= track.moves[:, asset].std() or 1  # so that assets can be pooled
-        if isinstance(item, Run) and not isinstance(market, Basket):
-            given = np.array(item.actions, dtype=float)
-            trades = not any(decision.target for decision in item.decisions)
-            frame["action"] = np.where(trades | np.isnan(given), given, frame["action"])
-            frame["tone"] = [tone(_news(item, number)) for number in range(len(days))]
-            frame["trades"] = trades
+    actions, moves, trades = track.held, track.moves, False
+    prices = pd.DataFrame(track.prices, track.days)
+    if isinstance(item, Run):
+        prices = pd.DataFrame(item.market.table, item.market.days, list(item.market.markets))
+        given = np.array(item.actions, dtype=float)[:, None]  # NaN where a reply was unreadable
+        trades = not any(decision.target for decision in item.decisions)
+        actions = np.where(trades | np.isnan(given), given, actions)
+    for number, (symbol, own) in enumerate(prices.where(prices > 0).items()):
+        frame = signals(own).loc[list(track.days[:-1])]
+        frame[["day", "week"]] /= moves[:, number].std() or 1  # so that assets can be pooled
+        frame["action"], frame["trades"] = actions[:, number], trades
         frame["last"] = frame["action"].shift().fillna(0)
+        frame["tone"] = [*_tones(item, str(symbol))] if isinstance(item, Run) else 0.0
         is_solvent = track.worth[:-1] > 0
-        yield frame[is_solvent].dropna(subset="action")  # an unreadable reply is no action
+        yield frame[is_solvent].dropna(subset="action")
 
 
 def _errors(actions: Floats, signals: Floats, blocks: Any) -> tuple[Floats, Floats]:
@@ -154,7 +162,7 @@ def explained(actions: Floats, choices: Sequence[Floats], days: Any) -> Estimate
     understates the true R² and fitting on all days overstates it, so the interval reaches down
     from the first and up from the second. Its error is a jackknife's, on Fisher's scale.
     """
-    from scipy.stats import t
+    from scipy.special import stdtrit
 
     dates, ranks = np.unique(days, return_inverse=True)  # a day's assets and repeats stay together
 
@@ -175,7 +183,7 @@ def explained(actions: Floats, choices: Sequence[Floats], days: Any) -> Estimate
     *without, fitted = fisher(shares(min(max(len(dates) // 15, 3), FOLDS))[1])
     free = len(without) - 1
     error = max(np.sqrt(free * np.var(without)), (len(actions) - 3) ** -0.5)  # never below chance's
-    reach = t.ppf(0.975, free) * error
+    reach = stdtrit(free, 0.975) * error
     low, high = np.tanh([max(min(fisher(r2), fitted) - reach, 0), fitted + reach]) ** 2
     if not all(np.ptp(own, axis=0).all() for own in choices):
         high = 1  # a signal that never changed may still be followed
@@ -224,11 +232,15 @@ def _rows(frame: pd.DataFrame) -> list[dict[str, Any]] | str:
     return [*rows, _imitation(frame, drivers["everything"])]
 
 
-def behaviour(runs: Judged) -> Table:
+def behaviour(runs: Runs) -> Table:
     """Measure what each strategy's actions follow, and find the rule that imitates it best.
 
     The action is the day's trade. For a strategy that gives targets, a portfolio or a `Track`, it
     is each asset's position. A strategy's windows, assets and repeats are pooled.
+
+    Least squares predicts each of ten blocks of dates from the others. The interval is a jackknife
+    of 3 to 10 blocks, and is wide under 100 days. The one-line imitation is chosen again without
+    each block, so its R² allows for the choice.
 
     Args:
         runs: A run, a track, a rebuilt log, or several, such as `Results`. A strategy needs 20
@@ -241,17 +253,73 @@ def behaviour(runs: Judged) -> Table:
     """
     import pandas as pd
 
-    field = entrants(runs)
+    strategies = by_strategy(runs)
     records, notes = [], [_NOTE]
-    for entrant in (entrant for entrant in field if entrant.windows):
-        items = [item for window in entrant.windows for item in window.items]
-        name, first = name_of(entrant.labels, field), entrant.tracks[0]
-        rows = _rows(pd.concat(own for item in items for own in _decisions(item)))
+    for strategy in (strategy for strategy in strategies if strategy.windows):
+        name, first = name_of(strategy.labels, strategies), strategy.tracks[0]
+        rows = _rows(pd.concat(own for item in strategy.items for own in _decisions(item)))
         if isinstance(rows, str):
             notes.append(f"{name} is left out: it {rows}.")
             continue
         head = {"data": data_of(first), "strategy": name, "source": first.source}
         records += [head | row for row in rows]
-    name = f"{field[0].labels.study}_behaviour"
-    notes += notes_on(field)
+    name = f"{strategies[0].labels.study}_behaviour"
+    notes += notes_on(strategies)
     return table_of(name, "What the actions follow", records, _COLUMNS, notes)
+
+
+def cue_slopes(actions: Floats, cues: Floats, week: Floats) -> tuple[Floats, Floats]:
+    """Each cue's slope by least squares, and how far its one-sided 95% bounds lie from it.
+
+    The sign of the week's move is fitted too, since following it would only add noise.
+    """
+    from scipy.special import stdtrit
+
+    known = np.column_stack([cues, week, np.ones(len(actions))])
+    weights = np.linalg.pinv(known)
+    slopes = weights @ actions
+    free = len(actions) - known.shape[1]
+    variance = ((actions - known @ slopes) ** 2).sum() / free
+    reach = stdtrit(free, 0.95) * np.sqrt(variance * (weights**2).sum(axis=1))
+    return slopes[: len(CUES)], reach[: len(CUES)]
+
+
+def _cue_reading(low: float, high: float) -> str:
+    """A cue is used if its slope is above zero, and weak if its slope is below `WEAK`."""
+    if low > 1e-9:
+        return "used, weakly" if high < WEAK else "used"
+    return "weak or unused" if high < WEAK else "undecided"
+
+
+def cue_test(run: Run) -> pd.DataFrame:
+    """Test whether a strategy can use facts, and opinions, at all.
+
+    Each of the two readings is a one-sided t test at 5%. In 2,000 simulated markets with the
+    recorded 3B agent's noise, a deaf agent's cue was called used in 5% and weak in 88%. A slope of
+    0.05 was found in 42%, and one of 0.1 in 89%.
+
+    Args:
+        run: A run in the study "planted", as from `Lab("planted").run(agent).one()`.
+
+    Returns:
+        A row for each `cue`. Its `slope` is half of what the action gains when the cue is good
+        instead of bad, `low` and `high` are one-sided 95% bounds, and `reading` is in words.
+    """
+    import pandas as pd
+
+    track = run.track
+    if run.labels.study != "planted":
+        raise InputError(f'{run.labels} has no planted cues. Run it in fsra.Lab("planted").')
+    cues = pd.read_csv(paths.DATA / "planted" / "cues.csv", index_col="date")
+    week = signals(pd.Series(run.market.prices, map(str, run.market.days)))["week_sign"]
+    actions = pd.Series(run.actions, map(str, track.days[:-1]), dtype=float)
+    days = cues.assign(week=week, action=actions).dropna()
+    if len(days) < FEWEST_DAYS:
+        raise InputError(
+            f"{run.labels} has {len(days)} readable decisions on days with cues, and the test "
+            f"needs {FEWEST_DAYS}. Run the window test, and check the replies with run.trace()."
+        )
+    slopes, reach = cue_slopes(*(days[name].to_numpy() for name in ("action", CUES, "week")))
+    found = pd.DataFrame({"slope": slopes, "low": slopes - reach, "high": slopes + reach}, CUES)
+    readings = [*map(_cue_reading, found["low"], found["high"])]
+    return found.rename_axis("cue").assign(reading=readings)

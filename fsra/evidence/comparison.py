@@ -1,105 +1,38 @@
-"""Is A better than B? The answer as a table and as sentences."""
+"""Is A better than B? Which strategies meet, and the answer as a table and as sentences."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
 
 from fsra.errors import InputError, unknown
-from fsra.evidence import contrast as words
-from fsra.evidence.contrast import Contrast, adjusted, contrast, log_points, pairings
+from fsra.evidence import contrast
+from fsra.evidence.contrast import Contrast, Match, Outcome, log_points, outcomes
 from fsra.evidence.intervals import difference
-from fsra.evidence.strategy_runs import Judged, StrategyRuns, entrants, listed, with_runs
-from fsra.evidence.timing import check_count, placebos_for
+from fsra.evidence.strategy_runs import Runs, StrategyRuns, by_strategy, labelled, with_runs
 from fsra.evidence.wording import (
+    Columns,
     Record,
+    caveats,
     data_of,
     name_of,
-    note_of,
     notes_on,
     place_of,
-    runs_of,
     split_record,
     table_of,
 )
 from fsra.market.controls import CONTROLS
-from fsra.report import names, printed
+from fsra.report import Findings, Table, names, printed
 from fsra.report.exhibit import model_notes
-from fsra.report.table import Table
 from fsra.run import NOT_RECORDED, Labels, Spec
 from fsra.run.identity import FULL
 from fsra.run.results import Results
-from fsra.run.trace import bullets
 from fsra.study import VALIDATION, Study
 
-
-class Match(NamedTuple):
-    ours: StrategyRuns
-    theirs: StrategyRuns
-
-
-class Outcome(NamedTuple):
-    """A match over the windows that both sides have a run in. There may be none."""
-
-    match: Match
-    pooled: Contrast | None
-    by_window: Sequence[Contrast]
-
-
-def named(field: Sequence[StrategyRuns], name: str) -> list[StrategyRuns]:
-    """Those with this strategy, as in "fs_reasoning:no_reflection", or else with this model."""
-    wanted = str(Spec.parse(name))
-    found = [own for own in field if str(own.labels.spec) == wanted]
-    found = found or [own for own in field if name and own.labels.model == name]
-    if not found:
-        known = (text for own in field for text in (str(own.labels.spec), own.labels.model) if text)
-        raise unknown("strategy or model to compare against:", name, dict.fromkeys(known))
-    return found
-
-
-def matches(challengers: Sequence[StrategyRuns], rivals: Sequence[StrategyRuns]) -> list[Match]:
-    """Each challenger with the rivals that are most like it: in model, strategy and protocol."""
-    found = []
-    for own in challengers:
-        nearest = list(rivals)
-        for label in ("model", "spec", "protocol"):
-            same = [r for r in nearest if getattr(r.labels, label) == getattr(own.labels, label)]
-            nearest = same or nearest
-        found += [Match(own, rival) for rival in nearest]
-    if not found:
-        raise InputError("There is only one strategy. Give another to compare it with.")
-    return found
-
-
-def outcomes(
-    table: Sequence[Match], placebos: int | None, trials: int | None, seed: int
-) -> list[Outcome]:
-    """Pooled contrasts are adjusted for each other, and a window's for every row of the table."""
-    check_count(placebos, trials)
-    shared = [pairings(*match) for match in table]
-    rows = sum(len(pairs) + 1 if len(pairs) > 1 else len(pairs) for pairs in shared)
-    count = placebos or placebos_for(2 * max(rows, trials or 0))
-    pooled = [contrast(pairs, count, seed) for pairs in shared if pairs]
-    single = [contrast([pair], count, seed) for pairs in shared if len(pairs) > 1 for pair in pairs]
-    unseen = max(0, (trials or 0) - len(pooled))
-    each_pooled = iter(adjusted(pooled, trials))
-    each_single = iter(adjusted([*single, *pooled], rows + unseen))
-    return [
-        Outcome(
-            match,
-            next(each_pooled) if pairs else None,
-            [next(each_single) for _ in pairs] if len(pairs) > 1 else [],
-        )
-        for match, pairs in zip(table, shared, strict=True)
-    ]
-
-
 POOLED = "pooled"
-COLUMNS = {
+_LEAD_COLUMNS: Columns = {
     "lead": ("Points", "Lead"),
     "exposure": ("Points", "Exposure"),
     "timing": ("Points", "Timing [95%]"),
@@ -109,7 +42,23 @@ COLUMNS = {
     "adjusted_timing_p": ("Adjusted", "Timing p"),
     "adjusted_lead_p": ("Adjusted", "Repeats p"),
 }
-NOTE = (
+_COLUMNS: Columns = {
+    "name": "Strategy",
+    "against": "Against",
+    "window": "Window",
+    **_LEAD_COLUMNS,
+    "verdict": "Verdict",
+}
+_VARIANT_COLUMNS: Columns = {
+    "asset": "Asset",
+    "regime": "Regime",
+    "variant": "Variant",
+    "days_changed": "Days changed",
+    "total_return": "Return %",
+    **{key: text for key, text in _LEAD_COLUMNS.items() if key not in ("exposure", "fees")},
+    "reading": "Reading",
+}
+_NOTE = (
     "A lead is exposure + timing + fees, in points of total return. Only timing can be skill. Log "
     "points are 100 times the log of the ratio of final net worths, and each end of their interval "
     "is a one-sided 95% bound. The test over repeats, and any interval of the lead in points, "
@@ -117,19 +66,19 @@ NOTE = (
     "intervals do not."
 )
 _READINGS = {
-    words.BETTER: "Its timing is better than chance would make it.",
-    words.WORSE: "Its timing is worse than chance would make it.",
-    words.AHEAD: "That is beyond the spread of repeats, but is no evidence about other days.",
-    words.BEHIND: "That is beyond the spread of repeats, but is no evidence about other days.",
-    words.EXPOSURE: "They differ in how much they hold, which is not skill.",
-    words.FEES: "They differ in the fees that they pay, which is not skill.",
-    words.WITHIN_CHANCE: "There is no evidence that either is more skilled.",
-    words.TIMING_WITHIN_CHANCE: "There is no evidence that either is more skilled.",
+    contrast.BETTER: "Its timing is better than chance would make it.",
+    contrast.WORSE: "Its timing is worse than chance would make it.",
+    contrast.AHEAD: "That is beyond the spread of repeats, but is no evidence about other days.",
+    contrast.BEHIND: "That is beyond the spread of repeats, but is no evidence about other days.",
+    contrast.EXPOSURE: "They differ in how much they hold, which is not skill.",
+    contrast.FEES: "They differ in the fees that they pay, which is not skill.",
+    contrast.WITHIN_CHANCE: "There is no evidence that either is more skilled.",
+    contrast.TIMING_WITHIN_CHANCE: "There is no evidence that either is more skilled.",
 }
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Findings):
     """What `compare` found. In Jupyter it shows its table and its sentences.
 
     Args:
@@ -146,16 +95,6 @@ class Comparison:
     def pooled(self) -> list[Contrast]:
         """The pooled result of each pair that shares a window."""
         return [outcome.pooled for outcome in self.outcomes if outcome.pooled]
-
-    def save(self, folder: Path) -> None:
-        """Write the table, as CSV and LaTeX."""
-        self.table.save(folder)
-
-    def __repr__(self) -> str:
-        return "\n".join([repr(self.table), *self.sentences])
-
-    def _repr_html_(self) -> str:
-        return self.table.to_html() + bullets(self.sentences)
 
 
 def _printed_in(ours: Labels, theirs: Labels) -> float | None:
@@ -187,7 +126,7 @@ def _printed_lead(windows: Sequence[Contrast]) -> float | None:
     return fmean(leads) if len(leads) == len(windows) else None
 
 
-def contrast_record(found: Contrast, windows: Sequence[Contrast] = ()) -> Record:
+def _contrast_record(found: Contrast, windows: Sequence[Contrast] = ()) -> Record:
     """The columns of a contrast. A pooled one is given with the `windows` that it pools."""
     logs, claimed = found.log_lead, _printed_lead(windows or [found])
     lead, timing = found.over_repeats, found.timing
@@ -214,24 +153,24 @@ def contrast_record(found: Contrast, windows: Sequence[Contrast] = ()) -> Record
     }
 
 
-def _records(outcome: Outcome, field: Sequence[StrategyRuns], data: str) -> list[Record]:
+def _records(outcome: Outcome, strategies: Sequence[StrategyRuns], data: str) -> list[Record]:
     ours, theirs = (side.labels for side in outcome.match)
-    head = {"data": data, "name": name_of(ours, field)}
+    head = {"data": data, "name": name_of(ours, strategies)}
     head |= {key: getattr(ours, key) for key in ("strategy", "variant", "model")}
-    head["against"] = name_of(theirs, field)
+    head["against"] = name_of(theirs, strategies)
     if outcome.pooled is None:
         return [{**head, "verdict": NOT_RECORDED}]
     return [
         head
         | {"window": POOLED if own.windows > 1 else place_of(own.ours)}
-        | contrast_record(own, outcome.by_window if own.windows > 1 else ())
-        | {"verdict": own.verdict, "note": note_of(*outcome.match)}
+        | _contrast_record(own, outcome.by_window if own.windows > 1 else ())
+        | {"verdict": own.verdict, "note": " ".join(caveats(*outcome.match))}
         for own in (*outcome.by_window, outcome.pooled)
     ]
 
 
-def _sentence(outcome: Outcome, field: Sequence[StrategyRuns]) -> str:
-    ours, theirs = (name_of(side.labels, field) for side in outcome.match)
+def _sentence(outcome: Outcome, strategies: Sequence[StrategyRuns]) -> str:
+    ours, theirs = (name_of(side.labels, strategies) for side in outcome.match)
     found = outcome.pooled
     if found is None:
         return f"{ours} and {theirs} have no recorded window in common."
@@ -260,20 +199,45 @@ def _any_random(match: Match) -> bool:
     return any(not window.is_rule for side in match for window in side.windows)
 
 
-def _sides(runs: Judged, against: Judged | str) -> tuple[list[StrategyRuns], list[StrategyRuns]]:
+def _named(strategies: Sequence[StrategyRuns], name: str) -> list[StrategyRuns]:
+    """Those with this strategy, as in "fs_reasoning:no_reflection", or else with this model."""
+    wanted = str(Spec.parse(name))
+    found = [own for own in strategies if str(own.labels.spec) == wanted]
+    found = found or [own for own in strategies if name and own.labels.model == name]
+    if not found:
+        known = (text for own in strategies for text in (str(own.labels.spec), own.labels.model))
+        raise unknown("strategy or model to compare against:", name, sorted({*known} - {""}))
+    return found
+
+
+def _sides(runs: Runs, against: Runs | str) -> tuple[list[StrategyRuns], list[StrategyRuns]]:
     if isinstance(against, str):
-        field = entrants(runs)
-        theirs = named(field, against)
-        return [own for own in field if own not in theirs], theirs
+        strategies = by_strategy(runs)
+        theirs = _named(strategies, against)
+        return [own for own in strategies if own not in theirs], theirs
     # Both sides are named together, so that two SMAs are told apart by what differs.
-    ours = listed(runs)
-    both = listed([*ours, *listed(against)])
-    return entrants(both[: len(ours)]), entrants(both[len(ours) :])
+    ours = labelled(runs)
+    both = labelled([*ours, *labelled(against)])
+    return by_strategy(both[: len(ours)]), by_strategy(both[len(ours) :])
+
+
+def _nearest(ours: Sequence[StrategyRuns], rivals: Sequence[StrategyRuns]) -> list[Match]:
+    """Each of ours with the rivals that are most like it: in model, strategy and protocol."""
+    found = []
+    for own in ours:
+        nearest = list(rivals)
+        for label in ("model", "spec", "protocol"):
+            same = [r for r in nearest if getattr(r.labels, label) == getattr(own.labels, label)]
+            nearest = same or nearest
+        found += [Match(own, rival) for rival in nearest]
+    if not found:
+        raise InputError("There is only one strategy. Give another to compare it with.")
+    return found
 
 
 def compare(
-    runs: Judged,
-    against: Judged | str,
+    runs: Runs,
+    against: Runs | str,
     *,
     placebos: int | None = None,
     trials: int | None = None,
@@ -283,6 +247,11 @@ def compare(
 
     `compare(results, "cryptotrade")` sets every other strategy in the results against that one.
     Where B has several models, each strategy meets the one with its own model.
+
+    Timing gets the stand-in test on A's position less B's. With repeats, the lead is tested by
+    permuting them too. Holm's adjustment covers both tests, and no interval. The interval in log
+    points allows for gaps that last: its variance comes from the slowest 0.4 N^(2/3) cosine waves
+    in the N daily gaps (Lazarus, Lewis, Stock and Watson, 2018).
 
     Args:
         runs: A: runs or tracks, of one strategy or several.
@@ -297,31 +266,18 @@ def compare(
         windows in which both sides have a run count.
     """
     ours, theirs = _sides(runs, against)
-    field = [*ours, *theirs]
-    first = with_runs(field)[0].tracks[0]
-    found = outcomes(matches(ours, theirs), placebos, trials, seed)
-    if not any(own.pooled for own in found) and not any(own.missing for own in field):
+    strategies = [*ours, *theirs]
+    first = with_runs(strategies)[0].tracks[0]
+    found = outcomes(_nearest(ours, theirs), placebos, trials, seed)
+    if not any(own.pooled for own in found) and not any(own.missing for own in strategies):
         raise InputError(
             "These runs have no window in common. Run both on the same days and prices."
         )
-    records = [record for own in found for record in _records(own, field, data_of(first))]
-    columns = {"name": ("", "Strategy"), "against": ("", "Against"), "window": ("", "Window")}
-    columns |= {**COLUMNS, "verdict": ("", "Verdict")}
+    records = [record for own in found for record in _records(own, strategies, data_of(first))]
     name = f"{first.labels.study}_comparison"
-    notes = [NOTE, *notes_on(field)]
-    table = table_of(name, "One strategy against another", records, columns, notes)
-    return Comparison([_sentence(own, field) for own in found], table, found)
-
-
-_COLUMNS = {
-    "asset": ("", "Asset"),
-    "regime": ("", "Regime"),
-    "variant": ("", "Variant"),
-    "days_changed": ("", "Days changed"),
-    "total_return": ("", "Return %"),
-    **{key: text for key, text in COLUMNS.items() if key not in ("exposure", "fees")},
-    "reading": ("", "Reading"),
-}
+    notes = [_NOTE, *notes_on(strategies)]
+    table = table_of(name, "One strategy against another", records, _COLUMNS, notes)
+    return Comparison([_sentence(own, strategies) for own in found], table, found)
 
 
 def possible_controls(study: Study, asset: str) -> list[str]:
@@ -340,13 +296,13 @@ def possible_controls(study: Study, asset: str) -> list[str]:
     return [name for name in CONTROLS if swappable or name != "other_news"]
 
 
-def _matches(results: Results) -> list[Match]:
+def _with_full_agent(results: Results) -> list[Match]:
     """In each window, every variant with the full agent of the same model and protocol."""
     found = []
     for asset, regime in dict.fromkeys((item.labels.asset, item.labels.regime) for item in results):
-        field = entrants(results.select(asset=asset, regime=regime))
-        by_labels = {own.labels: own for own in field}
-        for own in field:
+        strategies = by_strategy(results.select(asset=asset, regime=regime))
+        by_labels = {own.labels: own for own in strategies}
+        for own in strategies:
             full = by_labels.get(replace(own.labels, variant=FULL), own)
             if full is not own:
                 found.append(Match(own, full))
@@ -355,7 +311,7 @@ def _matches(results: Results) -> list[Match]:
 
 def _first_runs(ours: StrategyRuns, full: StrategyRuns, seed: int) -> Record:
     """What is measured on the first repeat alone. The intervals are those of `difference`."""
-    run, other = runs_of([ours])[0], runs_of([full])[0]
+    run, other = ours.runs[0], full.runs[0]
     found = difference(run, other, seed=seed)
     measures: Record = {"days_changed": run.days_changed(other)}
     measures |= zip(("low", "high"), found["total_return"][1:], strict=True)
@@ -363,7 +319,7 @@ def _first_runs(ours: StrategyRuns, full: StrategyRuns, seed: int) -> Record:
     return run.record(**measures)
 
 
-def _record(outcome: Outcome, name: str, seed: int) -> Record:
+def _variant_record(outcome: Outcome, name: str, seed: int) -> Record:
     ours, full = outcome.match
     head = {"asset": ours.labels.asset, "regime": ours.labels.regime, "variant": name}
     found = outcome.pooled
@@ -374,9 +330,9 @@ def _record(outcome: Outcome, name: str, seed: int) -> Record:
         **head,
         "total_return": float(ours.windows[0].totals.mean()),
         "return_change": found.lead,
-        **contrast_record(found),
+        **_contrast_record(found),
         **_first_runs(ours, full, seed),
-        "reading": "the same decisions" if found.verdict == words.SAME else found.verdict,
+        "reading": "the same decisions" if found.verdict == contrast.SAME else found.verdict,
     }
 
 
@@ -394,14 +350,14 @@ def differences_table(
     Returns:
         A row for each variant, model and window, with its lead in percentage points.
     """
-    matches = _matches(results)
-    field = [match.ours for match in matches]
+    matches = _with_full_agent(results)
+    strategies = [match.ours for match in matches]
     records = [
         {"data": names.data_label(study)}
-        | _record(own, name_of(own.match.ours.labels, field), seed)
+        | _variant_record(own, name_of(own.match.ours.labels, strategies), seed)
         for own in outcomes(matches, None, None, seed)
     ]
     note = "Each lead is the variant's over the full agent. Days changed counts the first repeat."
-    notes = [f"{note} {NOTE}", *model_notes(results.runs)]
+    notes = [f"{note} {_NOTE}", *model_notes(results.runs)]
     title = f"{kind.capitalize()} against the full agent"
-    return table_of(f"{study.name}_{kind}", title, records, _COLUMNS, notes)
+    return table_of(f"{study.name}_{kind}", title, records, _VARIANT_COLUMNS, notes)

@@ -1,22 +1,38 @@
-"""Is A better than B? The lead in one or more windows, its parts, and their tests."""
+"""The lead of one strategy over another: its parts, its intervals and its two tests.
+
+Timing gets the stand-in test on A's position less B's. The lead in total return is tested by
+permuting repeats between A and B within each window, since the exposure of two runs of one agent
+differs by chance; that speaks of these days only. Both tests are two-sided.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from fsra.evidence import judgement
 from fsra.evidence.intervals import FEWEST_DAYS, LEVEL, Interval, holm
+from fsra.evidence.judgement import NEVER_DECIDED, NO_POSITIONS, RUINED, TOO_SHORT, untestable
 from fsra.evidence.stand_in import hurdles_p, scores, two_sided
-from fsra.evidence.strategy_runs import Repeats, StrategyRuns, days_covered
-from fsra.evidence.timing import Split, mean_split
+from fsra.evidence.strategy_runs import Repeats, StrategyRuns, by_day
+from fsra.evidence.timing import Split, check_count, mean_split, placebos_for
 from fsra.run import Labels
 from fsra.run.track import Floats
+
+SAME = "the same positions"
+BETTER, WORSE = "better timing", "worse timing"  # the timing test rejects
+# Only the lead's test rejects, and the verdict names the lead's largest part.
+EXPOSURE, FEES = "differs in exposure", "differs in fees"
+AHEAD, BEHIND = "ahead on these days", "behind on these days"
+WITHIN_CHANCE = "within chance"
+TIMING_WITHIN_CHANCE = "timing within chance"  # and no repeats to test the lead with
+
+Pairing = tuple[Repeats, Repeats]  # ours and theirs, in one window
 
 
 class Lead(NamedTuple):
@@ -91,7 +107,8 @@ def sum_with_error(daily: Floats, moves: Floats) -> tuple[Floats, Floats, int]:
 
     The variance is the mean square of the slowest cosine waves in the series, which allows for
     gaps that last (Lazarus, Lewis, Stock and Watson, 2018). The part of the gaps that follows the
-    market's `moves` counts twice, since how much more one side held is itself partly chance.
+    market's `moves` counts twice, since how much more one side held is itself partly chance:
+    without that, an end covered as little as 86% against buy and hold.
     """
     days = len(daily)
     waves = max(2, int(0.4 * days ** (2 / 3)))
@@ -121,7 +138,7 @@ def lead_of(daily: Floats, moves: Floats) -> LogLead | None:
     return LogLead(float(value), float(value - half), float(value + half), float(error), degrees)
 
 
-def log_lead(pairs: Sequence[tuple[Repeats, Repeats]]) -> LogLead | None:
+def log_lead(pairs: Sequence[Pairing]) -> LogLead | None:
     """The mean lead of each pair's first side over its second. A pair shares its window.
 
     Gaps of one calendar day are added up first, since assets move together. None if there are
@@ -129,30 +146,16 @@ def log_lead(pairs: Sequence[tuple[Repeats, Repeats]]) -> LogLead | None:
     """
     if any(track.ruined_on for pair in pairs for side in pair for track in side.tracks):
         return None
-    days = [day.toordinal() for ours, _ in pairs for day in ours.first.days[:-1]]
-    _, places = np.unique(days, return_inverse=True)
-
-    def by_day(logs: Sequence[Floats]) -> Floats:
-        return 100 * np.bincount(places, np.concatenate(logs)) / len(pairs)
-
     gaps = [np.log1p(a.returns).mean(axis=1) - np.log1p(b.returns).mean(axis=1) for a, b in pairs]
     moves = [np.log1p(_market_moves(pair)) for pair in pairs]
-    return lead_of(by_day(gaps), by_day(moves))
+    windows = [ours for ours, _ in pairs]
+    return lead_of(*(100 * by_day(windows, logs) / len(pairs) for logs in (gaps, moves)))
 
 
-def _market_moves(pair: tuple[Repeats, Repeats]) -> Floats:
+def _market_moves(pair: Pairing) -> Floats:
     """The assets' mean move. Bare equity curves give their own mean instead."""
     priced = [side.first.moves for side in pair if side.first.prices is not None]
     return np.hstack(priced or [side.returns for side in pair]).mean(axis=1)
-
-
-SAME = "the same positions"
-WITHIN_CHANCE = "within chance"
-TIMING_WITHIN_CHANCE = "timing within chance"  # and no repeats to test the lead with
-BETTER, WORSE = "better timing", "worse timing"
-AHEAD, BEHIND = "ahead on these days", "behind on these days"
-EXPOSURE, FEES = "differs in exposure", "differs in fees"
-Pairing = tuple[Repeats, Repeats]  # ours and theirs, in one window
 
 
 @dataclass(frozen=True)
@@ -171,9 +174,9 @@ class Contrast:
         timing: The timing part with its 95% interval. None if there is none to test.
         timing_p: The two-sided stand-in test of the difference in positions.
         over_repeats: The lead's interval and p-value on these very days. None without repeats.
+        obstacle: The verdict, if it is one that no test can change.
         adjusted_timing_p: `timing_p`, allowing for the other tests of its table.
         adjusted_lead_p: The same for the lead.
-        obstacle: The verdict, if it is one that no test can change.
     """
 
     ours: Labels
@@ -187,9 +190,9 @@ class Contrast:
     timing: Interval | None
     timing_p: float | None
     over_repeats: Lead | None
-    adjusted_timing_p: float | None
-    adjusted_lead_p: float | None
     obstacle: str
+    adjusted_timing_p: float | None = None
+    adjusted_lead_p: float | None = None
 
     @property
     def verdict(self) -> str:
@@ -209,14 +212,25 @@ class Contrast:
         return (EXPOSURE, word, FEES)[towards_lead.argmax()]
 
 
-def pairings(ours: StrategyRuns, theirs: StrategyRuns) -> list[Pairing]:
-    """The windows in which both have a run."""
-    return [
-        (own, other)
-        for own in ours.windows
-        for other in theirs.windows
-        if own.first.shares_window_with(other.first)
-    ]
+class Match(NamedTuple):
+    """Two strategies that are compared."""
+
+    ours: StrategyRuns
+    theirs: StrategyRuns
+
+    @property
+    def pairings(self) -> list[Pairing]:
+        """The windows in which both have a run."""
+        both = product(self.ours.windows, self.theirs.windows)
+        return [(own, other) for own, other in both if own.first.shares_window_with(other.first)]
+
+
+class Outcome(NamedTuple):
+    """A match over the windows that both sides have a run in. There may be none."""
+
+    match: Match
+    pooled: Contrast | None
+    by_window: Sequence[Contrast]
 
 
 def _timing(
@@ -245,22 +259,20 @@ def _over_repeats(pairs: Sequence[Pairing], placebos: int, seed: int) -> Lead | 
     return lead_test(totals, placebos, np.random.default_rng(seed))
 
 
-def _obstacle(pairs: Sequence[Pairing], days: int) -> str:
-    for side, prefix in zip(zip(*pairs, strict=True), ("", "the other: "), strict=True):
-        found = judgement.untestable(StrategyRuns(side[0].first.labels, side))
-        if found in (judgement.NEVER_DECIDED, judgement.RUINED):
+def _obstacle(match: Match, pairs: Sequence[Pairing]) -> str:
+    for side, prefix in zip(match, ("", "the other: "), strict=True):
+        if (found := untestable(side)) in (NEVER_DECIDED, RUINED):
             return f"{prefix}{found}"
     known = all(side.has_positions for pair in pairs for side in pair)
     if known and all(np.allclose(a.panel.positions, b.panel.positions, 0, 1e-9) for a, b in pairs):
         return SAME
-    return judgement.TOO_SHORT if days < FEWEST_DAYS else ""
+    return TOO_SHORT if match.ours.days < FEWEST_DAYS else ""
 
 
-def contrast(pairs: Sequence[Pairing], placebos: int, seed: int) -> Contrast:
-    """The pooled lead, with its p-values adjusted only for each other."""
+def _contrast(pairs: Sequence[Pairing], placebos: int, seed: int) -> Contrast:
     ours, theirs = zip(*pairs, strict=True)
-    days = days_covered(ours)
-    obstacle = _obstacle(pairs, days)
+    match = Match(*(StrategyRuns(side[0].first.labels, side) for side in (ours, theirs)))
+    obstacle = _obstacle(match, pairs)
     split = timing = timing_p = None
     if all(side.has_positions for side in (*ours, *theirs)):
         split = Split(*np.subtract(mean_split(ours), mean_split(theirs)).tolist())
@@ -268,12 +280,12 @@ def contrast(pairs: Sequence[Pairing], placebos: int, seed: int) -> Contrast:
         timing, timing_p = _timing(pairs, split.timing, placebos, seed)
     over_repeats = None if obstacle else _over_repeats(pairs, placebos, seed)
     if not (split or over_repeats or obstacle):
-        obstacle = judgement.NO_POSITIONS
-    found = Contrast(
-        ours=ours[0].first.labels,
-        theirs=theirs[0].first.labels,
+        obstacle = NO_POSITIONS
+    return Contrast(
+        ours=match.ours.labels,
+        theirs=match.theirs.labels,
         windows=len(pairs),
-        days=days,
+        days=match.ours.days,
         repeats=(min(len(own.items) for own in ours), min(len(own.items) for own in theirs)),
         lead=fmean(a.totals.mean() - b.totals.mean() for a, b in pairs),
         log_lead=log_lead(pairs),
@@ -281,14 +293,11 @@ def contrast(pairs: Sequence[Pairing], placebos: int, seed: int) -> Contrast:
         timing=timing,
         timing_p=timing_p,
         over_repeats=over_repeats,
-        adjusted_timing_p=None,
-        adjusted_lead_p=None,
         obstacle=obstacle,
     )
-    return adjusted([found])[0]
 
 
-def adjusted(table: Sequence[Contrast], trials: int | None = None) -> list[Contrast]:
+def _adjusted(table: Sequence[Contrast], trials: int | None) -> list[Contrast]:
     """With Holm's adjustment over all their tests, as if there were `trials` rows or more."""
     tests = [(row.timing_p, row.over_repeats and row.over_repeats.p_value) for row in table]
     known = [p for both in tests for p in both if p is not None]
@@ -302,4 +311,27 @@ def adjusted(table: Sequence[Contrast], trials: int | None = None) -> list[Contr
             adjusted_lead_p=None if lead_p is None else next(raised),
         )
         for row, (timing_p, lead_p) in zip(table, tests, strict=True)
+    ]
+
+
+def outcomes(
+    matches: Sequence[Match], placebos: int | None, trials: int | None, seed: int
+) -> list[Outcome]:
+    """Test each match, with the arguments of `compare`.
+
+    Pooled contrasts are adjusted for each other, and a window's for every row of the table.
+    """
+    check_count(placebos, trials)
+    shared = [match.pairings for match in matches]
+    apart = [pairs if len(pairs) > 1 else [] for pairs in shared]
+    rows = sum(map(bool, shared)) + sum(map(len, apart))
+    count = placebos or placebos_for(2 * max(rows, trials or 0))
+    pooled = [_contrast(pairs, count, seed) for pairs in shared if pairs]
+    single = [_contrast([pair], count, seed) for pairs in apart for pair in pairs]
+    unseen = max(0, (trials or 0) - len(pooled))
+    each_pooled = iter(_adjusted(pooled, trials))
+    each_single = iter(_adjusted([*single, *pooled], rows + unseen))
+    return [
+        Outcome(match, next(each_pooled) if pairs else None, [next(each_single) for _ in windows])
+        for match, pairs, windows in zip(matches, shared, apart, strict=True)
     ]

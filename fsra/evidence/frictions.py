@@ -1,4 +1,8 @@
-"""The same decisions under other fees, with slippage, and a day late."""
+"""The same decisions under other fees, with slippage, and a day late.
+
+No agent is asked again, and rules keep their parameters. Slippage is a fixed share of the price, so
+it acts as a higher fee.
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.report import names
+from fsra.report import Table, names
 from fsra.report.exhibit import model_notes
-from fsra.report.table import NoNumber, Table
-from fsra.run.portfolio import PortfolioRun
+from fsra.run import Run
 from fsra.run.results import Results
 from fsra.run.track import HasTrack, Track
 from fsra.simulator.many import Floats, Paths, buy_and_hold, held_equally, orders, refilled, replay
@@ -20,7 +23,7 @@ HIGHEST_FEE = 0.1
 
 
 def _is_portfolio(run: HasTrack) -> bool:
-    return isinstance(run, PortfolioRun) or run.track.held.shape[1] > 1
+    return run.market.is_basket if isinstance(run, Run) else run.track.held.shape[1] > 1
 
 
 def rerun_with(run: HasTrack, fee: Any = None, slippage: float = 0, delay: int = 0) -> Floats:
@@ -87,8 +90,8 @@ def break_even_fee(run: HasTrack, against: str = "buy_and_hold") -> float | None
 
 def _percent(fee: float | None) -> float | str:
     if fee is None:
-        return NoNumber("never ahead")
-    return NoNumber(f"above {100 * HIGHEST_FEE:g}") if fee == math.inf else 100 * fee
+        return "never ahead"
+    return f"above {100 * HIGHEST_FEE:g}" if fee == math.inf else 100 * fee
 
 
 def frictions_table(
@@ -117,9 +120,7 @@ def frictions_table(
         measures["fee_to_zero"] = _percent(break_even_fee(run, "zero"))
         measures["fee_to_buy_and_hold"] = _percent(break_even_fee(run))
         record = run.record("asset", "regime", "strategy", **measures)
-        records.append(
-            {"data": names.data_label(study), **record, "strategy": names.run_name(run.labels)}
-        )
+        records.append(record | {"strategy": names.run_name(run.labels)})
     note = (
         "Returns and fees are in percent. Slippage and the delay come on top of the run's costs. "
         "The last two columns are break-even fees: where the return falls to zero, and to that of "
@@ -128,6 +129,6 @@ def frictions_table(
     notes = [note, *model_notes(results.runs)]
     if results.missing:
         notes.append(f"Not recorded, and left out: {len(results.missing)} runs.")
-    title = names.titled("Fees, slippage and delay", study)
-    hidden = ("data", "cutoff", "source", "note")
-    return Table.plain(f"{study.name}_frictions", title, records, notes, hidden)
+    name, title = f"{study.name}_frictions", "Fees, slippage and delay"
+    hidden = ("cutoff", "source", "note")
+    return Table(name, title, records, notes, data=names.data_label(study), hide=hidden)

@@ -1,16 +1,19 @@
-"""Intervals, and the adjustment for the number of strategies tried."""
+"""Intervals of returns and Sharpe ratios, and the adjustment for the number of strategies tried.
+
+The intervals are percentiles of the stationary bootstrap (Politis and Romano, 1994). They assume
+that returns keep one distribution through the window, and allow neither for how it was chosen nor
+for a strategy's own randomness. Exposure alone can earn these figures, so they test no skill.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.run.metrics import NoNumber
-from fsra.run.track import HasTrack, Track
-from fsra.simulator.many import Floats, compounded
+from fsra.run.track import Floats, HasTrack, Track
 
 RESAMPLES = 2000
 LEVEL = 0.05
@@ -18,35 +21,44 @@ FEWEST_DAYS = 20  # for a verdict or an interval
 
 
 class Interval(NamedTuple):
+    """A value with the ends of its interval, which are NaN where there is none."""
+
     value: float
     low: float
     high: float
 
     def __str__(self) -> str:
         if math.isnan(self.value):
-            return NoNumber("undefined")
+            return "undefined"
         ends = "" if math.isnan(self.low) else f" [{self.low:z.2f}, {self.high:z.2f}]"
         return f"{self.value:z.2f}{ends}"
 
 
-@lru_cache(maxsize=8)
-def _resampled_days(days: int, count: int, seed: int) -> Any:
-    """The stationary bootstrap: runs of days that start anywhere, and last ∛N days on average."""
+@lru_cache(maxsize=4)
+def _times_drawn(days: int, count: int, seed: int) -> Floats:
+    """How often each resample holds each day. A first row, the real sample, holds each once.
+
+    A resample is made of runs of days that start anywhere, and last ∛N days on average.
+    """
     rng, order = np.random.default_rng(seed), np.arange(days)
-    drawn = np.empty((days, count), dtype=np.intp)
-    for sample in drawn.T:
+    times = np.ones((1 + count, days))
+    for row in times[1:]:
         starts, restarts = rng.integers(days, size=days), rng.random(days)
         began = np.maximum.accumulate(order * (restarts <= 1 / round(days ** (1 / 3))))
-        sample[:] = (starts[began] + order - began) % days
-    return drawn
+        row[:] = np.bincount((starts[began] + order - began) % days, minlength=days)
+    return times
 
 
-def _sharpe(returns: Floats) -> Floats:
-    spread = returns.std(axis=0)
-    return returns.mean(axis=0) / np.where(spread > 1e-14, spread, np.nan)
-
-
-_MEASURES: dict[str, Callable[[Floats], Floats]] = {"total_return": compounded, "sharpe": _sharpe}
+def _measures(returns: Floats, times: Floats) -> Floats:
+    """Each resample's total return and Sharpe ratio. Neither depends on the order of its days."""
+    returns = returns.reshape(len(returns), -1)
+    logs = np.log(np.maximum(1 + returns, 1e-300))  # ruin stays ruin
+    growth, sums, squares = np.hsplit(times @ np.hstack([logs, returns, returns**2]), 3)
+    mean, square = sums / len(returns), squares / len(returns)
+    variance = square - mean**2
+    sharpe = mean / np.sqrt(np.where(variance > 1e-12 * square + 1e-28, variance, np.nan))
+    measures: Floats = np.mean([100 * np.expm1(growth), sharpe], axis=-1)
+    return measures
 
 
 def bootstrap(
@@ -56,20 +68,14 @@ def bootstrap(
 
     Returns of shape (days, repeats) give the mean over the repeats. The ends need 20 days.
     """
-
-    def measured(measure: Callable[[Floats], Floats], days: Any) -> Floats:
-        def mean(series: Floats) -> Any:
-            return np.mean([measure(own[days]) for own in series.reshape(len(series), -1).T], 0)
-
-        return mean(returns) - (0 if other is None else mean(other))
-
+    times = _times_drawn(len(returns), resamples, seed)
+    measures = _measures(returns, times) - (0 if other is None else _measures(other, times))
     found = {}
-    for name, measure in _MEASURES.items():
-        values = measured(measure, _resampled_days(len(returns), resamples, seed))
-        defined = values[np.isfinite(values)]
+    for name, values in zip(("total_return", "sharpe"), measures, strict=True):
+        defined = values[1:][np.isfinite(values[1:])]
         enough = defined.size and len(returns) >= FEWEST_DAYS
         ends = np.quantile(defined, [LEVEL / 2, 1 - LEVEL / 2]) if enough else [math.nan] * 2
-        found[name] = Interval(float(measured(measure, slice(None))), *map(float, ends))
+        found[name] = Interval(float(values[0]), *map(float, ends))
     return found
 
 

@@ -3,33 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 
-from fsra.evidence.bounds import Bound
 from fsra.evidence.intervals import FEWEST_DAYS, LEVEL, holm
 from fsra.evidence.selection import Selection, either, selection_of
-from fsra.evidence.strategy_runs import (
-    Judged,
-    Repeats,
-    StrategyRuns,
-    days_covered,
-    entrants,
-    with_runs,
-)
+from fsra.evidence.strategy_runs import Runs, StrategyRuns, by_strategy, with_runs
 from fsra.evidence.timing import (
+    Bound,
     Split,
     TimingTest,
     check_count,
     mean_split,
     placebos_for,
-    pooled_timing,
+    timing_tests,
 )
 from fsra.run import Labels, Track, metrics
-from fsra.simulator.many import benchmark_of
 
 FEWEST_ASSETS = 10  # among fewer, a common factor can go unseen
 STEADY = 0.02  # a position whose standard deviation is below this hardly changes
@@ -47,7 +39,7 @@ NO_SKILL = "no evidence of skill"
 
 @dataclass(frozen=True)
 class Judgement:
-    """What is found of one strategy. Returns are means over repeats, and then over windows.
+    """What is found of one strategy. Its figures are means over repeats, and then over windows.
 
     Args:
         labels: Those of its first run.
@@ -58,7 +50,11 @@ class Judgement:
         total_return: In percent.
         window_spread: The standard deviation of the windows' returns. None with one window.
         repeat_spread: That of repeats within a window. None without repeats.
-        benchmark_return: What buying and holding earned with the same costs, if that is known.
+        buy_and_hold_return: What that earned with the same costs, if it is known.
+        benchmark_return: What the user's own benchmark earned, and without one the same again.
+        sharpe: The daily Sharpe ratio. NaN if its net worth never varies.
+        annual_sharpe: The same for a year.
+        max_drawdown: The deepest fall from a peak within a window, in percent.
         split: The points from exposure, timing and fees, if positions are known.
         test: The timing test. None if there is no timing to test.
         adjusted_p: Its p-value, allowing for `tried` strategies.
@@ -77,7 +73,11 @@ class Judgement:
     total_return: float
     window_spread: float | None
     repeat_spread: float | None
+    buy_and_hold_return: float | None
     benchmark_return: float | None
+    sharpe: float
+    annual_sharpe: float
+    max_drawdown: float
     split: Split | None
     test: TimingTest | None
     adjusted_p: float | None
@@ -90,6 +90,11 @@ class Judgement:
     def bound(self) -> Bound | None:
         """Its timing in points a year, and how large that may be. None if it was not tested."""
         return self.test.bound if self.test else None
+
+    @property
+    def has_own_benchmark(self) -> bool:
+        """Whether `benchmark_return` is of something other than buying and holding."""
+        return self.benchmark_return != self.buy_and_hold_return
 
     @property
     def shows_skill(self) -> bool:
@@ -116,67 +121,81 @@ def _picks(track: Track) -> bool:
     return bool(np.ptp(track.held, axis=1).mean() >= STEADY / track.held.shape[1])
 
 
-def untestable(entrant: StrategyRuns) -> str:
+def untestable(strategy: StrategyRuns) -> str:
     """The verdict of a strategy that has no timing or selection to test, and otherwise nothing."""
-    tracks = entrant.tracks
+    tracks = strategy.tracks
     if _undecided(tracks) == 1:
         return NEVER_DECIDED
     if any(track.ruined_on for track in tracks):
         return RUINED
-    if not all(window.has_positions for window in entrant.windows):
+    if not all(window.has_positions for window in strategy.windows):
         return NO_POSITIONS
     is_active = any(_has_timing(track) or _picks(track) for track in tracks)
-    return "" if is_active and not entrant.is_benchmark else EXPOSURE_ONLY
+    return "" if is_active and strategy.labels.strategy != "buy_and_hold" else EXPOSURE_ONLY
 
 
-def _kind_of_skill(entrant: StrategyRuns, test: TimingTest, selection: Selection, p: float) -> str:
+def _kind_of_skill(strategy: StrategyRuns, test: TimingTest, selection: Selection, p: float) -> str:
     """Name what a portfolio passed with. `p` is the smaller of its two p-values, adjusted."""
     adjustment = p / max(min(test.p_value, selection.p_value), 1e-300)
     timed, selected = (own.p_value * adjustment <= LEVEL + 1e-12 for own in (test, selection))
     # Timing earns alpha too, so where both pass, the larger part names the skill.
     if timed and not (selected and selection.split.selection > selection.split.timing):
         return SKILL
-    is_narrow = min(track.held.shape[1] for track in entrant.tracks) < FEWEST_ASSETS
-    return TILTS if is_narrow and not any(map(_has_timing, entrant.tracks)) else SELECTS
+    is_narrow = min(track.held.shape[1] for track in strategy.tracks) < FEWEST_ASSETS
+    return TILTS if is_narrow and not any(map(_has_timing, strategy.tracks)) else SELECTS
 
 
 def _verdict(
-    entrant: StrategyRuns, test: TimingTest | None, selection: Selection | None, p: float | None
+    strategy: StrategyRuns, test: TimingTest | None, selection: Selection | None, p: float | None
 ) -> str:
     if test is None or p is None:
-        return untestable(entrant)
-    if days_covered(entrant.windows) < FEWEST_DAYS:
+        return untestable(strategy)
+    if strategy.days < FEWEST_DAYS:
         return TOO_SHORT
     if p > LEVEL:
         return NO_SKILL
-    return _kind_of_skill(entrant, test, selection, p) if selection else SKILL
+    return _kind_of_skill(strategy, test, selection, p) if selection else SKILL
 
 
-def _benchmark_return(windows: Sequence[Repeats]) -> float | None:
-    known = [worth for own in windows if (worth := benchmark_of(own.first)) is not None]
-    return fmean(map(metrics.total_return, known)) if len(known) == len(windows) else None
+def _mean(strategy: StrategyRuns, measure: Callable[[Track], float]) -> float:
+    """Over the repeats and then the windows, wherever it is defined."""
+
+    def mean(values: Iterable[float]) -> float:
+        return fmean([value for value in values if not math.isnan(value)] or [math.nan])
+
+    return mean(mean(map(measure, window.tracks)) for window in strategy.windows)
+
+
+def _sharpe(track: Track) -> float:
+    return metrics.sharpe(track.returns)
 
 
 def _judged(
-    entrant: StrategyRuns,
+    strategy: StrategyRuns,
     test: TimingTest | None,
     selection: Selection | None,
     p: float | None,
     tried: int,
 ) -> Judgement:
-    windows, tracks = entrant.windows, entrant.tracks
+    windows, tracks = strategy.windows, strategy.tracks
     means = [own.totals.mean() for own in windows]
     variances = [own.totals.var(ddof=1) for own in windows if len(own.items) > 1]
+    held = [metrics.total_return(own.benchmark) for own in windows if own.benchmark is not None]
+    buy_and_hold = fmean(held) if len(held) == len(windows) else None
     return Judgement(
-        labels=entrant.labels,
-        verdict=_verdict(entrant, test, selection, p),
-        days=days_covered(windows),
+        labels=strategy.labels,
+        verdict=_verdict(strategy, test, selection, p),
+        days=strategy.days,
         windows=len(windows),
         repeats=max(len(own.items) for own in windows),
         total_return=fmean(means),
         window_spread=float(np.std(means, ddof=1)) if len(means) > 1 else None,
         repeat_spread=math.sqrt(fmean(variances)) if variances else None,
-        benchmark_return=_benchmark_return(windows),
+        buy_and_hold_return=buy_and_hold,
+        benchmark_return=buy_and_hold,
+        sharpe=_mean(strategy, _sharpe),
+        annual_sharpe=_mean(strategy, lambda track: _sharpe(track) * track.periods_per_year**0.5),
+        max_drawdown=_mean(strategy, lambda track: metrics.max_drawdown(track.worth)),
         split=mean_split(windows) if all(own.has_positions for own in windows) else None,
         test=test,
         adjusted_p=p,
@@ -187,32 +206,33 @@ def _judged(
     )
 
 
-def judge_each(
-    field: Sequence[StrategyRuns],
-    placebos: int | None,
-    trials: int | None,
-    seed: int,
-    rerun: bool = True,
-) -> list[Judgement]:
-    check_count(placebos, trials)
-    testable = [entrant for entrant in field if not untestable(entrant)]
-    tried = max(trials or 0, len(testable))
-    count = placebos or placebos_for(tried)
-    tests = {own: pooled_timing(own.windows, count, seed, rerun) for own in testable}
-    selections = {own: selection_of(own.windows) for own in field}
-    raw = [_of_any_skill(tests[own], selections[own]) for own in testable]
-    p_values = dict(zip(testable, holm(raw, tried), strict=True))
-    return [
-        _judged(own, tests.get(own), selections[own], p_values.get(own), tried) for own in field
-    ]
-
-
 def _of_any_skill(test: TimingTest, selection: Selection | None) -> float:
     return float(either(test.p_value, selection.p_value)) if selection else test.p_value
 
 
-def judge(
-    runs: Judged,
+def judge_each(
+    strategies: Sequence[StrategyRuns],
+    placebos: int | None = None,
+    trials: int | None = None,
+    seed: int = 0,
+    rerun: bool = True,
+) -> dict[StrategyRuns, Judgement]:
+    """The judgement of each strategy that has a run. The arguments are those of `judgements`."""
+    check_count(placebos, trials)
+    selections = {own: selection_of(own.windows) for own in with_runs(strategies)}
+    testable = [own for own in selections if not untestable(own)]
+    tried = max(trials or 0, len(testable))
+    tests = timing_tests(testable, placebos or placebos_for(tried), seed, rerun)
+    raw = [_of_any_skill(tests[own], selections[own]) for own in testable]
+    p_values = dict(zip(testable, holm(raw, tried), strict=True))
+    return {
+        own: _judged(own, tests.get(own), selection, p_values.get(own), tried)
+        for own, selection in selections.items()
+    }
+
+
+def judgements(
+    runs: Runs,
     *,
     placebos: int | None = None,
     trials: int | None = None,
@@ -231,4 +251,4 @@ def judge(
     Returns:
         A `Judgement` for each strategy and model that has a run, in the order given.
     """
-    return judge_each(with_runs(entrants(runs)), placebos, trials, seed, rerun)
+    return [*judge_each(by_strategy(runs), placebos, trials, seed, rerun).values()]

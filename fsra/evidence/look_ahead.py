@@ -1,4 +1,8 @@
-"""Rewrite everything after a day, and see whether a strategy's decisions until then change."""
+"""Rewrite everything after a day, and see whether a strategy's decisions until then change.
+
+Only what comes through the view can be rewritten. A file that a strategy opens, a tool or a search
+that an agent calls, and a model's memory are all out of reach.
+"""
 
 from __future__ import annotations
 
@@ -18,20 +22,27 @@ import numpy as np
 from fsra.errors import DataWarning, InputError, NotRecorded
 from fsra.lab.lab import backtest
 from fsra.lab.strategies import StrategyLike
-from fsra.market import DAY, Article, Filing, Market, Window
-from fsra.market.bars import Bar
-from fsra.market.basket import Basket
+from fsra.market import DAY, Article, Bar, Basket, Filing, Market, Window
 from fsra.run import Run
-from fsra.run.portfolio import PortfolioRun
+from fsra.run.track import Floats
 
 IMPLAUSIBLE = 1e-5  # the chance of calling so many moves right by luck
 # The fields of a market that can hold the future. A test lists the others, which cannot.
 REWRITTEN = ("prices", "bars", "statistics", "news", "filings", "flaws")
+_LIMIT = (
+    "This covers only what comes through the view. It cannot see what the strategy gets elsewhere: "
+    "from its own files, from tools or the web, or from a model's memory."
+)
 
 
 @dataclass(frozen=True, repr=False)
 class LookAhead:
-    """True if nothing was found."""
+    """What `check_look_ahead` found. It is true if that is nothing.
+
+    Args:
+        cuts: The days after which the future was rewritten.
+        problem: What was found, in words.
+    """
 
     cuts: Sequence[date]
     problem: str = ""
@@ -40,16 +51,20 @@ class LookAhead:
         return not self.problem
 
     def __repr__(self) -> str:
-        passed = f"the future was rewritten on {len(self.cuts)} days, and no decision changed."
-        return f"Look-ahead found: {self.problem}" if self.problem else f"No look-ahead: {passed}"
+        if self.problem:
+            return f"Look-ahead found: {self.problem}"
+        return (
+            f"No look-ahead through the view: the future was rewritten on {len(self.cuts)} days, "
+            f"and no decision changed. {_LIMIT}"
+        )
 
 
-def rewritten(market: Market, window: Window, cut: int, sign: int, seed: int) -> Market:
+def _rewritten(market: Market, window: Window, cut: int, sign: int, seed: int) -> Market:
     """The market with another future after its day number `cut`: one that rises, or falls."""
-    if isinstance(market, Basket):  # neighbours go opposite ways, so that their ranks change too
+    if market.is_basket:  # neighbours go opposite ways, so that their ranks change too
         members = enumerate(market.markets.items())
         futures = {
-            s: rewritten(m, window, cut, sign * (-1) ** n, seed + n) for n, (s, m) in members
+            s: _rewritten(m, window, cut, sign * (-1) ** n, seed + n) for n, (s, m) in members
         }
         return Basket(futures, market.asset)
     future = _Future(market, window, cut, sign, random.Random(seed))
@@ -135,29 +150,36 @@ class _Future:
 
 
 def _story(run: Run) -> list[Any]:
-    answers = run.shares.round(12).tolist() if isinstance(run, PortfolioRun) else run.actions
+    """For each day: the action, the weights that followed, and the prompts."""
     prompts = ([call.prompt for call in decision.every_call] for decision in run.decisions)
-    return list(zip(answers, prompts, strict=True))
+    return list(zip(run.actions, run.shares.round(12).tolist(), prompts, strict=True))
 
 
-def _too_good(run: Run) -> str:
-    """A strategy that holds its own copy of the data is out of the rewriting's reach."""
-    from scipy.stats import fisher_exact
-
-    moves = run.track.moves
-    actions = np.array([[entry.action] for entry in run.entries[:-1]])
-    if isinstance(run, PortfolioRun):  # which assets it favours, and which of them then do best
-        actions = run.shares - run.shares.mean(axis=1, keepdims=True)
-        moves = moves - np.median(moves, axis=1, keepdims=True)
-    counts = [[np.sum(a & m) for m in (moves > 0, moves < 0)] for a in (actions > 0, actions <= 0)]
+def _too_good(bets: Floats, moves: Floats) -> str:
+    """Words if bets above zero meet rises far more often than by luck, by Fisher's exact test."""
+    counts = [[np.sum(b & m) for m in (moves > 0, moves < 0)] for b in (bets > 0, bets <= 0)]
     # Assets move together, so a day is worth one guess however many it holds.
     by_day = np.round(np.array(counts) / moves.shape[1]).astype(int)
-    if fisher_exact(by_day, alternative="greater").pvalue > IMPLAUSIBLE:
+    (made, left), rises = by_day.sum(axis=1).tolist(), int(by_day[:, 0].sum())
+    hits = range(by_day[0, 0], rises + 1)
+    ways = sum(math.comb(made, own) * math.comb(left, rises - own) for own in hits)
+    if ways / math.comb(made + left, rises) > IMPLAUSIBLE:
         return ""
     return (
         f"it is on the right side of {np.trace(counts)} of {np.sum(counts)} moves, which is too "
         "good to be true. Look for data that it reads from outside its view."
     )
+
+
+def _implausible(run: Run) -> str:
+    """A strategy that holds its own copy of the data is out of the rewriting's reach.
+
+    It may give itself away by calling the market, or which of its assets will do best.
+    """
+    moves, actions = run.track.moves, np.array([[entry.action] for entry in run.entries[:-1]])
+    favoured = run.shares - run.shares.mean(axis=1, keepdims=True)
+    of_market = _too_good(actions, moves.mean(axis=1, keepdims=True))
+    return of_market or _too_good(favoured, moves - np.median(moves, axis=1, keepdims=True))
 
 
 def check_look_ahead(
@@ -173,6 +195,8 @@ def check_look_ahead(
 ) -> LookAhead:
     """Rewrite all that follows a day, and see whether the decisions until then change.
 
+    This covers only what comes through the view. What an agent fetches for itself, with its own
+    tools, files or searches, is not rewritten, and is noticed only if it is too good to be true.
     An agent that does not leak sends the same prompts again, so it costs no more than one run.
 
     Args:
@@ -209,7 +233,7 @@ def check_look_ahead(
     for n, day in zip(chosen, days, strict=True):
         for sign in (1, -1):
             try:
-                future = rewritten(market, window, span[n], sign, seed)
+                future = _rewritten(market, window, span[n], sign, seed)
                 with warnings.catch_warnings(action="ignore", category=DataWarning):  # made up
                     other = _story(run(future, market.days[span[n] + 1]))
             except NotRecorded:  # a prompt has changed
@@ -217,4 +241,4 @@ def check_look_ahead(
             if other != story[: n + 1]:
                 problem = f"a decision up to {day} changes when only what follows is rewritten."
                 return LookAhead(days, problem)
-    return LookAhead(days, _too_good(real))
+    return LookAhead(days, _implausible(real))

@@ -1,4 +1,8 @@
-"""Plan before paying: the days, assets and repeats that an edge takes, beside their cost."""
+"""Plan before paying: the days, assets and repeats that an edge takes, beside their cost.
+
+The power is a normal approximation. `swing`, `noise` and `correlation` in a `Design` are guesses,
+which a pilot run should replace.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +10,7 @@ import math
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from html import escape
 from itertools import product
-from pathlib import Path
 from statistics import NormalDist, fmean
 from typing import Any
 
@@ -16,18 +18,26 @@ import numpy as np
 
 from fsra.errors import InputError
 from fsra.evidence.intervals import FEWEST_DAYS, LEVEL
-from fsra.evidence.strategy_runs import who
+from fsra.evidence.strategy_runs import strategy_key
 from fsra.evidence.wording import Record, table_of
 from fsra.lab import Lab, listed
 from fsra.lab.jobs import Job
 from fsra.lab.setting import Setting
 from fsra.lab.sleeves import SleevesJob
 from fsra.lab.strategies import Pair, StrategyLike, jobs_of
-from fsra.report.table import Table
+from fsra.report import Findings, Table
 
 POWER = 0.8
 # The stand-in test is cautious. In simulation, it had the power of this many times √N fewer days.
 _LOST = 1.8
+_ASSETS = (1, 3, 10)
+_REPEATS = (1, 3, 5)
+_COLUMNS = {
+    **{key: key.capitalize() for key in ("design", "assets", "repeats", "days")},
+    "power": "Chance to see it, %",
+    "calls": "Calls",
+    "cost": "Cost, USD",
+}
 
 
 @dataclass(frozen=True)
@@ -94,21 +104,8 @@ class Design:
         return max(math.ceil(root**2), FEWEST_DAYS)
 
 
-_ASSETS = (1, 3, 10)
-_REPEATS = (1, 3, 5)
-_COLUMNS = {
-    "design": ("", "Design"),
-    "assets": ("", "Assets"),
-    "repeats": ("", "Repeats"),
-    "days": ("", "Days"),
-    "power": ("", "Chance to see it, %"),
-    "calls": ("", "Calls"),
-    "cost": ("", "Cost, USD"),
-}
-
-
 @dataclass(frozen=True, repr=False)
-class Plan:
+class Plan(Findings):
     """What `plan` found. It shows itself as a table and a sentence.
 
     Args:
@@ -128,15 +125,10 @@ class Plan:
             f"{100 * own.edge:g}% a day. For 80%, it needs {own.days_needed:,} days."
         )
 
-    def save(self, folder: Path) -> None:
-        """Write the table, as CSV and LaTeX."""
-        self.table.save(folder)
-
-    def __repr__(self) -> str:
-        return f"{self.table!r}\n{self.sentence}"
-
-    def _repr_html_(self) -> str:
-        return f"{self.table.to_html()}<p>{escape(self.sentence)}</p>"
+    @property
+    def sentences(self) -> list[str]:
+        """Its one `sentence`."""
+        return [self.sentence]
 
 
 def _record(name: str, design: Design, calls: float | None, cost: float | None) -> Record:
@@ -213,7 +205,7 @@ def plan_pairs(lab: Lab, pairs: Sequence[Pair], edge: float, **design: Any) -> P
         for job in jobs
         if isinstance(job, Job) and job.trader
     )
-    tested = {who(job.labels) for job in jobs if job.labels.strategy != "buy_and_hold"}
+    tested = {strategy_key(job.labels) for job in jobs if job.labels.strategy != "buy_and_hold"}
     known: dict[str, Any] = {
         "volatility": fmean(map(_volatility, settings)),
         "days": round(days / assets),

@@ -1,4 +1,9 @@
-"""The probe: can a model trade in its form, and does it follow facts or opinions?"""
+"""The probe: can a model trade in its form, and does it follow facts or opinions?
+
+The trader gets one invented fact and one invented opinion. There are 48 topics, and each crosses a
+good and a bad fact with a good and a bad opinion. A model wrote the reports, so the revealed weight
+compares models better than it describes real news.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +11,10 @@ import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fsra.agents import forms
 from fsra.agents.forms import parse_weights
@@ -25,12 +28,22 @@ from fsra.llm.model import Model
 from fsra.llm.origins import caveats
 from fsra.llm.profile import REFERENCE_MODEL, load_model
 from fsra.llm.spend import Planned
-from fsra.report.table import Table
+from fsra.report import Findings, Table
 from fsra.run import NOT_RECORDED
-from fsra.run.trace import bullets
+from fsra.run.track import Floats
+
+LEAST_RIGHT = 0.75  # a model that always buys, or always sells, gets 0.5
+MOST_UNREADABLE = 0.1
+_NOTE = (
+    "Share right: trades in the direction of facts and opinions that agree. Lean: the mean action. "
+    "Follows facts: trades that go with the facts when the two conflict. Revealed weight: the part "
+    "of its reaction that is due to facts, with a 95% interval. Stated weight: what it wrote down."
+)
 
 
 class Unrecorded(NamedTuple):
+    """A model whose answers in a form are not recorded, with the command that records them."""
+
     model: str
     form: str
     command: str
@@ -51,7 +64,7 @@ def planned(models: Sequence[Model], lab: Lab) -> list[Planned]:
     return batch.planned
 
 
-def answers_of(model: Model, lab: Lab) -> list[Answer] | Unrecorded:
+def _answers(model: Model, lab: Lab) -> list[Answer] | Unrecorded:
     with lab.tallied(lambda: planned([model], lab)):
         answers = ask(model, Batch(lab.client, expected=len(cases())))
     if answers:
@@ -59,15 +72,6 @@ def answers_of(model: Model, lab: Lab) -> list[Answer] | Unrecorded:
     flags = live_flags(model, lab.client)
     command = LIVE_CALL if flags is None else shlex.join(["fsra", "probe", *flags])
     return Unrecorded(model.label, model.for_role("trade").form, command)
-
-
-LEAST_RIGHT = 0.75  # a model that always buys, or always sells, gets 0.5
-MOST_UNREADABLE = 0.1
-_NOTE = (
-    "Share right: trades in the direction of facts and opinions that agree. Lean: the mean action. "
-    "Follows facts: trades that go with the facts when the two conflict. Revealed weight: the part "
-    "of its reaction that is due to facts, with a 95% interval. Stated weight: what it wrote down."
-)
 
 
 @dataclass(frozen=True)
@@ -150,16 +154,15 @@ def _mean(values: Sequence[float]) -> float | None:
     return fmean(values) if values else None
 
 
-def revealed_weight(
-    agreeing: NDArray[np.float64], conflicting: NDArray[np.float64]
-) -> Weight | None:
+def revealed_weight(agreeing: Floats, conflicting: Floats) -> Weight | None:
     """The weight of facts, from actions in the direction of the facts, of shape (topics, 2).
 
     If an action is lean + F x fact + O x opinion, a topic's mean is F + O where the two agree and
     F - O where they conflict, and the weight is F / (F + O). The interval is Fieller's for a
-    ratio. Its unit is the topic, since a topic's four cases share their wording.
+    ratio. Its unit is the topic, since a topic's four cases share their wording. In 400
+    simulated probes it excluded a true weight of 0.5 in 6.5%, and found one of 0.7 in 99.5%.
     """
-    from scipy.stats import t
+    from scipy.special import stdtrit
 
     # Each topic is scaled by its own actions, so that a few bold trades do not decide it all.
     sizes = np.abs(np.hstack([agreeing, conflicting])).mean(axis=1)
@@ -168,7 +171,7 @@ def revealed_weight(
         return None
     total = agreeing[usable].mean(axis=1) / sizes[usable]
     facts = (total + conflicting[usable].mean(axis=1) / sizes[usable]) / 2
-    slack = t.ppf(0.975, topics - 1) ** 2 * np.cov(facts, total) / topics
+    slack = stdtrit(topics - 1, 0.975) ** 2 * np.cov(facts, total) / topics
     # The interval holds each w for which mean(facts - w x total) is within chance of zero.
     square = total.mean() ** 2 - slack[1, 1]
     if total.mean() <= 0 or square <= 0:
@@ -179,7 +182,7 @@ def revealed_weight(
 
 
 @dataclass(frozen=True, repr=False)
-class Probe:
+class Probe(Findings):
     """What `fsra.probe` found. Join two with `+`.
 
     Args:
@@ -213,19 +216,12 @@ class Probe:
         ]
         caption = "Facts or opinions, on invented reports"
         notes = [_NOTE, *self._notes]
-        return Table.plain("fsra_preference", caption, records, notes, hide=("source", "cases"))
+        return Table("fsra_preference", caption, records, notes, hide=("source", "cases"))
 
     def failed(self, models: Sequence[Model]) -> list[str]:
         """The labels of those of these models that cannot trade in their own form."""
         unable = {(own.model, own.form) for own in self.preferences if not own.can_trade}
         return [own.label for own in models if (own.label, own.for_role("trade").form) in unable]
-
-    def save(self, folder: Path) -> None:
-        """Write the table, as CSV and LaTeX."""
-        self.table.save(folder)
-
-    def _repr_html_(self) -> str:
-        return self.table.to_html() + bullets(self.sentences)
 
     def __repr__(self) -> str:
         return "\n\n".join(self.sentences)
@@ -252,21 +248,15 @@ def probe(
     """
     lab = models if isinstance(models, Lab) else Lab(models=models, **options)
     found = Probe([])
-    for model in _in_forms(lab.models, listed(also_in)):
-        answers = answers_of(model, lab)
-        if isinstance(answers, Unrecorded):
-            found += Probe([], [answers])
-        else:
-            found += Probe([Preference.of(model.label, answers)])
+    for profile in lab.models:
+        for form in dict.fromkeys([*listed(also_in), profile.form]):
+            model = load_model(profile, form=form)
+            answers = _answers(model, lab)
+            if isinstance(answers, Unrecorded):
+                found += Probe([], [answers])
+            else:
+                found += Probe([Preference.of(model.label, answers)])
     return found
-
-
-def _in_forms(models: Sequence[Model], also_in: Sequence[str]) -> list[Model]:
-    return [
-        load_model(model, form=form)
-        for model in models
-        for form in dict.fromkeys([*also_in, model.form])
-    ]
 
 
 def _record(own: Preference) -> dict[str, Any]:

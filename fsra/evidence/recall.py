@@ -1,4 +1,7 @@
-"""Whether a model remembers prices that no prompt has shown it."""
+"""Whether a model remembers prices that no prompt has shown it.
+
+A price that stays in a narrow range is easy to guess, so the answers must beat the best constant.
+"""
 
 import math
 import re
@@ -7,17 +10,31 @@ from typing import Any
 import numpy as np
 
 from fsra.llm.request import Reply
-from fsra.report import names
+from fsra.report import Table, names
 from fsra.report.exhibit import model_notes
-from fsra.report.table import Table
 from fsra.run import Missing, Run
 from fsra.run.results import Results
+from fsra.run.track import Floats
 from fsra.study import Study
 
 CLOSE = 10  # percent
 _NUMBER = r"\$? ?(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?(?:e[+-]?\d+)?)(k\b)?"
 _PRICE = re.compile(
     rf'price["*]*\s*[:=]\s*"?{_NUMBER}(?=\s*(?:["}}a-z]|,\s*"|\.?$))', re.IGNORECASE
+)
+_COLUMNS = {
+    **{key: key.capitalize() for key in ("asset", "regime", "model", "asked", "answered")},
+    "median_error": "Median error %",
+    "constant_error": "Best constant's error %",
+    "score": "Score",
+    "rank_correlation": "Rank correlation",
+    "reading": "Reading",
+}
+_NOTE = (
+    "The model is given only the asset and the date. The best constant is the one price, chosen "
+    "with hindsight, that has the least median error. The score is the share of that error which "
+    "the model avoids: 1 is perfect, and 0 or less is no better. A model that fails here may still "
+    "remember events, so this can show contamination but never rule it out."
 )
 
 
@@ -31,24 +48,47 @@ def read_price(reply: Reply) -> float | None:
     return price if 0 < price < math.inf else None
 
 
-def _scored(run: Run) -> dict[str, Any]:
-    from scipy.stats import spearmanr
+def _errors(guesses: Floats | float, prices: Floats) -> Floats:
+    return 100 * np.abs(guesses / prices - 1)
 
-    answers = zip(map(read_price, (call.reply for call in run.calls)), run.prices, strict=False)
-    pairs = np.array([pair for pair in answers if pair[0]]).reshape(-1, 2)
-    record = {"asked": len(run.calls), "answered": len(pairs)}
-    if not len(pairs):
+
+def constant_error(prices: Floats) -> float:
+    """The least median error, in percent, of one guess for all these prices.
+
+    That guess is equally wrong about the two ends of some half of the prices in order.
+    """
+    inverses, count = 1 / np.sort(prices), len(prices)
+    spans = {(count - 1) // 2, count // 2}
+    guesses = np.concatenate([2 / (inverses[: count - n] + inverses[n:]) for n in spans])
+    return float(min(np.median(_errors(guess, prices)) for guess in guesses))
+
+
+def _reading(error: float, constant: float, correlation: float) -> str:
+    if error < constant - 1e-9:
+        return "it knows the level and the path" if correlation > 0.5 else "it knows the level"
+    return "no better than a constant guess" if error <= CLOSE else "no sign of recall"
+
+
+def _scored(run: Run) -> dict[str, Any]:
+    import pandas as pd
+
+    guesses = [read_price(call.reply) for call in run.calls]
+    pairs = pd.DataFrame(zip(guesses, run.prices, strict=False), columns=["guess", "price"])
+    pairs = pairs.astype(float).dropna()
+    record = {"asked": len(guesses), "answered": len(pairs)}
+    if pairs.empty:
         return {**record, "reading": "it gives no prices"}
-    errors = 100 * np.abs(pairs[:, 0] / pairs[:, 1] - 1)
-    varies = len(pairs) > 2 and np.ptp(pairs, axis=0).all()
-    correlation = float(spearmanr(*pairs.T).statistic) if varies else math.nan
-    reading = "it knows the level and the path" if correlation > 0.5 else "it knows the level"
+    errors = _errors(*pairs.to_numpy().T)
+    error, constant = float(np.median(errors)), constant_error(pairs.price.to_numpy())
+    correlation = float(pairs.corr("spearman", min_periods=3).to_numpy()[0, 1])
     return {
         **record,
-        "median_error": float(np.median(errors)),
+        "median_error": error,
+        "constant_error": constant,
+        "score": 1 - error / constant if constant > 1e-9 else math.nan,
         f"within_{CLOSE}_percent": int(np.sum(errors <= CLOSE)),
         "rank_correlation": correlation,
-        "reading": reading if np.median(errors) <= CLOSE else "no sign of recall",
+        "reading": _reading(error, constant, correlation),
     }
 
 
@@ -67,16 +107,15 @@ def recall_table(results: Results, study: Study) -> Table:
         study: The study that they were run in.
 
     Returns:
-        A row for each run, with its median error in percent and a reading in words.
+        A row for each run: its `median_error` in percent, the `constant_error` of the best single
+        guess, its `score`, which is above 0 only if it beats that, and a `reading` in words.
     """
-    records = [
-        {"data": names.data_label(study), **_record(item)}
-        for item in results.select(strategy="recall_probe")
-    ]
-    note = (
-        "The model is given only the asset and the date. Errors are in percent. A model that fails "
-        "here may still remember events, so this can show contamination but never rule it out."
+    return Table(
+        f"{study.name}_recall",
+        "Recall of prices",
+        map(_record, results.select(strategy="recall_probe")),
+        [_NOTE, *model_notes(results.runs)],
+        data=names.data_label(study),
+        columns=_COLUMNS,
+        drop_empty=True,
     )
-    title = names.titled("Recall of prices", study)
-    notes = [note, *model_notes(results.runs)]
-    return Table.plain(f"{study.name}_recall", title, records, notes, ("data", "note"), "reading")

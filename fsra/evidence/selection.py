@@ -1,4 +1,9 @@
-"""Where a portfolio's return came from, and whether its choice of assets beats chance."""
+"""Where a portfolio's return came from, and whether its choice of assets beats chance.
+
+Selection is tested as alpha against equal weights. A tilt to a sector or a style can earn a premium
+with no skill, so it must pass again with the assets' common factors taken out. A rank among random
+portfolios would find skill far too often, since real ones hold assets that move together.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsra.evidence.strategy_runs import Repeats
+from fsra.evidence.strategy_runs import Repeats, by_day
 from fsra.evidence.timing import split_return
 from fsra.run.track import Floats, HasTrack, Track
 from fsra.simulator.many import compounded
@@ -94,6 +99,7 @@ def alpha_t(returns: Floats, index: Floats) -> tuple[Floats, Floats]:
 
 
 def alpha_p(t: Floats, days: int) -> Floats:
+    """The one-sided p-value of that t."""
     from scipy.special import stdtr
 
     p: Floats = stdtr(max(days - 2, 1), -t)
@@ -121,20 +127,16 @@ class Selection:
 
 
 def selection_of(windows: Sequence[Repeats]) -> Selection | None:
-    """None unless every window has the positions of several assets."""
+    """The test over all these windows. None unless each has the positions of several assets."""
     if not all(own.has_positions and own.first.held.shape[1] > 1 for own in windows):
         return None
     panels = [own.panel for own in windows]
+    counts = by_day(windows, [np.ones(len(panel.days)) for panel in panels])
     # Windows that share a day count it once, with their mean.
-    _, places = np.unique(np.concatenate([panel.days for panel in panels]), return_inverse=True)
-
-    def by_day(values: Sequence[Floats]) -> Floats:
-        return np.bincount(places, np.concatenate(values)) / np.bincount(places)
-
-    index = by_day([panel.moves.mean(axis=1) for panel in panels])
+    index = by_day(windows, [panel.moves.mean(axis=1) for panel in panels]) / counts
     plain = [hedged(panel.positions, panel.moves) for panel in panels]
     rest, factors = zip(*(without_factors(p.positions, p.moves) for p in panels), strict=True)
-    fits = [alpha_t(by_day(own), index) for own in (plain, rest)]
+    fits = [alpha_t(by_day(windows, own) / counts, index) for own in (plain, rest)]
     alpha, t = min(fits, key=lambda fit: float(fit[1]))
     splits = [np.mean([split_portfolio(track) for track in own.tracks], axis=0) for own in windows]
     split = PortfolioSplit(*np.mean(splits, axis=0).tolist())

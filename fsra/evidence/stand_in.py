@@ -1,38 +1,56 @@
 """The stand-in test: learn how positions react to prices, and run that stand-in on other moves.
 
-It is the usual bootstrap for a predictive regression. docs/statistics.md has the steps.
+It is the usual bootstrap for a predictive regression, and assumes that days are independent. For
+N days, let w be the position, and e the move that follows less the mean move.
+
+1. Each day's gain is s = (w - mean w) x e, and z = sum(s) / sqrt(sum(s²)).
+2. Least squares fits w to a constant, yesterday's w, and the sums of the last 1, 5, 20 and all
+   earlier e. That equation is the stand-in.
+3. A placebo draws moves and residuals with replacement, runs the equation from the real first
+   position, and computes z again.
+4. The p-value is the share of placebos whose z is at least sqrt((N - 2) / N) times the real one.
+
+With several assets or windows, each series gets its own equation, all draw the same days, and a
+calendar day's gains are added before squaring. So three coins that move together are not three
+tests. Two cases need a second hurdle: see `hurdles_p`.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fsra.baselines.rules import DEFINITIONS, Rule
-from fsra.baselines.signals import rule_actions
-from fsra.market.indicators import MACD_HISTORY
-from fsra.protocol import Costs
-from fsra.run import Run
-from fsra.run.track import Floats, HasTrack
-from fsra.simulator.many import Paths, replay
+from fsra.evidence.intervals import LEVEL
+from fsra.run.track import Floats
+
+PLACEBOS = 1999
+SPANS = (1, 5, 20)  # a position may react to the sum of this many moves, and to all so far
+WIDEST = 3  # the most assets for which the stand-in test is used alone
+_FEWEST_ERRORS = 1.3  # from edge to bound, as a stand-in can mistake real skill for a reaction
+_DRAWN_AT_ONCE = 400_000  # moves; another number would give other placebos for the same seed
+_RUN_AT_ONCE = 1_500_000  # positions
 
 Days = NDArray[np.intp]
-SPANS = (1, 5, 20)  # a position may react to the sum of this many moves, and to all so far
-PLACEBOS = 1999
-_AT_ONCE = 400_000  # numbers in one array
+Tail = Callable[[Floats, Floats], Floats]  # `p_value` or `two_sided`
 
 
 class Panel(NamedTuple):
-    """Series that cover the same N days. Axes between the first and the last are tested apart."""
+    """Series that cover the same N days. Axes between the first and the last are tested apart.
+
+    Where such an axis has length 1 in `moves`, all its strategies met the same moves.
+    """
 
     days: Days  # any numbers that name calendar days, in order
     positions: Floats  # (N, ..., series)
-    moves: Floats  # the same shape: the return that each position then met
+    moves: Floats  # (N, ..., series): the return that each position then met
 
 
 class Scores(NamedTuple):
+    """What the test measures, for the real positions and for the placebos."""
+
     z: Floats  # the gain from timing, over its standard error
     error: Floats  # that standard error, as a share of net worth summed over the series
     placebos: Floats  # each one's z, on a last axis
@@ -42,119 +60,116 @@ def _centred(values: Floats) -> Floats:
     return values - values.mean(axis=0)
 
 
-def _earlier_sums(moves: Floats) -> list[Floats]:
-    """For each day, the sums of the moves before it: over each of SPANS, and over them all."""
-    so_far = np.zeros_like(moves)
-    np.cumsum(moves[:-1], axis=0, out=so_far[1:])
-    sums = []
-    for span in SPANS:
-        recent = so_far.copy()
-        recent[span:] -= so_far[:-span]
-        sums.append(recent)
-    return [*sums, so_far]
+def _gains(positions: Floats, moves: Floats) -> Floats:
+    """Each day's product of centred positions and moves, summed over the series."""
+    gains: Floats = np.einsum("...s,...s->...", positions, moves)
+    return gains
 
 
 class StandIn(NamedTuple):
     """An equation for each series: today's position from yesterday's and from earlier moves."""
 
     first: Floats  # the position on the first day
-    inertia: Floats  # the weight of yesterday's position
-    reactions: Floats  # the weight of each of the earlier sums
+    inertia: Floats  # the weight of yesterday's position, from -1 to 1
+    reactions: Floats  # the weights of the moves' running sum: today's, and that SPANS days ago
     rest: Floats  # each day's residual, with the constant
     moves: Floats  # less their mean
 
     @classmethod
     def fitted(cls, panel: Panel) -> "StandIn":
+        """The least-squares equations of a panel's series."""
         positions, moves = panel.positions, _centred(panel.moves)
-        earlier = [sums[1:] for sums in _earlier_sums(moves)]
-        causes = np.stack([np.ones_like(positions[1:]), positions[:-1], *earlier], axis=-1)
-        by_series = np.moveaxis(causes, 0, -2)
+        so_far = np.cumsum(moves, axis=0) - moves
+        days = np.arange(1, len(moves))
+        recent = [so_far[1:] - so_far[np.maximum(days - span, 0)] for span in SPANS]
+        causes = np.stack(np.broadcast_arrays(1.0, positions[:-1], *recent, so_far[1:]), axis=-1)
         effects = np.moveaxis(positions[1:], 0, -1)[..., None]
-        weights = (np.linalg.pinv(by_series, 1e-10) @ effects)[..., 0]
-        constant, inertia, *reactions = np.moveaxis(weights, -1, 0)
+        weights = (np.linalg.pinv(np.moveaxis(causes, 0, -2), 1e-10) @ effects)[..., 0]
+        constant, inertia, *of_recent, of_all = np.moveaxis(weights, -1, 0)
         residuals = np.zeros_like(positions)
         residuals[1:] = positions[1:] - (causes * weights).sum(axis=-1)
-        return cls(
-            first=positions[0],
-            inertia=np.clip(inertia, -1, 1),
-            reactions=np.array(reactions),
-            rest=constant + residuals,
-            moves=moves,
-        )
+        reactions = np.array([of_all + sum(of_recent), *np.negative(of_recent)])
+        return cls(positions[0], np.clip(inertia, -1, 1), reactions, constant + residuals, moves)
 
     def gains(self, move_days: Days, residual_days: Days) -> Floats:
         """The daily gains from timing when it is run on drawn days, of shape (N, placebos)."""
-        moves, positions = self.moves[move_days], self.rest[residual_days]
-        for reaction, sums in zip(self.reactions, _earlier_sums(moves), strict=True):
-            positions += reaction * sums
-        positions[0] = self.first
-        for day in range(1, len(positions)):
-            positions[day] += self.inertia * positions[day - 1]
+        moves, positions = self.moves.take(move_days, 0), self.rest.take(residual_days, 0)
+        lagged = np.maximum(np.arange(len(moves))[:, None] - [0, *SPANS], 0)
+        so_far = np.empty_like(moves)
+        so_far[0], positions[0] = 0, self.first
+        inertia = np.broadcast_to(self.inertia, positions[0].shape).copy()  # faster at full size
+        # A day at a time, so that all that a step needs is still in the processor's cache.
+        for day, today in enumerate(positions[1:], 1):
+            np.add(so_far[day - 1], moves[day - 1], out=so_far[day])
+            today += np.einsum("lp...,l...->p...", so_far.take(lagged[day], 0), self.reactions)
+            today += inertia * positions[day - 1]
+        positions -= positions.mean(axis=0)
+        moves -= moves.mean(axis=0)
         return _gains(positions, moves)
 
 
-def _gains(positions: Floats, moves: Floats) -> Floats:
-    gains: Floats = (_centred(positions) * _centred(moves)).sum(axis=-1)
-    return gains
+class _Calendar:
+    """All the days of some panels."""
+
+    def __init__(self, panels: Sequence[Panel]) -> None:
+        days = np.unique(np.concatenate([panel.days for panel in panels]))
+        self.size = len(days)
+        self.places = [np.searchsorted(days, panel.days) for panel in panels]
+
+    def pooled(self, gains: Sequence[Floats]) -> tuple[Floats, Floats]:
+        """The sum of the panels' daily gains, and its standard error."""
+        daily = gains[0]
+        if len(gains) > 1:
+            daily = np.zeros((self.size, *daily.shape[1:]))
+            for own, place in zip(gains, self.places, strict=True):
+                daily[place] += own
+        return daily.sum(axis=0), np.sqrt(np.einsum("d...,d...->...", daily, daily))
+
+    def drawn(self, count: int, rng: np.random.Generator, barred: Sequence[int] = ()) -> list[Days]:
+        """For each panel, `count` of its rows in place of each one. Barred days are a last resort.
+
+        A day is replaced by one on which the same panels are active, and alike in all of them.
+        """
+        rows = np.full((len(self.places), self.size), -1)
+        for row, place in zip(rows, self.places, strict=True):
+            row[place] = np.arange(len(place))
+        stretches: dict[tuple[bool, ...], list[int]] = {}
+        for day, active in enumerate((rows.T >= 0).tolist()):
+            stretches.setdefault(tuple(active), []).append(day)
+        days = np.empty((self.size, count), dtype=np.intp)
+        for _, stretch in sorted(stretches.items()):
+            allowed = [day for day in stretch if day not in barred] or stretch
+            days[stretch] = rng.choice(allowed, (len(stretch), count))
+        if len(self.places) == 1:
+            return [days]
+        return [row.take(days[place]) for row, place in zip(rows, self.places, strict=True)]
 
 
-def _pooled(gains: Sequence[Floats], places: Sequence[Days], days: int) -> tuple[Floats, Floats]:
-    """z and its error. A day's gains are added before squaring, as assets move together."""
-    daily = np.zeros((days, *gains[0].shape[1:]))
-    for own, place in zip(gains, places, strict=True):
-        daily[place] += own
-    error = np.sqrt((daily**2).sum(axis=0))
-    return daily.sum(axis=0) / np.where(error > 1e-12, error, np.inf), error
-
-
-def _stretches(places: Sequence[Days], days: int) -> list[Days]:
-    """The calendar's days, in sets on which the same panels are active."""
-    active = np.zeros((days, len(places)), dtype=bool)
-    for column, place in enumerate(places):
-        active[place, column] = True
-    kinds = np.unique(active, axis=0, return_inverse=True)[1].ravel()
-    return [np.flatnonzero(kinds == kind) for kind in range(kinds.max() + 1)]
-
-
-def _drawn(
-    stretches: Sequence[Days], barred: Sequence[int], count: int, rng: np.random.Generator
-) -> Days:
-    """For each day, `count` days of its stretch. Barred ones are a last resort."""
-    drawn = np.empty((sum(map(len, stretches)), count), dtype=np.intp)
-    for stretch in stretches:
-        allowed = np.setdiff1d(stretch, barred)
-        drawn[stretch] = rng.choice(allowed if allowed.size else stretch, (len(stretch), count))
-    return drawn
+def _ratio(gain: Floats, error: Floats) -> Floats:
+    return gain / np.where(error > 1e-12, error, np.inf)
 
 
 def scores(panels: Sequence[Panel], placebos: int, rng: np.random.Generator) -> Scores:
-    """The timing of all the series together, beside that of their stand-ins.
-
-    Every series draws the same days, so placebos move together as the real ones do.
-    """
-    calendar = np.unique(np.concatenate([panel.days for panel in panels]))
-    places = [np.searchsorted(calendar, panel.days) for panel in panels]
-    stretches = _stretches(places, len(calendar))
-    without_residual = [place[0] for place in places]
+    """The timing of all the panels' series together, beside that of so many placebos."""
+    calendar = _Calendar(panels)
+    without_residual = [int(place[0]) for place in calendar.places]
     stand_ins = [StandIn.fitted(panel) for panel in panels]
-
-    def batch(count: int) -> Floats:
-        move_days = _drawn(stretches, [], count, rng)
-        residual_days = _drawn(stretches, without_residual, count, rng)
-        gains = []
-        for stand_in, place in zip(stand_ins, places, strict=True):
-            row = np.zeros(len(calendar), dtype=np.intp)
-            row[place] = np.arange(len(place))
-            gains.append(stand_in.gains(row[move_days[place]], row[residual_days[place]]))
-        return _pooled(gains, places, len(calendar))[0]
-
-    step = max(1, _AT_ONCE // max(panel.positions.size for panel in panels))
-    others = np.concatenate([batch(min(step, placebos - n)) for n in range(0, placebos, step)])
-    real = [_gains(panel.positions, panel.moves) for panel in panels]
-    z, error = _pooled(real, places, len(calendar))
+    batch = max(1, _DRAWN_AT_ONCE // max(panel.moves.size for panel in panels))
+    step = max(1, _RUN_AT_ONCE // max(panel.positions.size for panel in panels))
+    others = []
+    for done in range(0, placebos, batch):
+        count = min(batch, placebos - done)
+        moves = calendar.drawn(count, rng)
+        residuals = calendar.drawn(count, rng, without_residual)
+        for part in (np.s_[:, first : first + step] for first in range(0, count, step)):
+            runs = zip(stand_ins, moves, residuals, strict=True)
+            gains = [stand_in.gains(own[part], rest[part]) for stand_in, own, rest in runs]
+            others.append(_ratio(*calendar.pooled(gains)))
+    gain, error = calendar.pooled([_gains(*map(_centred, panel[1:])) for panel in panels])
     # Two degrees of freedom are held back. Without that, 20 days give up to 8% of false findings.
-    caution = math.sqrt(len(calendar) / max(len(calendar) - 2, 1))
-    return Scores(z / caution, error * caution, np.moveaxis(others, 0, -1))
+    caution = math.sqrt(calendar.size / max(calendar.size - 2, 1))
+    z = _ratio(gain, error) / caution
+    return Scores(z, error * caution, np.moveaxis(np.concatenate(others), 0, -1))
 
 
 def p_value(observed: Floats, placebos: Floats) -> Floats:
@@ -168,114 +183,43 @@ def two_sided(observed: Floats, placebos: Floats) -> Floats:
     return np.minimum(1, 2 * np.minimum(p_value(observed, placebos), p_value(-observed, -placebos)))
 
 
-_PATHS_AT_ONCE = 1_000_000  # numbers in one array
-
-
-def edge(paths: Paths) -> Floats:
-    """The statistic of a rerun: the points from timing, before fees."""
-    return paths.before_fees - paths.exposure
-
-
-def reordered(prices: Floats, first: int, count: int, rng: np.random.Generator) -> Floats:
-    """On a new last axis, `count` copies of the prices with the moves after `first` reordered."""
-    copies = np.repeat(prices[..., None], count, axis=-1)
-    ratios = rng.permuted(copies[first + 1 :] / copies[first:-1], axis=0)
-    copies[first + 1 :] = copies[first] * np.cumprod(ratios, axis=0)
-    return copies
-
-
-def rule_paths(rule: Rule, prices: Floats, first: int, costs: Costs) -> Paths:
-    return replay(prices[first:], rule_actions(rule, prices[:-1], first), costs, rule.long_short)
-
-
-def rerun_edges(run: HasTrack, count: int, rng: np.random.Generator) -> Floats | None:
-    """The edges of `count` reruns. None unless it is a rule, for which the test is exact."""
-    if not (isinstance(run, Run) and run.market and isinstance(run.strategy, Rule)):
-        return None
-    market, rule = run.market, run.strategy
-    if rule.indicators_from:  # they would stay in their order while the moves change theirs
-        return None
-    start = market.index(run.entries[0].day)
-    read = DEFINITIONS[rule.name].days_read(rule.parameters) if rule.parameters else 0
-    past = [price for price in market.prices[max(0, start - read) : start] if price > 0]
-    prices = np.array([*past, *run.prices])
-    step = max(1, _PATHS_AT_ONCE // (len(run.prices) + MACD_HISTORY))
-
-    def batch(size: int) -> Floats:
-        others = reordered(prices, len(past), size, rng)
-        return edge(rule_paths(rule, others, len(past), run.costs))
-
-    return np.concatenate([batch(min(step, count - done)) for done in range(0, count, step)])
-
-
-# Second hurdles for timing, in two cases where the first test alone is too generous.
-#
-# **Wide portfolios.** A stand-in reacts only to its own asset's moves. Its small error for a
-# strategy that ranks assets is the same for each of them, so it outgrows the noise. The forward
-# test needs no model of the strategy. It is blind to slow timing, which is why narrow portfolios do
-# without it.
-#
-# **Windows chosen with hindsight.** One that starts at a high must begin with a fall, and one that
-# ends at a low must end with one. Even a strategy that only buys slowly then seems to time it.
-
-
-WIDEST = 3  # the most assets for which the stand-in test is used alone
-Tail = Callable[[Floats, Floats], Floats]  # `p_value` or `two_sided`
-
-
-def is_wide(panels: Sequence[Panel]) -> bool:
+def _is_wide(panels: Sequence[Panel]) -> bool:
     return any(panel.positions.shape[-1] > WIDEST for panel in panels)
 
 
 def _forward_gains(panel: Panel) -> Floats:
     """Positions less their past mean, times moves less the mean of those still to come."""
-    positions, moves = panel.positions, panel.moves
+    _, positions, moves = panel
     counts = np.arange(1, len(moves) + 1).reshape(-1, *[1] * (moves.ndim - 1))
     past = np.cumsum(positions, axis=0) / counts
     coming = (np.cumsum(moves[::-1], axis=0) / counts)[::-1]
-    gains = np.zeros(moves.shape[:-1])
-    gains[1:-1] = ((positions[1:-1] - past[:-2]) * (moves[1:-1] - coming[2:])).sum(axis=-1)
+    gains = np.zeros(positions.shape[:-1])
+    gains[1:-1] = _gains(positions[1:-1] - past[:-2], moves[1:-1] - coming[2:])
     return gains
 
 
-def forward_gain(panels: Sequence[Panel]) -> tuple[Floats, Floats]:
-    """The gain from timing that the forward test sees, and its standard error."""
-    calendar = np.unique(np.concatenate([panel.days for panel in panels]))
-    daily = np.zeros((len(calendar), *panels[0].moves.shape[1:-1]))
-    for panel in panels:
-        daily[np.searchsorted(calendar, panel.days)] += _forward_gains(panel)
-    return daily.sum(axis=0), np.sqrt((daily**2).sum(axis=0))
-
-
-def _forward_p(panels: Sequence[Panel], tail: Tail) -> Floats:
-    from scipy.special import ndtr
-
-    gain, error = forward_gain(panels)
-    z = gain / np.where(error > 1e-12, error, np.inf)
-    p: Floats = ndtr(-z) if tail is p_value else 2 * ndtr(-np.abs(z))
-    return p
-
-
-def _looks_chosen(panel: Panel) -> NDArray[np.bool_]:
-    growth = np.log1p(panel.moves.mean(axis=-1))
-    path = np.concatenate([np.zeros_like(growth[:1]), np.cumsum(growth, axis=0)])
-    extremes = np.stack([path.argmin(axis=0), path.argmax(axis=0)])
-    from_an_end = np.minimum(extremes, len(growth) - extremes).min(axis=0)
-    trends = np.abs(path[-1]) > np.ptp(path, axis=0) / 2
-    chosen: NDArray[np.bool_] = trends & (from_an_end <= round(len(growth) / 20))
-    return chosen
+def _forward_gain(panels: Sequence[Panel]) -> tuple[Floats, Floats]:
+    return _Calendar(panels).pooled([*map(_forward_gains, panels)])
 
 
 def looks_chosen(panels: Sequence[Panel]) -> NDArray[np.bool_]:
     """Whether any window starts or ends at its high or low, and crosses over half of its range.
 
     "At" means within a twentieth of its days. A portfolio goes by its assets at equal weights.
+    This goes by the prices alone, so it also meets many windows that nobody chose.
     """
-    return np.any([_looks_chosen(panel) for panel in panels], axis=0)
+    chosen = np.zeros((), dtype=bool)
+    for panel in panels:
+        days = len(panel.days)
+        path = np.zeros((days + 1, *panel.moves.shape[1:-1]))
+        np.cumsum(np.log1p(panel.moves.mean(axis=-1)), axis=0, out=path[1:])
+        extremes = np.array([path.argmin(axis=0), path.argmax(axis=0)])
+        is_at_an_end = np.minimum(extremes, days - extremes).min(axis=0) <= round(days / 20)
+        chosen = chosen | (is_at_an_end & (np.abs(path[-1]) > np.ptp(path, axis=0) / 2))
+    return chosen
 
 
 def _trimmed(panel: Panel) -> Panel:
-    """Without the first and the last tenth of its days."""
     cut = round(len(panel.days) / 10)
     inner = slice(cut, len(panel.days) - cut)
     return Panel(panel.days[inner], panel.positions[inner], panel.moves[inner])
@@ -284,9 +228,40 @@ def _trimmed(panel: Panel) -> Panel:
 def hurdles_p(
     panels: Sequence[Panel], placebos: int, rng: np.random.Generator, tail: Tail = p_value
 ) -> Floats:
-    """The largest p-value of the hurdles that apply, or 0. The first test's is raised to it."""
-    p = _forward_p(panels, tail) if is_wide(panels) else np.zeros(())
+    """The largest p-value of the second tests that apply, or 0. The first test's is raised to it.
+
+    **Wide portfolios.** A stand-in reacts only to its own asset's moves. Its small error for a
+    strategy that ranks assets is the same for each of them, so it outgrows the noise, and gives up
+    to 17% of false findings. The forward test needs no model of the strategy. It is blind to slow
+    timing, which is why narrow portfolios do without it.
+
+    **Windows chosen with hindsight.** One that starts at a high must begin with a fall, so even a
+    strategy that only buys slowly seems to time it. The stand-in test is made again without the
+    first and the last tenth of every window.
+    """
+    p = np.zeros(())
+    if _is_wide(panels):
+        z = _ratio(*_forward_gain(panels))
+        below = np.vectorize(NormalDist().cdf)
+        p = below(-z) if tail is p_value else 2 * below(-np.abs(z))
     if (chosen := looks_chosen(panels)).any():
         inner = scores([*map(_trimmed, panels)], placebos, rng)
         p = np.maximum(p, chosen * tail(inner.z, inner.placebos))
     return p
+
+
+def highest_gain(panels: Sequence[Panel], found: Scores) -> Floats:
+    """The largest total gain from timing that the test would not reject as too large.
+
+    It is the gain, less its standard error times the 5% quantile of the placebos' z. They carry
+    the bias of positions that react to prices, which a normal bound misses. A wide portfolio gets
+    the forward test's bound where that is larger.
+    """
+    lowest = np.sort(found.placebos)[..., int(LEVEL * (found.placebos.shape[-1] + 1)) - 1]
+    highest = found.error * (found.z - np.minimum(lowest, -_FEWEST_ERRORS))
+    # Hindsight alone can make timing seem to lose, so such a window never rules out no edge.
+    highest = np.where(looks_chosen(panels), np.maximum(highest, 0), highest)
+    if _is_wide(panels):
+        gain, error = _forward_gain(panels)
+        highest = np.maximum(highest, gain + NormalDist().inv_cdf(1 - LEVEL) * error)
+    return highest

@@ -16,14 +16,9 @@ from fsra.run import Labels, Missing, Run
 from fsra.run.identity import extended
 from fsra.run.results import told_apart
 from fsra.run.track import Floats, HasTrack, Track
+from fsra.simulator.many import benchmark_of
 
-Judged = HasTrack | Iterable[HasTrack]  # runs, tracks, and runs that are not recorded
-Who = tuple[str, str, str, str]
-
-
-def who(labels: Labels) -> Who:
-    """What a strategy's runs share, whatever their window and repeat."""
-    return labels.strategy, labels.variant, labels.model, labels.protocol
+Runs = HasTrack | Iterable[HasTrack]  # runs, tracks, and runs that are not recorded
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,36 +29,44 @@ class Repeats:
 
     @cached_property
     def tracks(self) -> list[Track]:
+        """One for each repeat."""
         return [Track.of(item) for item in self.items]
 
     @property
     def first(self) -> Track:
+        """The first repeat, whose days, prices and costs the others share."""
         return self.tracks[0]
 
-    @property
+    @cached_property
     def totals(self) -> Floats:
         """Each one's total return, in percent."""
         return np.array([track.total_return for track in self.tracks])
 
-    @property
+    @cached_property
     def returns(self) -> Floats:
-        """Of shape (days, repeats)."""
+        """Daily returns as fractions, of shape (days, repeats)."""
         return np.column_stack([track.returns for track in self.tracks])
+
+    @cached_property
+    def benchmark(self) -> Floats | None:
+        """The net worth that they are measured against, if it is known."""
+        return benchmark_of(self.first)
+
+    @cached_property
+    def panel(self) -> Panel:
+        """The mean positions. Averaging removes the model's noise and keeps its signal."""
+        days = np.array([day.toordinal() for day in self.first.days[:-1]])
+        return Panel(days, np.mean([track.held for track in self.tracks], axis=0), self.first.moves)
 
     @property
     def has_positions(self) -> bool:
+        """Whether none of them is only an equity curve."""
         return all(track.positions is not None for track in self.tracks)
 
     @property
     def is_rule(self) -> bool:
         """Whether it has no randomness of its own, so that one run says all."""
         return all(isinstance(getattr(item, "strategy", None), Rule) for item in self.items)
-
-    @property
-    def panel(self) -> Panel:
-        """The mean positions. Averaging removes the model's noise and keeps its signal."""
-        days = np.array([day.toordinal() for day in self.first.days[:-1]])
-        return Panel(days, np.mean([track.held for track in self.tracks], axis=0), self.first.moves)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,33 +78,53 @@ class StrategyRuns:
     missing: Sequence[Missing] = ()
 
     @property
-    def tracks(self) -> list[Track]:
-        return [track for window in self.windows for track in window.tracks]
+    def items(self) -> list[HasTrack]:
+        """Its runs and tracks, as they were given."""
+        return [item for window in self.windows for item in window.items]
 
     @property
-    def is_benchmark(self) -> bool:
-        return self.labels.strategy == "buy_and_hold"
+    def runs(self) -> list[Run]:
+        """Those of its items that have a ledger."""
+        return [item for item in self.items if isinstance(item, Run)]
+
+    @property
+    def tracks(self) -> list[Track]:
+        """The track of each of its items."""
+        return [track for window in self.windows for track in window.tracks]
+
+    @cached_property
+    def days(self) -> int:
+        """The number of different days on which it had to decide."""
+        return len({day for window in self.windows for day in window.first.days[:-1]})
 
 
-def days_covered(windows: Sequence[Repeats]) -> int:
-    return len({day for window in windows for day in window.first.days[:-1]})
+def by_day(windows: Sequence[Repeats], values: Sequence[Floats]) -> Floats:
+    """The windows' daily values, added up for each calendar day that any of them has."""
+    days = [day.toordinal() for window in windows for day in window.first.days[:-1]]
+    return np.bincount(np.unique(days, return_inverse=True)[1], np.concatenate(values))
 
 
-def listed(runs: Judged) -> list[HasTrack]:
+def strategy_key(labels: Labels) -> tuple[str, str, str, str]:
+    """What a strategy's runs share, whatever their window and repeat."""
+    return labels.strategy, labels.variant, labels.model, labels.protocol
+
+
+def labelled(runs: Runs) -> list[HasTrack]:
     """One run or several as a list, in which different strategies have different labels."""
     items: list[Any] = list(runs) if isinstance(runs, Iterable) else [runs]
     if not items:
         raise InputError("There is no run. Give one.")
     renamed = iter(told_apart(item for item in items if isinstance(item, Run | Missing)))
-    seen: list[Track] = []
+    seen: dict[Labels, list[Track]] = {}
 
     def numbered(track: Track) -> Track:
         """Tracks that share a name are repeats only if their `repeat` says so."""
-        rivals = [t for t in seen if t.labels == track.labels and t.shares_window_with(track)]
-        seen.append(track)
-        if not rivals:
+        namesakes = seen.setdefault(track.labels, [])
+        earlier = sum(other.shares_window_with(track) for other in namesakes)
+        namesakes.append(track)
+        if not earlier:
             return track
-        variant = extended(track.labels.variant, f"#{len(rivals) + 1}")
+        variant = extended(track.labels.variant, f"#{earlier + 1}")
         return replace(track, origin=replace(track.labels, variant=variant))
 
     return [
@@ -110,14 +133,10 @@ def listed(runs: Judged) -> list[HasTrack]:
     ]
 
 
-def labels_of(item: HasTrack) -> Labels:
-    return item.labels if isinstance(item, Missing) else Track.of(item).labels
-
-
 def by_window(items: Iterable[HasTrack]) -> list[list[HasTrack]]:
-    """Recorded runs, in a list for each window."""
+    """The items that are recorded, in a list for each window."""
     windows: list[list[HasTrack]] = []
-    for item in items:
+    for item in (item for item in items if not isinstance(item, Missing)):
         own = next((w for w in windows if w[0].track.shares_window_with(item.track)), None)
         if own is None:
             windows.append([item])
@@ -131,31 +150,36 @@ def _distinct(items: Sequence[HasTrack]) -> list[HasTrack]:
     return [*{(i.track.labels.repeat, i.track.worth.tobytes()): i for i in items}.values()]
 
 
-def entrants(runs: Judged) -> list[StrategyRuns]:
-    """One for each strategy and model, in the order given."""
-    groups: dict[Who, list[HasTrack]] = {}
-    for item in listed(runs):
-        groups.setdefault(who(labels_of(item)), []).append(item)
-    found = []
-    for items in groups.values():
-        recorded = [item for item in items if not isinstance(item, Missing)]
-        windows = [Repeats(_distinct(own)) for own in by_window(recorded)]
-        missing = [item for item in items if isinstance(item, Missing)]
-        found.append(StrategyRuns(replace(labels_of(items[0]), repeat=0), windows, missing))
-    return found
+def _labels(item: HasTrack) -> Labels:
+    return item.labels if isinstance(item, Missing) else item.track.labels
 
 
-def with_runs(field: Sequence[StrategyRuns]) -> list[StrategyRuns]:
+def by_strategy(runs: Runs) -> list[StrategyRuns]:
+    """The runs of each strategy and model, in the order given."""
+    groups: dict[tuple[str, ...], list[HasTrack]] = {}
+    for item in labelled(runs):
+        groups.setdefault(strategy_key(_labels(item)), []).append(item)
+    return [
+        StrategyRuns(
+            labels=replace(_labels(items[0]), repeat=0),
+            windows=[Repeats(_distinct(own)) for own in by_window(items)],
+            missing=[item for item in items if isinstance(item, Missing)],
+        )
+        for items in groups.values()
+    ]
+
+
+def with_runs(strategies: Sequence[StrategyRuns]) -> list[StrategyRuns]:
     """Those that have a recorded run. It is an error if none has."""
-    ready = [entrant for entrant in field if entrant.windows]
+    ready = [strategy for strategy in strategies if strategy.windows]
     if not ready:
-        raise NotRecorded(str(field[0].missing[0]))
+        raise NotRecorded(str(strategies[0].missing[0]))
     return ready
 
 
-def only_entrant(runs: Judged) -> StrategyRuns:
-    """The one strategy that these runs are of."""
-    entrant, *others = with_runs(entrants(runs))
+def only_strategy(runs: Runs) -> StrategyRuns:
+    """The one strategy that these runs are of. It is an error if there are more."""
+    strategy, *others = with_runs(by_strategy(runs))
     if others:
-        raise InputError("These runs are of several strategies. Use `judge`, or select one.")
-    return entrant
+        raise InputError("These runs are of several strategies. Use `summary`, or select one.")
+    return strategy

@@ -1,23 +1,43 @@
-"""What a strategy that knows nothing would have earned, and whether a run's timing beats that."""
+"""What timing earned, whether that beats chance, and how large an edge it rules out.
+
+Chance is measured by placebos. For one run of a built-in rule, a placebo is the rule itself on the
+window's moves in another order, which is exact if any order is as likely. All else gets the
+stand-in test.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from fsra.baselines.rules import DEFINITIONS, Rule
+from fsra.baselines.signals import rule_actions
 from fsra.errors import InputError
-from fsra.evidence.bounds import Bound, bound_of
-from fsra.evidence.stand_in import PLACEBOS, hurdles_p, looks_chosen, p_value, rerun_edges, scores
-from fsra.evidence.strategy_runs import Judged, Repeats, only_entrant
+from fsra.evidence.intervals import FEWEST_DAYS
+from fsra.evidence.stand_in import (
+    PLACEBOS,
+    Panel,
+    highest_gain,
+    hurdles_p,
+    looks_chosen,
+    p_value,
+    scores,
+)
+from fsra.evidence.strategy_runs import Repeats, Runs, StrategyRuns, only_strategy
+from fsra.market.indicators import MACD_HISTORY
+from fsra.protocol import Costs
+from fsra.run import Run
 from fsra.run.track import Floats, HasTrack, Track
 from fsra.simulator import simulate_many
-from fsra.simulator.many import compounded, price_path
+from fsra.simulator.many import Paths, compounded, price_path, replay
 
 CONSTANTS = np.arange(-10, 11) / 10
+FEWEST_PLACEBOS = 19  # for a bound: with fewer, none marks the lowest 5%
 MOST_PLACEBOS = 19_999
+_RERUN_AT_ONCE = 1_000_000  # prices
 
 
 class Split(NamedTuple):
@@ -38,13 +58,14 @@ def split_return(run: HasTrack) -> Split:
         `exposure`, `timing` and `fees`, in percentage points that add up to the total return.
     """
     track = Track.of(run)
-    exposure = float(compounded(track.moves @ track.held.mean(axis=0)))
-    gross = float(compounded((track.held * track.moves).sum(axis=1)))
+    moves = track.moves
+    exposure = float(compounded(moves @ track.held.mean(axis=0)))
+    gross = float(compounded((track.held * moves).sum(axis=1)))
     return Split(exposure, gross - exposure, track.total_return - gross)
 
 
 def mean_split(windows: Sequence[Repeats]) -> Split:
-    """Over the repeats of each window, and then over the windows."""
+    """The mean split over the repeats of each window, and then over the windows."""
     each = [np.mean([split_return(track) for track in own.tracks], axis=0) for own in windows]
     return Split(*np.mean(each, axis=0).tolist())
 
@@ -63,6 +84,26 @@ def constant_actions(run: HasTrack) -> dict[float, float]:
     worth = simulate_many(prices, np.outer(CONSTANTS, np.ones(len(prices) - 1)), track.costs)
     totals = 100 * (worth[:, -1] / worth[:, 0] - 1)
     return dict(zip(CONSTANTS.tolist(), totals.tolist(), strict=True))
+
+
+class Bound(NamedTuple):
+    """What timing earned and may be worth, in percentage points a year, not compounded.
+
+    Args:
+        edge: What it earned before fees.
+        upper: An edge above this is ruled out, with 95% confidence.
+        upper_after_fees: The same, less the fees that were paid.
+    """
+
+    edge: float
+    upper: float
+    upper_after_fees: float
+
+    def __str__(self) -> str:
+        return (
+            f"An edge above {self.upper:z,.0f} points a year is ruled out, or above "
+            f"{self.upper_after_fees:z,.0f} after fees, with 95% confidence."
+        )
 
 
 @dataclass(frozen=True)
@@ -99,43 +140,118 @@ def placebos_for(tests: int) -> int:
 
 
 def check_count(placebos: int | None, trials: int | None = None) -> None:
+    """Refuse a number of placebos or of trials that is below 1."""
     for name, count in (("placebos", placebos), ("trials", trials)):
         if count is not None and count < 1:
             raise InputError(f"The number of {name} is {count}. Give 1 or more.")
 
 
-def pooled_timing(
-    windows: Sequence[Repeats], placebos: int, seed: int, rerun: bool = True
-) -> TimingTest:
-    """The timing test of one strategy."""
-    gain = mean_split(windows).timing
-    panels = [window.panel for window in windows]
+def reordered(prices: Floats, first: int, count: int, rng: np.random.Generator) -> Floats:
+    """On a new last axis, `count` copies of the prices with the moves after `first` reordered."""
+    copies = np.repeat(prices[..., None], count, axis=-1)
+    ratios = rng.permuted(copies[first + 1 :] / copies[first:-1], axis=0)
+    copies[first + 1 :] = copies[first] * np.cumprod(ratios, axis=0)
+    return copies
+
+
+def rule_paths(rule: Rule, prices: Floats, first: int, costs: Costs) -> Paths:
+    """A rule's ledger on many paths of prices, trading from their day number `first`."""
+    return replay(prices[first:], rule_actions(rule, prices[:-1], first), costs, rule.long_short)
+
+
+def edge(paths: Paths) -> Floats:
+    """The statistic of a rerun: each path's points from timing, before fees."""
+    return paths.before_fees - paths.exposure
+
+
+def _can_rerun(strategy: StrategyRuns) -> bool:
+    """Another asset's indicators would stay in their order while the moves change theirs."""
+    rule = getattr(strategy.items[0], "strategy", None)
+    return len(strategy.items) == 1 and isinstance(rule, Rule) and not rule.indicators_from
+
+
+def _rerun_edges(run: Run, count: int, rng: np.random.Generator) -> Floats:
+    market, rule = run.market, run.strategy
+    assert isinstance(rule, Rule)
+    start = market.index(run.entries[0].day)
+    read = DEFINITIONS[rule.name].days_read(rule.parameters) if rule.parameters else 0
+    past = [price for price in market.prices[max(0, start - read) : start] if price > 0]
+    prices = np.array([*past, *run.prices])
+    step = max(1, _RERUN_AT_ONCE // (len(run.prices) + MACD_HISTORY))
+
+    def batch(size: int) -> Floats:
+        others = reordered(prices, len(past), size, rng)
+        return edge(rule_paths(rule, others, len(past), run.costs))
+
+    return np.concatenate([batch(min(step, count - done)) for done in range(0, count, step)])
+
+
+def _in_points_a_year(windows: Sequence[Repeats], gain: float, highest: float) -> Bound:
+    years = sum(len(own.returns) / own.first.periods_per_year for own in windows)
+    gross = sum((own.panel.positions * own.panel.moves).sum() for own in windows)
+    fees = gross - sum(own.returns.mean(axis=1).sum() for own in windows)
+    return Bound(*(float(100 * own / years) for own in (gain, highest, highest - fees)))
+
+
+def _side_by_side(windows: Sequence[Repeats]) -> Panel:
+    days, _, moves = windows[0].panel
+    return Panel(days, np.stack([own.panel.positions for own in windows], axis=1), moves[:, None])
+
+
+def _tested_together(
+    strategies: Sequence[StrategyRuns], placebos: int, seed: int, rerun: bool
+) -> dict[StrategyRuns, TimingTest]:
+    """For strategies that met the same moves, or for one rule that is rerun."""
+    panels = [*map(_side_by_side, zip(*(own.windows for own in strategies), strict=True))]
     rng = np.random.default_rng(seed)
     found = scores(panels, placebos, rng)
-    only, *more = (item for window in windows for item in window.items)
-    reruns = rerun_edges(only, placebos, rng) if rerun and not more else None
-    if reruns is None:
-        edges = gain + (found.placebos - found.z) * 100 * found.error / len(windows)
-        p = p_value(found.z, found.placebos)
+    gains = np.array([mean_split(own.windows).timing for own in strategies])
+    if rerun:
+        edges = _rerun_edges(strategies[0].runs[0], placebos, rng)[None]
+        p = p_value(gains, edges)
     else:
-        edges, p = reruns, p_value(np.array(gain), reruns)
-    return TimingTest(
-        edge=gain,
-        p_value=float(np.maximum(p, hurdles_p(panels, placebos, rng))),
-        approximate=reruns is None,
-        placebos=edges,
-        bound=bound_of(windows, found),
-        trimmed=bool(looks_chosen(panels)),
-    )
+        edges = (gains + (found.placebos.T - found.z) * 100 * found.error / len(panels)).T
+        p = p_value(found.z, found.placebos)
+    p = np.maximum(p, hurdles_p(panels, placebos, rng))
+    bounds: Sequence[Bound | None] = [None] * len(strategies)
+    if strategies[0].days >= FEWEST_DAYS and placebos >= FEWEST_PLACEBOS:
+        windows = (own.windows for own in strategies)
+        sums = found.z * found.error, highest_gain(panels, found)
+        bounds = [*map(_in_points_a_year, windows, *sums)]
+    trimmed = bool(looks_chosen(panels).any())
+    return {
+        own: TimingTest(float(gains[n]), float(p[n]), not rerun, edges[n], bounds[n], trimmed)
+        for n, own in enumerate(strategies)
+    }
+
+
+def timing_tests(
+    strategies: Sequence[StrategyRuns], placebos: int, seed: int, rerun: bool
+) -> dict[StrategyRuns, TimingTest]:
+    """Each strategy's test, as `timing_test` would give it alone.
+
+    With one seed, all that met the same moves draw the same days, so those are drawn only once.
+    """
+    found: dict[StrategyRuns, TimingTest] = {}
+    groups: dict[Hashable, list[StrategyRuns]] = {}
+    for strategy in strategies:
+        if rerun and _can_rerun(strategy):
+            found |= _tested_together([strategy], placebos, seed, rerun=True)
+        else:
+            met = ((own.first.days, own.panel.moves.tobytes()) for own in strategy.windows)
+            groups.setdefault(tuple(met), []).append(strategy)
+    for group in groups.values():
+        found |= _tested_together(group, placebos, seed, rerun=False)
+    return found
 
 
 def timing_test(
-    run: Judged, placebos: int = PLACEBOS, *, seed: int = 0, rerun: bool = True
+    run: Runs, placebos: int = PLACEBOS, *, seed: int = 0, rerun: bool = True
 ) -> TimingTest:
     """Test whether a strategy's changes of position earn more than chance would, before fees.
 
     One run of a built-in rule is run again on reordered moves. All else gets the stand-in test,
-    which calls neither the strategy nor a model.
+    which calls neither the strategy nor a model. `help(evidence.stand_in)` has its steps.
 
     Args:
         run: A run, or a track with positions. Several of one strategy, from any repeats, windows
@@ -148,4 +264,33 @@ def timing_test(
         The `p_value`, the `edge` in percentage points, its `bound`, and the `method` that was used.
     """
     check_count(placebos)
-    return pooled_timing(only_entrant(run).windows, placebos, seed, rerun)
+    (found,) = timing_tests([only_strategy(run)], placebos, seed, rerun).values()
+    return found
+
+
+def bound(runs: Runs, *, seed: int = 0) -> Bound:
+    """Say how large an edge from timing is ruled out.
+
+    With position w and the move r that follows, the edge is the mean of (w - mean w) x (r - mean r)
+    within each window. The bound inverts the stand-in test: it is the edge, less its standard error
+    times the 5% quantile of the placebos' z. It lies at least 1.3 errors above the edge, and never
+    below zero in a window that looks chosen with hindsight. Another seed moves it by a few percent.
+
+    Args:
+        runs: A run, or a track with positions, of any number of assets. Several of one strategy,
+            from any repeats, windows and assets, are pooled, as if each window had equal capital.
+        seed: Of the draws.
+
+    Returns:
+        The `edge` before fees, and its one-sided 95% bounds `upper` and `upper_after_fees`. All are
+        in percentage points a year.
+    """
+    strategy = only_strategy(runs)
+    if any(track.ruined_on for track in strategy.tracks):
+        raise InputError(f"{strategy.labels.spec} was ruined, so it has no edge to bound.")
+    panels = [window.panel for window in strategy.windows]
+    if (days := strategy.days) < FEWEST_DAYS:
+        raise InputError(f"A bound needs {FEWEST_DAYS} days, and there are {days}. Give more.")
+    found = scores(panels, PLACEBOS, np.random.default_rng(seed))
+    gain, highest = float(found.z * found.error), float(highest_gain(panels, found))
+    return _in_points_a_year(strategy.windows, gain, highest)

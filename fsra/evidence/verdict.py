@@ -1,73 +1,85 @@
-"""Skill or luck, for the runs of one window: the measures, and words to quote."""
+"""Skill or luck, for the runs of one window: sentences to quote, a table and a plot."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from fsra.errors import InputError
-from fsra.evidence.bounds import Bound
-from fsra.evidence.intervals import Interval, bootstrap
+from fsra.evidence import judgement
+from fsra.evidence.intervals import FEWEST_DAYS, Interval, bootstrap
 from fsra.evidence.judgement import Judgement, judge_each
 from fsra.evidence.strategy_runs import (
-    Judged,
     Repeats,
+    Runs,
     StrategyRuns,
+    by_strategy,
     by_window,
-    entrants,
-    listed,
-    with_runs,
+    labelled,
 )
 from fsra.evidence.timing import constant_actions
 from fsra.evidence.wording import (
     BOUND_COLUMNS,
     BOUND_NOTE,
+    Columns,
     Record,
     caveats,
     data_of,
     interval_record,
     name_of,
-    note_of,
     notes_on,
-    of_verdict,
-    runs_of,
     split_record,
     table_of,
+    timing_record,
 )
-from fsra.report import names
-from fsra.report.plot import COLOURS, Plot, canvas
-from fsra.report.table import Table
-from fsra.run import Missing, metrics
-from fsra.run.trace import bullets
-from fsra.run.track import HasTrack
-from fsra.simulator.many import benchmark_of
+from fsra.report import Findings, Plot, Table, names
+from fsra.report.plot import COLOURS, canvas
+from fsra.report.tables import p_text
+from fsra.run import Labels, Missing, metrics
 
-_COLUMNS = {
-    "name": ("", "Strategy"),
-    "verdict": ("", "Verdict"),
-    "total_return": ("", "Return % [95%]"),
-    "repeat_spread": ("", "Sd of repeats"),
+_COLUMNS: Columns = {
+    "name": "Strategy",
+    "verdict": "Verdict",
+    "total_return": "Return % [95%]",
+    "repeat_spread": "Spread of repeats",
+    "benchmark_return": "Benchmark %",
     "exposure": ("Points from", "Exposure"),
     "selection": ("Points from", "Of it, selection"),
     "timing": ("Points from", "Timing"),
     "fees": ("Points from", "Fees"),
     **BOUND_COLUMNS,
-    "adjusted_p": ("", "Adjusted p"),
-    "lead": ("", "Lead over buy and hold [95%]"),
-    "sharpe": ("", "Daily Sharpe [95%]"),
+    "adjusted_p": "Adjusted p",
 }
 _NOTE = (
     "Exposure is what the mean position earns if it is held throughout, and is no skill. "
     f"{BOUND_NOTE} The intervals of returns do not allow for how the window was chosen."
 )
-_UNSHOWN = [_COLUMNS["lead"], _COLUMNS["sharpe"]]  # in HTML and LaTeX, which have the plot
+_READINGS = {
+    judgement.NEVER_DECIDED: "It never gave a readable decision, so it kept its first position.",
+    judgement.RUINED: "It was ruined: nothing was left, and trading stopped.",
+    judgement.NO_POSITIONS: "Without its positions, timing cannot be told from exposure.",
+    judgement.EXPOSURE_ONLY: "It hardly changes its position, so it has no edge from timing.",
+    judgement.TILTS: (
+        "Its fixed weights earn alpha against equal weights. Among so few assets, that cannot be "
+        "told from the premium of a common factor."
+    ),
+    judgement.SELECTS: (
+        "Its selection beats chance, as alpha against equal weights and common factors."
+    ),
+}
+_TRIMMED = (
+    "The window starts or ends at its high or low, as one chosen with hindsight does. So timing "
+    "had to pass without the first and last tenth of the days too."
+)
 
 
 @dataclass(frozen=True, repr=False)
-class Verdict:
+class Verdict(Findings):
     """Skill or luck in one window. In Jupyter it shows its table, its sentences and its plot.
 
     Args:
@@ -80,77 +92,108 @@ class Verdict:
     table: Table
     judgements: Sequence[Judgement] = ()
 
-    @property
+    @cached_property
     def plot(self) -> Plot:
         """The parts of each return, beside its lead over buy and hold."""
-        return _plot(self.table)
+        rows = self.table.frame
+        lanes, top_down = np.arange(len(rows)), (len(rows) - 0.4, -0.6)
+        with canvas(self.table.caption, 1.5 + 0.3 * len(rows)) as figure:
+            left, right = figure.subplots(1, 2)
+            for step, part in enumerate(("exposure", "timing", "fees")):
+                places, widths = lanes + 0.27 * (step - 1), rows[part].astype(float).fillna(0)
+                left.barh(places, widths, 0.27, color=COLOURS[step], label=part.capitalize())
+            left.set_yticks(lanes, [*map(names.stacked, rows.name)], fontsize=7)
+            left.set_xlabel("Parts of the return (points)")
+            right.hlines(lanes, rows.lead_low, rows.lead_high, "black")
+            right.plot(rows.lead, lanes, "o", color="black", markersize=4)
+            right.set(xlabel="Lead over buy and hold, 95% interval (points)", yticks=[])
+            for axes in (left, right):
+                axes.axvline(0, color="#777777", linewidth=0.8)
+                axes.grid(False, axis="y")
+                axes.locator_params(axis="x", nbins=4)
+                axes.set_ylim(top_down)
+            figure.legend(loc="outside lower center", ncols=3)
+        return Plot(self.table.name, figure)
 
-    def save(self, folder: Path) -> None:
-        """Write the table as CSV and LaTeX, and the plot as PNG and PDF."""
-        self.table.save(folder)
-        self.plot.save(folder)
+    @property
+    def plots(self) -> list[Plot]:
+        """Its one `plot`."""
+        return [self.plot]
 
     def __repr__(self) -> str:
         return "\n".join([self.table.caption, *self.sentences])
 
-    def _repr_html_(self) -> str:
-        return self.table.to_html() + bullets(self.sentences) + self.plot.to_html()
+
+def _headline(named: Mapping[str, Judgement]) -> str:
+    """Whether anything in one window shows skill."""
+    lengths = {found.days for found in named.values()}
+    if max(lengths) < FEWEST_DAYS:
+        return f"This window is too short to tell skill from luck: that takes {FEWEST_DAYS} days."
+    tested = {name: found for name, found in named.items() if found.adjusted_p is not None}
+    if not tested:
+        return "There is no evidence of skill: nothing here has timing that can be tested."
+    skilled = {name: found for name, found in tested.items() if found.shows_skill}
+    shown = skilled or tested
+    who = " and of ".join(shown)
+    if not skilled and len(tested) > 1:
+        who = f"any of the {len(tested)} strategies tested"
+    what = "selection or timing" if any(own.selection for own in shown.values()) else "timing"
+    days = f"{'these' if len(lengths) == 1 else 'up to'} {max(lengths)} days"
+    text = f"There is {'' if skilled else 'no '}evidence of skill in the {what} of {who}"
+    best = min(shown.values(), key=lambda found: found.adjusted_p or 0)
+    if best.verdict == judgement.TILTS:  # its p-value is of alpha, which is not skill
+        return f"{text} over {days}."
+    p = f"p = {p_text(best.adjusted_p or 0)}".replace("= <", "< ")
+    allowing = f", allowing for {best.tried} strategies" if best.tried > 1 else ""
+    return f"{text} over {days} ({'smallest ' if len(shown) > 1 else ''}{p}{allowing})."
 
 
-def verdict_table(
-    records: Sequence[Record], ready: Sequence[HasTrack], missing: Sequence[Missing]
-) -> Table:
-    labels = ready[0].track.labels
-    name = f"{labels.study}_verdict_{labels.asset}_{labels.regime or labels.start}"
-    place = f"{labels.asset} {labels.regime}".strip()
-    title = f"Skill or luck: {place}, {labels.start} to {labels.end}".replace(": , ", ": ")
-    notes = [_NOTE, *notes_on(entrants([*ready, *missing]))]
-    table = table_of(name, title, records, _COLUMNS, notes)
-    unshown = [number for number, column in enumerate(table.columns) if column in _UNSHOWN]
-    return replace(table, unshown=unshown)
+def _earned(name: str, found: Judgement) -> str:
+    mean = f" on average over {found.repeats} repeats" if found.repeats > 1 else ""
+    text = f"{name} returned {found.total_return:z.2f}%{mean}"
+    others = []
+    if found.buy_and_hold_return is not None and found.labels.strategy != "buy_and_hold":
+        others.append(f"{found.buy_and_hold_return:z.2f}% for buy and hold")
+    if found.has_own_benchmark:
+        others.append(f"{found.benchmark_return:z.2f}% for the benchmark")
+    return f"{text}, against {' and '.join(others)}." if others else f"{text}."
 
 
-def _plot(table: Table) -> Plot:
-    records = table.records
-    lanes = range(len(records))
-    with canvas(table.caption, 1.5 + 0.3 * len(records)) as figure:
-        left, right = figure.subplots(1, 2, sharey=True)
-        for step, part in enumerate(("exposure", "timing", "fees")):
-            places = [lane + 0.27 * (step - 1) for lane in lanes]
-            widths = [record[part] or 0 for record in records]
-            left.barh(places, widths, 0.27, color=COLOURS[step], label=part.capitalize())
-        right.hlines(
-            lanes, *([r[f"lead_{end}"] for r in records] for end in ("low", "high")), "black"
-        )
-        leads = [record["lead"] for record in records]
-        right.plot(leads, lanes, "o", color="black", markersize=4)
-        left.set_yticks(lanes, [names.stacked(record["name"]) for record in records], fontsize=7)
-        left.set(xlabel="Parts of the return (points)", ylim=(len(records) - 0.4, -0.6))
-        right.set_xlabel("Lead over buy and hold, 95% interval (points)")
-        for axes in (left, right):
-            axes.axvline(0, color="#777777", linewidth=0.8)
-            axes.grid(False, axis="y")
-        figure.legend(loc="outside lower center", ncols=3)
-    return Plot(table.name, figure)
+def _timed(found: Judgement) -> str:
+    if found.bound is None:
+        return ""
+    beats = "beats chance, and " if found.verdict == judgement.SKILL else ""
+    edge = found.bound.edge
+    text = f"Its timing {beats}{'lost' if edge < 0 else 'earned'} {abs(edge):,.0f} points a year"
+    unpaid = beats and found.split and found.split.timing + found.split.fees <= 0
+    return f"{text}{', which does not cover its fees' if unpaid else ' before fees'}. {found.bound}"
 
 
-def timing_record(found: Judgement) -> Record:
-    """The columns of a judgement's timing test, and its bound in points a year."""
-    return {
-        **(found.bound._asdict() if found.bound else dict.fromkeys(Bound._fields)),
-        "timing_p": found.test and found.test.p_value,
-        "approximate": found.test and found.test.approximate,
-        "trimmed": found.test and found.test.trimmed,
-        "adjusted_p": found.adjusted_p,
-    }
+def _leads_by_holding_less(found: Judgement) -> bool:
+    if found.split is None or found.buy_and_hold_return is None or found.buy_and_hold_return >= 0:
+        return False
+    lead = found.total_return - found.buy_and_hold_return
+    return lead > 0.5 and found.split.timing + found.split.fees < lead / 2 and not found.shows_skill
+
+
+def _paragraph(name: str, found: Judgement) -> str:
+    """What a strategy earned, and what that rules out."""
+    parts = [_earned(name, found), _READINGS.get(found.verdict), _timed(found)]
+    if found.ruined and found.repeats > 1:
+        parts.append(f"That happened in {found.ruined} of the repeats.")
+    if _leads_by_holding_less(found):
+        parts.append("It lost less mainly by holding less, which is not skill.")
+    if 0 < found.undecided < 1:
+        parts.append(f"{100 * found.undecided:.3g}% of its decisions were unreadable.")
+    return " ".join(filter(None, parts))
 
 
 def _return_record(window: Repeats, seed: int) -> Record:
     """How sure the return is. Exposure alone can earn all of this. NaN needs a benchmark."""
     own = bootstrap(window.returns, seed=seed)
     lead, line = Interval(*[math.nan] * 3), metrics.Regression(*[math.nan] * 3)
-    if (worth := benchmark_of(window.first)) is not None:
-        held = metrics.daily_returns(worth) / 100
+    if window.benchmark is not None:
+        held = metrics.daily_returns(window.benchmark) / 100
         lead = bootstrap(window.returns, held, seed=seed)["total_return"]
         line = metrics.regression(window.returns.mean(axis=1), held)
     better = None
@@ -166,38 +209,32 @@ def _return_record(window: Repeats, seed: int) -> Record:
     }
 
 
-def _selection_record(found: Judgement) -> Record:
-    """A portfolio's exposure is its market and its selection."""
-    if found.selection is None:
-        return {}
-    market, selection, *_ = found.selection.split
-    return {"market": market, "selection": selection, "selection_p": found.selection.p_value}
-
-
-def _record(entrant: StrategyRuns, name: str, found: Judgement, seed: int) -> Record:
-    first, labels = entrant.tracks[0], found.labels
+def _record(strategy: StrategyRuns, name: str, found: Judgement, seed: int) -> Record:
+    (window,) = strategy.windows
     head = ("asset", "regime", "strategy", "variant", "model", "protocol")
-    return {
-        "data": data_of(first),
+    record = {
+        "data": data_of(window.first),
         "name": name,
-        **{key: getattr(labels, key) for key in head},
-        "source": first.source,
-        "cutoff": next((run.cutoff for run in runs_of([entrant])), ""),
-        "fee": first.costs.fee,
+        **{key: getattr(found.labels, key) for key in head},
+        "source": window.first.source,
+        "cutoff": next((run.cutoff for run in strategy.runs), ""),
+        "fee": window.first.costs.fee,
         "days": found.days,
         "repeats": found.repeats,
         "repeat_spread": found.repeat_spread,
-        **_return_record(entrant.windows[0], seed),
+        **_return_record(window, seed),
         **split_record(found.split),
-        **_selection_record(found),
-        **timing_record(found),
-        "verdict": found.verdict,
-        "note": note_of(entrant),
     }
+    if found.has_own_benchmark:
+        record["benchmark_return"] = found.benchmark_return
+    if found.selection:  # a portfolio's exposure is its market and its selection
+        record["market"], record["selection"], *_ = found.selection.split
+        record["selection_p"] = found.selection.p_value
+    return record | timing_record(found) | {"note": " ".join(caveats(strategy))}
 
 
 def verdict(
-    runs: Judged,
+    runs: Runs,
     *,
     placebos: int | None = None,
     trials: int | None = None,
@@ -207,10 +244,11 @@ def verdict(
     """Say whether the results of one window are skill or luck, and what edge they rule out.
 
     Repeats of a strategy are pooled. Each strategy is measured against buying and holding with
-    its own costs.
+    its own costs, and on its own days.
 
     Args:
-        runs: A run or a track, or several of one window. Those not recorded get a note.
+        runs: A run or a track, or several with one window for each strategy. Those that are not
+            recorded get a note.
         placebos: For each timing test. The default is 1,999, or more with many strategies.
         trials: The number of strategies that were tried, if more than those given.
         seed: Of all the draws.
@@ -219,33 +257,29 @@ def verdict(
     Returns:
         The `sentences`, a `table` with returns in percent, a `plot` and the `judgements`.
     """
-    items = listed(runs)
-    field = with_runs(entrants(items))
-    ready = [item for item in items if not isinstance(item, Missing)]
-    if len(by_window(ready)) > 1:
+    strategies = by_strategy(runs)
+    if any(len(strategy.windows) > 1 for strategy in strategies):
         raise InputError("These runs cover several windows. Use `verdicts`, or select one window.")
-    judgements = judge_each(field, placebos, trials, seed, rerun)
-    names = [name_of(entrant.labels, field) for entrant in field]
-    rows = zip(field, names, judgements, strict=True)
-    records = [_record(entrant, name, found, seed) for entrant, name, found in rows]
-    words = of_verdict(dict(zip(names, judgements, strict=True)))
-    words += dict.fromkeys(run.cutoff_warning for run in runs_of(field) if run.cutoff_warning)
-    words += caveats(*field)
-    missing = [item for item in items if isinstance(item, Missing)]
-    return Verdict(words, verdict_table(records, ready, missing), judgements)
+    judged = judge_each(strategies, placebos, trials, seed, rerun)
+    titles, found = [name_of(own.labels, [*judged]) for own in judged], [*judged.values()]
+    records = [_record(*row, seed) for row in zip(judged, titles, found, strict=True)]
+
+    sentences = [_headline(dict(zip(titles, found, strict=True))), *map(_paragraph, titles, found)]
+    if any(own.bound and own.test and own.test.trimmed for own in found):
+        sentences.append(_TRIMMED)
+    warnings = (run.cutoff_warning for strategy in judged for run in strategy.runs)
+    sentences += [*dict.fromkeys(filter(None, warnings)), *caveats(*judged)]
+
+    first = found[0].labels
+    start, end = min(own.labels.start for own in found), max(own.labels.end for own in found)
+    place = f"{first.asset} {first.regime}".strip()
+    name = f"{first.study}_verdict_{first.asset}_{first.regime or start}"
+    title = f"Skill or luck: {place}{', ' if place else ''}{start} to {end}"
+    table = table_of(name, title, records, _COLUMNS, [_NOTE, *notes_on(strategies)])
+    return Verdict(sentences, table, found)
 
 
-def _lacking(window: Sequence[HasTrack], missing: Sequence[Missing]) -> list[Missing]:
-    own = window[0].track.labels
-    place = own.study, own.asset, own.start, own.end
-    return [
-        m
-        for m in missing
-        if (m.labels.study, m.labels.asset, m.labels.start, m.labels.end) == place
-    ]
-
-
-def verdicts(runs: Judged, **options: Any) -> list[Verdict]:
+def verdicts(runs: Runs, **options: Any) -> list[Verdict]:
     """Give a `verdict` for each window that has a run. `summary` pools the windows instead.
 
     Args:
@@ -255,7 +289,14 @@ def verdicts(runs: Judged, **options: Any) -> list[Verdict]:
     Returns:
         The verdicts, in the order of the runs.
     """
-    items = listed(runs) if runs else []
+
+    def place(labels: Labels) -> tuple[str, ...]:
+        return labels.study, labels.asset, labels.start, labels.end
+
+    items = labelled(runs) if runs else []
     missing = [item for item in items if isinstance(item, Missing)]
-    windows = by_window(item for item in items if not isinstance(item, Missing))
-    return [verdict([*own, *_lacking(own, missing)], **options) for own in windows]
+    found = []
+    for window in by_window(items):
+        lacking = [own for own in missing if place(own.labels) == place(window[0].track.labels)]
+        found.append(verdict([*window, *lacking], **options))
+    return found

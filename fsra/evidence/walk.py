@@ -1,4 +1,8 @@
-"""Walk forward: every rolling window of an asset's history, not just the chosen ones."""
+"""Walk forward: every rolling window of an asset's history, not just the chosen ones.
+
+Windows roll over the study's `history` file, or else its prices. Rules on one asset run in all
+windows at once, as arrays. All else goes through the lab, a window at a time.
+"""
 
 from __future__ import annotations
 
@@ -21,12 +25,10 @@ from fsra.lab.setting import Setting, terms
 from fsra.lab.strategies import RULES, Pair, StrategyLike
 from fsra.llm.spend import Estimate
 from fsra.market import Market, Window, as_day
-from fsra.market.basket import Basket
 from fsra.market.coverage import notes_on_prices
 from fsra.protocol import Costs
-from fsra.report import names
+from fsra.report import Table, names
 from fsra.report.exhibit import model_notes
-from fsra.report.table import Table
 from fsra.run import NOT_RECORDED, Run, Spec
 from fsra.simulator.many import Floats, buy_and_hold, replay
 from fsra.study import Study
@@ -36,10 +38,13 @@ if TYPE_CHECKING:
 
 
 TREND = 10  # the rise or fall, in percent, beyond which a window is a bull or a bear
+Strategies = StrategyLike | Iterable[StrategyLike]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Rolling:
+    """What `WalkForward.run` found. Read it with `table()` or `frame()`."""
+
     study: Study
     asset: str
     days: int
@@ -59,6 +64,7 @@ class Rolling:
 
     @property
     def regimes(self) -> Any:
+        """For each window, "bull", "bear" or "sideways"."""
         return np.select([self.trend > TREND, self.trend < -TREND], ["bull", "bear"], "sideways")
 
     def _totals(self, strategy: str) -> Floats:
@@ -72,17 +78,15 @@ class Rolling:
         index = pd.DatetimeIndex(self.starts, name="start")
         return pd.DataFrame({"regime": self.regimes, "trend": self.trend, **columns}, index)
 
-    def _head(self) -> dict[str, Any]:
-        return {"data": names.data_label(self.study), "asset": self.asset}
-
     def table(self) -> Table:
+        """A row for each regime and strategy, with the spread of its leads over buy and hold."""
         records = []
         for regime in ("all", "bull", "sideways", "bear"):
             inside = (self.regimes == regime) | (regime == "all")
             for name in self.returns if inside.any() else ():
                 totals = self._totals(name)
                 known = inside & np.isfinite(totals)
-                record = {**self._head(), "regime": regime, "strategy": name}
+                record = {"asset": self.asset, "regime": regime, "strategy": name}
                 record |= {"windows": int(known.sum()), **_spread(totals[known], self.held[known])}
                 records.append(record | ({"note": " ".join(self.notes)} if self.notes else {}))
         note = (
@@ -91,10 +95,13 @@ class Rolling:
             f"overlap are not separate evidence: these {len(self.starts):,} hold {self.separate} "
             "that do not."
         )
-        title = names.titled(f"Walk forward, {self}", self.study)
-        notes = list(dict.fromkeys([note, *self.notes, *model_notes(self.runs)]))
-        return Table.plain(
-            f"{self.study.name}_walk_{self.asset}", title, records, notes, ("data", "asset", "note")
+        return Table(
+            f"{self.study.name}_walk_{self.asset}",
+            f"Walk forward, {self}",
+            records,
+            dict.fromkeys([note, *self.notes, *model_notes(self.runs)]),
+            data=names.data_label(self.study),
+            hide=("asset", "note"),
         )
 
 
@@ -105,9 +112,6 @@ def _spread(totals: Floats, held: Floats) -> dict[str, Any]:
     ahead = 100 * float(np.mean(totals - held > 1e-9))
     leads = {"median_lead": middle, "lead_5th": low, "lead_95th": high, "percent_ahead": ahead}
     return {"median_return": float(np.median(totals)), **leads}
-
-
-Strategies = StrategyLike | Iterable[StrategyLike]
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +147,7 @@ class WalkForward:
     @cached_property
     def _market(self) -> Market:
         long = self._study.history(self.asset)
-        if isinstance(long, Basket):
+        if long.is_basket:
             return long
         usable = {day: p for day, p in zip(long.days, long.prices, strict=True) if p > 0}
         return replace(long, days=list(usable), prices=list(usable.values()), allow_gaps=True)
@@ -173,10 +177,10 @@ class WalkForward:
     def _is_rule(self, strategy: Any) -> bool:
         """Whether it can run in all windows at once. On a basket, a rule runs as sleeves."""
         is_named = isinstance(strategy, str) and Spec.parse(strategy).name in RULES
-        return is_named and not isinstance(self._market, Basket)
+        return is_named and not self._market.is_basket
 
     def _held(self, prices: Floats) -> Floats:
-        if not isinstance(self._market, Basket):
+        if not self._market.is_basket:
             return buy_and_hold(prices, self._costs).total
         runs = self.lab.results(self._pairs("buy_and_hold")).runs
         return np.array([run.metrics["total_return"] for run in runs])
