@@ -189,6 +189,15 @@ def _volatility(setting: Setting) -> float:
     return float(np.std(prices[1:] / prices[:-1]))
 
 
+def _price_of_a_call(lab: Lab, pairs: Sequence[Pair]) -> float | None:
+    """In USD, by a dry run. That replays all that is cached, so it is spared if it is no use."""
+    models = [own for model in lab.models for own in (model, *model.roles.values())]
+    if all(model.input_price is None for model in models):
+        return None
+    estimate = lab.estimate_pairs(pairs)
+    return estimate.cost / estimate.calls if estimate.calls and estimate.cost is not None else None
+
+
 def plan_pairs(lab: Lab, pairs: Sequence[Pair], edge: float, **design: Any) -> Plan:
     """Like `plan_study`, for pairs of a strategy and a setting."""
     idle = copy(lab)
@@ -214,10 +223,9 @@ def plan_pairs(lab: Lab, pairs: Sequence[Pair], edge: float, **design: Any) -> P
         "trials": max(1, len(tested)),
     }
     if calls:
-        estimate = lab.estimate_pairs(pairs)
         known["calls"] = calls / days / lab.repeats
-        if estimate.calls and estimate.cost is not None:
-            known["cost"] = known["calls"] * estimate.cost / estimate.calls
+        price = _price_of_a_call(lab, pairs)
+        known["cost"] = price and price * known["calls"]
     else:
         known["noise"] = 0.0
     return plan(edge, **{**known, **design})
