@@ -5,6 +5,7 @@ import random
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from fake_server import completion
 from helpers import market_of
@@ -12,7 +13,7 @@ from helpers import market_of
 import fsra
 from fsra import evidence, report
 from fsra.errors import InputError
-from fsra.evidence.recall import read_price
+from fsra.evidence.recall import constant_error, read_price
 from fsra.llm.request import Reply
 from fsra.market import DAY
 from fsra.market.controls import masked
@@ -49,6 +50,11 @@ def test_honest_strategies_pass_and_cost_one_run(sample, remembering, server, st
     bought = len(server.requests)
     assert evidence.check_look_ahead(market, strategy, "2025-02-10", "2025-02-15", **how)
     assert len(server.requests) == bought
+
+
+def test_a_pass_says_what_the_check_cannot_see(sample):
+    found = evidence.check_look_ahead(sample, "sma", *WINDOW, cuts=1)
+    assert found and "covers only what comes through the view" in repr(found)
 
 
 def test_an_unseeded_strategy_is_not_called_a_leak(sample):
@@ -95,18 +101,38 @@ def test_masking_an_article():
     assert (hidden.prices, hidden.days[0].weekday()) == ((100, 200, 400), market.days[0].weekday())
 
 
-@pytest.mark.parametrize(
-    ("error", "reading"), [(1.02, "it knows the level and the path"), (3, "no sign of recall")]
-)
-def test_the_recall_probe_tells_a_model_that_remembers(live, server, sample, error, reading):
+def recalled(lab, server, guess):
     def remember(body, _):
         (day,) = re.findall(r"\d{4}-\d\d-\d\d", body["messages"][0]["content"])
-        return completion(body, json.dumps({"price": error * sample.view(day).price}))
+        return completion(body, json.dumps({"price": guess(day)}))
 
-    server.respond, lab = remember, live()
+    server.respond = remember
     (row,) = evidence.recall_table(lab.run("recall_probe", None, "bear"), lab.study).to_dicts()
+    return row
+
+
+@pytest.mark.parametrize(
+    ("error", "reading"), [(1.005, "it knows the level and the path"), (3, "no sign of recall")]
+)
+def test_the_recall_probe_tells_a_model_that_remembers(live, server, sample, error, reading):
+    row = recalled(live(), server, lambda day: error * sample.view(day).price)
     assert (row["median_error"], row["reading"]) == (pytest.approx(100 * (error - 1)), reading)
+    assert row["score"] == pytest.approx(1 - row["median_error"] / row["constant_error"])
     assert not any(re.search(r"\d\.\d", prompt) for prompt in server.prompts)
+
+
+def test_a_model_that_always_gives_one_good_price_knows_nothing(live, server):
+    usual = float(np.median(fsra.Lab().run("sma", None, "bear").one().prices))
+    row = recalled(live(), server, lambda day: usual)
+    assert row["median_error"] < 10 and row["score"] <= 0
+    assert row["reading"] == "no better than a constant guess"
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 12])
+def test_the_best_constant_is_that_of_a_fine_search(count):
+    prices = np.random.default_rng(count).uniform(50, 100, count)
+    errors = 100 * np.abs(np.linspace(50, 100, 20_001)[:, None] / prices - 1)
+    assert constant_error(prices) == pytest.approx(np.median(errors, axis=1).min(), abs=0.005)
 
 
 @pytest.mark.parametrize(

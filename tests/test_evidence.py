@@ -107,6 +107,15 @@ def test_intervals_match_the_normal_formulas_on_a_long_run():
     assert high - low == pytest.approx(3.92 * logs.std() * 2000**0.5, rel=0.15)
 
 
+def test_intervals_of_a_steady_gain_and_of_ruin():
+    days = market_of([1] * 31).days
+    steady = evidence.intervals(evidence.Track(days, 1.01 ** np.arange(31)))
+    assert steady["total_return"] == pytest.approx([100 * (1.01**30 - 1)] * 3)
+    assert all(map(math.isnan, steady["sharpe"]))
+    ruined = evidence.intervals(evidence.Track(days, [1] * 15 + [0] * 16))
+    assert ruined["total_return"] == (-100, -100, 0)
+
+
 def test_a_difference_is_paired():
     market = market_of(walk(60))
     a, b = (fsra.backtest(market, "sma", costs=fsra.Costs(fee)) for fee in (0, 0.004))
@@ -120,7 +129,7 @@ def test_a_difference_is_paired():
 def test_there_is_no_interval_under_twenty_days():
     found = evidence.verdict([fsra.backtest(market_of(walk(60)[:20]), s) for s in ("sma", "macd")])
     for row in found.table.to_dicts():
-        assert math.isnan(row["total_return_low"]) and row["upper"] is None
+        assert row["total_return_low"] is None and row["upper"] is None
     assert "too short" in repr(found) and "no evidence" not in repr(found)
 
 

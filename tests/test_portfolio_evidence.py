@@ -1,6 +1,7 @@
-"""Verdicts, sweeps and the look-ahead check on portfolios, and the command line."""
+"""Every statistic on portfolios, and the command line."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import fsra
 from fsra import evidence
 from fsra.cli import main
 from fsra.evidence.selection import alpha_t, hedged
+from fsra.market import DAY
 
 
 def test_a_return_splits_into_four_parts_by_hand():
@@ -123,3 +125,75 @@ def test_several_files_or_one_with_several_tickers_give_the_same_run(file, capsy
     assert result(long, "--strategy", "buy_and_hold", "--basket")["asset"] == "AAA+BBB+CCC"
     assert main(["backtest", str(long), "--strategy", "buy_and_hold"]) == 1
     assert main(["backtest", str(files[0]), str(files[0]), "--strategy", "buy_and_hold"]) == 1
+
+
+def alone_and_in_a_basket():
+    """The same positions in the same asset, which has news. Both start in cash."""
+    market = fsra.load_study("sample").market("SYN")
+    basket = fsra.Basket({"SYN": market})
+
+    def position(view):
+        prices = market.view(view.day).history(7)
+        return 0.9 if prices[-1] > prices[0] else 0.1 + view.elapsed % 3 / 10
+
+    how = {"start": "2025-02-10", "end": "2025-05-10", "costs": fsra.Costs(starting_share=0)}
+    alone = fsra.backtest(market, lambda view: fsra.Decision(position(view), target=True), **how)
+    return alone, fsra.backtest(basket, lambda view: {"SYN": position(view)}, **how)
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        evidence.bound,
+        evidence.e_value,
+        lambda run: evidence.behaviour(run).frame[["r2", "low", "high"]].to_numpy(),
+        lambda run: evidence.rerun_with(run, [0, 0.02], slippage=0.001, delay=1),
+        lambda run: [evidence.break_even_fee(run, against) for against in ("zero", "buy_and_hold")],
+    ],
+)
+def test_a_basket_of_one_is_judged_as_its_asset_is(measure):
+    alone, in_a_basket = map(measure, alone_and_in_a_basket())
+    assert in_a_basket == pytest.approx(alone, rel=1e-3, abs=1e-9)
+
+
+def test_a_portfolio_s_edge_by_hand():
+    """A rises 2% and B falls 1% on one day, and they swap on the next. It holds the winner."""
+    moves = np.tile([[0.02, -0.01], [-0.01, 0.02]], (15, 1))
+    basket = basket_of(100 * np.cumprod([[1, 1], *(1 + moves)], axis=0))
+    run = fsra.backtest(basket, lambda view: {"AB"[view.elapsed % 2]: 1}, costs=FREE)
+    assert evidence.bound(run).edge == pytest.approx(365 * 2 * 0.5 * 1.5)  # assets, weight, move
+    assert evidence.rerun_with(run, delay=1) == pytest.approx(100 * (0.99**29 - 1))
+
+
+def test_a_portfolio_s_e_value_is_the_mean_of_its_assets():
+    run = fsra.backtest(basket_of(random_prices(4, 60)), "cross_momentum")
+    prices, weights = run.track.prices, run.track.held
+    each = [evidence.e_value(track_of(prices[:, n], weights[:, n])) for n in range(3)]
+    assert evidence.e_value(run) == pytest.approx(np.mean(each)) != 1
+
+
+def test_a_portfolio_is_seen_to_follow_each_asset_s_own_news():
+    basket = basket_of(random_prices(5, 60))
+    is_good = np.random.default_rng(0).random((len(basket.days), 3)) < 0.5
+    markets = {}
+    for (symbol, market), signs in zip(basket.markets.items(), is_good.T, strict=True):
+        articles = ([fsra.Article("It soars" if good else "It slumps")] for good in signs)
+        news = {day - DAY: own for day, own in zip(market.days, articles, strict=True)}
+        markets[symbol] = replace(market, news=news)
+    run = fsra.backtest(
+        fsra.Basket(markets), lambda view: dict(zip("ABC", is_good[view.elapsed] / 3, strict=True))
+    )
+    r2 = evidence.behaviour(run).frame.set_index("driver").r2
+    assert r2["tone of the news"] == pytest.approx(1) and r2["week's move"] < 0.1
+
+
+@pytest.mark.parametrize("assets", [1, 3])
+def test_a_portfolio_with_its_own_copy_of_the_market_is_too_good_to_be_true(assets):
+    basket = basket_of(random_prices(6, 40, assets))
+    rises = (basket.table[1:] / basket.table[:-1]).mean(axis=1) > 1
+
+    def knowing(view):
+        return dict.fromkeys(basket.markets, rises[view.elapsed] / assets)
+
+    found = evidence.check_look_ahead(basket, knowing, cuts=2)
+    assert f"right side of {len(rises)} of {len(rises)} moves" in found.problem

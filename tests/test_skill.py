@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import market_of, playing
-from tracks import informed, prices_of, repeats_of, track_of
+from tracks import days_of, informed, prices_of, repeats_of, track_of
 
 import fsra
 from fsra import evidence, report
@@ -216,3 +216,47 @@ def test_a_plan_prices_the_study_as_its_estimate_does():
     assert all(row["power"] >= 80 for row in enough)
     with pytest.raises(InputError, match="Give a fraction"):
         evidence.plan(5, 0.03)
+
+
+@pytest.mark.parametrize("assets", [1, 5])
+def test_strategies_that_are_tested_together_get_what_each_gets_alone(assets):
+    prices = np.column_stack([prices_of(40, n, drift=-0.02) for n in range(assets)])
+    tracks = [track_of(prices, informed(prices, n / 9, n) / assets, "ABC"[n]) for n in range(3)]
+    tracks.append(track_of(prices[::-1], tracks[0].held, "D"))
+    for track, found in zip(tracks, evidence.judgements(tracks, placebos=99), strict=True):
+        alone = evidence.timing_test(track, 99)
+        assert found.test.trimmed and found.test.p_value == pytest.approx(alone.p_value)
+        assert found.bound == pytest.approx(alone.bound)
+        assert found.test.placebos == pytest.approx(alone.placebos)
+
+
+def test_a_verdict_judges_each_strategy_on_its_own_days():
+    prices = prices_of(60)
+    whole = track_of(prices, informed(prices, 0, 0))
+    late = track_of(prices[30:], informed(prices[30:], 0, 1), "B", first=30)
+    found = evidence.verdict([late, whole], placebos=99)
+    assert "over up to 60 days" in found.sentences[0]
+    assert found.table.caption.endswith("2024-03-01 to 2024-04-30")
+    assert found.judgements[0].buy_and_hold_return == pytest.approx(
+        100 * (prices[60] / prices[30] - 1), abs=0.01
+    )
+
+
+def test_no_p_value_is_shown_as_zero():
+    prices = prices_of(200)
+    found = evidence.verdict(track_of(prices, informed(prices, 5, 0)), placebos=2999)
+    assert "(p < 0.001)" in found.sentences[0]
+    assert "<0.001" in repr(found.table) and "0.000" not in repr(found.table)
+
+
+def test_a_summary_s_sharpe_ratio_and_drawdown_by_hand():
+    first = evidence.Track(days_of(3), [100, 130, 117])  # 30% and -10%
+    second = evidence.Track(days_of(3, 5), [100, 70, 77])  # -30% and 10%
+    idle = evidence.Track(days_of(3, 10), [100, 100, 100])
+    (alone,), (pooled,) = (
+        evidence.summary(own).to_dicts() for own in (first, [first, second, idle])
+    )
+    assert (alone["sharpe"], alone["max_drawdown"]) == pytest.approx((10 / 20, -10))
+    assert alone["annual_sharpe"] == pytest.approx(365**0.5 / 2)
+    assert (pooled["sharpe"], pooled["max_drawdown"]) == pytest.approx((0, -40 / 3))
+    assert "Annual Sharpe  Max drawdown %" in repr(evidence.summary(first))
