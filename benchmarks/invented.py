@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fsra.baselines.arrays import moving_average
-from fsra.baselines.rules import Rule
-from fsra.baselines.signals import rule_actions
+from fsra.baselines.rules import Rule, rule_actions
 from fsra.run.track import Floats
 
 WARM_UP = 30

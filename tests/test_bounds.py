@@ -88,6 +88,13 @@ def test_a_track_s_first_ten_days_make_no_bet():
     assert found[:2] == [1, 1] and found[2] > 20
 
 
+def test_a_track_with_its_market_gets_its_run_s_e_value():
+    market = market_of(prices_of(90))
+    run = fsra.backtest(market, "macd", market.days[40])
+    assert evidence.e_value(run.track, market=market) == evidence.e_value(run)
+    assert evidence.e_value(run.track) != evidence.e_value(run)
+
+
 def test_an_e_value_is_of_one_window_of_one_asset_or_many():
     prices = np.column_stack([prices_of(90, seed) for seed in range(3)])
     assert evidence.e_value(track_of(prices, informed(prices, 3, 0) / 3)) > 20

@@ -13,7 +13,7 @@ from invented import synthetic_prices
 
 import fsra
 from fsra import evidence
-from fsra.baselines.signals import rule_actions
+from fsra.baselines.rules import rule_actions
 from fsra.errors import InputError, NotRecorded
 from fsra.evidence.intervals import holm
 from fsra.lab.setting import Setting

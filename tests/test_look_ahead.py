@@ -14,8 +14,7 @@ from fsra.agents.catalog import AGENTS, MEMORY_AGENT
 from fsra.baselines import forecasters
 from fsra.evidence.look_ahead import REWRITTEN
 from fsra.market import DAY as DAY_LONG
-from fsra.market import Filing
-from fsra.market.bars import Bar
+from fsra.market import Bar, Filing
 
 DAY, DECISIONS = "2025-04-12", 4  # the fourth day of the sample's bull window
 NAMED = [*fsra.RULES, "sma:crossings", "sma:long_short"]

@@ -136,7 +136,7 @@ def alone_and_in_a_basket():
         prices = market.view(view.day).history(7)
         return 0.9 if prices[-1] > prices[0] else 0.1 + view.elapsed % 3 / 10
 
-    how = {"start": "2025-02-10", "end": "2025-05-10", "costs": fsra.Costs(starting_share=0)}
+    how = {"start": "2025-02-10", "end": "2025-05-10", "costs": fsra.Costs(invested=0)}
     alone = fsra.backtest(market, lambda view: fsra.Decision(position(view), target=True), **how)
     return alone, fsra.backtest(basket, lambda view: {"SYN": position(view)}, **how)
 
@@ -177,7 +177,7 @@ def test_a_portfolio_is_seen_to_follow_each_asset_s_own_news():
     is_good = np.random.default_rng(0).random((len(basket.days), 3)) < 0.5
     markets = {}
     for (symbol, market), signs in zip(basket.markets.items(), is_good.T, strict=True):
-        articles = ([fsra.Article("It soars" if good else "It slumps")] for good in signs)
+        articles = ([fsra.Article(symbol + (" soars" if good else " slumps"))] for good in signs)
         news = {day - DAY: own for day, own in zip(market.days, articles, strict=True)}
         markets[symbol] = replace(market, news=news)
     run = fsra.backtest(

@@ -68,7 +68,7 @@ def test_a_basket_of_one_walks_as_its_asset_does(file):
     text = path.read_text().replace('["A", "B"]', '["A"]').replace("\n", "\n[costs]\nfee = 0\n", 1)
     lab = fsra.Lab(file(text, "one.toml"))
     walks = (evidence.WalkForward(lab, name, 4, 2, validation=0) for name in ("A", "both"))
-    alone, basket = (walk.run(["buy_and_hold", "sma:window=2"]).frame() for walk in walks)
+    alone, basket = (walk.run(["buy_and_hold", "macd"]).frame() for walk in walks)
     trends = [100 * (PRICES[n + 4] / PRICES[n] - 1) for n in (0, 2, 4, 6)]
     assert list(alone.trend) == pytest.approx(trends) == list(basket["Buy and hold"])
     assert basket.iloc[:, 1:].to_numpy() == pytest.approx(alone.iloc[:, 1:].to_numpy())

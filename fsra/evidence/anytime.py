@@ -8,9 +8,9 @@ the clipped moves have one conditional mean, whatever it is.
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.evidence.strategy_runs import Repeats, Runs, only_strategy
-from fsra.run import Run
-from fsra.run.track import Floats
+from fsra.evidence.strategy_runs import Runs, only_strategy
+from fsra.market import Market
+from fsra.run.track import Floats, Track
 
 ENOUGH = 20  # an e-value that shows skill at the 5% level
 _CLIP = 3  # moves count for at most this many volatilities
@@ -55,17 +55,16 @@ def e_values(positions: Floats, moves: Floats, volatility: Floats | float) -> Fl
     return found
 
 
-def _earlier_moves(window: Repeats) -> Floats:
-    """Each asset's last moves before the first decision. A track has none."""
-    run = window.items[0]
-    if not isinstance(run, Run):
-        return window.first.moves[:0]
-    prices = run.market.table[: run.market.index(window.first.days[0]) + 1][-_MOST_MOVES - 1 :]
+def _earlier_moves(track: Track, market: Market | None) -> Floats:
+    """Each asset's last moves before the first decision."""
+    if market is None:
+        return track.moves[:0]
+    prices = market.table[: market.index(track.days[0]) + 1][-_MOST_MOVES - 1 :]
     prices = prices[(prices > 0).all(axis=1)]
     return prices[1:] / prices[:-1] - 1
 
 
-def e_value(run: Runs) -> float:
+def e_value(run: Runs, *, market: Market | None = None) -> float:
     """Give the evidence of timing so far. It stays valid however often you look.
 
     The bets need a volatility that is fixed beforehand. It is that of up to 60 days before the
@@ -73,6 +72,7 @@ def e_value(run: Runs) -> float:
 
     Args:
         run: A run, a track with positions, or the repeats of one strategy in one window.
+        market: For a track, the data whose earlier days measure the volatility. A run has its own.
 
     Returns:
         The e-value, which starts at 1. From 20 on, timing beats chance at the 5% level, before
@@ -82,7 +82,7 @@ def e_value(run: Runs) -> float:
     if others:
         raise InputError("These runs cover several windows. An e-value is of one: select it.")
     _, positions, moves = window.panel
-    earlier = _earlier_moves(window)
+    earlier = _earlier_moves(window.first, market or getattr(window.items[0], "market", None))
     if len(earlier) < _FEWEST_MOVES:
         earlier, moves = np.split(moves, [_FEWEST_MOVES])
         positions = positions[_FEWEST_MOVES:]

@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsra.baselines.rules import DEFINITIONS, Rule
-from fsra.baselines.signals import rule_actions
+from fsra.baselines.rules import DEFINITIONS, Rule, rule_actions
 from fsra.errors import InputError
 from fsra.evidence.intervals import FEWEST_DAYS
 from fsra.evidence.stand_in import (

@@ -17,8 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fsra.baselines.rules import Rule, choices
-from fsra.baselines.signals import rule_actions
+from fsra.baselines.rules import Rule, choices, rule_actions
 from fsra.errors import InputError, worded_for
 from fsra.lab import Lab, listed
 from fsra.lab.setting import Setting, terms
