@@ -132,9 +132,11 @@ def alone_and_in_a_basket():
     market = fsra.load_study("sample").market("SYN")
     basket = fsra.Basket({"SYN": market})
 
+    tomorrow = dict(zip(market.days, market.prices[1:], strict=False))  # so that it has a lead
+
     def position(view):
-        prices = market.view(view.day).history(7)
-        return 0.9 if prices[-1] > prices[0] else 0.1 + view.elapsed % 3 / 10
+        prices = market.view(view.day).history(3)
+        return 0.9 if tomorrow[view.day] > prices[0] else 0.1 + view.elapsed % 3 / 10
 
     how = {"start": "2025-02-10", "end": "2025-05-10", "costs": fsra.Costs(invested=0)}
     alone = fsra.backtest(market, lambda view: fsra.Decision(position(view), target=True), **how)
@@ -153,7 +155,7 @@ def alone_and_in_a_basket():
 )
 def test_a_basket_of_one_is_judged_as_its_asset_is(measure):
     alone, in_a_basket = map(measure, alone_and_in_a_basket())
-    assert in_a_basket == pytest.approx(alone, rel=1e-3, abs=1e-9)
+    assert in_a_basket == pytest.approx(alone, abs=1e-9)
 
 
 def test_a_portfolio_s_edge_by_hand():

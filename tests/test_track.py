@@ -79,7 +79,7 @@ def test_a_log_of_a_run_gives_the_run_s_statistics():
 def test_a_bare_equity_curve_gets_what_can_be_said_of_it(priced, tmp_path):
     prices = prices_of(40) if priced else None
     found = evidence.verdict(Track(days_of(41), prices_of(40, seed=1), prices, name="Fund"))
-    (row,) = found.table.records
+    (row,) = found.table.to_dicts()
     assert (row["name"], row["verdict"], row["timing_p"]) == ("Fund", "positions unknown", None)
     assert row["total_return_low"] < row["total_return"] < row["total_return_high"]
     assert math.isnan(row["lead"]) != priced
@@ -90,7 +90,7 @@ def test_a_bare_equity_curve_gets_what_can_be_said_of_it(priced, tmp_path):
 def test_a_portfolio_splits_by_hand_and_is_measured_against_equal_amounts():
     track = track_of([[100, 50], [110, 45], [99, 54]], [[1, 0], [0, 1]], assets=["X", "Y"])
     assert evidence.split_return(track) == pytest.approx((5, 27, 0))
-    assert evidence.judge(track)[0].benchmark_return == pytest.approx(3.5)
+    assert evidence.judgements(track)[0].benchmark_return == pytest.approx(3.5)
 
 
 def test_a_portfolio_s_timing_is_found():
