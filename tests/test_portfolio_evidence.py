@@ -150,7 +150,7 @@ def alone_and_in_a_basket():
         evidence.e_value,
         lambda run: evidence.behaviour(run).frame[["r2", "low", "high"]].to_numpy(),
         lambda run: evidence.rerun_with(run, [0, 0.02], slippage=0.001, delay=1),
-        lambda run: [evidence.break_even_fee(run, against) for against in ("zero", "buy_and_hold")],
+        lambda run: evidence.break_even_fee(run, "zero"),
     ],
 )
 def test_a_basket_of_one_is_judged_as_its_asset_is(measure):

@@ -82,7 +82,7 @@ def test_a_bare_equity_curve_gets_what_can_be_said_of_it(priced, tmp_path):
     (row,) = found.table.to_dicts()
     assert (row["name"], row["verdict"], row["timing_p"]) == ("Fund", "positions unknown", None)
     assert row["total_return_low"] < row["total_return"] < row["total_return_high"]
-    assert math.isnan(row["lead"]) != priced
+    assert (row["lead"] is None) != priced
     found.save(tmp_path)
     assert len([*tmp_path.glob("verdict*")]) == 4
 

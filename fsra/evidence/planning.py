@@ -179,7 +179,7 @@ def plan(
     if calls is not None:
         note += " Calls and costs are for all of them, with nothing cached."
         if cost is None:
-            note += " The cost is unknown: a price is not given, or all of this design is cached."
+            note += " There is no cost to show: the model has no price, or this design is cached."
     return Plan(given, table_of("plan", title, records, _COLUMNS, [note]))
 
 
@@ -192,7 +192,7 @@ def _volatility(setting: Setting) -> float:
 def _price_of_a_call(lab: Lab, pairs: Sequence[Pair]) -> float | None:
     """In USD, by a dry run. That replays all that is cached, so it is spared if it is no use."""
     models = [own for model in lab.models for own in (model, *model.roles.values())]
-    if all(model.input_price is None for model in models):
+    if not any(model.input_price or model.output_price for model in models):
         return None
     estimate = lab.estimate_pairs(pairs)
     return estimate.cost / estimate.calls if estimate.calls and estimate.cost is not None else None
