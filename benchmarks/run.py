@@ -1,6 +1,7 @@
 """Every benchmark, each beside what it is compared with. Name some to run only those.
 
-The model server is the tests' stand-in, in a process of its own. vectorbt is needed for `matrix`.
+The model server is the tests' stand-in, in a process of its own. vectorbt is needed for `matrix`,
+and Linux for `notebooks`.
 """
 
 import multiprocessing
@@ -11,6 +12,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date, timedelta
 from functools import partial
@@ -18,9 +20,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import numpy as np
 
 import fsra
+from fsra import paths
+from fsra.cli.notebooks import every
 from fsra.llm.store import Store
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -184,9 +189,39 @@ def startup() -> str:
     )
 
 
+def notebooks() -> str:
+    """`fsra reproduce --check`, beside the least that papermill could take for as many."""
+    os.sched_setaffinity(0, sorted(cores := os.sched_getaffinity(0))[:2])
+    folder, count = Path(tempfile.mkdtemp()), len(every())
+    cell = nbformat.v4.new_code_cell("import pandas\nimport matplotlib.pyplot")
+    spec = {"name": "python3", "display_name": "Python", "language": "python"}
+    empty = nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": spec})
+    nbformat.write(empty, folder / "empty.ipynb")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "FSRA_FIGURES": str(paths.ROOT / "figures")}
+
+    def command(*words: Any) -> None:
+        done = subprocess.run(words, env=env, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+
+    def papermill(number: int) -> None:
+        command("papermill", folder / "empty.ipynb", folder / f"{number}.ipynb")
+
+    command("fsra", "data", "download")
+    with ThreadPoolExecutor(2) as pool:
+        least = seconds(lambda: list(pool.map(papermill, range(count))))
+    ours = seconds(lambda: command("fsra", "reproduce", "--check"))
+    os.sched_setaffinity(0, cores)
+    return (
+        f"on two cores, fsra reproduce --check {ours:.0f} s, papermill on {count} notebooks that "
+        f"only import {least:.0f} s: {ours / least:.2f}x (target 1.5x)"
+    )
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         tempfile.tempdir = os.environ["FSRA_FIGURES"] = scratch
-        for benchmark in (window, grid, matrix, replay, startup):
+        for benchmark in (window, grid, matrix, replay, startup, notebooks):
             if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 print(f"{benchmark.__name__}: {benchmark()}", flush=True)

@@ -5,6 +5,7 @@ nbval holds the committed tables to their notebooks, so known values are checked
 
 import math
 import re
+import tomllib
 from dataclasses import replace
 
 import pandas as pd
@@ -54,7 +55,9 @@ def test_the_scorecard():
 
 @pytest.mark.paper_data
 def test_a_scorecard_row_without_replies_has_a_command_and_no_numbers():
-    card = run_cells("10", study="fsra", models=["gpt-4o", "o1-mini"])["card"]
+    names = run_cells("10", study="fsra", models=["gpt-4o", "o1-mini"])
+    card, described = names["card"], names["as_described"]
+    assert (len(described), described.matches.sum()) == (30, 1)
     missing = card[card.status == "not_recorded"]
     assert len(card) == 268
     assert set(missing.strategy) == {"fs_reasoning", "cryptotrade"}
@@ -127,22 +130,12 @@ def test_a_ruling_agrees_with_notebook_15():
     assert all(ours[key] == theirs[key] for key in ("lead", "low", "high"))
 
 
-@pytest.mark.parametrize(
-    ("words", "table"),
-    [
-        *((words, "fsra_table_3") for words in ("comparable", "bear markets", "every asset", "7,")),
-        ("Alone", "fsra_table_1"),
-        ("With the split", "fsra_thesis"),
-        ("reflection", "fsra_table_7"),
-        *((words, "fsra_table_6") for words in ("Opinions", "Facts")),
-        ("favour facts", "fsra_preference"),
-        *((words, "cryptotrade_table_3") for words in ("transformer", "by 3", "most rules")),
-        ("full prompt", "cryptotrade_table_5"),
-    ],
-)
-def test_a_claim_cites_the_notebook_that_shows_its_table(words, table):
-    cited = find(claim(words)["see"].removeprefix("notebook "))
-    assert f'data-table=\\"{table}\\"' in cited.read_text("utf-8")
+def test_a_claim_cites_a_table_that_its_notebook_shows():
+    claims = tomllib.loads((ROOT / "data/printed/claims.toml").read_text("utf-8"))
+    for number, table in (own["see"].split(": ") for own in claims.values()):
+        assert f'data-table=\\"{table}\\"' in find(number).read_text("utf-8")
+    cited = [claims[key]["see"] for key in ("alone", "opinions", "facts")]
+    assert cited == ["02: fsra_table_1", "04: fsra_table_6", "04: fsra_table_6"]
 
 
 @pytest.mark.parametrize(("right", "findings"), [(0.9, ["carries over"]), (0.5, [])])

@@ -1,24 +1,30 @@
 """The report and the notebooks as a reader sees them. Their committed outputs are what is shown."""
 
+import io
 import re
 import shutil
-from urllib.parse import urlsplit
+import subprocess
+from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
+import matplotlib.pyplot as plt
 import nbformat
 import pytest
 from browser import chromium, jupyterlab
-from helpers import ROOT
+from bs4 import BeautifulSoup
+from helpers import ROOT, rows_of
 
 import fsra
 from fsra import report
-from fsra.cli.notebooks import every, find
-from fsra.cli.site import write_report
+from fsra.cli.notebooks import defaults, every, find
+from fsra.cli.report import write_report
 from fsra.errors import InputError
 
 LAPTOP, PHONE = 1280, 390
+SCREEN = 800
 CLIPPED = """all => all.filter(table => table.getBoundingClientRect().width
     > table.parentNode.clientWidth + 1).map(table => table.textContent.slice(0, 60))"""
+LOWEST = "links => Math.min(...links.map(link => link.getBoundingClientRect().height))"
 
 
 @pytest.fixture(scope="module")
@@ -37,23 +43,76 @@ def browser():
         yield running
 
 
-def opened(browser, address, width):
-    page = browser.new_page(viewport={"width": width, "height": 800})
-    page.goto(address)
-    return page
+@pytest.fixture(scope="module")
+def pages(site):
+    return {
+        path.name: BeautifulSoup(path.read_text("utf-8"), "html.parser") for path in site.iterdir()
+    }
 
 
-def test_every_link_of_the_report_leads_to_a_file_or_a_section(site):
-    for page in site.iterdir():
-        html = page.read_text("utf-8")
-        for target in re.findall(r'(?:href|src)="(?!data:|https://github.com/)([^"]+)"', html):
-            name, _, anchor = target.partition("#")
-            assert (site / name).is_file() if name else f'id="{anchor}"' in html, (
-                page.name,
-                target,
-            )
-    claims = (site / "18_claims.html").read_text("utf-8")
-    assert '<a href="15_model_size.html">notebook 15</a>' in claims
+@pytest.fixture
+def opened(browser):
+    """Opens a file or an address in a window of some width. A phone's can be touched."""
+
+    def opened(address, width):
+        size = {"width": width, "height": SCREEN}
+        page = browser.new_page(viewport=size, has_touch=width == PHONE, is_mobile=width == PHONE)
+        page.set_default_timeout(120_000)
+        page.goto(address if isinstance(address, str) else address.as_uri())
+        return page
+
+    yield opened
+    for context in browser.contexts:
+        context.close()
+
+
+def bottom(element):
+    box = element.bounding_box()
+    return box["y"] + box["height"]
+
+
+def test_every_link_leads_to_a_file_or_a_place_and_nothing_loads_from_outside(site, pages):
+    for name, page in pages.items():
+        for link in page.select('a[href]:not([href^="https://"])'):
+            file, _, anchor = link["href"].partition("#")
+            assert (site / (file or name)).is_file(), (name, file)
+            assert not anchor or pages[file or name].find(id=unquote(anchor)), (name, anchor)
+        assert not page.select('link, [src]:not([src^="data:"])'), name
+
+
+def test_each_exhibit_has_its_own_address_and_downloads(pages):
+    for name, page in pages.items():
+        exhibits = page.select("[data-table], [data-figure]")
+        assert len({exhibit["id"] for exhibit in exhibits}) == len(exhibits), name
+        for table in page.select("[data-table]"):
+            files = [f"../{table['id']}.{kind}" for kind in ("csv", "tex")]
+            assert [link["href"] for link in table.select("a")] == files, name
+
+
+def test_no_page_speaks_of_running_a_cell_and_each_image_is_described(pages):
+    for name, page in pages.items():
+        prose = " ".join(cell.get_text() for cell in page.select(".text_cell_render"))
+        assert not re.findall(r"(?i)\b(?:run|click|edit) (?:this|the \w+) cell", prose), name
+        for image in page.select("img"):
+            assert not re.search("checksum|No description|^$", image["alt"]), name
+
+
+def test_the_first_page_has_each_answer_whole_and_labels_synthetic_ones(pages):
+    points = [point.get_text() for point in pages["index.html"].select(".answer li")]
+    for path in every():
+        answer = nbformat.read(path, 4).cells[-1].outputs[-1].data["text/plain"]
+        own = answer.partition("\n\n")[0].splitlines()
+        assert own and set(own) <= set(points), path.name
+        if defaults(path)["study"] in ("sample", "planted"):
+            assert all("Synthetic" in point for point in own), path.name
+
+
+def test_an_answer_says_when_it_is_from_synthetic_data(tmp_path):
+    lab = fsra.Lab("sample", out=tmp_path)
+    said = report.answer(lab, "One.", "Two.")
+    assert repr(said).count("Synthetic") == said._repr_html_().count("Synthetic") == 2
+    assert "Synthetic" not in repr(report.answer(lab, "One.", data="printed"))
+    assert "Synthetic" not in repr(report.answer(fsra.Lab("fsra", out=tmp_path), "One."))
 
 
 def test_a_failed_notebook_is_never_published(tmp_path):
@@ -77,51 +136,88 @@ def test_a_page_that_the_kit_did_not_write_is_kept(tmp_path):
 
 
 @pytest.mark.extras
-def test_the_first_screen_has_the_results_and_a_figure(site, browser):
-    page = opened(browser, (site / "index.html").as_uri(), LAPTOP)
-    for words in ("101 of the 105 printed rule rows", "11 · Skill or luck"):
-        assert page.get_by_text(words).first.bounding_box()["y"] < 650
-    figure = page.locator("img").bounding_box()
-    assert figure["y"] + figure["height"] < 800 and figure["width"] > 400
+def test_every_saved_table_compiles(tmp_path):
+    tables = [path.read_text("utf-8") for path in sorted(ROOT.glob("figures/*.tex"))]
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    document = "\n\\clearpage\n".join([start, *tables, r"\end{document}"])
+    (tmp_path / "all.tex").write_text(document, "utf-8")
+    words = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "all.tex"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-2000:]
+    assert (tmp_path / "all.aux").read_text().count(r"\newlabel{tab:") == len(tables) > 50
 
 
 @pytest.mark.extras
 @pytest.mark.parametrize("width", [LAPTOP, PHONE])
-def test_no_page_is_wider_than_the_screen(site, browser, width):
+def test_the_first_screen_names_the_papers_the_gap_and_the_models(site, opened, width):
+    page = opened(site / "index.html", width)
+    for words in ("CryptoTrade", "InvestorBench", "101 of the 105", "4 of the 75", "small open"):
+        assert bottom(page.get_by_text(words).first) < SCREEN, words
+    assert width == PHONE or bottom(page.locator("img")) < SCREEN
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("width", [LAPTOP, PHONE])
+def test_each_page_fits_the_screen_starts_with_its_answer_and_has_large_links(site, opened, width):
+    page = opened(site / "index.html", width)
     for path in site.iterdir():
-        page = opened(browser, path.as_uri(), width)
+        page.goto(path.as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path.name
-        page.close()
+        assert bottom(page.locator(".answer li").first) < SCREEN, path.name
+        assert page.locator("a:visible").evaluate_all(LOWEST) >= 24, path.name
+        if width == PHONE:
+            assert page.locator(".links a:visible, td a").evaluate_all(LOWEST) >= 44, path.name
 
 
 @pytest.mark.extras
 @pytest.mark.parametrize("width", [LAPTOP, PHONE])
-def test_a_tables_downloads_are_beside_it(site, browser, width):
-    page = opened(browser, (site / "03_main_results.html").as_uri(), width)
-    links = page.locator('[data-table="fsra_table_3"] a')
+def test_a_claims_link_lands_on_its_table_which_has_its_downloads(site, opened, width):
+    page = opened(site / "18_claims.html", width)
+    assert page.locator("td a").count() == len(rows_of(ROOT / "figures/claims.csv"))
+    page.locator("tr", has_text="Opinions matter more").get_by_role("link").click()
+    page.wait_for_url("**/04_agent_ablation.html#fsra_table_6")
+    page.wait_for_function("Math.abs(fsra_table_6.getBoundingClientRect().top) < 50")
+    links = page.locator("#fsra_table_6 a")
     assert links.all_inner_texts() == ["CSV", "LaTeX"]
     for link in links.all():
         path = url2pathname(urlsplit(link.evaluate("link => link.href")).path)
-        assert "79.63" in (ROOT / path).read_text("utf-8")
+        assert "o1-mini" in (ROOT / path).read_text("utf-8")
 
 
 @pytest.mark.extras
-def test_on_a_phone_row_names_and_headings_stay_in_view(site, browser):
-    page = opened(browser, (site / "03_main_results.html").as_uri(), PHONE)
+def test_a_swiped_table_slides_under_its_row_names_and_headings(site, opened):
+    page = opened(site / "03_main_results.html", PHONE)
     frame = page.locator(".fsra-scroll").first
-    frame.evaluate("frame => { frame.scrollIntoView(); frame.scrollTo(9999, 300) }")
-    assert frame.evaluate("frame => [frame.scrollLeft > 100, frame.scrollTop]") == [True, 300]
-    box = frame.bounding_box()
-    assert frame.locator("td").first.bounding_box()["x"] == pytest.approx(box["x"], abs=1)
+    frame.evaluate("frame => frame.scrollIntoView()")
+    box, name = frame.bounding_box(), frame.locator("td").first.bounding_box()
+
+    def row_names():
+        strip = {"x": name["x"] + 2, "y": name["y"], "width": name["width"] - 4, "height": 400}
+        return plt.imread(io.BytesIO(page.screenshot(clip=strip)))
+
+    def swipe(pixels):
+        touch = page.context.new_cdp_session(page).send
+        for step, kind in enumerate(["touchStart", *["touchMove"] * 10]):
+            finger = {"x": 350 - pixels * step / 10, "y": box["y"] + 300}
+            touch("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [finger]})
+        touch("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    before = row_names()
+    swipe(200)
+    page.wait_for_function("frame => frame.scrollLeft > 100", arg=frame.element_handle())
+    assert name["width"] < PHONE / 2
+    assert (abs(row_names() - before) > 0.3).mean() < 0.001
+    frame.evaluate("frame => { frame.scrollTop = 200 }")
+    assert frame.evaluate("frame => frame.scrollTop") > 0
     assert frame.locator("thead").bounding_box()["y"] == pytest.approx(box["y"], abs=1)
 
 
 @pytest.mark.extras
 @pytest.mark.parametrize("width", [LAPTOP, PHONE])
-def test_the_explorer_opens_searches_and_shows_two_models(browser, tmp_path, width):
+def test_the_explorer_shows_two_models_and_back_finds_its_search(opened, tmp_path, width):
     results = fsra.Lab(models=["smollm3-3b", "smollm2-360m"]).run("fs_reasoning", regimes="bull")
     report.explore(results).save(tmp_path)
-    page = opened(browser, next(tmp_path.glob("explore*.html")).as_uri(), width)
+    page = opened(next(tmp_path.glob("explore*.html")), width)
     day = page.locator("[data-day]").nth(2)
     day.locator("summary").click()
     first, second = (name.bounding_box() for name in day.locator("i").all())
@@ -130,20 +226,28 @@ def test_the_explorer_opens_searches_and_shows_two_models(browser, tmp_path, wid
     page.get_by_role("searchbox").fill("brightwater")
     expected = len(report.explore(results, search="brightwater").days)
     assert 0 < page.locator("[data-day]:visible").count() == expected < 8
+    (tmp_path / "elsewhere.html").write_text("<p>Elsewhere")
+    page.goto((tmp_path / "elsewhere.html").as_uri())
+    page.go_back()
+    assert page.get_by_role("searchbox").input_value() == "brightwater"
+    assert page.locator("[data-day]:visible").count() == expected
+    assert day.evaluate("day => day.open")
 
 
 @pytest.mark.extras
-def test_in_jupyterlab_no_table_is_clipped(browser, tmp_path):
-    clipped = {}
+def test_in_jupyterlab_no_table_is_clipped(opened, tmp_path):
+    """One notebook holds the tables of them all."""
+    shown = [
+        nbformat.v4.new_output("display_data", {"text/html": out.data["text/html"]})
+        for path in every()
+        for cell in nbformat.read(path, 4).cells
+        for out in cell.get("outputs", ())
+        if "<table" in out.get("data", {}).get("text/html", "")
+    ]
+    cells = [nbformat.v4.new_code_cell(outputs=[out]) for out in shown]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "tables.ipynb")
     with jupyterlab(tmp_path) as address:
-        for path in every():
-            name = shutil.copy(path, tmp_path / path.name).name
-            page = opened(browser, address(name), LAPTOP)
-            shown = page.locator(".jp-NotebookPanel:visible")
-            shown.get_by_text("files are in figures/").wait_for(timeout=120_000)
-            tables = shown.locator(".jp-OutputArea table")
-            assert tables.count(), name
-            clipped[name] = tables.evaluate_all(CLIPPED)
-            page.evaluate("void jupyterapp.serviceManager.sessions.shutdownAll()")
-            page.close()
-    assert {name: tables for name, tables in clipped.items() if tables} == {}
+        page = opened(address("tables.ipynb"), LAPTOP)
+        tables = page.locator(".jp-NotebookPanel:visible .jp-OutputArea table")
+        tables.nth(len(shown) - 1).wait_for()
+        assert tables.evaluate_all(CLIPPED) == []

@@ -10,12 +10,11 @@ from fsra import paths
 from fsra.cli import batch, notebooks
 from fsra.cli.bundle import reproduce_bundle
 from fsra.cli.options import add_command, add_model_flags, given, lab_options, lab_parameters, note
-from fsra.cli.site import write_report
+from fsra.cli.report import write_report
 from fsra.errors import DataUnavailable, FsraError, InputError, RateLimited
-from fsra.files import check_ours, write_bytes
+from fsra.files import check_ours, is_bundle, write_bytes
 from fsra.llm.client import Tally
 from fsra.llm.spend import Budget, Estimate
-from fsra.sharing.archive import is_bundle
 
 _EPILOG = """Only the kit's own notebooks, with their default study, model and protocol, write to
 figures/. Any other run, or an edited copy, gets a folder under figures/runs/, and --check compares

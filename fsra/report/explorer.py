@@ -51,8 +51,9 @@ CSS.highlights?.set('fsra', new Highlight(...marks));
 _SEARCH = (
     "<style>::highlight(fsra){background:yellow;color:black}</style>"
     '<input type="search" placeholder="Search the replies" aria-label="Search" '
-    f'style="margin:.4em .8em .4em 0;width:16em;max-width:100%" oninput="{escape(_FILTER)}">'
-    "<output></output>"
+    'autocomplete="off" '  # a browser would put the words back, and not search for them
+    'style="margin:.4em .8em .4em 0;padding:.5em;width:16em;max-width:100%" '
+    f'oninput="{escape(_FILTER)}"><output></output>'
 )
 
 
