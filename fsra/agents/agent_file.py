@@ -81,11 +81,11 @@ def _role(
     if name == [*tables][-1] and "answer" not in templates.slots(text):
         text += "\n\n{answer}"
     declared = table.get("slots", {})
-    if unused := declared.keys() - templates.slots(text):
+    if unused := declared.keys() - set(templates.slots(text)):
         raise InputError(f"Its prompt never uses the slot {{{min(unused)}}}. Add that slot.")
 
     inputs, removed, gathers = [], [], []
-    for slot in templates.slots_in_order(text):
+    for slot in templates.slots(text):
         if slot in _INPUTS and slot not in declared:
             inputs.append(slot)
         elif slot not in (*templates.COMMON_SLOTS, "answer"):

@@ -59,7 +59,8 @@ class Role:
 
     def _slots(self, text: str) -> list[str]:
         """Those that its inputs fill in a template."""
-        gathered = {name for _, roles in self.gathers for name in roles} - templates.slots(text)
+        gathered = {name for _, roles in self.gathers for name in roles}
+        gathered -= set(templates.slots(text))
         return [*(name for name in self.inputs if name not in gathered), *dict(self.gathers)]
 
     def _without(self, names: Collection[str]) -> Role:

@@ -1,9 +1,8 @@
 """Prompt templates: text files with `{slots}`, in paragraphs that an ablation can drop."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,10 +17,10 @@ _SLOT = re.compile(r"\{(\w+)\}")
 _NEARLY_A_SLOT = re.compile(
     r"\{(?!\w+\})\s*([A-Za-z_]\w*)(?:[.!-]\w+|\[[\w:-]*\]|:[<>^,.\d]*[dfs%])*\s*\}"
 )
-_REFUSES_SLIPS = ContextVar("refuses_slips", default=True)
 
 
 def check_folder(folder: str | Path | None) -> None:
+    """Refuse a folder of prompts that is named and does not exist."""
     if folder is not None and not Path(folder).is_dir():
         raise InputError(f"The prompt folder {folder} does not exist. Check the path.")
 
@@ -46,39 +45,33 @@ def read(name: str, folder: str | Path | None = None) -> str:
     raise InputError(f"There is no template {name}.txt in {folder or BUILT_IN}. Create that file.")
 
 
-@contextmanager
-def sent_before() -> Iterator[None]:
-    """Take prompts as they are, to replay a bundle from before slips in slots were refused."""
-    token = _REFUSES_SLIPS.set(False)
-    try:
-        yield
-    finally:
-        _REFUSES_SLIPS.reset(token)
-        _parts.cache_clear()
+def slip_in(template: str) -> str:
+    """What is wrong with a near miss such as "{ news }", if a template has one."""
+    if not (slip := _NEARLY_A_SLOT.search(template)):
+        return ""
+    return (
+        f"A prompt has {slip[0]}, which is no slot and would be sent as it is. Write "
+        f"{{{slip[1]}}}, with nothing else between the braces, or leave the braces out."
+    )
+
+
+sent_before = nullcontext
 
 
 @lru_cache(maxsize=256)
 def _parts(template: str) -> tuple[str, ...]:
     """Plain text and the names of slots, in turn."""
-    if _REFUSES_SLIPS.get() and (slip := _NEARLY_A_SLOT.search(template)):
-        raise InputError(
-            f"A prompt has {slip[0]}, which is no slot and would be sent as it is. Write "
-            f"{{{slip[1]}}}, with nothing else between the braces, or leave the braces out."
-        )
     return tuple(_SLOT.split(template))
 
 
-def slots(template: str) -> set[str]:
-    return set(_parts(template)[1::2])
-
-
-def slots_in_order(template: str) -> list[str]:
+def slots(template: str) -> list[str]:
+    """The names of its slots, each once, in the order in which they first stand."""
     return list(dict.fromkeys(_parts(template)[1::2]))
 
 
 def check_slots(name: str, template: str, inputs: Collection[str]) -> None:
     """Refuse a slot that nothing fills, and an input that has no slot."""
-    used = slots(template)
+    used = set(slots(template))
     if unfilled := sorted(used - {*inputs, *COMMON_SLOTS}):
         raise InputError(
             f"{name}.txt has the slot {{{unfilled[0]}}}, which nothing fills. Remove it, or use "
@@ -93,7 +86,7 @@ def check_slots(name: str, template: str, inputs: Collection[str]) -> None:
 
 def drop(template: str, removed: Collection[str]) -> str:
     """The template less each paragraph that holds a removed slot."""
-    return "\n\n".join(p for p in template.split("\n\n") if slots(p).isdisjoint(removed))
+    return "\n\n".join(p for p in template.split("\n\n") if set(slots(p)).isdisjoint(removed))
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:

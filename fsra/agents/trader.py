@@ -15,8 +15,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
+from fsra.agents import templates
 from fsra.agents.inputs import one_line
-from fsra.errors import NotRecorded
+from fsra.errors import InputError, NotRecorded
 from fsra.llm.batch import Batch
 from fsra.llm.client import Client
 from fsra.llm.model import CONVENTIONS, Model
@@ -285,6 +286,7 @@ class Driver:
         self._asking: dict[date, Asking[Decision]] = {}
         self._due: deque[tuple[date, Any]] = deque()
         self._then: Callable[[Decision], None]
+        self._slip = next(filter(None, map(templates.slip_in, trader.texts.values())), "")
         if trader.warm_up:
             self._priorities[previews[0].day] -= len(trader.warm_up.lessons)
         if trader.agent.works_ahead:
@@ -332,6 +334,8 @@ class Driver:
             return
         else:
             for role, request in requests.items():
+                if self._slip and not self.batch.client.store.get(request.key):
+                    raise InputError(self._slip)  # a reply that is paid for still replays
                 then = partial(self._receive, day, role, request.model)
                 self.batch.ask(request, then, self._priorities[day])
             return

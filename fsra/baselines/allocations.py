@@ -8,17 +8,19 @@ import numpy as np
 
 from fsra.errors import InputError, unknown
 from fsra.files import check_keys
-from fsra.market.basket import BasketView, Floats
+from fsra.market import BasketView, Floats
 
 SHRINKAGE = 0.1  # of a covariance matrix, towards its mean variance, so that it can be inverted
 FIRST_PRICES = 7  # the history of `optimal_weights` begins so many days before a window
 
 
 def returns_of(prices: Floats) -> Floats:
+    """Daily returns as fractions, from prices of shape (days, assets)."""
     return prices[1:] / prices[:-1] - 1
 
 
 def shrunk_covariance(returns: Floats) -> Floats:
+    """The assets' covariance matrix, moved by `SHRINKAGE` towards their mean variance."""
     covariance = np.atleast_2d(np.cov(returns, rowvar=False))
     mean_variance = np.trace(covariance) / len(covariance)
     return (1 - SHRINKAGE) * covariance + SHRINKAGE * mean_variance * np.eye(len(covariance))
@@ -46,11 +48,38 @@ def _minimum_variance(prices: Floats) -> Floats:
     from scipy.linalg import cholesky, solve_triangular
     from scipy.optimize import nnls
 
-    covariance = shrunk_covariance(returns_of(prices))
-    if not covariance.any():
+    returns = returns_of(prices)
+    centred = returns - returns.mean(axis=0)
+    if not centred.any():
         return _equal(prices)
+    if len(centred) < centred.shape[1]:
+        return _minimum_variance_by_day(centred)
+    covariance = shrunk_covariance(returns)
     root = cholesky(covariance / covariance.max())
     return nnls(root, solve_triangular(root, _equal(prices), trans="T"))[0]
+
+
+def _minimum_variance_by_day(centred: Floats) -> Floats:
+    """The same with an unknown for each day, which is far less work if there are more assets.
+
+    C is a multiple of I + X'X, where X is the scaled returns. The optimum is w = max(1 - X'y, 0)
+    for the y that minimises |y|² + |w|². That is quadratic once it is known which assets are held,
+    so Newton's steps end exactly.
+    """
+    x = centred * np.sqrt((1 - SHRINKAGE) / SHRINKAGE / (centred**2).sum(axis=0).mean())
+
+    def loss(y: Floats) -> float:
+        return float(y @ y + np.sum(np.maximum(1 - y @ x, 0) ** 2))
+
+    y = np.zeros(len(x))
+    while True:
+        held = y @ x < 1
+        goal = np.linalg.solve(np.eye(len(x)) + x[:, held] @ x[:, held].T, x[:, held].sum(axis=1))
+        steps = (y + (goal - y) / 2**halvings for halvings in range(40))
+        better = next((step for step in steps if loss(step) < loss(y)), None)
+        if better is None or np.array_equal(goal @ x < 1, held):
+            return np.maximum(1 - goal @ x, 0)
+        y = better
 
 
 def optimal_weights(prices: Floats, directions: Sequence[float]) -> Floats:
@@ -79,6 +108,8 @@ def optimal_weights(prices: Floats, directions: Sequence[float]) -> Floats:
 
 
 class Definition(NamedTuple):
+    """A portfolio's baseline: its title in tables, its parameters and how it weighs the assets."""
+
     title: str
     defaults: dict[str, int]  # `window`: the days of returns it reads; `every`: days between trades
     proportions: Callable[[Floats], Floats]

@@ -1,13 +1,14 @@
 """The indicators of `market.indicators` for many paths of prices at once, with days first."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from fsra.market import Floats
+
 TIE = 1e-12  # the relative gap at which `market.indicators.side` sees a tie
 
 
 def side(a: Floats, b: Floats) -> Floats:
+    """1 where `a` is above `b`, -1 where below, and 0 for a tie or an undefined value."""
     gap = a - b
     return np.where(np.abs(gap) > TIE * np.abs(a), np.sign(gap), 0.0)
 
@@ -29,11 +30,13 @@ def _smoothed(values: Floats, span: int) -> Floats:
 
 
 def macd(prices: Floats, fast: int, slow: int, signal: int) -> tuple[Floats, Floats]:
+    """The MACD line and its signal line, from means over these spans of days."""
     line = _smoothed(prices, fast) - _smoothed(prices, slow)
     return line, _smoothed(line, signal)
 
 
 def bollinger_bands(prices: Floats, window: int, k: float) -> tuple[Floats, Floats]:
+    """The moving average less and plus `k` sample standard deviations."""
     moved = prices - prices[0]  # smaller numbers lose fewer digits when squared
     variance = moving_average(moved**2, window) - moving_average(moved, window) ** 2
     spread = k * np.sqrt(np.maximum(variance * window / (window - 1), 0))

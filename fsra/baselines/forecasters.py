@@ -1,4 +1,8 @@
-"""The five neural forecasters, trained through neuralforecast to predict the next daily return."""
+"""The five neural forecasters, trained through neuralforecast to predict the next daily return.
+
+They are far smaller than the paper recommends, so that a CPU can train them. A look-back of 1 can
+leave a network nothing to learn: it then always buys, or follows the last move, under every seed.
+"""
 
 from __future__ import annotations
 
@@ -54,6 +58,7 @@ def returns(prices: Sequence[float]) -> list[float]:
 
 
 def shown(view: View, lookback: int) -> list[float]:
+    """The last `lookback` returns, which are all that a forecaster reads of a view."""
     return returns(view.history(lookback + 1))
 
 
@@ -81,6 +86,8 @@ class Forecaster:
 
 @dataclass(frozen=True)
 class Network:
+    """One of `NETWORKS` with its look-back, its seed and the returns that it is trained on."""
+
     name: str
     lookback: int
     seed: int
@@ -88,6 +95,7 @@ class Network:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """All but the data that decides its forecasts."""
         return {
             "name": self.name,
             "lookback": self.lookback,

@@ -43,6 +43,8 @@ def _bollinger(on: ModuleType, price: Any, known: Any, window: int, k: float) ->
 
 
 class Definition(NamedTuple):
+    """A rule: its title in tables, its parameters, its signal and the days that it looks back."""
+
     title: str
     defaults: dict[str, Any]
     signal: Callable[..., Any] | None = None

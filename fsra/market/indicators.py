@@ -18,6 +18,7 @@ def side(a: float, b: float) -> int:
 
 
 def moving_average(prices: Sequence[float], window: int) -> float:
+    """The mean of the last `window` prices. NaN until there are so many."""
     return math.fsum(prices[-window:]) / window if len(prices) >= window else math.nan
 
 

@@ -10,6 +10,8 @@ from fsra.files import digest
 from fsra.market.controls import CONTROLS
 from fsra.protocol import FULL, Spec
 
+SLEEVES = "sleeves"  # in the variant of a portfolio that gives each asset an account of its own
+
 
 @dataclass(frozen=True)
 class Labels:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from statistics import fmean
@@ -16,7 +16,7 @@ from fsra.errors import InputError, NotRecorded
 from fsra.market import Allocation, Decision, Market, Strategy, as_day
 from fsra.protocol import Costs
 from fsra.run import metrics
-from fsra.run.identity import Labels
+from fsra.run.identity import SLEEVES, Labels
 from fsra.run.metrics import NoNumber
 from fsra.run.trace import Trace, facts_html
 from fsra.run.track import Floats, Track
@@ -288,19 +288,24 @@ class Run:
 
     @property
     def starting_share(self) -> float:
-        """The share of the capital that began in assets."""
+        """The share of the capital that began in assets. Each sleeve starts as a lone asset does."""
+        if SLEEVES in self.labels.variant.split("+"):
+            return self.costs.starting_share
         return starting_share(self.market, self.costs)
 
     @cached_property
     def track(self) -> Track:
         """Its days, net worth, prices and positions, which are what the statistics read."""
+        costs = self.costs
+        if self.market.is_basket and len(self.market.markets) == 1:  # it looks like a lone asset
+            costs = replace(costs, invested=self.starting_share)
         return Track(
             days=[entry.day for entry in self.entries],
             worth=np.array([entry.net_worth for entry in self.entries]),
             prices=self.asset_prices,
             positions=self.shares,
             assets=list(self.market.markets),
-            costs=self.costs,
+            costs=costs,
             benchmark=self.benchmark,
             periods_per_year=self.periods_per_year,
             undecided=self.actions.count(None),

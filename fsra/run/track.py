@@ -9,16 +9,15 @@ from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fsra.errors import InputError
-from fsra.market import as_day
+from fsra.market import Floats, as_day
 from fsra.protocol import Costs
 from fsra.run import metrics
 from fsra.run.identity import Labels
 from fsra.run.yardstick import Yardstick
 
-Floats = NDArray[np.float64]
 _LARGEST = 1e100  # whose square a statistic can still hold
 _FREE = Costs(fee=0)
 _PLAIN = Yardstick()

@@ -1,21 +1,27 @@
-"""The ledger for many series of actions on one path of prices."""
+"""The ledger in arrays, for statistics that need thousands of runs. Tests hold it to `Account`.
+
+`simulate_many` runs many series of actions on one path of prices, and is the fastest. `replay` also
+takes many paths, targets and fees. `refilled` fills any run's decisions again at other costs.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fsra.errors import InputError
+from fsra.market import Floats
 from fsra.protocol import DESCRIBED, Costs
 from fsra.run import Run
-from fsra.run.track import Floats, HasTrack, Track
+from fsra.run.identity import SLEEVES
+from fsra.run.track import HasTrack, Track
 from fsra.simulator.account import CAPITAL
 
 _TILE = 50_000  # numbers that fit a CPU's cache
-_Floats = NDArray[np.float64]
+_NEWTON_STEPS = 8  # each finds more of the assets that are bought, and two are usually enough
 
 
-def simulate_many(prices: ArrayLike, actions: ArrayLike, costs: Costs = DESCRIBED.costs) -> _Floats:
+def simulate_many(prices: ArrayLike, actions: ArrayLike, costs: Costs = DESCRIBED.costs) -> Floats:
     """Run many series of actions on one path of prices, all at once.
 
     Args:
@@ -36,7 +42,7 @@ def simulate_many(prices: ArrayLike, actions: ArrayLike, costs: Costs = DESCRIBE
     return worth.T
 
 
-def _checked(prices: ArrayLike, actions: ArrayLike) -> tuple[_Floats, _Floats]:
+def _checked(prices: ArrayLike, actions: ArrayLike) -> tuple[Floats, Floats]:
     p, a = np.asarray(prices, dtype=float), np.asarray(actions, dtype=float)
     if p.ndim != 1 or a.ndim != 2 or a.shape[1] != len(p) - 1 or not a.size:
         raise InputError(
@@ -48,7 +54,7 @@ def _checked(prices: ArrayLike, actions: ArrayLike) -> tuple[_Floats, _Floats]:
     return p, a
 
 
-def _copy_by_day(actions: _Floats, days: _Floats) -> None:
+def _copy_by_day(actions: Floats, days: Floats) -> None:
     """Check and transpose a tile at a time, so that each is read from memory only once."""
     size = len(actions) if actions.flags.f_contiguous else max(16, _TILE // len(days))
     for first in range(0, len(actions), size):
@@ -58,7 +64,7 @@ def _copy_by_day(actions: _Floats, days: _Floats) -> None:
         days[:, first : first + size] = tile.T
 
 
-def _steps(prices: _Floats, costs: Costs) -> _Floats:
+def _steps(prices: Floats, costs: Costs) -> Floats:
     """For each day, the matrix that takes these rows to the next day's cash and holdings.
 
     They are cash, holdings, cash spent, units sold (negative), and 1 for a purchase and a sale.
@@ -74,7 +80,7 @@ def _steps(prices: _Floats, costs: Costs) -> _Floats:
     return np.ascontiguousarray(entries[:, :, : 6 if gas else 4])
 
 
-def _fill_all(prices: _Floats, days: _Floats, costs: Costs) -> None:
+def _fill_all(prices: Floats, days: Floats, costs: Costs) -> None:
     steps, zero = _steps(prices, costs), np.zeros(days.shape[1])
     rows, following = np.zeros((2, steps.shape[2], len(zero)))
     share = costs.starting_share
@@ -97,6 +103,8 @@ def _fill_all(prices: _Floats, days: _Floats, costs: Costs) -> None:
 
 
 class Paths(NamedTuple):
+    """One asset's prices, with the net worth and the positions of runs on them. Days come first."""
+
     prices: Floats  # N + 1 days
     worth: Floats  # N + 1 days
     positions: Floats  # N days
@@ -109,15 +117,17 @@ class Paths(NamedTuple):
 
     @property
     def moves(self) -> Floats:
+        """The asset's daily returns, as fractions."""
         return self.prices[1:] / self.prices[:-1] - 1
 
     @property
     def returns(self) -> Floats:
+        """The runs' daily returns, as fractions. They are 0 after ruin."""
         return _share(self.worth[1:], self.worth[:-1], after_ruin=1.0) - 1
 
     @property
     def total(self) -> Floats:
-        """In percent, like the next two."""
+        """The total return. It is in percent, like the next two."""
         return 100 * (self.worth[-1] / self.worth[0] - 1)
 
     @property
@@ -127,6 +137,7 @@ class Paths(NamedTuple):
 
     @property
     def before_fees(self) -> Floats:
+        """What the positions earn free of charge."""
         return compounded(self.positions * self.moves)
 
 
@@ -135,10 +146,12 @@ def _share(part: Floats, whole: Floats, after_ruin: float) -> Floats:
 
 
 def compounded(returns: Floats) -> Floats:
+    """The total return in percent of daily fractions, along the first axis. Ruin is final."""
     return 100 * (np.prod(np.maximum(1 + returns, 0), axis=0) - 1)
 
 
 def price_path(track: Track) -> Floats:
+    """The prices of a track of one asset. Any other track is refused."""
     if track.prices is None or track.prices.shape[1] != 1:
         raise InputError(f"This needs the prices of just one asset, which {track!r} lacks.")
     return track.prices[:, 0]
@@ -200,9 +213,20 @@ def _rebalance(target: Any, cash: Any, held: Any, fee: Any, gas: Any, _: bool) -
 
 
 def buy_and_hold(prices: Floats, costs: Costs, fee: Any = None) -> Paths:
-    actions = np.zeros(len(prices) - 1)
-    actions[0] = 1
-    return replay(prices, actions, costs, fee=fee)
+    """Like `replay`, for spending all the cash on the first day and never trading again."""
+    fee = costs.fee if fee is None else fee
+    capital = np.full(np.broadcast_shapes(prices.shape[1:], np.shape(fee)), CAPITAL)
+    start = capital * (1 - costs.starting_share), capital * costs.starting_share
+    done, *after = _fill(1.0, *start, fee, costs.gas * prices[0], costs.overdraft)
+    cash, bought = np.where(done, after, start)
+    growth = np.empty((len(prices), *capital.shape))
+    growth[0] = bought
+    np.moveaxis(growth[1:], 0, -1)[...] = np.moveaxis(prices[1:] / prices[:-1], 0, -1)
+    held = np.cumprod(growth, axis=0)
+    worth = np.where(np.logical_and.accumulate(cash + held > 0), cash + held, 0.0)
+    positions = _share(held[:-1], worth[:-1], after_ruin=0.0)
+    worth[0] = CAPITAL
+    return Paths(prices, worth, positions)
 
 
 def benchmark_of(track: Track) -> Floats | None:
@@ -215,7 +239,45 @@ def benchmark_of(track: Track) -> Floats | None:
     return np.array([1, *(growth / (1 + track.costs.fee))])  # a portfolio starts in cash
 
 
-_NEWTON_STEPS = 8  # each finds more of the assets that are bought, and two are usually enough
+def refilled(run: HasTrack, fee: Floats, delay: int = 0, start: Any = None) -> Floats:
+    """Fill the same decisions again, on one asset or many. No strategy is asked.
+
+    Args:
+        run: A run, or a track, whose positions are then taken as targets.
+        fee: Shares of each trade, of any shape.
+        delay: The days by which each decision is filled late.
+
+    Returns:
+        The total return in percent for each fee.
+    """
+    track = Track.of(run)
+    if start is not None or _has_weights(run):
+        is_sleeves = SLEEVES in track.labels.variant.split("+")
+        start = track.costs.starting_share if is_sleeves else 0.0
+        return _returns(track, [*[None] * delay, *_trades(track, start)], fee, start)
+    actions, targets = orders(run)
+    late = np.concatenate([np.full(delay, np.nan), actions])[: len(actions)]
+    targets = ([False] * delay + targets)[: len(actions)]
+    return replay(price_path(track), late, track.costs, targets, fee).total
+
+
+def held(run: HasTrack, fee: Floats) -> Floats:
+    """Like `refilled`, for buying equal amounts of the run's assets on the first day."""
+    track = Track.of(run)
+    if not _has_weights(run):
+        return buy_and_hold(price_path(track), track.costs, fee).total
+    days, assets = track.moves.shape
+    return _returns(track, [np.full(assets, 1 / assets), *[None] * days], fee)
+
+
+def held_equally(track: Track, fee: Floats) -> Floats:
+    days, assets = track.moves.shape
+    return _returns(track, [np.full(assets, 1 / assets), *[None] * days], fee)
+
+
+def _has_weights(run: HasTrack) -> bool:
+    """Whether it decided on weights by symbol, as on a basket, and not on one number."""
+    return run.market.is_basket if isinstance(run, Run) else run.track.held.shape[1] > 1
 
 
 def _trades(track: Track, start: float) -> list[Floats | None]:
@@ -230,6 +292,7 @@ def _trades(track: Track, start: float) -> list[Floats | None]:
 
 
 def _returns(track: Track, trades: list[Floats | None], fee: Floats, start: float = 0.0) -> Floats:
+    """`reweigh` for each fee. The share `start` of the capital begins equally in the assets."""
     assert track.prices is not None
     capital, assets = float(track.worth[0]), track.prices.shape[1]
     cash = np.full(fee.shape, capital * (1 - start))
@@ -249,18 +312,3 @@ def _returns(track: Track, trades: list[Floats | None], fee: Floats, start: floa
         solvent = cash + held.sum(axis=-1) > 0
         cash, held = cash * solvent, held * solvent[..., None]
     return 100 * ((cash + held.sum(axis=-1)) / capital - 1)
-
-
-def refilled(track: Track, fee: Floats, delay: int = 0, start: float = 0.0) -> Floats:
-    """The total return in percent for each fee, with each trade `delay` days late.
-
-    The share `start` of the capital begins in equal amounts of the assets, and the rest in cash.
-    """
-    return _returns(track, [*[None] * delay, *_trades(track, start)], fee, start)
-
-
-def held_equally(track: Track, fee: Floats) -> Floats:
-    """The same for buying equal amounts of the track's assets on the first day."""
-    days, assets = track.moves.shape
-    trades = [np.full(assets, 1 / assets), *[None] * days]
-    return _returns(track, trades, fee)

@@ -211,6 +211,10 @@ class MemoryAgent(BaseAgent):
                 lines.setdefault(item.layer, []).append(note)
         return {layer: "\n".join(lines.get(layer, ())) for layer in LAYERS}
 
+    def texts_for(self, model: Model) -> dict[str, str]:
+        """Every model gets the same templates."""
+        return self.texts
+
     def settings(self, trader: Trader) -> dict[str, Any]:
         """Its prompts' digests, its memory's rules and warm-up, and its models and budgets."""
         model = trader.model.for_role(ROLE)
