@@ -288,7 +288,7 @@ class Run:
 
     @property
     def starting_share(self) -> float:
-        """The share of the capital that began in assets. Each sleeve starts as a lone asset does."""
+        """The share of the capital that began in assets. A sleeve starts as a lone asset does."""
         if SLEEVES in self.labels.variant.split("+"):
             return self.costs.starting_share
         return starting_share(self.market, self.costs)
