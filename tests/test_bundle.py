@@ -133,6 +133,20 @@ def test_flags_prompts_templates_and_teams_travel_with_it(tmp_path, live):
     assert replay.results.runs[0].calls[0].prompt.startswith("Mine:")
 
 
+def test_the_fee_the_rate_and_the_benchmark_travel_with_it(tmp_path):
+    study, path = write_experiment(tmp_path, 'strategies = ["buy_and_hold"]'), tmp_path / "b.zip"
+    (tmp_path / "index.csv").write_text(
+        "date,open\n2025-04-09,100\n2025-04-10,102\n2025-04-11,101\n2025-04-12,110\n"
+    )
+    flags = ["--fee", "0", "--risk-free", "4%", "--benchmark", str(tmp_path / "index.csv")]
+    assert main(["bundle", str(study), str(path), *flags]) == 0
+    assert "data/index.csv" not in contents(path)
+    replay = fsra.replay_bundle(path)
+    run = replay.results.one()
+    assert replay.differences == [] and run.costs.fee == 0 and run.yardstick.risk_free == 0.04
+    assert run.yardstick.benchmark.prices == (100, 102, 101, 110)
+
+
 def test_it_holds_no_secret_or_absolute_path(tmp_path, server, monkeypatch):
     study = write_experiment(tmp_path, EXPERIMENT.replace('"debate', f'"{tmp_path}/debate'))
     study.write_text(study.read_text().replace('"data/', f'"{tmp_path}/data/'))
@@ -317,6 +331,7 @@ def test_a_damaged_or_doubled_name_is_refused(tmp_path):
         (b"strategies/debate.toml", b"../mine.py"),
         (b"model_1.toml", b"../model.toml"),
         (b"synthetic = true", b'source = ".."'),
+        (b"[experiment]", b'[experiment]\nbenchmark = "../index.csv"'),
     ],
 )
 def test_its_study_cannot_name_files_outside_it(tmp_path, old, new):

@@ -213,6 +213,7 @@ def test_a_killed_run_resumes(daily, server):
     [
         (["news_only", "sma"], {}, "fixed these strategies: news_only with fake. Now"),
         ("news_only", {"temperature": 1.0}, "changed since: temperature"),
+        ("news_only", {"fee": 0.001}, "changed since: fee"),
         ("news_only", {"repeats": 2}, "repeat 2"),
         ("news_only", {"settings": {"served_as": "other"}}, "changed since: served_as"),
         ("news_only", {"days": 5}, "fixed 90 days of SYN"),

@@ -4,6 +4,7 @@ Its own files are replayed before it is written, so a strategy that decides diff
 time is refused. So is a file that holds a key, or a path of this machine.
 """
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
@@ -26,9 +27,8 @@ from fsra.files import (
     settings_text,
     write_bytes,
 )
-from fsra.lab import Lab, StudyLike, listed
+from fsra.lab import Lab, StudyLike, line_up, listed
 from fsra.lab.imports import imported
-from fsra.lab.strategies import line_up
 from fsra.llm import records
 from fsra.llm.client import Watched, portable, without_folders
 from fsra.llm.credentials import SHORTEST_KEY, is_default, variable
@@ -183,7 +183,7 @@ class _Contents:
             raise InputError("Only a study file, under one of the kit's protocols, can be bundled.")
         self.files: dict[str, bytes] = {}
         self.data: dict[str, bytes] = {}
-        self._lab = lab
+        self._lab, self._home = lab, study.path.resolve().parent
         self.folders: list[Path] = []  # those that strategies come from
         self._data_names: dict[Path, str] = {}
         self.models: list[Model] = []
@@ -212,16 +212,31 @@ class _Contents:
         for path in sorted(Path(lab.prompts).glob("*.txt")) if lab.prompts else ():
             self.files[f"prompts/{path.name}"] = read_bytes(path)
             experiment["prompts"] = "prompts"
-        return {key: own for key, own in experiment.items() if own}
+        return {key: own for key, own in experiment.items() if own} | self._terms()
+
+    def _terms(self) -> dict[str, Any]:
+        """The fee, the risk-free rate and the benchmark, where the lab has them."""
+        lab, benchmark = self._lab, self._lab.measure.benchmark
+        terms: dict[str, Any] = {} if lab.fee is None else {"fee": float(lab.fee)}
+        if lab.measure.risk_free:
+            terms["risk_free"] = f"{100 * lab.measure.risk_free:.12g}%"
+        if isinstance(benchmark, Path):
+            path = paths.locate(benchmark).resolve()
+            terms["benchmark"] = self._add_data(path, Path(os.path.relpath(path, self._home)))
+        elif benchmark is not None:
+            raise InputError("A bundle needs its benchmark as a file. Save it, and give its path.")
+        return terms
 
     def _data(self, name: str) -> str:
-        """A file keeps its name, less any folders that lead out of the study's."""
+        """The name in the bundle of one of the study's data files."""
         study = self._lab.study
         if study.pinned(name):
             return name
-        path = study.file(name).resolve()
+        return self._add_data(study.file(name).resolve(), Path(name))
+
+    def _add_data(self, path: Path, written: Path) -> str:
+        """A file keeps its name as `written`, less any folders that lead out of the study's."""
         if path not in self._data_names:
-            written = Path(name)
             inside = not written.is_absolute() and ".." not in written.parts
             own = PurePosixPath(
                 DATA, written.as_posix().removeprefix(f"{DATA}/") if inside else path.name

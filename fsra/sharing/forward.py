@@ -14,6 +14,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from fsra.agents.trader import Driver
 from fsra.data.flaws import is_jump
 from fsra.errors import DataWarning, InputError, NotRecorded, option, warn, worded_for
 from fsra.lab.jobs import Job
@@ -139,6 +140,7 @@ class _Update:
         """Those that decide the last day of a market."""
         lab, study, day = self._lab, self._study, seen.days[-1]
         costs = terms(study.market(asset), lab.protocol, study.costs_of(asset))
+        costs = costs if lab.fee is None else replace(costs, fee=lab.fee)
         validation = study.asset(asset).windows.get(VALIDATION)
         window = Window(day, day + DAY)
         setting = Setting(_padded(seen), window, lab.protocol, costs, validation, study)
@@ -160,7 +162,7 @@ class _Update:
                 continue
             if number < self._days:
                 jobs = {name: own.job for name, own in self._jobs(asset, market).items()}
-                calls = sum(job.trader.expected_calls(1) for job in jobs.values() if job.trader)
+                calls = sum(job.expected_calls(1) for job in jobs.values())
                 batch = Batch(self._lab.client, expected=calls, dry_run=self._dry_run)
                 answers, replies = accounts.ask(jobs, market, batch)
                 entry = replace(entry, decisions=accounts.trade(answers, market), replies=replies)
@@ -170,7 +172,7 @@ class _Update:
 
     def _append(self, entry: JournalEntry) -> None:
         traders = (own.job.trader for own in self._first[entry.asset].values())
-        if not any(trader and trader.reads_news for trader in traders):
+        if not any(trader and trader.agent.reads_news for trader in traders):
             kept = {symbol: without_texts(own) for symbol, own in entry.seen.items()}
             entry = replace(entry, seen=kept)
         is_planned = any(own.format == FORMAT for own in self._journal.entries)
@@ -200,7 +202,7 @@ class _Accounts:
     ) -> tuple[dict[str, Any], list[Record]]:
         """Each job's answer today, and the replies behind them. The ruined are not asked."""
         answers: dict[str, Any] = {}
-        players = {}
+        drivers = {}
         for name, job in jobs.items():
             if (account := self._accounts[name]).done:
                 continue
@@ -208,18 +210,18 @@ class _Accounts:
             steps = own.steps(own.elapsed)
             view = seen.view_at(seen.index(own.day), own.cash, own.units, steps, own.elapsed)
             if job.trader:
-                players[name] = job.trader.player(batch, [view])
-                players[name].decide(view, partial(answers.__setitem__, name))
+                drivers[name] = Driver(job.trader, batch, [view])
+                drivers[name].decide(view, partial(answers.__setitem__, name))
             else:
                 answers[name] = job.strategy(view)
         batch.drain()
         replies: dict[str, Record] = {}
-        for name, player in players.items():
+        for name, driver in drivers.items():
             if name not in answers:
-                raise NotRecorded(f"{player.lack} Give {option('live', True)} to call the model.")
+                raise NotRecorded(f"{driver.lack} Give {option('live', True)} to call the model.")
             for call in answers[name].every_call:
                 replies[call.request.key] = portable(record_of(call.request, call.reply))
-            for record in filter(None, map(batch.client.store.get, player.records)):
+            for record in filter(None, map(batch.client.store.get, driver.records)):
                 replies[record["key"]] = record
         return answers, [replies[key] for key in sorted(replies)]
 

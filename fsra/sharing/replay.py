@@ -13,8 +13,7 @@ from fsra import evidence, paths, report
 from fsra.agents import templates
 from fsra.errors import InputError, NotRecorded, option
 from fsra.files import checksum, read_bytes, read_text, write_bytes
-from fsra.lab import Lab
-from fsra.lab.strategies import line_up, rival_name
+from fsra.lab import Lab, line_up, rival_name
 from fsra.llm import records
 from fsra.llm.client import replaying
 from fsra.report import Findings, Table

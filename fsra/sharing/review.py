@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from fsra.evidence.anytime import ENOUGH, e_value
-from fsra.evidence.judgement import FEWEST_DAYS
+from fsra.evidence.intervals import FEWEST_DAYS
 from fsra.evidence.verdict import Verdict, verdict
-from fsra.market import Market
 from fsra.report import Findings, Table, names
 from fsra.report.figures import equity_plot
 from fsra.report.plot import Plot
@@ -126,18 +125,10 @@ def _left_out(journal: Journal, asset: str) -> set[date]:
     return {*journal.late(asset), *journal.rehearsed(asset)}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class _InMarket(Track):
-    """A track whose e-value takes its volatility from the days before the test, as a run's does."""
-
-    market: Market | None = None
-
-
 def _record(journal: Journal, repeats: Sequence[Run]) -> dict[str, Any]:
     first = repeats[0]
     left_out = _left_out(journal, first.labels.asset)
     tracks = [track for run in repeats if (track := clean_track(run, left_out))]
-    clean = [_InMarket(**vars(track), market=first.market) for track in tracks]
     return {
         "asset": first.labels.asset,
         "strategy": names.run_name(first.labels),
@@ -145,7 +136,7 @@ def _record(journal: Journal, repeats: Sequence[Run]) -> dict[str, Any]:
         "return": fmean(run.metrics["total_return"] for run in repeats),
         "clean_days": len(tracks[0].returns) if tracks else 0,
         "clean_return": fmean(track.total_return for track in tracks) if tracks else None,
-        "e-value": e_value(clean) if tracks else None,
+        "e-value": e_value(tracks, market=first.market) if tracks else None,
         "note": first.full_note,
     }
 
