@@ -9,12 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from fsra.errors import InputError
 from fsra.report import names
-from fsra.report.plot import Plot
+from fsra.report.plot import Plot, captioned
 from fsra.report.tables import Table, heading, titled
 from fsra.run import Run
 from fsra.run.trace import bullets
@@ -140,42 +139,4 @@ def as_exhibit(
     caption = caption or heading(name)
     if isinstance(thing, pd.Series | pd.DataFrame):
         return Table(name, caption, thing, notes, data=label, **layout)
-    return _plot(thing, name, titled(caption, label == "synthetic"), notes)
-
-
-def _plot(drawn: Any, name: str, caption: str, notes: Sequence[str]) -> Plot:
-    import matplotlib.pyplot as plt
-    import numpy as np
-    from matplotlib.text import Text
-
-    first = drawn.flat[0] if isinstance(drawn, np.ndarray) and drawn.size else drawn
-    figure = getattr(first, "figure", None)  # a figure, or the axes that pandas gives
-    if figure is None:
-        raise InputError(f"Cannot save a {type(drawn).__name__}. Give a DataFrame or a figure.")
-    plt.close(figure)  # or Jupyter would show it twice
-    figure.set_layout_engine("constrained")
-    letters = int(12 * figure.get_figwidth())
-    figure.suptitle(fill(caption, letters))
-    if notes:
-        text = "\n".join(fill(note, int(1.5 * letters)) for note in notes)
-        figure.text(0.01, -0.01, text, va="top", fontsize=7, color="#555555")
-    _one_legend(figure)
-    for text in figure.findobj(Text):
-        text.set_parse_math(False)
-    return Plot(name, figure)
-
-
-def _one_legend(figure: Any) -> None:
-    """Name whatever has a label, once, under the figure, where it can hide no line."""
-    if figure.legends:
-        return
-    handles: dict[str, Any] = {}
-    for axes in figure.axes:
-        found, labels = axes.get_legend_handles_labels()
-        handles |= dict(zip(labels, found, strict=True))
-        if legend := axes.get_legend():
-            legend.remove()
-    handles.pop("None", None)  # pandas' label for a Series without a name
-    if handles:
-        columns = max(1, int(15 * figure.get_figwidth()) // (8 + max(map(len, handles))))
-        figure.legend(handles.values(), handles, loc="outside lower center", ncols=columns)
+    return captioned(thing, name, titled(caption, label == "synthetic"), notes)

@@ -12,7 +12,7 @@ import numpy as np
 from fsra.market import as_day
 from fsra.report import names
 from fsra.report.exhibit import Several
-from fsra.report.plot import COLOURS, DASHES, Plot, canvas
+from fsra.report.plot import COLOURS, DASHES, Plot, canvas, legend
 from fsra.run import Labels, Missing, Run
 from fsra.run.results import Results
 from fsra.study import Study
@@ -93,6 +93,8 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
                 name = _strategy_name(runs[0].labels)
                 handles[name] = _draw_returns(top, runs, styles[name])
                 _draw_lane(bottom, runs, list(styles).index(name), styles[name]["color"], low)
+            if own.runs and (market := own.runs[0].yardstick.benchmark):
+                handles[f"Benchmark, {market.asset}"] = _draw_benchmark(top, own.runs[0])
             lacking = f"\n{len(own.missing)} not recorded" if own.missing else ""
             top.set_title(f"{regime.capitalize()}, from {labels.start}{lacking}")
             if not own.runs:
@@ -103,11 +105,7 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
         grid[0, 0].set_ylabel("Return (%)")
         grid[1, 0].set_yticks([-0.6 - lane for lane in range(len(styles))], short, fontsize=7)
         grid[1, 0].grid(False, axis="y")
-        if handles:
-            columns = 2 if max(map(len, handles)) > 45 else 3
-            figure.legend(
-                handles.values(), handles, loc="outside lower center", ncols=columns, fontsize=7
-            )
+        legend(figure, handles, fontsize=7)
     return Plot(f"{study.name}_{kind}_{asset}_equity", figure)
 
 
@@ -134,6 +132,11 @@ def _draw_returns(axes: Any, runs: Sequence[Run], style: dict[str, Any]) -> Any:
     if len(runs) > 1:
         (line,) = axes.plot(days, np.mean(gains, axis=0), **style)
     return line
+
+
+def _draw_benchmark(axes: Any, run: Run) -> Any:
+    prices = run.yardstick.prices(run.track.days)
+    return axes.plot(run.track.days, 100 * (prices / prices[0] - 1), ":", color="black")[0]
 
 
 def _held(run: Run) -> list[float]:

@@ -10,6 +10,7 @@ from fsra.study import Study
 STRATEGIES = {
     **{name: rule.title for name, rule in DEFINITIONS.items()},
     **{name: baseline.title for name, baseline in ALLOCATIONS.items()},
+    "benchmark": "Benchmark",
     "lstm": "LSTM",
     "informer": "Informer",
     "autoformer": "Autoformer",
@@ -27,6 +28,7 @@ STRATEGIES = {
 
 
 def strategy_name(strategy: str, variant: str = "") -> str:
+    """Its title and its variant: "CryptoTrade, no reflection". A user's keeps its own name."""
     name = STRATEGIES.get(strategy, strategy)
     if variant in ("", "full"):
         return name
@@ -34,6 +36,7 @@ def strategy_name(strategy: str, variant: str = "") -> str:
 
 
 def run_name(labels: Labels) -> str:
+    """A run's strategy, with its model and its repeat in brackets."""
     name = strategy_name(labels.strategy, labels.variant)
     who = [labels.model] if labels.model else []
     if labels.repeat:
@@ -47,6 +50,7 @@ def stacked(name: str) -> str:
 
 
 def window_name(run: Run) -> str:
+    """A run's asset, window and days."""
     labels = run.labels
     where = " ".join(filter(None, (labels.asset, labels.regime)))
     name = f"{where}, {labels.start} to {labels.end}"
@@ -54,6 +58,7 @@ def window_name(run: Run) -> str:
 
 
 def asset_notes(study: Study, symbols: Iterable[str]) -> list[str]:
+    """What the study says of these assets' data."""
     return [f"{symbol}: {note}" for symbol in symbols if (note := study.asset(symbol).note)]
 
 
@@ -63,4 +68,5 @@ def data_label(study: Study) -> str:
 
 
 def titled(title: str, study: Study) -> str:
+    """A title that says so if the study's data is invented."""
     return f"{title} (synthetic data)" if study.synthetic else title

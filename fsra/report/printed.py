@@ -53,16 +53,19 @@ def _read(name: str, numbers: tuple[str, ...]) -> list[Row]:
 
 @cache
 def published() -> list[Row]:
+    """Each printed row of results: its paper, table, asset, window, strategy and metrics."""
     return _read("published.csv", PRINTED)
 
 
 @cache
 def splits() -> list[Row]:
+    """Each printed window: its days, its first and last price, and its trend."""
     rows = _read("splits.csv", ("open", "close", "trend"))
     return [{**row, "start": as_day(row["start"]), "end": as_day(row["end"])} for row in rows]
 
 
 def where(rows: Any, **values: Any) -> list[Row]:
+    """The rows that have all these values."""
     return [row for row in rows if all(row.get(key) == value for key, value in values.items())]
 
 

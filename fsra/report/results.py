@@ -1,4 +1,7 @@
-"""A paper's table of results: printed numbers beside ours under each protocol."""
+"""The table of results: a row for each strategy, and a section for each window.
+
+A paper's table has its printed numbers beside ours under each protocol. A user's has only theirs.
+"""
 
 from __future__ import annotations
 
@@ -11,20 +14,36 @@ from typing import TYPE_CHECKING, Any
 
 from fsra.baselines.forecasters import NETWORKS
 from fsra.llm.model import Model
-from fsra.protocol import PROTOCOLS
+from fsra.protocol import PROTOCOLS, Costs
 from fsra.report import names, printed
 from fsra.report.drawing import MATCH, UNDEFINED, Marked
 from fsra.report.exhibit import Several, model_notes
 from fsra.report.printed import KINDS, PAPERS, Row, where
 from fsra.report.tables import Table, sectioned
 from fsra.run import NOT_RECORDED, Missing, Run
+from fsra.run.identity import FULL
 from fsra.run.metrics import PRINTED
-from fsra.run.portfolio import PortfolioRun
 from fsra.run.results import Results
+from fsra.run.yardstick import Yardstick
 from fsra.study import Study
+from fsra.study.file import load_study
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+_BLOCKS = {"printed": "Printed", "released": "Ours, as released", "described": "Ours, as described"}
+_HEADINGS = {
+    "total_return": "Return %",
+    "daily_mean": "Daily %",
+    "sharpe": "Sharpe",
+    "actions": "B/H/S/U",
+    "days_changed": "Changed",
+}
+_COUNTS = ("buys", "holds", "sells", "unreadable")
+_ABLATIONS = ("agent_ablation", "reflection", "input_ablation")
+_KEY = ("regime", "strategy", "variant", "model")
+_HEAD = ("asset", *_KEY, "protocol", "repeat")  # the labels that begin a row of results
 
 
 def settings_notes(runs: Sequence[Run]) -> list[str]:
@@ -47,7 +66,7 @@ def _costs(run: Run) -> str:
         text += f" and a gas charge of {run.costs.gas:g}"
     if run.costs.overdraft:
         text += ", with overdraft"
-    share = 0 if isinstance(run, PortfolioRun) else run.costs.starting_share
+    share = run.starting_share
     return f"{text}, starting {f'{share:.0%} invested' if share else 'in cash'}"
 
 
@@ -57,26 +76,17 @@ def _model(model: Model) -> str:
     return f"{model.label} with {', '.join([*sampling, f'the {model.form} form', limits])}"
 
 
-_BLOCKS = {"printed": "Printed", "released": "Ours, as released", "described": "Ours, as described"}
-_HEADINGS = {
-    "total_return": "Return %",
-    "daily_mean": "Daily %",
-    "sharpe": "Sharpe",
-    "actions": "B/H/S/U",
-    "days_changed": "Changed",
-}
-_COUNTS = ("buys", "holds", "sells", "unreadable")
-
-
 def _block(record: Row) -> str:
     return str(record["protocol"] or "printed")
 
 
 @dataclass
-class Layout:
+class _Layout:
+    """Pivots records into a line for each strategy, and gathers the notes that its cells cite."""
+
     records: Sequence[Row]
     ablation: bool
-    alone: bool = False  # one block of a user's own, which needs no heading
+    is_own: bool  # a user's, and not a paper's
     _notes: dict[str, str] = field(default_factory=dict)
     _command: str = ""
     _matched: bool = False
@@ -95,10 +105,10 @@ class Layout:
         return fields
 
     def columns(self) -> list[tuple[str, str]]:
-        measures = [
-            ("" if self.alone else _BLOCKS.get(block, block), _HEADINGS[name])
-            for block, name in self._fields()
-        ]
+        groups = {block: _BLOCKS.get(block, block) for block in map(_block, self.records)}
+        if self.is_own:
+            groups = {block: f"As {block}" if len(groups) > 1 else "" for block in groups}
+        measures = [(groups[block], _HEADINGS[name]) for block, name in self._fields()]
         return [("", "Strategy"), *measures]
 
     def section(self, regime: str) -> list[list[Marked]]:
@@ -107,7 +117,7 @@ class Layout:
             # A printed forecaster names no library, and belongs on the same line as ours.
             model = "" if record["strategy"] in NETWORKS else record["model"]
             lines.setdefault((record["strategy"], record["variant"], model), []).append(record)
-        order = [*names.STRATEGIES, *(key[0] for key in lines)]
+        order = ["buy_and_hold", "benchmark", *names.STRATEGIES, *(key[0] for key in lines)]
         keys = sorted(lines, key=lambda key: order.index(key[0]))
         columns = [self._column([lines[key] for key in keys], *place) for place in self._fields()]
         return [
@@ -127,7 +137,7 @@ class Layout:
         asked = [[record for record in line if _block(record) == block] for line in lines]
         # Repeats that are not recorded must not hide those that are.
         groups = [[r for r in own if r["source"] != NOT_RECORDED] or own for own in asked]
-        values = [mean_of(group, name) for group in groups]
+        values = [_mean(group, name) for group in groups]
         ranked = [
             round(value, 2) if value is not None and group[0]["variant"] != "decrease" else math.nan
             for value, group in zip(values, groups, strict=True)
@@ -147,7 +157,7 @@ class Layout:
 
     def _marks(self, line: Sequence[Row], group: Sequence[Row]) -> str:
         theirs = where(line, source="printed")
-        if theirs and group and _block(group[0]) != "printed" and matches(theirs[0], group):
+        if theirs and group and _block(group[0]) != "printed" and _matches(theirs[0], group):
             self._matched = True
             return MATCH + self._note(group)
         return self._note(group)
@@ -170,10 +180,9 @@ class Layout:
 
     def notes(self) -> list[str]:
         shown = {name for _, name in self._fields()}
-        general = [
-            "Our numbers are recomputed, or recorded where a model is named.",
-            "Bold is the best in its column and window, and underlined the runner-up.",
-        ]
+        general = ["Bold is the best in its column and window, and underlined the runner-up."]
+        if not self.is_own:
+            general.insert(0, "Our numbers are recomputed, or recorded where a model is named.")
         if self._matched:
             general.append(f"{MATCH} marks a row of ours that equals the print in every metric.")
         if "actions" in shown:
@@ -190,14 +199,14 @@ class Layout:
         return [" ".join(general), *(f"({mark}) {text}" for text, mark in self._notes.items())]
 
 
-def mean_of(group: Sequence[Row], name: str) -> float | None:
+def _mean(group: Sequence[Row], name: str) -> float | None:
     values: list[Any] = [record.get(name) for record in group]
     return fmean(values) if values and None not in values else None
 
 
-def matches(row: Row, repeats: Sequence[Row]) -> bool:
+def _matches(row: Row, repeats: Sequence[Row]) -> bool:
     """Whether our mean equals each metric that a printed row gives, at two decimals."""
-    ours = {metric: mean_of(repeats, metric) for metric in PRINTED}
+    ours = {metric: _mean(repeats, metric) for metric in PRINTED}
     given = [m for m in PRINTED if row[m] is not None]
     return all(ours[m] is not None and f"{ours[m]:z.2f}" == f"{row[m]:z.2f}" for m in given)
 
@@ -206,34 +215,29 @@ def _text(group: Sequence[Row], name: str) -> str:
     if any(record["source"] == NOT_RECORDED for record in group):
         return NOT_RECORDED if name == "total_return" else ""
     if name == "actions":
-        counts = [mean_of(group, count) for count in _COUNTS]
+        counts = [_mean(group, count) for count in _COUNTS]
         return "/".join(f"{round(count, 1):g}" for count in counts if count is not None)
-    value = mean_of(group, name)
+    value = _mean(group, name)
     if value is None or math.isnan(value):
         return "" if value is None else UNDEFINED
     if name == "daily_mean":
-        return f"{value:z.2f} ± {mean_of(group, 'daily_std'):.2f}"
+        return f"{value:z.2f} ± {_mean(group, 'daily_std'):.2f}"
     if name == "total_return" and len(group) > 1:
         return f"{value:z.2f} (sd {stdev(record[name] for record in group):.2f}, n={len(group)})"
     return f"{round(value, 1):g}" if name == "days_changed" else f"{value:z.2f}"
 
 
-_ABLATIONS = ("agent_ablation", "reflection", "input_ablation")
-_KEY = ("regime", "strategy", "variant", "model")
-HEAD = ("asset", *_KEY, "protocol", "repeat")  # the labels that begin a row of results
-
-
 def our_records(results: Results) -> list[dict[str, Any]]:
     """One record for each run. An ablation is also compared, day by day, with its full agent."""
     return [
-        item.record(*HEAD)
+        item.record(*_HEAD)
         if isinstance(item, Missing)
-        else item.record(*HEAD, **item.metrics, **days_changed(item, results))
+        else item.record(*_HEAD, **item.metrics, **_days_changed(item, results))
         for item in results
     ]
 
 
-def days_changed(run: Run, results: Results) -> dict[str, int]:
+def _days_changed(run: Run, results: Results) -> dict[str, int]:
     full = results.full_agent_of(run) if run.calls else None
     return {"days_changed": run.days_changed(full)} if full else {}
 
@@ -252,59 +256,98 @@ def decreases(records: Sequence[Row]) -> list[dict[str, Any]]:
     return found
 
 
-def results_table(results: Results, study: Study, asset: str, kind: str = "main") -> Table:
-    """One asset's results, beside the paper's printed table if the study has one.
+def _benchmarks(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """A record of the benchmark in each window, if the runs have one."""
+    found = []
+    for run in {(run.labels.regime, run.labels.protocol): run for run in runs}.values():
+        if market := run.yardstick.benchmark:
+            days, yardstick = run.track.days, Yardstick(risk_free=run.yardstick.risk_free)
+            figures = yardstick.summarise(days, run.yardstick.prices(days), run.periods_per_year)
+            head = {key: getattr(run.labels, key) for key in _HEAD}
+            head |= {"strategy": "benchmark", "variant": market.asset, "model": "", "repeat": 0}
+            found.append(head | {"source": "recomputed", **figures, "note": ""})
+    return found
+
+
+def _is_the_papers(results: Results, rows: Sequence[Row], asset: str, study: Study) -> bool:
+    """Whether these are the printed rows' own strategies, in their windows and on their terms."""
+    strategies = {(row["strategy"], row["variant"] or FULL) for row in rows}
+    windows = load_study(study.paper).asset(asset).windows
+    return not any(run.yardstick.stored() for run in results.runs) and all(
+        (own.labels.strategy, own.labels.variant or FULL) in strategies
+        and [own.labels.start, own.labels.end] == [*map(str, windows.get(own.labels.regime, ()))]
+        and own.settings.get("costs", {}).get("fee", Costs().fee) == Costs().fee
+        for own in results
+    )
+
+
+def results_table(
+    results: Results,
+    study: Study,
+    asset: str,
+    kind: str = "main",
+    *,
+    beside_printed: bool | None = None,
+) -> Table:
+    """One asset's results. To give it a caption of your own, pass that to `Lab.save`.
 
     Args:
         results: From `Lab.run`. Repeats of a strategy are shown as their mean and spread.
         study: The study that they were run in.
         asset: The symbol.
-        kind: Which printed table it is: "main", "single_llm", "agent_ablation", "reflection",
-            "cryptotrade" or "input_ablation".
+        kind: "main", "single_llm", "agent_ablation", "reflection", "cryptotrade" or
+            "input_ablation". It chooses the title, the columns and the printed table.
+        beside_printed: Whether to add the rows and the number of the study's printed table, if it
+            has one. By default only the paper's own strategies, windows and terms get them.
 
     Returns:
         A table with a section for each window. Returns are in percent, and Sharpe ratios daily.
     """
     results = results.select(asset=asset)
-    ours = our_records(results)
+    ours = [*our_records(results), *_benchmarks(results.runs)]
     if kind == "reflection":
         ours += decreases(ours)
-    number = printed.table_number(kind, study, asset)
-    about = KINDS[kind]
-    regimes = list(dict.fromkeys(record["regime"] for record in ours))
-    theirs = [
-        {**{k: row[k] for k in _KEY}, "asset": asset, "protocol": "", "source": "printed"}
-        | {m: row[m] for m in PRINTED}
-        | {"note": printed.reason(row)}
-        for row in where(printed.published(), paper=about.paper, table=number)
-        if row["regime"] in regimes
-    ]
-    name = f"{study.name}_{kind}_{asset}"
-    title = f"{about.title}, {asset}"
-    if number:
+    windows = {item.labels.regime: f"{item.labels.start} to {item.labels.end}" for item in results}
+
+    number, about = printed.table_number(kind, study, asset), KINDS[kind]
+    rows = where(printed.published(), paper=about.paper, table=number) if number else []
+    if beside_printed is None:
+        beside_printed = bool(rows) and _is_the_papers(results, rows, asset, study)
+    name, title, theirs = f"{study.name}_{kind}_{asset}", f"{about.title}, {asset}", []
+    if rows and beside_printed:
         name = f"{about.paper}_table_{number}"
         title = f"{title} ({PAPERS[about.paper]}'s Table {number})"
-    alone = study.is_own and len({record["protocol"] for record in ours}) == 1
-    layout = Layout([*theirs, *ours], kind in _ABLATIONS, alone)
-    windows = {item.labels.regime: f"{item.labels.start} to {item.labels.end}" for item in results}
-    sections = {f"{own.capitalize()}, {windows[own]}": layout.section(own) for own in regimes}
-    blank = dict.fromkeys((*HEAD, "source")) | dict.fromkeys(PRINTED, math.nan)
-    records = [blank | record for record in [*ours, *theirs]]
-    if layout.ablation:  # so that `frame` has this column even where no run is recorded
-        records = [{**r, "days_changed": r.get("days_changed", math.nan)} for r in records]
+        theirs = [
+            {key: row[key] for key in (*_KEY, *PRINTED)}
+            | {"asset": asset, "protocol": "", "source": "printed", "note": printed.reason(row)}
+            for row in rows
+            if row["regime"] in windows
+        ]
+    is_own = study.is_own or bool(rows and not beside_printed)
+
+    layout = _Layout([*theirs, *ours], kind in _ABLATIONS, is_own)
+    sections = {f"{own.capitalize()}, {days}": layout.section(own) for own, days in windows.items()}
     notes = [*layout.notes(), *names.asset_notes(study, [asset]), *model_notes(results.runs)]
-    if study.is_own:
-        notes += settings_notes(results.runs)
-    shown = sectioned(sections, layout.columns())
-    # With several blocks, the daily means would take the type on a page below 7 points.
-    unprinted = ["Daily %"] if len({*map(_block, records)}) > 1 else []
-    data = names.data_label(study)
-    return Table(name, title, records, notes, data=data, shown=shown, screen_only=unprinted)
+    # So that `frame` has the same columns even where no run is recorded.
+    blank = dict.fromkeys((*_HEAD, "source")) | dict.fromkeys(PRINTED, math.nan)
+    records = [blank | record for record in [*ours, *theirs]]
+    if layout.ablation:
+        records = [{**own, "days_changed": own.get("days_changed", math.nan)} for own in records]
+    return Table(
+        name,
+        title,
+        records,
+        notes + (settings_notes(results.runs) if is_own else []),
+        data=names.data_label(study),
+        shown=sectioned(sections, layout.columns()),
+        # With several blocks, the daily means would take the type on a page below 7 points.
+        screen_only=["Daily %"] if len({*map(_block, records)}) > 1 else [],
+    )
 
 
-def results_tables(results: Results, study: Study, kind: str = "main") -> Several:
+def results_tables(results: Results, study: Study, kind: str = "main", **more: Any) -> Several:
     """A `results_table` for each asset in `results`. The arguments are those of that function."""
-    return Several(results_table(results, study, asset, kind) for asset in results.assets)
+    return Several(results_table(results, study, asset, kind, **more) for asset in results.assets)
 
 
 def reproduced(tables: Iterable[Table]) -> pd.DataFrame:
@@ -325,5 +368,5 @@ def reproduced(tables: Iterable[Table]) -> pd.DataFrame:
     for theirs in where(records, source="printed"):
         same = {key: theirs[key] for key in keys}
         ours = {protocol: where(records, **same, protocol=protocol) for protocol in PROTOCOLS}
-        rows.append(same | {protocol: matches(theirs, own) for protocol, own in ours.items()})
+        rows.append(same | {protocol: _matches(theirs, own) for protocol, own in ours.items()})
     return pd.DataFrame(rows, columns=[*keys, *PROTOCOLS])

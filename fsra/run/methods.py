@@ -41,6 +41,12 @@ _ARTICLES = {
         "{HAR} Inference: Recommendations for Practice",
         *(r"Journal of Business \& Economic Statistics", 2018, 36, "541--559"),
     ),
+    "MacKinnon and White, 1985": (
+        "MacKinnon, J. G. and White, H.",
+        "Some Heteroskedasticity-Consistent Covariance Matrix Estimators with Improved Finite "
+        "Sample Properties",
+        *("Journal of Econometrics", 1985, 29, "305--325"),
+    ),
     "Politis and Romano, 1994": (
         "Politis, D. N. and Romano, J. P.",
         "The Stationary Bootstrap",
@@ -51,13 +57,13 @@ _ARTICLES = {
 # Each test by the column that holds its result. The two timing tests share one.
 _TESTS = {
     "stand_in": "Timing, the gain from changes of position before fees, was tested against a "
-    "bootstrap in which an equation fitted to the positions trades redrawn price moves, as for a "
-    "predictive regression (Nelson and Kim, 1993).",
+    "bootstrap in which an equation fitted to the positions trades redrawn price moves: a variant "
+    "of the resampling of a predictive regression (Nelson and Kim, 1993).",
     "rerun": "The timing of a rule in a single window was tested by running it again on random "
     "permutations of that window's price moves (Phipson and Smyth, 2010).",
     "upper": "Inverting the bootstrap test of timing gave a one-sided 95 percent bound on it.",
     "selection_p": "A portfolio's choice of assets was tested as its alpha against equal weights "
-    "and the assets' common factors.",
+    "and the assets' common factors, with HC3 errors (MacKinnon and White, 1985).",
     "lead_p": "One strategy's lead over another was tested by permuting their repeats within each "
     "window, or against a rule by changing the signs of the gaps (Phipson and Smyth, 2010).",
     "log_lead_low": "Each end of a lead's interval is a one-sided 95 percent bound, from a cosine "
