@@ -9,7 +9,6 @@ from typing import Any
 from fsra.evidence import Comparison, Verdict
 from fsra.report.tables import Table, finite
 from fsra.run import Run
-from fsra.run.portfolio import PortfolioRun
 
 _STRATEGY = ("strategy", "variant", "model")
 
@@ -24,7 +23,8 @@ def _as_json(run: Run) -> dict[str, Any]:
         "costs": run.costs.stored(),
         "cutoff": run.cutoff,
         "note": run.full_note,
-        **({"weights": run.weights.to_dict("list")} if isinstance(run, PortfolioRun) else {}),
+        **({"weights": run.weights.to_dict("list")} if run.market.is_basket else {}),
+        **run.yardstick.stored(),
     }
 
 

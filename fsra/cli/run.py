@@ -179,7 +179,7 @@ def _backtested(args: Namespace, lab: Lab) -> Results | None:
     setting = Setting.in_market(market, args.start, args.end, lab.protocol, costs)
     setting = replace(setting, control=args.control)
     note(f"Read {market.detected}.")
-    in_cash = len(getattr(market, "markets", ())) > 1 or not costs.starting_share
+    in_cash = market.is_basket or not costs.starting_share
     start = "in cash" if in_cash else "with half in the asset, as in the papers"
     note(
         f"Costs: a fee of {100 * costs.fee:g}%, a gas charge of {costs.gas:g}, "

@@ -71,6 +71,9 @@ class Measure:
             if (held := benchmark_of(track)) is not None:
                 yardstick = replace(yardstick, held_return=metrics.total_return(held))
         if isinstance(own, Run):
-            own = replace(own, manifest={**own.manifest, **yardstick.stored()})
+            manifest = {**own.manifest, **yardstick.stored()}
+            own = replace(own, manifest=manifest, caveats=(*own.caveats, *yardstick.notes))
+        else:
+            own = replace(own, notes=(*own.notes, *yardstick.notes))
         measured: Result = replace(own, yardstick=yardstick)
         return measured

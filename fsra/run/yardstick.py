@@ -130,7 +130,8 @@ class Yardstick:
         """Sentences that state the benchmark and the rate. The default needs none."""
         found = []
         if market := self.benchmark:
-            found += [f"The benchmark is {market.asset}, free of fees.", *market.notes]
+            about = f"The benchmark, {market.asset}, pays no fees. Each run's beta is against it."
+            found += [about, *market.notes]
         if self.risk_free:
             found.append(
                 f"Sharpe ratios are in excess of a risk-free rate of {100 * self.risk_free:g}% a "
