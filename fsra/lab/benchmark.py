@@ -33,6 +33,14 @@ class Measure:
         self._hints = hints
         self._read: dict[tuple[str, str], Market] = {}
 
+    @property
+    def name(self) -> str:
+        """A word for the benchmark, for the name of a folder."""
+        own = self.benchmark
+        if isinstance(own, Market):
+            return own.asset
+        return own.stem if isinstance(own, Path) else "prices"
+
     def _yardstick(self, kind: str, timing: str) -> Yardstick:
         if self.benchmark is None or isinstance(self.benchmark, Market):
             return Yardstick(self.benchmark, self.risk_free)
