@@ -30,13 +30,13 @@ def _as_json(run: Run) -> dict[str, Any]:
 
 def verdict_json(verdict: Verdict) -> dict[str, Any]:
     """A verdict's sentences and rows."""
-    return {"sentences": verdict.sentences, "rows": _rows(verdict.table)}
+    return {"sentences": verdict.sentences, "rows": verdict.table.to_dicts()}
 
 
 def _judged(run: Run, verdicts: Sequence[Verdict]) -> dict[str, Any]:
     """The run with the verdict on its window, if there is one."""
     for verdict in verdicts:
-        first = _rows(verdict.table)[0]
+        first = verdict.table.to_dicts()[0]
         if (first["asset"], first["regime"]) == (run.labels.asset, run.labels.regime):
             return {**_as_json(run), "verdict": verdict_json(verdict)}
     return _as_json(run)
@@ -50,12 +50,8 @@ def print_runs(runs: Sequence[Run], verdicts: Sequence[Verdict], as_json: bool) 
         print(*runs, *verdicts, sep="\n\n")
 
 
-def _rows(table):  # TEMPORARY
-    return [*map(finite, table.records)]
-
-
 def _rows_about(run: Run, table: Table, *labels: str) -> list[dict[str, Any]]:
-    rows = _rows(table)
+    rows = table.to_dicts()
     return [row for row in rows if all(row[key] == getattr(run.labels, key) for key in labels)]
 
 

@@ -97,6 +97,11 @@ class Table:
 
         return pd.DataFrame(list(self.records))
 
+    def to_dicts(self):  # type: ignore[no-untyped-def]
+        from fsra.report.tables import finite
+
+        return [*map(finite, self.records)]
+
     def only(self, *names: str) -> Table:
         """Choose the columns to show, as in `table.only("Printed", "Ours, as released")`.
 
