@@ -320,6 +320,8 @@ def _results_of(lab: Lab, pairs: Sequence[Pair], args: Namespace) -> Results | N
         _print_estimate(lab, pairs, args)
         return None
     results = lab.run_pairs(pairs)
+    for market in dict.fromkeys(filter(None, (run.yardstick.benchmark for run in results.runs))):
+        note(f"Benchmark: read {market.detected}.")
     if any(run.calls for run in results.runs):
         _note_calls(lab)
         if (manifests := lab.out / "manifests").is_dir():

@@ -12,6 +12,10 @@ from fsra.run.yardstick import Yardstick, yearly_rate
 from fsra.simulator.many import benchmark_of
 
 Result = TypeVar("Result", bound=Run | Track | Missing)
+_CURE = (
+    " Most options apply only to the traded prices, so it is simplest to save the benchmark alone, "
+    "with the columns date (as 2024-03-05), open and close."
+)
 
 
 class Measure:
@@ -45,13 +49,12 @@ class Measure:
         if self.benchmark is None or isinstance(self.benchmark, Market):
             return Yardstick(self.benchmark, self.risk_free)
         if (kind, timing) not in self._read:
+            source = self.benchmark
             try:
-                market = read_market(self.benchmark, kind=kind, timing=timing, **self._hints)
+                market = read_market(source, kind=kind, timing=timing, **self._hints)
             except InputError as error:
-                raise InputError(
-                    f"The benchmark cannot be read. {error} If an option does not reach it, save "
-                    "it with the columns date (as 2024-03-05), open and close."
-                ) from None
+                is_absent = isinstance(source, Path) and not source.exists()
+                raise InputError(f"The benchmark: {error}{'' if is_absent else _CURE}") from None
             self._read[kind, timing] = market
         return Yardstick(self._read[kind, timing], self.risk_free)
 

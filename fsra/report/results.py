@@ -87,6 +87,7 @@ class _Layout:
     records: Sequence[Row]
     ablation: bool
     is_own: bool  # a user's, and not a paper's
+    said: Sequence[str]  # the notes on the whole table, which no letter repeats
     _notes: dict[str, str] = field(default_factory=dict)
     _command: str = ""
     _matched: bool = False
@@ -165,6 +166,8 @@ class _Layout:
     def _note(self, group: Sequence[Row]) -> str:
         lacking = where(group, source=NOT_RECORDED)
         note = group[0]["note"] if group else ""
+        for sentence in self.said:
+            note = note.replace(sentence, "").strip()
         if lacking:  # the last repeat's command records the earlier ones too
             note = lacking[-1]["note"]
         if not note:
@@ -325,9 +328,9 @@ def results_table(
         ]
     is_own = study.is_own or bool(rows and not beside_printed)
 
-    layout = _Layout([*theirs, *ours], kind in _ABLATIONS, is_own)
+    said = [*names.asset_notes(study, [asset]), *model_notes(results.runs)]
+    layout = _Layout([*theirs, *ours], kind in _ABLATIONS, is_own, said)
     sections = {f"{own.capitalize()}, {days}": layout.section(own) for own, days in windows.items()}
-    notes = [*layout.notes(), *names.asset_notes(study, [asset]), *model_notes(results.runs)]
     # So that `frame` has the same columns even where no run is recorded.
     blank = dict.fromkeys((*_HEAD, "source")) | dict.fromkeys(PRINTED, math.nan)
     records = [blank | record for record in [*ours, *theirs]]
@@ -337,7 +340,7 @@ def results_table(
         name,
         title,
         records,
-        notes + (settings_notes(results.runs) if is_own else []),
+        [*layout.notes(), *said, *settings_notes(results.runs if is_own else [])],
         data=names.data_label(study),
         shown=sectioned(sections, layout.columns()),
         # With several blocks, the daily means would take the type on a page below 7 points.

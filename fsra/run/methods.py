@@ -106,7 +106,7 @@ def methods(runs: Sequence[Run], missing: int, findings: Sequence[Any]) -> Metho
         f"{_windows(runs)}.",
         *_terms(runs),
         *_models(runs),
-        f"A further {missing} runs were planned, and have no result." if missing else "",
+        f"Of {len(runs) + missing} planned runs, {missing} had no result." if missing else "",
         *(note for run in runs for note in run.yardstick.notes),
         *(sentence for test, sentence in _TESTS.items() if test in used),
     ]
@@ -147,7 +147,10 @@ def _windows(runs: Sequence[Run]) -> str:
         first, last = min(own[1] for own in windows), max(own[2] for own in windows)
         text = f"{assets}, in {len(windows)} windows between {first} and {last}"
     else:
-        text = _listed(f"{asset} from {start} to {end}" for asset, start, end in sorted(windows))
+        spans: dict[str, list[str]] = {}
+        for asset, start, end in sorted(windows):
+            spans.setdefault(asset, []).append(f"from {start} to {end}")
+        text = ", and on ".join(f"{asset} {_listed(own)}" for asset, own in spans.items())
     return f"{text}, on synthetic data" if any(run.synthetic for run in runs) else text
 
 
