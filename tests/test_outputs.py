@@ -9,7 +9,8 @@ from helpers import ROOT, market_of, rows_of
 import fsra
 from fsra import paths
 from fsra.cli import main
-from fsra.cli.batch import default_out, execute, plan, studies
+from fsra.cli.batch import execute
+from fsra.cli.notebooks import default_out, plan, studies
 from fsra.errors import InputError
 
 

@@ -34,10 +34,10 @@ from fsra.evidence.planning import plan_pairs
 from fsra.evidence.preference import Probe, planned
 from fsra.evidence.timing import check_count
 from fsra.files import digest
-from fsra.lab import Lab
+from fsra.lab import Lab, line_up, rival_name
 from fsra.lab.benchmark import Measure
 from fsra.lab.setting import Setting, terms
-from fsra.lab.strategies import Pair, StrategyLike, line_up, rival_name
+from fsra.lab.strategies import Pair, StrategyLike
 from fsra.llm.spend import Estimate
 from fsra.market import UNNAMED, Market
 from fsra.market.controls import CONTROLS

@@ -10,8 +10,7 @@ from typing import Any, Literal
 from fsra.errors import InputError, option
 from fsra.files import check_keys
 from fsra.llm import providers
-from fsra.llm.credentials import GivenText, is_foreign
-from fsra.llm.model import CONVENTIONS, FORMS, SERVICE_TIERS, Model
+from fsra.llm.model import CONVENTIONS, FORMS, SERVICE_TIERS, GivenText, Model, is_foreign
 from fsra.llm.profile import REFERENCE_MODEL, load_model
 from fsra.llm.providers import PROVIDERS
 from fsra.llm.store import Store
