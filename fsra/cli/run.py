@@ -30,8 +30,8 @@ from fsra.cli.options import (
 from fsra.cli.output import print_backtest, print_study_json
 from fsra.data.market import read_basket, read_market
 from fsra.errors import FsraError, InputError, NotRecorded, warn
+from fsra.evidence import preference
 from fsra.evidence.planning import plan_pairs
-from fsra.evidence.preference import Probe, planned
 from fsra.evidence.timing import check_count
 from fsra.files import digest
 from fsra.lab import Lab, line_up, rival_name
@@ -289,13 +289,13 @@ def probe(args: Namespace) -> None:
     """Ask each model the invented cases, and print what it follows."""
     lab = Lab(**lab_parameters(args), **lab_options(args), out=args.out, dry_run=args.dry_run)
     if lab.dry_run:
-        estimate = Estimate.of(planned(lab.models, lab))
+        estimate = Estimate.of(preference.planned(lab.models, lab))
         print(json.dumps(asdict(estimate)) if args.json else estimate)
         return
-    found = evidence.probe(lab)
+    found = preference.probe(lab)
     _note_calls(lab)
     if found.preferences:
-        answered = Probe(found.preferences)
+        answered = preference.Probe(found.preferences)
         print(json.dumps(answered.table.to_dicts()) if args.json else answered)
         if args.out:
             lab.save(answered)
