@@ -268,7 +268,7 @@ def test_a_bundle_of_format_1_replays_a_prompt_that_is_now_refused(tmp_path):
     (name,) = (name for name in contents(path) if name.endswith("spaced.toml"))
     (tmp_path / "spaced.toml").write_bytes(contents(path)[name])
     with pytest.raises(InputError, match="no slot"):
-        fsra.load_agent(str(tmp_path / "spaced.toml"))
+        fsra.Lab("sample").run(str(tmp_path / "spaced.toml"))
 
 
 def test_a_bundle_of_format_2_passes_its_check():

@@ -187,6 +187,14 @@ def test_a_workbook_with_two_tables_asks_which(tmp_path):
     assert fsra.read_market(path, sheet="ETH").prices == (2, 1.234)
 
 
+def test_a_workbook_with_a_cell_far_out_is_refused_before_it_fills_memory(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.cell(2000, 16_000, "stray")
+    book.save(tmp_path / "far.xlsx")
+    with pytest.raises(InputError, match="1,000 columns"):
+        fsra.read_market(tmp_path / "far.xlsx")
+
+
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz"])
 def test_a_damaged_file_says_so(tmp_path, name):
     WRITERS[name](frame(), path := tmp_path / name)

@@ -88,12 +88,8 @@ def hub(repository, monkeypatch, tmp_path):
             f"owner/name/{sha}/{n}": hashlib.sha256(c).hexdigest() for n, c in FILES.items()
         }
         monkeypatch.setattr(download, "registry", lambda: hub.sums)
-        for module, name in (
-            (download, "GITHUB"),
-            (download, "ARCHIVES"),
-            (download, "REPOSITORIES"),
-        ):
-            monkeypatch.setattr(module, name, f"http://127.0.0.1:{hub.server_port}")
+        for name in ("GITHUB", "ARCHIVES", "REPOSITORIES"):
+            monkeypatch.setattr(download, name, f"http://127.0.0.1:{hub.server_port}")
         monkeypatch.delenv("FSRA_DATA_MIRROR", raising=False)
         monkeypatch.setenv("FSRA_DOWNLOADS", str(tmp_path / "downloads"))
         threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()

@@ -130,6 +130,12 @@ def test_news_in_any_container_is_dated_in_utc(file):
         ("2025-03-31", "2025-04-30", "validation ends after"),
         ("[2025-06-09, 2025-06-17]", "[2025-06-09]", r"windows\.bear"),
         ("title =", "title", "not valid TOML"),
+        ("statistics =", "timezone =", r"assets\.SYN: Unknown time zone"),
+        ("statistics =", "kind =", r"assets\.SYN: Unknown kind"),
+        ("prices =", "# ", r"assets\.SYN: It lacks the key 'prices'"),
+        ("synthetic = true", "costs = 0.1", "costs: This must be a table"),
+        ("synthetic = true", "costs.fee = 4", "costs: The fee is 4"),
+        ("synthetic = true", "baskets.B.assets = ['SYM']", "Did you mean 'SYN'"),
     ],
 )
 def test_a_bad_study_names_the_key(file, old, new, problem):

@@ -21,7 +21,6 @@ from fsra.lab import Lab
 from fsra.lab.options import OPTIONS
 from fsra.llm import exchange
 from fsra.llm.store import Store
-from fsra.report.tables import finite
 from fsra.run import manifest
 
 _KEPT = {"cache", "allow_python"}  # of the options that change no result
@@ -93,7 +92,7 @@ def reproduce_bundle(args: Namespace, run_notebooks: Callable[[Namespace], None]
             "differences": replay.differences,
             "notes": replay.notes,
             "versions": index.versions,
-            "tables": {table.name: [*map(finite, table.records)] for table in replay.tables},
+            "tables": {table.name: table.to_dicts() for table in replay.tables},
         }
         print(json.dumps(found))
     elif not (args.check and replay.differences):

@@ -5,8 +5,6 @@ files of one commit come together: from its archive in one request, or through a
 those files. Each file is kept as it arrives, so the same command resumes.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shutil
@@ -26,13 +24,11 @@ from fsra import paths, progress
 from fsra.errors import DataUnavailable, RateLimited
 from fsra.files import MOST_BYTES, checksum, write_bytes
 
+GITHUB = "https://raw.githubusercontent.com"
 ARCHIVES = "https://codeload.github.com"
 REPOSITORIES = "https://github.com"
 LARGE = {"Persdre/FS-ReasoningAgent"}  # its archive has over 249 MB, of which 17 are wanted
 FILES_AT_ONCE = 300  # through git; an interruption loses one such part at most
-
-_Files = Iterator[tuple[str, bytes]]
-GITHUB = "https://raw.githubusercontent.com"
 ATTEMPTS = 6
 FIRST_PAUSE = 1.0
 MOST_SINGLY = 8  # for more files than this, all of a repository's are fetched together
@@ -40,6 +36,8 @@ _CURE = (
     "Check the connection and the disk, then run again to resume, or set FSRA_DATA_MIRROR to a "
     "folder or URL that has the files."
 )
+
+_Files = Iterator[tuple[str, bytes]]
 
 
 class _Commit(NamedTuple):

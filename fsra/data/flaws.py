@@ -1,8 +1,8 @@
 """Prices that cannot be true. No window may hold one, unless the user says that it is real.
 
 - A jump overnight of 1.8 times or more, or of about 3 for 2 in a stock, that is also eight times
-  the usual move, both in the file and in the days around it. So looks an unmarked split or a new
-  unit. A smaller split, such as 5 for 4, cannot be told from a real move.
+  the usual move, both in the file and in the days around it. An unmarked split or a new unit looks
+  like this. A smaller split, such as 5 for 4, cannot be told from a real move.
 - A move within a day of five times or, in a stock, such a jump of 1.8 times.
 - A traded price that is outside its own bar by more than 0.5%.
 """

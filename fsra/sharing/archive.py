@@ -19,7 +19,6 @@ from typing import Any
 
 from fsra.errors import InputError
 from fsra.files import MOST_BYTES, check_keys, checksum, keys_of, read_stream, write_bytes
-from fsra.files import is_bundle as is_bundle
 
 FORMAT = 2  # the same files as 1, whose tables held some statistics that are corrected since
 INDEX, STUDY, REPLIES = "bundle.json", "study.toml", "replies.jsonl"

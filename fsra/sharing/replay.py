@@ -4,13 +4,12 @@ import csv
 import io
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fsra import evidence, paths, report
-from fsra.agents import templates
 from fsra.errors import InputError, NotRecorded, option
 from fsra.files import checksum, read_bytes, read_text, write_bytes
 from fsra.lab import Lab, line_up, rival_name
@@ -32,8 +31,6 @@ _CORRECTED = {
 }
 _LAST_PLACE = 1.01e-4  # of a CSV file's numbers, which another platform may round the other way
 _MOST_SHOWN = 5
-
-
 MOST_RUNS = 50_000
 
 
@@ -92,8 +89,7 @@ def replay_bundle(
 
 def replay_folder(folder: Path, index: Index) -> Replay:
     """Replay a bundle that was `opened`."""
-    with templates.sent_before() if index.format == 1 else nullcontext():
-        results, tables = tables_of(folder)
+    results, tables = tables_of(folder)
     return Replay(index, results, tables, *_compared(tables, folder, index))
 
 

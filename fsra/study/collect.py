@@ -32,7 +32,7 @@ PAUSE = 1.0  # seconds between requests for news
 _LEGAL_FORM = re.compile(
     r"(,? (Inc|Corp|Corporation|& Co|Co|Ltd|Limited|plc|AG|SE|N\.V|S\.A)\.?)+$"
 )
-Rows = Mapping[date, Mapping[str, float]]
+_Rows = Mapping[date, Mapping[str, float]]
 _PRICES = ("open", "high", "low", "close")
 
 
@@ -119,23 +119,6 @@ def _short_name(name: str, currency: str) -> str:
     return _LEGAL_FORM.sub("", name.removesuffix(f" {currency}"))
 
 
-def _collect_prices(symbol: str, start: date, end: date, path: Path, about: Path) -> None:
-    """The name and the currency are kept too, so that a resumed run writes the same study."""
-    stored = sorted(_stored_rows(path))
-    # Reaching into the stored days gives the scale, and leaves no gap beside them.
-    first, last = min([start - HISTORY, *stored[-5:]]), max([end + LONGEST_CLOSURE, *stored[:5]])
-    frame = fetch_prices(symbol, first, last)
-    today = datetime.now(UTC).date()
-    bars = {}
-    for at, row in frame.rename(columns=str.lower).iterrows():
-        bar = {name: float(value) for name, value in row.items() if math.isfinite(value)}
-        if "open" in bar:
-            bars[at.date()] = bar if at.date() < today else {"open": bar["open"]}  # not closed yet
-    if not about.exists():
-        write_text(about, json.dumps(frame.attrs) + "\n")
-    add_days(path, _on_stored_scale(path, bars))
-
-
 def _check(symbol: str, start: date, end: date, articles: int) -> None:
     if not re.fullmatch(r"\^?\w[\w.=&-]{0,30}", symbol):
         raise InputError(f"{symbol!r} is not a symbol. Give Yahoo's, such as BTC-USD or MSFT.")
@@ -160,6 +143,107 @@ def _windows(days: Sequence[date], start: date, end: date) -> dict[str, Window]:
     earlier = [day for day in days if test[0] - VALIDATION_DAYS * DAY <= day < test[0]]
     validation = {VALIDATION: Window(earlier[0], test[0])} if earlier else {}
     return {**validation, "test": Window(test[0], test[-1])}
+
+
+def _collect_prices(symbol: str, start: date, end: date, path: Path, about: Path) -> None:
+    """The name and the currency are kept too, so that a resumed run writes the same study."""
+    stored = sorted(_stored_rows(path))
+    # Reaching into the stored days gives the scale, and leaves no gap beside them.
+    first, last = min([start - HISTORY, *stored[-5:]]), max([end + LONGEST_CLOSURE, *stored[:5]])
+    frame = fetch_prices(symbol, first, last)
+    today = datetime.now(UTC).date()
+    bars = {}
+    for at, row in frame.rename(columns=str.lower).iterrows():
+        bar = {name: float(value) for name, value in row.items() if math.isfinite(value)}
+        if "open" in bar:
+            bars[at.date()] = bar if at.date() < today else {"open": bar["open"]}  # not closed yet
+    if not about.exists():
+        write_text(about, json.dumps(frame.attrs) + "\n")
+    add_days(path, _on_stored_scale(path, bars))
+
+
+def _stored_rows(path: Path) -> dict[date, dict[str, str]]:
+    """Each day's cells as they are written. A file in another layout is someone else's."""
+    if not path.exists():
+        return {}
+    rows = list(csv.DictReader(io.StringIO(read_text(path))))
+    try:
+        by_day = {date.fromisoformat(row["date"]): row for row in rows if None not in row}
+    except (KeyError, TypeError, ValueError):
+        by_day = {}
+    if not rows or len(by_day) < len(rows):
+        raise _not_ours(path)
+    return by_day
+
+
+def _not_ours(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not as collecting writes it, so it is left alone. Move it, or collect into "
+        "another folder."
+    )
+
+
+def add_days(path: Path, fetched: _Rows) -> None:
+    """Add the days that the file lacks, and finish a last day that had only opened."""
+    rows = _stored_rows(path)
+    unfinished = [day for day in sorted(rows)[-1:] if rows[day].get("close") == ""]
+    for day, numbers in fetched.items():
+        if day not in rows or day in unfinished:
+            kept = {name: cell for name, cell in rows.get(day, {}).items() if cell}
+            rows[day] = {"date": str(day), **{k: repr(v) for k, v in numbers.items()}, **kept}
+    text = io.StringIO()
+    names = list(dict.fromkeys(name for row in rows.values() for name in row))
+    writer = csv.DictWriter(text, names, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows[day] for day in sorted(rows))
+    write_text(path, text.getvalue())
+
+
+def _on_stored_scale(path: Path, fetched: _Rows) -> _Rows:
+    """Yahoo rescales its history after each dividend or split. New days take the file's scale."""
+    stored = _stored_rows(path)
+    if not stored:
+        return fetched
+    try:
+        scales = [
+            float(row["open"]) / fetched[day]["open"]
+            for day, row in sorted(stored.items())
+            if row["open"] and fetched.get(day, {}).get("open", 0) > 0
+        ]
+    except (KeyError, ValueError):
+        raise _not_ours(path) from None
+    if not scales:
+        raise InputError(
+            f"The new prices share no day with {path}, so they cannot be joined to it. Collect "
+            "into another folder."
+        )
+    # A median, since a single day may have been corrected.
+    first, before, after = min(stored), median_low(scales[:5]), median_low(scales[-5:])
+    return {day: _scaled(bar, before if day < first else after) for day, bar in fetched.items()}
+
+
+def _scaled(bar: Mapping[str, float], scale: float) -> dict[str, float]:
+    shares = 1 / scale if max(scale, 1 / scale) > SMALLEST_SPLIT else 1
+    return {name: value * (scale if name in _PRICES else shares) for name, value in bar.items()}
+
+
+def _write_study(
+    path: Path, symbol: str, asset: dict[str, str], windows: dict[str, Window]
+) -> Path:
+    """A study that is already there may have been edited, so another one gets a new name.
+
+    It keeps the first one's format, so that the replies bought for that one still serve.
+    """
+    first = read_settings(path, newest=DEFAULTS) if path.exists() else {}
+    days = {name: list(window) for name, window in windows.items()}
+    table = {key: text for key, text in asset.items() if text} | {"windows": days}
+    settings = {"format": first.get("format", DEFAULTS), "assets": {symbol: table}}
+    for free in chain([path], (path.with_stem(f"{path.stem}_{number}") for number in count(2))):
+        if not free.exists():
+            write_text(free, settings_text(settings))
+        if read_settings(free, newest=DEFAULTS) == settings:
+            break
+    return free
 
 
 def _collect_news(
@@ -207,87 +291,3 @@ def _check_links(urls: Sequence[str], folder: Path) -> None:
             '`pip install "gnews[playwright]"` and `playwright install chromium`, or leave out '
             f"{option('full_text', True)}."
         )
-
-
-def _write_study(
-    path: Path, symbol: str, asset: dict[str, str], windows: dict[str, Window]
-) -> Path:
-    """A study that is already there may have been edited, so another one gets a new name.
-
-    It keeps the first one's format, so that the replies bought for that one still serve.
-    """
-    first = read_settings(path, newest=DEFAULTS) if path.exists() else {}
-    days = {name: list(window) for name, window in windows.items()}
-    table = {key: text for key, text in asset.items() if text} | {"windows": days}
-    settings = {"format": first.get("format", DEFAULTS), "assets": {symbol: table}}
-    for free in chain([path], (path.with_stem(f"{path.stem}_{number}") for number in count(2))):
-        if not free.exists():
-            write_text(free, settings_text(settings))
-        if read_settings(free, newest=DEFAULTS) == settings:
-            break
-    return free
-
-
-def _stored_rows(path: Path) -> dict[date, dict[str, str]]:
-    """Each day's cells as they are written. A file in another layout is someone else's."""
-    if not path.exists():
-        return {}
-    rows = list(csv.DictReader(io.StringIO(read_text(path))))
-    try:
-        by_day = {date.fromisoformat(row["date"]): row for row in rows if None not in row}
-    except (KeyError, TypeError, ValueError):
-        by_day = {}
-    if not rows or len(by_day) < len(rows):
-        raise _not_ours(path)
-    return by_day
-
-
-def _not_ours(path: Path) -> InputError:
-    return InputError(
-        f"{path} is not as collecting writes it, so it is left alone. Move it, or collect into "
-        "another folder."
-    )
-
-
-def add_days(path: Path, fetched: Rows) -> None:
-    """Add the days that the file lacks, and finish a last day that had only opened."""
-    rows = _stored_rows(path)
-    unfinished = [day for day in sorted(rows)[-1:] if rows[day].get("close") == ""]
-    for day, numbers in fetched.items():
-        if day not in rows or day in unfinished:
-            kept = {name: cell for name, cell in rows.get(day, {}).items() if cell}
-            rows[day] = {"date": str(day), **{k: repr(v) for k, v in numbers.items()}, **kept}
-    text = io.StringIO()
-    names = list(dict.fromkeys(name for row in rows.values() for name in row))
-    writer = csv.DictWriter(text, names, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows[day] for day in sorted(rows))
-    write_text(path, text.getvalue())
-
-
-def _on_stored_scale(path: Path, fetched: Rows) -> Rows:
-    """Yahoo rescales its history after each dividend or split. New days take the file's scale."""
-    stored = _stored_rows(path)
-    if not stored:
-        return fetched
-    try:
-        scales = [
-            float(row["open"]) / fetched[day]["open"]
-            for day, row in sorted(stored.items())
-            if row["open"] and fetched.get(day, {}).get("open", 0) > 0
-        ]
-    except (KeyError, ValueError):
-        raise _not_ours(path) from None
-    if not scales:
-        raise InputError(
-            f"The new prices share no day with {path}, so they cannot be joined to it. Collect "
-            "into another folder."
-        )
-    # A median, since a single day may have been corrected.
-    first, before, after = min(stored), median_low(scales[:5]), median_low(scales[-5:])
-    return {day: _scaled(bar, before if day < first else after) for day, bar in fetched.items()}
-
-
-def _scaled(bar: Mapping[str, float], scale: float) -> dict[str, float]:
-    shares = 1 / scale if max(scale, 1 / scale) > SMALLEST_SPLIT else 1
-    return {name: value * (scale if name in _PRICES else shares) for name, value in bar.items()}

@@ -58,7 +58,7 @@ class Clock:
 UTC_DAYS = Clock()
 
 
-def usual_step(moments: Sequence[datetime]) -> timedelta:
+def _usual_step(moments: Sequence[datetime]) -> timedelta:
     """The median time from one moment to the next, or a day if there is only one."""
     steps = [after - before for before, after in pairwise(sorted(set(moments)))]
     return median_low(steps) if steps else DAY
@@ -156,7 +156,7 @@ def _settle_evenings(sheet: Sheet, moments: list[datetime], trades_daily: bool) 
 def of_intraday_bars(sheet: Sheet, trades_daily: bool) -> list[datetime]:
     """The times of several bars a day. A session that crosses midnight is kept whole."""
     moments, hints = sheet.moments, sheet.hints
-    step = usual_step(moments)
+    step = _usual_step(moments)
     if hints.stamped == "end":
         moments = [at - step for at in moments]
     if trades_daily:

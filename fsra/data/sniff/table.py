@@ -14,20 +14,12 @@ from statistics import median_high
 from typing import Any
 
 from fsra.data.sniff import cells
-from fsra.data.sniff.headings import (
-    DATES,
-    Columns,
-    names_a_time,
-    plain,
-    refusal,
-)
+from fsra.data.sniff.headings import DATES, Columns, names_a_time, plain, refusal
 from fsra.data.sniff.sources import LIMITS, Opened, Placed, check
 from fsra.errors import InputError, warn
 
 _UNIT = re.compile(r"[\[(].*[\])]|\W*")
 _SUMMARY = re.compile(r"(totals?|sum|average|mean|source|notes?)\b|#", re.IGNORECASE)
-
-
 Line = tuple[int, list[cells.Cell]]  # a row, with its number in the file
 _TOP = 60  # the lines in which the separator and the header are looked for
 _SEPARATORS = ";\t|,"  # the comma comes last, since it may be a decimal mark
