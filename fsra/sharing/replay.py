@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,12 +89,15 @@ def replay_bundle(
 
 def replay_folder(folder: Path, index: Index) -> Replay:
     """Replay a bundle that was `opened`."""
-    results, tables = tables_of(folder)
+    results, tables = tables_of(folder, index.tables)
     return Replay(index, results, tables, *_compared(tables, folder, index))
 
 
-def tables_of(folder: Path) -> tuple[Results, list[Table]]:
-    """The results and tables of an unpacked bundle, which is the user's own or was checked."""
+def tables_of(folder: Path, expected: Collection[str] = ()) -> tuple[Results, list[Table]]:
+    """The results and tables of an unpacked bundle, which is the user's own or was checked.
+
+    `expected` are the files of the tables that it holds, if it was made earlier.
+    """
     client = replaying(records.load(folder / REPLIES).values())
     lab = Lab(folder / STUDY, client=client, allow_python=True)
     strategies, against = line_up(lab, (), None)
@@ -112,6 +115,9 @@ def tables_of(folder: Path) -> tuple[Results, list[Table]]:
             "files that it does not hold."
         )
     tables = list(report.results_tables(results, lab.study))
+    if expected and any(f"{_stem(table)}.csv" not in expected for table in tables):
+        # Earlier bundles of a paper's study set any strategy in the paper's own table.
+        tables = list(report.results_tables(results, lab.study, beside_printed=True))
     comparison = None
     if against:
         comparison = evidence.compare(results, rival_name(lab, against, pairs, results))
@@ -162,7 +168,7 @@ def _users_copy(name: str, expected: str, places: Sequence[Path]) -> bytes:
 
 def _compared(tables: Sequence[Table], folder: Path, index: Index) -> tuple[list[str], list[str]]:
     """The differences from an unpacked bundle's tables, and notes on what was not compared."""
-    made = {f"{TABLES}/{paths.slug(table.name)}": table for table in tables}
+    made = {_stem(table): table for table in tables}
     files = {f"{stem}.{kind}" for stem in made for kind in ("csv", "tex")}
     differences = [f"{name} is not in the bundle." for name in sorted(files - {*index.tables})]
     differences += [f"{name} was not regenerated." for name in index.tables if name not in files]
@@ -206,6 +212,10 @@ def _compared(tables: Sequence[Table], folder: Path, index: Index) -> tuple[list
     if not is_ours:
         notes.append("Another version of fsra laid out its LaTeX, so only CSV files are compared.")
     return differences, notes
+
+
+def _stem(table: Table) -> str:
+    return f"{TABLES}/{paths.slug(table.name)}"
 
 
 def _rows(text: str, name: str) -> _Rows:

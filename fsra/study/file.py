@@ -112,7 +112,7 @@ def _asset(**table: Any) -> Asset:
 
 def _window(days: Any) -> Window:
     if not isinstance(days, list) or len(days) != 2:
-        raise InputError(f"{days!r} is not a window. Write it as [2024-01-24, 2024-03-13].")
+        raise InputError("A window is a list of two days. Write it as [2024-01-24, 2024-03-13].")
     return Window(*map(as_day, days))
 
 
