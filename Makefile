@@ -37,10 +37,13 @@ lab: $(READY)
 
 setup: $(READY)
 
-# What forecasters, Dask, live memory runs, collection and the browser test need.
+# What forecasters, Dask, live memory runs, collection and the browser tests need.
+# The agent frameworks need a newer openai, so they get a folder of their own.
 extras: $(READY)
 	$(BIN)/pip install --quiet --constraint requirements.txt torch==2.13.0 --editable \
 		".[forecast,dask,embed,collect,browser]"
+	$(BIN)/pip install --quiet --no-warn-conflicts --upgrade --target .venv/frameworks \
+		$$(sed -n 's/^frameworks = \[\(.*\)\]/\1/p' pyproject.toml | tr -d '",')
 	$(BIN)/python -c "from fsra.llm.similarity import local_model; local_model()"
 
 serve:

@@ -7,7 +7,6 @@ process loads them once and runs no cell, so one notebook's state can never reac
 import gc
 import json
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -121,11 +120,11 @@ def serve() -> None:
         load_study("sample").market("SYN")
         Store().recorded  # noqa: B018
     gc.freeze()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that a kernel which ends leaves no trace
     template = os.getpid()
     for request in requests:
         if not (pid := os.fork()):
             _be_kernel(json.loads(request), template)
+        threading.Thread(target=os.waitpid, args=(pid, 0), daemon=True).start()  # or it lingers
         with suppress(BrokenPipeError):
             os.write(answers, b"%d\n" % pid)
 
@@ -135,7 +134,6 @@ def _be_kernel(arguments: list[str], template: int) -> None:
 
     try:
         os.setsid()
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         IPKernelApp.launch_instance(arguments, parent_handle=template)
     finally:
         os._exit(0)  # a replay has nothing left to save, and freeing each object takes long

@@ -23,13 +23,16 @@ summary { cursor: pointer; }
 .answer { margin: 0; padding: .4em .6em .4em 1.4em; background: #8881; }
 .output_area, .text_cell_render { overflow-x: auto; }
 .output_area { margin: 1em 0; }
-[data-figure] { margin: 0; }
+[data-table], [data-figure] { margin-bottom: 0; scroll-margin-top: .5em; }
 .lead { display: flex; flex-wrap: wrap; gap: 0 1.5rem; align-items: center; }
 .lead > * { flex: 1 1 24rem; min-width: 0; }
 @media (max-width: 700px) {
   .links a, .code > summary { padding: 12px 0; }
   .fsra-scroll { max-height: 80vh; }  /* so that the headings stay in view */
-  .fsra-scroll td:first-child { min-width: 7.5em; max-width: 35vw; }
+  .fsra-scroll table { width: max-content; }  /* or a sentence gets one word to a line */
+  .fsra-scroll td { max-width: 50vw; }
+  .fsra-scroll td:first-child { max-width: 32vw; }
+  [data-table] > .links { display: block; }
 }
 """
 # The history keeps what was searched for and which days were open, so that Back finds them again.
