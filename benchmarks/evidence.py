@@ -40,6 +40,13 @@ def speed() -> None:
         partial(evidence.timing_test, evidence.Track.from_positions(days[:251], many, weights))
     )
     print(f"1,999 placebos for 250 days of 100 assets: {took:.2f} s")
+    positions = np.random.default_rng(2).random((100, 365))
+    logs = [
+        evidence.Track.from_positions(days[:366], prices[:366], own, name=f"Run {number}")
+        for number, own in enumerate(positions)
+    ]
+    took = seconds(partial(evidence.verdict, logs))
+    print(f"A verdict on 100 runs of 365 days, with 9,999 placebos each: {took:.2f} s")
 
 
 if __name__ == "__main__":

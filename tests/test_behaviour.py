@@ -12,7 +12,6 @@ import pytest
 
 import fsra
 from fsra import paths
-from fsra.agents import forms
 from fsra.errors import InputError
 from fsra.evidence import Track
 from fsra.evidence.behaviour import IMITATION, behaviour, cue_test, explained, signals, tone
@@ -158,7 +157,7 @@ def test_the_cue_test_needs_the_planted_study(market):
 @pytest.mark.parametrize("name", ["fs_reasoning", "cryptotrade", "single_llm"])
 def test_rewording_changes_the_question_in_every_form(name, form):
     agent = fsra.load_agent(name)
-    plain, other = (forms.instruction(own, form) for own in (agent, replace(agent, reworded=True)))
+    plain, other = (own.instruction(form) for own in (agent, replace(agent, reworded=True)))
     assert plain != other and plain.split("\n\n")[1:] == other.split("\n\n")[1:]
 
 

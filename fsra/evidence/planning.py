@@ -209,11 +209,7 @@ def plan_pairs(lab: Lab, pairs: Sequence[Pair], edge: float, **design: Any) -> P
     settings = {(own.market.asset, own.window): own for _, own in pairs}.values()
     days = sum(len(own.market.span(own.window)) for own in settings)
     assets = len({own.market.asset for own in settings})
-    calls = sum(
-        job.trader.expected_calls(len(job.market.span(job.window)))
-        for job in jobs
-        if isinstance(job, Job) and job.trader
-    )
+    calls = sum(job.expected_calls() for job in jobs if isinstance(job, Job))
     tested = {strategy_key(job.labels) for job in jobs if job.labels.strategy != "buy_and_hold"}
     known: dict[str, Any] = {
         "volatility": fmean(map(_volatility, settings)),

@@ -31,7 +31,8 @@ SPANS = (1, 5, 20)  # a position may react to the sum of this many moves, and to
 WIDEST = 3  # the most assets for which the stand-in test is used alone
 _FEWEST_ERRORS = 1.3  # from edge to bound, as a stand-in can mistake real skill for a reaction
 _DRAWN_AT_ONCE = 400_000  # moves; another number would give other placebos for the same seed
-_RUN_AT_ONCE = 1_500_000  # positions
+_RUN_AT_ONCE = 2_000_000  # positions
+_BLOCK, _RUN_A_DAY = 16, 4_000  # days, and positions on each, that fit a processor's cache
 
 Days = NDArray[np.intp]
 Tail = Callable[[Floats, Floats], Floats]  # `p_value` or `two_sided`
@@ -66,6 +67,11 @@ def _gains(positions: Floats, moves: Floats) -> Floats:
     return gains
 
 
+def _lagged(days: int) -> Days:
+    """For each day, its own number and those of SPANS days before it, from 0 on."""
+    return np.maximum(np.arange(days)[:, None] - [0, *SPANS], 0)
+
+
 class StandIn(NamedTuple):
     """An equation for each series: today's position from yesterday's and from earlier moves."""
 
@@ -94,7 +100,7 @@ class StandIn(NamedTuple):
     def gains(self, move_days: Days, residual_days: Days) -> Floats:
         """The daily gains from timing when it is run on drawn days, of shape (N, placebos)."""
         moves, positions = self.moves.take(move_days, 0), self.rest.take(residual_days, 0)
-        lagged = np.maximum(np.arange(len(moves))[:, None] - [0, *SPANS], 0)
+        lagged = _lagged(len(moves))
         so_far = np.empty_like(moves)
         so_far[0], positions[0] = 0, self.first
         inertia = np.broadcast_to(self.inertia, positions[0].shape).copy()  # faster at full size
@@ -106,6 +112,32 @@ class StandIn(NamedTuple):
         positions -= positions.mean(axis=0)
         moves -= moves.mean(axis=0)
         return _gains(positions, moves)
+
+    def pooled(self, move_days: Days, residual_days: Days) -> tuple[Floats, Floats]:
+        """The sum of those gains and its error, for strategies that all met one asset's moves.
+
+        It is three times as fast for a leaderboard: with positions w and centred moves e, both
+        follow from the sums of w, we, we² and w²e², which are matrix products.
+        """
+        moves = self.moves.ravel().take(move_days)
+        earlier = (moves.cumsum(axis=0) - moves)[_lagged(len(moves))].mT
+        powers = np.stack([_centred(moves).T ** n for n in range(3)], axis=1)
+        # Positions are measured from the first, so that their squares lose few digits.
+        rest = (self.rest + (self.inertia - 1) * self.first)[..., 0]
+        inertia = np.tile(self.inertia.T, (moves.shape[1], 1))
+        carried, sums = np.zeros_like(inertia), np.zeros((4, *inertia.shape))
+        for days in (slice(day, day + _BLOCK) for day in range(1, len(moves), _BLOCK)):
+            positions = rest.take(residual_days[days], 0)
+            positions += np.tensordot(earlier[days], self.reactions[..., 0], 1)
+            for today in positions:
+                today += carried
+                np.multiply(inertia, today, out=carried)
+            by_placebo = positions.swapaxes(0, 1)
+            sums[:3] += (powers[..., days] @ by_placebo).swapaxes(0, 1)
+            positions *= positions
+            sums[3] += (powers[:, 2:, days] @ by_placebo)[:, 0]
+        mean, spread = sums[0] / len(moves), powers[:, 2].sum(axis=1, keepdims=True)
+        return sums[1], np.sqrt(np.maximum(sums[3] - 2 * mean * sums[2] + mean**2 * spread, 0))
 
 
 class _Calendar:
@@ -155,16 +187,21 @@ def scores(panels: Sequence[Panel], placebos: int, rng: np.random.Generator) -> 
     without_residual = [int(place[0]) for place in calendar.places]
     stand_ins = [StandIn.fitted(panel) for panel in panels]
     batch = max(1, _DRAWN_AT_ONCE // max(panel.moves.size for panel in panels))
-    step = max(1, _RUN_AT_ONCE // max(panel.positions.size for panel in panels))
+    days, *apart, series = max((panel.positions.shape for panel in panels), key=math.prod)
+    a_day = math.prod(apart) * series
+    is_leaderboard = len(panels) == 1 and a_day > 1 and panels[0].moves.shape[1:] == (1, 1)
+    step = max(1, _RUN_A_DAY // a_day if is_leaderboard else _RUN_AT_ONCE // (a_day * days))
     others = []
     for done in range(0, placebos, batch):
         count = min(batch, placebos - done)
-        moves = calendar.drawn(count, rng)
-        residuals = calendar.drawn(count, rng, without_residual)
-        for part in (np.s_[:, first : first + step] for first in range(0, count, step)):
-            runs = zip(stand_ins, moves, residuals, strict=True)
-            gains = [stand_in.gains(own[part], rest[part]) for stand_in, own, rest in runs]
-            others.append(_ratio(*calendar.pooled(gains)))
+        drawn = calendar.drawn(count, rng), calendar.drawn(count, rng, without_residual)
+        for first in range(0, count, step):
+            moves, residuals = ([rows[:, first : first + step] for rows in own] for own in drawn)
+            if is_leaderboard:
+                found = stand_ins[0].pooled(moves[0], residuals[0])
+            else:
+                found = calendar.pooled([*map(StandIn.gains, stand_ins, moves, residuals)])
+            others.append(_ratio(*found))
     gain, error = calendar.pooled([_gains(*map(_centred, panel[1:])) for panel in panels])
     # Two degrees of freedom are held back. Without that, 20 days give up to 8% of false findings.
     caution = math.sqrt(calendar.size / max(calendar.size - 2, 1))
