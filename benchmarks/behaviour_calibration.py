@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fsra.evidence.behaviour import DRIVERS, WEAK, cue_slopes, explained, signals
-from fsra.run.track import Floats
+from fsra.market import Floats
 
 WARM_UP = 40
 Trader = Callable[[pd.DataFrame, Floats], Floats]  # from the signals and noise to the actions

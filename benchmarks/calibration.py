@@ -19,8 +19,9 @@ from fsra.evidence.intervals import LEVEL, holm
 from fsra.evidence.selection import alpha_p, alpha_t, either, hedged, without_factors
 from fsra.evidence.stand_in import Panel, Tail, highest_gain, hurdles_p, p_value, scores, two_sided
 from fsra.evidence.timing import edge, reordered, rule_paths
+from fsra.market import Floats
 from fsra.protocol import Costs
-from fsra.simulator.many import Floats, Paths, buy_and_hold, replay
+from fsra.simulator.many import Paths, buy_and_hold, replay
 
 COSTS = Costs(fee=0.004)
 PLACEBOS = 39  # with the run itself that makes 40, so levels of 5% and 2.5% are met exactly

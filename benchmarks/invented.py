@@ -7,7 +7,7 @@ import numpy as np
 
 from fsra.baselines.arrays import moving_average
 from fsra.baselines.rules import Rule, rule_actions
-from fsra.run.track import Floats
+from fsra.market import Floats
 
 WARM_UP = 30
 VOLATILITY = 0.03

@@ -222,7 +222,7 @@ def test_a_plan_prices_the_study_as_its_estimate_does():
 def test_strategies_that_are_tested_together_get_what_each_gets_alone(assets):
     prices = np.column_stack([prices_of(40, n, drift=-0.02) for n in range(assets)])
     tracks = [track_of(prices, informed(prices, n / 9, n) / assets, "ABC"[n]) for n in range(3)]
-    tracks.append(track_of(prices, np.outer(np.arange(40) > 38, [0.1] * assets) + 0.1, "once"))
+    tracks.append(track_of(prices, np.outer(np.arange(40) > 38, [1 / assets] * assets), "once"))
     tracks.append(track_of(prices[::-1], tracks[0].held, "D"))
     for track, found in zip(tracks, evidence.judgements(tracks, placebos=99), strict=True):
         alone = evidence.timing_test(track, 99)

@@ -9,8 +9,8 @@ import numpy as np
 
 from fsra.errors import InputError
 from fsra.evidence.strategy_runs import Runs, only_strategy
-from fsra.market import Market
-from fsra.run.track import Floats, Track
+from fsra.market import Floats, Market
+from fsra.run.track import Track
 
 ENOUGH = 20  # an e-value that shows skill at the 5% level
 _CLIP = 3  # moves count for at most this many volatilities

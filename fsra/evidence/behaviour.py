@@ -18,9 +18,10 @@ from fsra.errors import InputError
 from fsra.evidence.intervals import FEWEST_DAYS
 from fsra.evidence.strategy_runs import Runs, by_strategy
 from fsra.evidence.wording import Columns, data_of, name_of, notes_on, table_of
+from fsra.market import Floats
 from fsra.report import Table
 from fsra.run import Run
-from fsra.run.track import Floats, HasTrack, Track
+from fsra.run.track import HasTrack, Track
 
 if TYPE_CHECKING:
     import pandas as pd

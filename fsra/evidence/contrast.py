@@ -21,8 +21,8 @@ from fsra.evidence.judgement import NEVER_DECIDED, NO_POSITIONS, RUINED, TOO_SHO
 from fsra.evidence.stand_in import hurdles_p, scores, two_sided
 from fsra.evidence.strategy_runs import Repeats, StrategyRuns, by_day
 from fsra.evidence.timing import Split, check_count, mean_split, placebos_for
+from fsra.market import Floats
 from fsra.run import Labels
-from fsra.run.track import Floats
 
 SAME = "the same positions"
 BETTER, WORSE = "better timing", "worse timing"  # the timing test rejects

@@ -11,26 +11,22 @@ from typing import Any
 import numpy as np
 
 from fsra.errors import InputError
+from fsra.market import Floats
 from fsra.report import Table, names
 from fsra.report.exhibit import model_notes
-from fsra.run import Run
 from fsra.run.results import Results
 from fsra.run.track import HasTrack, Track
-from fsra.simulator.many import Floats, Paths, buy_and_hold, held_equally, orders, refilled, replay
+from fsra.simulator.many import held, refilled
 from fsra.study import Study
 
 HIGHEST_FEE = 0.1
-
-
-def _is_portfolio(run: HasTrack) -> bool:
-    return run.market.is_basket if isinstance(run, Run) else run.track.held.shape[1] > 1
 
 
 def rerun_with(run: HasTrack, fee: Any = None, slippage: float = 0, delay: int = 0) -> Floats:
     """Fill the same decisions under other costs. No strategy is asked again.
 
     Args:
-        run: A run, or a track, whose positions are then taken as targets.
+        run: A run of one asset or many, or a track, whose positions are then taken as targets.
         fee: A share of each trade, or an array of them. The default is the run's own.
         slippage: The share of the price by which each fill moves against the trade.
         delay: The days by which each decision is filled late.
@@ -45,20 +41,9 @@ def rerun_with(run: HasTrack, fee: Any = None, slippage: float = 0, delay: int =
             "Give a delay of 0 days or more, and costs from 0 to below 1: 0.004 is 0.4%."
         )
     # What a refill cannot know, such as the costs inside a log's own cash, stays as it was.
-    own = 100 + _refilled(run, np.asarray(track.costs.fee), 0)
+    own = 100 + refilled(run, np.asarray(track.costs.fee))
     unknown = (100 + track.total_return) / own if own > 0 else 1.0
-    return (100 + _refilled(run, fee, delay)) * unknown - 100
-
-
-def _refilled(run: HasTrack, fee: Floats, delay: int) -> Floats:
-    track = run.track
-    if _is_portfolio(run):
-        is_sleeves = "sleeves" in track.labels.variant.split("+")
-        return refilled(track, fee, delay, track.costs.starting_share if is_sleeves else 0.0)
-    prices, costs = Paths.of(run).prices, track.costs
-    actions, targets = orders(run)
-    late = np.concatenate([np.full(delay, np.nan), actions])[: len(actions)]
-    return replay(prices, late, costs, ([False] * delay + targets)[: len(actions)], fee).total
+    return (100 + refilled(run, fee, delay)) * unknown - 100
 
 
 def break_even_fee(run: HasTrack, against: str = "buy_and_hold") -> float | None:
@@ -75,11 +60,7 @@ def break_even_fee(run: HasTrack, against: str = "buy_and_hold") -> float | None
     if against not in ("buy_and_hold", "zero"):
         raise InputError(f"against is {against!r}. Give 'buy_and_hold' or 'zero'.")
     fees = np.linspace(0, HIGHEST_FEE, 1001)
-    lead = rerun_with(run, fees)
-    if against == "buy_and_hold" and _is_portfolio(run):
-        lead = lead - held_equally(run.track, fees)
-    elif against == "buy_and_hold":
-        lead = lead - buy_and_hold(Paths.of(run).prices, run.track.costs, fees).total
+    lead = rerun_with(run, fees) - (held(run, fees) if against == "buy_and_hold" else 0)
     if lead[0] <= 1e-9:
         return None
     if lead.min() > 0:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fsra.errors import InputError
-from fsra.run.track import Floats, HasTrack, Track
+from fsra.market import Floats
+from fsra.run.track import HasTrack, Track
 
 RESAMPLES = 2000
 LEVEL = 0.05

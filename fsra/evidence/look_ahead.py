@@ -22,9 +22,8 @@ import numpy as np
 from fsra.errors import DataWarning, InputError, NotRecorded
 from fsra.lab.lab import backtest
 from fsra.lab.strategies import StrategyLike
-from fsra.market import DAY, Article, Bar, Basket, Filing, Market, Window
+from fsra.market import DAY, Article, Bar, Basket, Filing, Floats, Market, Window
 from fsra.run import Run
-from fsra.run.track import Floats
 
 IMPLAUSIBLE = 1e-5  # the chance of calling so many moves right by luck
 # The fields of a market that can hold the future. A test lists the others, which cannot.

@@ -28,9 +28,9 @@ from fsra.llm.model import Model
 from fsra.llm.origins import caveats
 from fsra.llm.profile import REFERENCE_MODEL, load_model
 from fsra.llm.spend import Planned
+from fsra.market import Floats
 from fsra.report import Findings, Table
 from fsra.run import NOT_RECORDED
-from fsra.run.track import Floats
 
 LEAST_RIGHT = 0.75  # a model that always buys, or always sells, gets 0.5
 MOST_UNREADABLE = 0.1

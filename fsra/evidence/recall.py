@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from fsra.llm.request import Reply
+from fsra.market import Floats
 from fsra.report import Table, names
 from fsra.report.exhibit import model_notes
 from fsra.run import Missing, Run
 from fsra.run.results import Results
-from fsra.run.track import Floats
 from fsra.study import Study
 
 CLOSE = 10  # percent

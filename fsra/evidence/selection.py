@@ -13,7 +13,8 @@ import numpy as np
 
 from fsra.evidence.strategy_runs import Repeats, by_day
 from fsra.evidence.timing import split_return
-from fsra.run.track import Floats, HasTrack, Track
+from fsra.market import Floats
+from fsra.run.track import HasTrack, Track
 from fsra.simulator.many import compounded
 
 

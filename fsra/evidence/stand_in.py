@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fsra.evidence.intervals import LEVEL
-from fsra.run.track import Floats
+from fsra.market import Floats
 
 PLACEBOS = 1999
 SPANS = (1, 5, 20)  # a position may react to the sum of this many moves, and to all so far
@@ -99,9 +99,10 @@ class StandIn(NamedTuple):
 
     def gains(self, move_days: Days, residual_days: Days) -> Floats:
         """The daily gains from timing when it is run on drawn days, of shape (N, placebos)."""
-        moves, positions = self.moves.take(move_days, 0), self.rest.take(residual_days, 0)
-        lagged = _lagged(len(moves))
-        so_far = np.empty_like(moves)
+        # One block of memory is reused by the next call, where two would be given back each time.
+        moves, so_far = np.empty((2, *move_days.shape, *self.moves.shape[1:]))
+        self.moves.take(move_days, 0, moves, mode="clip")
+        positions, lagged = self.rest.take(residual_days, 0), _lagged(len(moves))
         so_far[0], positions[0] = 0, self.first
         inertia = np.broadcast_to(self.inertia, positions[0].shape).copy()  # faster at full size
         # A day at a time, so that all that a step needs is still in the processor's cache.

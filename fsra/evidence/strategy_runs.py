@@ -12,10 +12,11 @@ import numpy as np
 from fsra.baselines.rules import Rule
 from fsra.errors import InputError, NotRecorded
 from fsra.evidence.stand_in import Panel
+from fsra.market import Floats
 from fsra.run import Labels, Missing, Run
 from fsra.run.identity import extended
 from fsra.run.results import told_apart
-from fsra.run.track import Floats, HasTrack, Track
+from fsra.run.track import HasTrack, Track
 from fsra.simulator.many import benchmark_of
 
 Runs = HasTrack | Iterable[HasTrack]  # runs, tracks, and runs that are not recorded

@@ -26,10 +26,11 @@ from fsra.evidence.stand_in import (
     scores,
 )
 from fsra.evidence.strategy_runs import Repeats, Runs, StrategyRuns, only_strategy
+from fsra.market import Floats
 from fsra.market.indicators import MACD_HISTORY
 from fsra.protocol import Costs
 from fsra.run import Run
-from fsra.run.track import Floats, HasTrack, Track
+from fsra.run.track import HasTrack, Track
 from fsra.simulator import simulate_many
 from fsra.simulator.many import Paths, compounded, price_path, replay
 

@@ -23,13 +23,13 @@ from fsra.lab import Lab, listed
 from fsra.lab.setting import Setting, terms
 from fsra.lab.strategies import RULES, Pair, StrategyLike
 from fsra.llm.spend import Estimate
-from fsra.market import Market, Window, as_day
+from fsra.market import Floats, Market, Window, as_day
 from fsra.market.coverage import notes_on_prices
 from fsra.protocol import Costs
 from fsra.report import Table, names
 from fsra.report.exhibit import model_notes
 from fsra.run import NOT_RECORDED, Run, Spec
-from fsra.simulator.many import Floats, buy_and_hold, replay
+from fsra.simulator.many import buy_and_hold, replay
 from fsra.study import Study
 
 if TYPE_CHECKING:
