@@ -8,11 +8,13 @@ from importlib.util import find_spec
 import numpy as np
 
 import fsra
+from fsra.baselines.allocations import ALLOCATIONS
 
 FEE = 0.004
 
 
 def markets(assets: int, days: int) -> dict[str, fsra.Market]:
+    """Random walks, each with a price on so many days and one more."""
     moves = np.random.default_rng(0).normal(0, 0.02, (assets, days + 1))
     dates = [date(2010, 1, 1) + timedelta(days=n) for n in range(days + 1)]
     prices = 100 * np.exp(moves.cumsum(axis=1))
@@ -57,8 +59,11 @@ if __name__ == "__main__":
     timed(markets(500, 2500), "equal_weight")
     print(f"peak memory, with the markets: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
     tracemalloc.stop()
-    for baseline in ("buy_and_hold", "inverse_volatility", "cross_momentum", "minimum_variance"):
-        print(f"{baseline}: {timed(given, baseline)[0]:.2f} s")
+    others = {name: timed(given, name)[0] for name in ALLOCATIONS}
+    for name, seconds in others.items():
+        print(f"{name}: {seconds:.2f} s")
+    optimiser = others.pop("minimum_variance")
+    print(f"minimum_variance over the fastest other: {optimiser / min(others.values()):.1f} times")
     if find_spec("vectorbt"):
         seconds, total = vectorbt_timed(fsra.Basket(given).table.copy())
         print(f"vectorbt: {seconds:.2f} s, {total:.4f}% against {run.metrics['total_return']:.4f}%")

@@ -20,6 +20,7 @@ class Spec(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Spec:
+        """The name and the variant in a text. The variant is empty if it has no colon."""
         name, _, variant = text.partition(":")
         return cls(name, variant)
 
@@ -69,6 +70,8 @@ class Costs:
 
 @dataclass(frozen=True)
 class Protocol:
+    """One reading of the papers: "described" follows their text, and "released" their code."""
+
     name: str
     select_on_validation: bool
     inverted_macd: bool
@@ -101,6 +104,7 @@ PROTOCOLS = {protocol.name: protocol for protocol in (RELEASED, DESCRIBED)}
 
 
 def get_protocol(protocol: str | Protocol) -> Protocol:
+    """The protocol of a name, or the one that is given."""
     if isinstance(protocol, Protocol):
         return protocol
     if protocol not in PROTOCOLS:

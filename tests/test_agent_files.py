@@ -95,7 +95,7 @@ def test_a_template_cannot_leave_the_agent_s_folder(tmp_path, name):
 )
 def test_what_is_nearly_a_slot_is_refused(file, tmp_path, slot):
     with pytest.raises(InputError, match=r"Write \{prices\}"):
-        fsra.load_agent(str(file(f"[roles.t]\nprompt = '{slot}'", "a.toml")))
+        fsra.Lab().run(str(file(f"[roles.t]\nprompt = '{slot}'", "a.toml")))
     file(f"{{news}}\n\n{slot}\n\n{{answer}}", "news_trade.txt")
     with pytest.raises(InputError, match=r"Write \{prices\}"):
         fsra.Lab(prompts=tmp_path).estimate("news_only")

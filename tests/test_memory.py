@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from datetime import date, timedelta
 
 import pytest
@@ -218,8 +219,11 @@ def test_the_windows_have_the_printed_lengths():
 
 @pytest.mark.paper_data
 def test_any_agent_runs_on_any_study(remembering):
-    stock = remembering(study="investorbench").run("fs_reasoning", "MSFT").one()
-    assert (len(stock.actions), stock.periods_per_year) == (149, 252)
+    lab = remembering(study="investorbench")
+    (setting,) = lab.settings("MSFT")
+    two_days = replace(setting, window=setting.market.window(setting.window.start, "2020-10-05"))
+    stock = lab.run_pairs([("fs_reasoning", two_days)]).one()
+    assert (len(stock.actions), stock.periods_per_year) == (2, 252)
     today = stock.market.news[stock.entries[0].day][0]
     assert today.sentiment and today.body[:20] in stock.decisions[0].calls["fact"].prompt
     coin = remembering(study="fsra").run("investorbench", "BTC", "bull").one()

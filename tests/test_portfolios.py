@@ -177,6 +177,18 @@ def test_minimum_variance_against_every_subset_of_assets(seed):
     assert first_weights("minimum_variance", prices) == pytest.approx(best, abs=1e-8)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_minimum_variance_of_more_assets_than_days_meets_the_conditions_of_an_optimum(seed):
+    prices = random_prices(seed, 32, 80) * random_prices(seed + 9, 32, 1) ** np.linspace(0, 3, 80)
+    weights = first_weights("minimum_variance", prices)
+    covariance = shrunk_covariance(returns_of(prices[:31]))
+    # A little more of any asset that is held adds the same variance, and of any other adds more.
+    marginal = covariance @ weights / (weights @ covariance @ weights)
+    assert 0 < (weights > 0).sum() < 80 and weights.sum() == pytest.approx(1)
+    assert marginal[weights > 0] == pytest.approx(1, abs=1e-9)
+    assert (marginal[weights <= 0] > 1).all()
+
+
 @pytest.mark.parametrize("strategy", [*ALLOCATIONS, "sma", "macd:long_short"])
 @pytest.mark.parametrize("asset", range(3))
 def test_rewriting_any_assets_future_changes_no_earlier_weight(strategy, asset):

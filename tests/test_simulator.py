@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import fsra
 from fsra.errors import InputError
 from fsra.run import metrics
+from fsra.simulator import Account
+from fsra.simulator.many import buy_and_hold
 
 paths = st.lists(
     st.tuples(st.floats(-1, 1) | st.sampled_from([-1.0, 0.0, 1.0]), st.floats(0.7, 1.4)),
@@ -43,6 +45,25 @@ def test_released_costs_overdraw_and_then_skip_purchases():
     run = fsra.backtest(market_of([1000, 1000, 1000]), playing([1, 1]), protocol="released")
     assert [entry.cash for entry in run.entries] == pytest.approx([-2001.47] * 3)
     assert run.entries[1].fees == 0
+
+
+def test_a_lone_asset_has_weights_like_a_basket_of_one():
+    market, costs = market_of([100, 200, 100]), fsra.Costs(invested=0)
+    alone = fsra.backtest(market, lambda view: fsra.Decision(0.4, target=True), costs=costs)
+    basket = fsra.backtest(fsra.Basket({"X": market}), lambda view: {"X": 0.4}, costs=costs)
+    assert alone.weights.X.tolist() == pytest.approx([0.4, 0.4])
+    assert alone.values == pytest.approx(basket.values)
+    assert alone.track.worth == pytest.approx(basket.track.worth)
+
+
+def test_trades_made_elsewhere_are_valued_until_they_ruin():
+    market = market_of([10, 12, 40, 5, 6])
+    account = Account(market, market.window(), FREE, capital=100, units=3.0)
+    assert account.cash == 70
+    account.book(fsra.Decision(None), cash=49.0, units=5.0, traded=20.0, cost=1.0)
+    account.book(fsra.Decision(None), cash=229.0, units=-10.0, traded=180.0)
+    assert account.done
+    assert [entry.net_worth for entry in account.close().entries] == [100, 109, 0, 0, 0]
 
 
 def test_metrics_against_worked_values():
@@ -86,6 +107,14 @@ def test_a_matrix_of_actions_gives_the_same_ledger(path, costs):
     worth = fsra.simulate_many(prices, [[0] * len(actions), actions], costs)
     assert worth[1] == pytest.approx([entry.net_worth for entry in run.entries], rel=1e-10)
     assert worth[0] == pytest.approx(500_000 * (1 + prices / 100))
+
+
+@given(paths, any_costs)
+def test_buying_and_holding_in_arrays_gives_the_same_ledger(path, costs):
+    prices, _, run = play([(float(not n), move) for n, (_, move) in enumerate(path)], costs)
+    held = buy_and_hold(prices, costs)
+    assert held.worth == pytest.approx(run.track.worth, rel=1e-10)
+    assert held.positions == pytest.approx(run.positions, rel=1e-10)
 
 
 def test_every_tile_of_a_large_matrix_is_filled():

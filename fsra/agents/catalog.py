@@ -172,9 +172,10 @@ def load_agent(
     if own := agent_file_of(str(name)):
         return _ablated(replace(read_agent(Path(own.name)), prompts=prompts), own.variant)
     name, variant = Spec.parse(name)
-    variant = variant or FULL
+    variant, is_released = variant or FULL, get_protocol(protocol).released_agents
     if name in AGENTS:
-        return load_graph(name, variant, protocol, prompts)
+        wirings = AGENTS | RELEASED if is_released else AGENTS
+        return _ablated(replace(wirings[name], prompts=prompts), variant, VARIANTS.get(name))
     if name == RECALL_PROBE.name:
         return _ablated(replace(RECALL_PROBE, prompts=prompts), variant)
     if name == FS_PORTFOLIO.name:
@@ -184,17 +185,10 @@ def load_agent(
         raise unknown("agent", name, (*AGENT_NAMES, *PORTFOLIO_AGENT_NAMES))
     if variant not in (FULL, *MEMORY_VARIANTS):
         raise unknown(f"variant of {name}:", variant, (FULL, *MEMORY_VARIANTS))
-    agent = RELEASED_MEMORY_AGENT if get_protocol(protocol).released_agents else MEMORY_AGENT
+    agent = RELEASED_MEMORY_AGENT if is_released else MEMORY_AGENT
     if name == MemoryPortfolioAgent.name:
         agent = MemoryPortfolioAgent(name, agent.rules, released_inputs=agent.released_inputs)
     return replace(agent, prompts=prompts).with_rules(variant, **MEMORY_VARIANTS.get(variant, {}))
-
-
-def load_graph(
-    name: str, variant: str, protocol: str | Protocol, prompts: str | Path | None = None
-) -> Agent:
-    wirings = AGENTS | RELEASED if get_protocol(protocol).released_agents else AGENTS
-    return _ablated(replace(wirings[name], prompts=prompts), variant, VARIANTS.get(name))
 
 
 def _ablated(

@@ -1,8 +1,11 @@
 """Read an action from a trader's reply: strictly, or as the authors' code does.
 
-Only a sentence that states the action counts, and all such sentences must agree. When in doubt,
-a reply is unreadable. What is read here decides later prompts, so a change must spare the
-replies that are stored already: see `Reply.is_strict`.
+Only a sentence, a JSON key or a table's cell that states the action counts, and all of them must
+agree unless the last is called final. Other words may lead up to a statement only as a reason or a
+conclusion, so "In a breakout, action: 0.9" decides nothing. When in doubt, a reply is unreadable.
+
+What is read here decides later prompts, so a change must spare the replies that are stored already:
+see `Reply.is_strict`.
 """
 
 import re

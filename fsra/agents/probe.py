@@ -1,4 +1,9 @@
-"""Ask a model to trade on invented reports, whose facts and opinions are each good or bad."""
+"""Ask a model to trade on invented reports, whose facts and opinions are each good or bad.
+
+There are 48 topics, half mild and half strong. The good and the bad version of a report differ only
+in the words that give its direction, and facts and opinions both average 15 words. A model wrote
+the reports and judged their strength, so the probe compares models better than it describes news.
+"""
 
 import re
 import tomllib
@@ -29,6 +34,8 @@ class Case(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """A case, with what a model was asked and what it replied."""
+
     case: Case
     request: Request
     reply: Reply
@@ -69,6 +76,7 @@ def request_of(case: Case, model: Model) -> Request:
 
 
 def requests(model: Model) -> dict[Case, Request]:
+    """Each case's request to the model that plays the trader."""
     return {case: request_of(case, model.for_role("trade")) for case in cases()}
 
 

@@ -1,4 +1,4 @@
-"""What a window lacks in prices, news and statistics, as notes for its results."""
+"""What data covers: which tickers and texts name an asset, and what a window lacks, as notes."""
 
 import re
 import unicodedata
@@ -10,6 +10,7 @@ from fsra.market.market import UNNAMED, Market, View
 from fsra.market.records import Article, Window
 
 COINS = {"BTC": "Bitcoin", "ETH": "Ethereum", "SOL": "Solana"}
+RARELY = 25  # percent of articles
 _TERMINAL_SUFFIX = re.compile(r" [A-Z]{2} EQUITY$| INDEX$| CURNCY$")
 
 
@@ -39,9 +40,6 @@ def matching(tickers: Iterable[str], asset: str, name: str = "") -> list[str]:
     return list(filter(matches, tickers))
 
 
-RARELY = 25  # percent of articles
-
-
 def naming(symbol: str, name: str = "") -> re.Pattern[str]:
     """Finds an asset's symbol or name as a word."""
     base = base_symbol(symbol)
@@ -56,6 +54,7 @@ def daily_articles(market: Market, window: Window) -> list[list[Article]]:
 
 
 def share(texts: Sequence[str], pattern: re.Pattern[str]) -> float | None:
+    """The percentage of texts in which a pattern is found, or None if there are none."""
     return 100 * sum(bool(pattern.search(text)) for text in texts) / len(texts) if texts else None
 
 

@@ -30,6 +30,7 @@ class Labels:
 
     @property
     def spec(self) -> Spec:
+        """Its strategy's name with its variant."""
         return Spec(self.strategy, self.variant)
 
     @property

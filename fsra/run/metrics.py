@@ -14,6 +14,7 @@ class NoNumber(str):
 
 
 def daily_returns(net_worth: ArrayLike) -> NDArray[np.float64]:
+    """N returns from N + 1 values."""
     worth = np.asarray(net_worth, dtype=float)
     before, after = worth[:-1], worth[1:]
     # After ruin there is nothing left to gain or to lose.
@@ -21,6 +22,7 @@ def daily_returns(net_worth: ArrayLike) -> NDArray[np.float64]:
 
 
 def total_return(net_worth: ArrayLike) -> float:
+    """From the first value to the last."""
     worth = np.asarray(net_worth, dtype=float)
     return float(100 * (worth[-1] / worth[0] - 1))
 
@@ -58,6 +60,8 @@ def calmar(net_worth: ArrayLike, periods_per_year: int = 365) -> float:
 
 
 class Regression(NamedTuple):
+    """The line of a run's returns on a benchmark's."""
+
     alpha: float  # for one period, in the unit of the returns
     beta: float
     alpha_t: float  # alpha over its standard error

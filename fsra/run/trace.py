@@ -22,10 +22,12 @@ NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'
 
 
 def bullets(sentences: Iterable[str]) -> str:
+    """Sentences as an HTML list. They stay text."""
     return f"<ul {NO_MATHS}>{''.join(f'<li>{escape(text)}</li>' for text in sentences)}</ul>"
 
 
 def facts_html(title: str, facts: Mapping[str, str]) -> str:
+    """Named facts as an HTML table under a title. They stay text."""
     rows = "".join(
         f'<tr><td style="text-align:left">{escape(name)}</td>'
         f'<td style="text-align:left">{escape(text)}</td></tr>'
@@ -36,6 +38,8 @@ def facts_html(title: str, facts: Mapping[str, str]) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Trace:
+    """One decision's calls, for display. `Run.trace` makes it."""
+
     decision: Decision
     title: str = ""
     show_inputs: bool = False

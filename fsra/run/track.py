@@ -27,7 +27,8 @@ class HasTrack(Protocol):
     """A result that can be judged, such as a `Run`."""
 
     @property
-    def track(self) -> Track: ...
+    def track(self) -> Track:
+        """What the statistics read."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

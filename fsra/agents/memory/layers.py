@@ -1,4 +1,10 @@
-"""The memory's arithmetic. A memory is a value, and each step makes a new one."""
+"""The memory's arithmetic. A memory is a value, and each step makes a new one.
+
+An item's score is its similarity to a fixed query, plus its importance over 100 (at most 1), plus
+exp(-age / span). Importance decays with each step. An item is promoted when it reaches the `ENTRY`
+of the next layer, which resets its age, and is demoted when it falls below that of its own. Two
+steps after a decision, its reflection and the items that it cited gain or lose the `REWARD`.
+"""
 
 from __future__ import annotations
 
@@ -16,27 +22,48 @@ ENTRY = {MID: 55, LONG: 85}  # the importance that a place in the layer takes
 LEAST_IMPORTANCE = 5
 REWARD = 18
 DUPLICATE = 0.95  # the similarity from which a new reflection repeats an old one
+_MOVES = 2 * [(SHORT, MID), (MID, SHORT), (MID, LONG), (LONG, MID)]  # in the order they are tried
 
 
 @dataclass(frozen=True)
 class Rules:
-    """The defaults are the `described` protocol."""
+    """How a memory works. The defaults are the `described` protocol.
 
-    spans: tuple[int, ...] = (14, 90, 365, 365)  # for each layer, Q in recency = exp(-age / Q)
-    lifetime: float = 1.0  # an item older than this many spans is forgotten
-    calendar_days: bool = True  # or else age counts steps
+    Args:
+        spans: For each layer, the age at which recency has fallen to 1/e. The released code has 3
+            for news.
+        lifetime: An item older than this many spans is forgotten. The released code keeps it
+            until its recency is below 0.05.
+        calendar_days: Whether age counts days. The released code counts steps.
+        filings: Whether reports are stored, a day after they are filed. They keep their layer for
+            its span. The released code never stores one.
+        corrected_label: Whether the warm-up is told the next move. The released code tells its
+            opposite.
+        corrected_feedback: Whether evidence is rewarded by the profit of the two moves since. The
+            released code takes three positions, each times the move before it.
+        layered: If not, similarity alone ranks, and nothing fades, moves or is rewarded.
+        remembers: If not, each day starts with an empty memory, and there is no warm-up.
+        top: How many items of each layer are retrieved.
+    """
+
+    spans: tuple[int, ...] = (14, 90, 365, 365)
+    lifetime: float = 1.0
+    calendar_days: bool = True
     filings: bool = True
     corrected_label: bool = True
     corrected_feedback: bool = True
-    layered: bool = True  # or else similarity alone ranks, and nothing fades, moves or is rewarded
-    remembers: bool = True  # or else each day starts with an empty memory
+    layered: bool = True
+    remembers: bool = True
     top: int = 5
 
     def span(self, layer: str) -> int:
+        """That of a layer, by its name."""
         return self.spans[LAYERS.index(layer)]
 
 
 class Item(NamedTuple):
+    """One thing that is remembered: an article, a filing or a reflection."""
+
     id: int
     day: date
     kind: str  # "news", "filing" or "reflection"
@@ -49,6 +76,7 @@ class Item(NamedTuple):
     sentiment: str = ""
 
     def recency(self, rules: Rules) -> float:
+        """1 when it is new, falling towards 0."""
         return math.exp(-self.age / rules.span(self.layer))
 
     def score(self, rules: Rules) -> float:
@@ -56,15 +84,27 @@ class Item(NamedTuple):
         extra = min(self.importance, 100) / 100 + self.recency(rules) if rules.layered else 0
         return round(self.similarity + extra, 4)
 
-    def moved(self, source: str, to: str) -> Item:
-        if self.layer != source or self.kind == "filing":
-            return self
-        if LAYERS.index(to) > LAYERS.index(source):
-            return self._replace(layer=to, age=0) if self.importance >= ENTRY[to] else self
-        return self._replace(layer=to) if self.importance < ENTRY[source] else self
+    def aged(self, step: int, rules: Rules) -> Item | None:
+        """The item after a step of so many days, in the layer that it earns. None if forgotten."""
+        layer, age, importance = self.layer, self.age + step, self.importance * DECAY[self.layer]
+        if age > rules.lifetime * rules.span(layer):
+            return None
+        if self.kind != "filing":  # by its importance, a filing would go in weeks
+            if importance < LEAST_IMPORTANCE:
+                return None
+            for source, to in _MOVES:
+                if layer != source:
+                    continue
+                if LAYERS.index(to) < LAYERS.index(source):
+                    layer = to if importance < ENTRY[source] else layer
+                elif importance >= ENTRY[to]:
+                    layer, age = to, 0
+        return self._replace(layer=layer, age=age, importance=importance)
 
 
 class Trade(NamedTuple):
+    """A position, the price at which it was taken, and the ids of the items that it rested on."""
+
     price: float
     position: float
     evidence: tuple[int, ...]
@@ -72,6 +112,8 @@ class Trade(NamedTuple):
 
 @dataclass(frozen=True)
 class Memory:
+    """The items and the latest trades, as they are on `day`."""
+
     rules: Rules
     items: tuple[Item, ...] = ()
     trades: tuple[Trade, ...] = ()  # the last few of this phase
@@ -83,6 +125,7 @@ class Memory:
         return Memory(self.rules, tuple(items), kept, self.day, self.next_id)
 
     def layer(self, name: str) -> list[Item]:
+        """The items in a layer, oldest first."""
         return [item for item in self.items if item.layer == name]
 
     def new_phase(self) -> Memory:
@@ -96,24 +139,13 @@ class Memory:
             return Memory(rules, day=day)
         if rules.layered and self.day is not None:
             step = (day - self.day).days if rules.calendar_days else 1
-            items = [
-                i._replace(age=i.age + step, importance=i.importance * DECAY[i.layer])
-                for i in items
-            ]
-            # A filing keeps its layer for the whole span. By importance it would go in weeks.
-            items = [
-                i
-                for i in items
-                if i.age <= rules.lifetime * rules.span(i.layer)
-                and (i.importance >= LEAST_IMPORTANCE or i.kind == "filing")
-            ]
-            for source, to in 2 * [(SHORT, MID), (MID, SHORT), (MID, LONG), (LONG, MID)]:
-                items = [item.moved(source, to) for item in items]
+            items = list(filter(None, (item.aged(step, rules) for item in items)))
         return Memory(rules, tuple(items), self.trades, day, self.next_id)
 
     def storing(
         self, day: date, kind: str, text: str, layer: str, similarity: float, sentiment: str = ""
     ) -> Memory:
+        """The memory with a new item, which became known on `day`."""
         age = ((self.day or day) - day).days
         importance = FIRST_IMPORTANCE[layer]
         item = Item(self.next_id, day, kind, text, layer, similarity, importance, age, 0, sentiment)
