@@ -114,7 +114,8 @@ def decisions(prices: list[str]) -> list[str]:
             move = float(before[4]) / float(before[1]) - 1
             follows = "BUY" if move > 0.01 else "SELL" if move < -0.01 else "HOLD"
             lines.append(f"{row[0]},follower,{follows}")
-            lines.append(f"{row[0]},coin,{rng.choice(['BUY', 'SELL', 'HOLD'])}")
+            toss = rng.choice(["BUY", "SELL", "HOLD"])
+            lines.append(f"{row[0]},coin,{toss if len(lines) > 2 else 'BUY'}")  # it starts in cash
     return lines
 
 

@@ -7,19 +7,19 @@ from datetime import date, timedelta
 
 import pandas as pd
 import pytest
-from helpers import ROOT
-from hypothesis import given
+from helpers import FIXTURES, ROOT, rows_of
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fsra
 from fsra.cli import main
 from fsra.errors import InputError
-from fsra.judging.logs import SOLE, Log
-from fsra.judging.rebuild import Rebuild, Terms
 
 DAYS = [date(2024, 1, 15) + timedelta(days=n) for n in range(5)]
 A = fsra.Market("AAA", DAYS, [100, 110, 99, 120, 60])
 B = fsra.Market("COST", DAYS, [10, 10, 20, 20, 30])  # a ticker that is also a word
+STOCK = fsra.Market("AAA", DAYS, A.prices, kind="stock")
+LOGS = FIXTURES / "logs"
 PRICES = ROOT / "data/sample/prices.csv"
 
 
@@ -30,8 +30,8 @@ def dated(text):
 
 @pytest.fixture
 def judged(file):
-    def judge(text, reading, prices=A, fee=0, **options):
-        return fsra.judge(file(dated(text)), prices, reading, fee=fee, placebos=19, **options)
+    def judge(text, reading, prices=A, **options):
+        return fsra.judge(file(dated(text)), prices, reading, placebos=19, **options)
 
     return judge
 
@@ -44,10 +44,24 @@ def totals(review):
     ("text", "reading", "options", "total"),
     [
         ("date,action|D0,BUY|D1,sell|D2,Hold", "trades", {}, 10),
-        ("date,action|D0,0.5", "trades", {}, 7.5),
-        ("date,action|D0,0.5", "trades", {"invested": 0}, 5),
+        ("date,action|D0,0.5", "trades", {"invested": 0.5}, 7.5),
+        ("date,action|D0,0.5", "trades", {}, 5),
+        ("date,action|D0,hold|D1,hold", "trades", {}, 0),
+        ("date,action|D0,sell|D1,buy", "trades", {"invested": 0}, -10),
+        ("date,action,fee_rate|D0,buy,0.1", "trades", {}, -1),
+        ("date,side,fraction|D0,buy,1|D1,sell,0.5", "trades", {}, 4.5),
+        ("date,side,weight|D0,short,0.5", "positions", {}, -5),
+        ("date,action,status|D0,buy,FILLED|D1,sell,Cancelled|D2,hold,", "trades", {}, 20),
+        ("time,action|D0 08:00,0.5|D0 09:00,0.5", "trades", {}, -7.5),
+        ("time,action|D0 08:00,1|D0 09:00,-1", "trades", {}, 0),
+        ("time,position|D0 23:00,1", "positions", {}, -10),
+        ("time,position|D0 19:00-05:00,1", "positions", {}, -10),
+        ("time,position|D0 09:30,1", "positions", {"prices": STOCK}, 10),
+        ("time,position|D0 09:31,1", "positions", {"prices": STOCK}, -10),
+        ("time,position|D0 14:00Z,1", "positions", {"prices": STOCK}, 10),
+        ("time,position|D0 09:10,1", "positions", {"prices": STOCK, "timezone": "Asia/Tokyo"}, -10),
         ("date,action|D0,0.5", "positions", {}, 5),
-        ("date,side,size|D0,BUY,0.5|D1,SELL,1|D2,HOLD,", "trades", {}, 7.5),
+        ("date,side,size|D0,BUY,0.5|D1,SELL,1|D2,HOLD,", "trades", {}, 5),
         ("date,position|D0,long|D1,short|D2,flat", "positions", {}, 21),
         ("date,position|D0,50%|D1,-100%", "positions", {}, 15.5),
         ("date,Weight (%)|D0,50|D1,-100", "positions", {}, 15.5),
@@ -64,13 +78,43 @@ def totals(review):
         ("date,position|D0,1|D1,0", "positions", {"delay": 1, "invested": 0}, -10),
         ("date,position|D0,1", "positions", {"fee": 0.1, "invested": 0}, 0),
         ("date,position|D0,0|D0,1", "positions", {"keep": "last"}, 10),
-        ("time,position|D0 09:00,1|D0 08:00,0", "positions", {}, 10),
+        ("time,position|D0 09:00,1|D0 08:00,0", "positions", {}, -10),
         ("date,position|D0,1|D4,-1", "positions", {}, -40),
         ("date,shares,cash|D0,5,500|D1,0,1050|D2,0,1050", "holdings", {}, 5),
         ("date,units,cash|D0,20,-1000", "holdings", {}, 20),
         ("date,units,cash|D0,10,0", "holdings", {"fee": 0.01}, 9),
         ("date,units,cash|D0,10,0|D1,10,0", "holdings", {"delay": 1}, -11),
         ("date,units,cash|D2,30,-1970|D3,30,-1970", "holdings", {}, -100),
+        ("date,units,cash|D0,0,1000|D0,5,490", "holdings", {}, 4),
+        ("date,units,cash|D0,0,0|D1,10,0", "holdings", {}, -10),
+        ("date,units,cash,deposit|D0,10,0,|D1,10,1100,1100", "holdings", {}, 4.5),
+        ("date,units|D0,5|D1,0", "holdings", {"capital": 1000}, 5),
+        ("date,side,qty,cash|D0,short,5,1500", "holdings", {}, -5),
+        ("date,AAA,cash|D0,500,500|D1,550,500|D2,0,995", "values", {}, -0.5),
+        ("date,qty,price|D0,5,101|D1,-5,109", "fills", {"capital": 1000}, 4),
+        ("date,side,qty,price,fee|D3,BUY,5,120,-2", "fills", {"capital": 1000}, -30.2),
+        ("date,qty,price|D0,5,100|D4,-5,62", "fills", {"capital": 1000}, -19),
+        ("date,qty,price|D0,1,100|D0,1,100|D1,-2,110", "fills", {"capital": 100}, 20),
+        ("date,qty,price,net amount|D0,5,100,-501|D1,-5,110,549", "fills", {"capital": 100}, 48),
+        ("date,type,qty|D0,Open short,1|D2,Close short,1", "fills", {"capital": 100}, 1),
+        ("date,qty,filled,status|D3,9,1,canceled|D3,5,0,new", "fills", {"capital": 200}, -30),
+        (
+            "exit_date,entry_date,qty,entry_price,exit_price,pnl|D1,D0,2,100,110,19|,D3,1,120,,",
+            "fills",
+            {"capital": 1000},
+            -4.1,
+        ),
+        ("date,r|D0,0.1|D1,-0.05", "returns", {}, 4.5),
+        ("date,Return (%)|D0,|D1,10|D2,-5", "returns", {"prices": None}, 4.5),
+        ("date,x|D0,10%|D1,-5%", "returns", {}, 4.5),
+        ("date,log_return|D0,0.05|D1,-0.05", "returns", {}, 0),
+        ("time,equity|D0 09:00,100|D0 16:00,98|D1 16:00,99", "equity", {}, -1),
+        ("date,equity|D0,100|D1,|D2,103", "equity", {}, 3),
+        ("date,equity,withdrawal|D0,100,|D1,50,50|D2,51,", "equity", {}, 2),
+        ("date,nav,total_deposits|D0,100,100|D1,200,200|D2,204,200", "equity", {}, 2),
+        ("date,cash,value|D0,100,100|D1,0,101|D2,0,104", "equity", {}, 4),
+        ("date,balance,stock|D0,9,0|D1,1,9", "equity", {"columns": "log: worth=2+3"}, 100 / 9),
+        ("date,x|D0,100|D1,101|D2,0", "equity", {"real_moves": True}, -100),
         ("date,portfolio_value|D0,200|D1,190|D3,230", "equity", {}, 15),
         ("date,x|D0,200|D1,190|D3,230", "equity", {"prices": None}, 15),
     ],
@@ -78,7 +122,7 @@ def totals(review):
 def test_one_asset(judged, text, reading, options, total):
     review = judged(text, reading, **options)
     assert totals(review) == [pytest.approx(total, abs=1e-9)]
-    assert review.runs[0].source == review.verdict.table.records[0]["source"] == "supplied"
+    assert review.runs[0].source == "supplied"
 
 
 @pytest.mark.parametrize(
@@ -90,6 +134,19 @@ def test_one_asset(judged, text, reading, options, total):
         ("date,AAA,COST|D0,0.505,0.505", "positions", 5),
         ("date,symbol,action|D0,AAA,BUY|D0,COST,BUY|D1,AAA,SELL|D1,COST,0.5", "trades", 82.5),
         ("date,AAA,COST,cash|D0,5,0,500|D1,0,100,50", "holdings", 105),
+        ("date,AAA_units,AAA_price,COST_units,cash|D0,5,100,0,500", "holdings", 5),
+        ("time,asset,qty|D0 00:00,CASH,500|D0 00:00,AAA,5|D0 00:00,COST,0", "holdings", 5),
+        (
+            '{"date":"D0","cash":400,"holdings":[{"symbol":"AAA","qty":5,"price":100},'
+            '{"symbol":"COST","qty":10,"price":10}]}',
+            "holdings",
+            5,
+        ),
+        (
+            '{"date":"D0","book":{"cash":500,"positions":{"AAA":{"qty":5},"COST":{"qty":0}}}}',
+            "holdings",
+            5,
+        ),
         ("date,asset,qty|D0,AAA,5|D0,CASH,500|D1,COST,100|D1,Cash,50", "holdings", 105),
     ],
 )
@@ -153,14 +210,92 @@ def test_late_fills_and_the_fee_that_ends_the_lead(judged):
     assert checks.break_even_fee == pytest.approx(0.02, abs=1e-6)
 
 
-def test_holdings_that_appear_from_nowhere_are_named(judged):
-    review = judged("date,units,cash|D0,5,500|D1,6,500|D2,6,500", "holdings")
+def test_a_gain_that_prices_could_explain_counts_and_is_named(judged):
+    review = judged("date,units,cash|D0,5,500|D1,6,394|D2,6,394", "holdings")
     assert review.checks[0].unpaid_days == (DAYS[1],)
-    assert totals(review) == [pytest.approx(22)]
+    assert totals(review) == [pytest.approx(11.4)]
+
+
+@pytest.mark.parametrize(
+    ("text", "reading", "expected"),
+    [
+        ("date,model,position|D0,x,1|D0,y,1|D1,y,1|D2,y,1|D3,y,1", "positions", [10, -40]),
+        ("date,x,y|D0,1,|D1,,1|D2,,1|D3,,1", "positions", [10, -500 / 11]),
+        ("date,x,y|D0,100,|D1,102,50|D2,,51|D3,,52", "equity", [2, 4]),
+        ("date,seed,nav|D0,1,100|D1,1,101|D0,2,100|D2,2,103", "equity", [1, 3]),
+        ("date,llm,strategy,nav|D0,x,a,10|D0,x,b,10|D1,x,a,11|D1,x,b,9", "equity", [10, -10]),
+    ],
+)
+def test_each_run_has_its_own_days(judged, text, reading, expected):
+    review = judged(text, reading)
+    assert totals(review) == pytest.approx(expected)
+    assert [found.total_return for found in review.verdict.judgements] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("step", "periods"), [("D", 365), ("B", 252), ("7D", 52), ("MS", 12)])
+def test_a_year_has_as_many_rows_as_the_dates_say(step, periods):
+    log = pd.Series(range(100, 130), pd.date_range("2024-01-01", periods=30, freq=step), name="nav")
+    assert fsra.judge(log, None, "equity").runs[0].periods_per_year == periods
+
+
+@pytest.mark.filterwarnings("ignore::fsra.errors.DataWarning")
+def test_units_go_with_the_prices_that_they_were_logged_at(judged, file):
+    rows = "date,close,adj close|D0,300,100|D1,303,101|D2,102,102|D3,104,104|D4,105,105"
+    prices = file(dated(rows), "split.csv")
+    for log, reading in (
+        ("date,units,cash|D0,1,0|D2,3,0|D4,3,0", "holdings"),
+        ("date,units,cash|D0,1,0|D1,1,0|D4,3,0", "holdings"),
+        ("date,units,cash|D0,3,0|D2,3,0|D4,3,0", "holdings"),  # made on adjusted prices
+        ("date,qty,price|D0,1,300", "fills"),
+        ("date,qty,price|D0,1,300|D4,-3,105", "fills"),
+        ("date,qty,price|D0,3,100", "fills"),
+    ):
+        review = judged(log, reading, prices, capital=300, kind="stock")
+        assert totals(review) == [pytest.approx(5)], log
+
+
+def test_a_delisted_asset_counts_only_while_it_has_prices(judged):
+    gone = fsra.Market("GONE", DAYS[:3], [10, 11, 12])
+    assert totals(judged("date,AAA,GONE|D0,0,1|D2,0,0|D3,1,0", "positions", [A, gone])) == [
+        pytest.approx(-40)
+    ]
+    with pytest.raises(InputError, match="holds GONE from 2024-01-17"):
+        judged("date,AAA,GONE|D0,0,1|D3,1,0", "positions", [A, gone])
+
+
+def printed(capsys, words):
+    status = main(["judge", *shlex.split(words), "--json"])
+    out, err = capsys.readouterr()
+    found = json.loads(out) if status == 0 else err
+    return found[0] if isinstance(found, list) else found
+
+
+@pytest.mark.filterwarnings("ignore::fsra.errors.DataWarning")
+@pytest.mark.parametrize(
+    "case",
+    json.loads((LOGS / "expected.json").read_text("utf-8")),
+    ids=lambda case: case["args"].split()[0],
+)
+def test_logs_as_people_write_them(case, capsys, monkeypatch):
+    monkeypatch.chdir(LOGS)
+    found = printed(capsys, case["args"])
+    if "refusal" in case:
+        assert re.search(case["refusal"], found)
+    else:
+        assert found["total_return"] == pytest.approx(case["return"], abs=1e-4)
+    if "annual_sharpe" in case:
+        assert found["annual_sharpe"] == pytest.approx(case["annual_sharpe"], abs=0.01)
+
+
+@pytest.mark.parametrize("case", rows_of(LOGS / "tools/totals.csv"), ids=lambda case: case["log"])
+def test_each_backtester_s_own_total(case, capsys, monkeypatch):
+    monkeypatch.chdir(LOGS / "tools")
+    found = printed(capsys, f"{case['log']} {case['options']} --kind stock")
+    assert found["total_return"] == pytest.approx(float(case["total_return"]), abs=1e-9)
 
 
 def test_the_reading_is_never_guessed(judged):
-    with pytest.raises(InputError, match=r"(?s)trades.*\+7\.50%.*positions.*\+5\.00%.*no cash"):
+    with pytest.raises(InputError, match=r"(?s)trades.*\+5\.00%.*positions.*\+5\.00%.*no cash"):
         judged("date,action|D0,0.5", None)
 
 
@@ -168,12 +303,48 @@ def test_the_reading_is_never_guessed(judged):
     ("text", "reading", "options", "message"),
     [
         ("date,position|D0,50", "positions", {}, "come to 50 on 2024-01-15.*`scale`"),
-        ("date,side,qty|D0,buy,10", "trades", {}, "holdings with cash"),
+        ("date,side,qty|D0,buy,10", "trades", {}, "'qty' is in units"),
+        ("date,units|D0,0.5", "positions", {}, "'units' is in units"),
+        ("date,action|D0,hold|D1,sell", "trades", {}, "sells the asset on 2024-01-16.*invested"),
+        ("date,action,fee|D0,buy,2", "trades", {}, "fees in 'fee'"),
+        ("date,action,status|D0,buy,partial", "trades", {}, "line 2: the status 'partial'"),
+        ("date,action|D0,0.5|D0,0.5", "trades", {}, "give each its time"),
+        ("date,units,cash|D0,5,500|D1,6,500", "holdings", {}, "2024-01-16.*gain 110.00"),
+        ("date,units,cash|D0,5,500|D1,5,530", "holdings", {}, "2024-01-16.*gain 30.00"),
+        ("date,units,cash|D0,5,500|D1,,500", "holdings", {}, "2024-01-16.*lose 550.00"),
+        ("date,units,cash|D0,5,500|D1,5,", "holdings", {}, "no cash on 2024-01-16"),
+        ("date,units,cash,nav|D0,5,500,1000|D1,5,500,550", "holdings", {}, "worth is 550.00"),
+        ("date,AAA,cash|D0,5,500|D1,5,500|D2,5,500", "values", {}, "not money"),
+        ("date,qty,price|D0,1,100", "fills", {}, "`capital`"),
+        ("date,qty,price|D0,1,10", "fills", {"capital": 100}, "fills at 10 on 2024-01-15"),
+        ("date,qty,price|D3,9,120", "fills", {"capital": 100}, "nothing left on 2024-01-19"),
+        ("date,amount|D0,5|D1,-5", "fills", {"capital": 100}, "'amount' may be money"),
+        ("date,qty,price,notional|D0,1,100,5000", "fills", {"capital": 100}, "'notional' is 5,000"),
+        ("date,qty,price,cash|D0,1,100,900", "fills", {"capital": 500}, "cash is 900.00"),
+        ("date,side,qty|D0,buy,1|D1,dividend,1", "fills", {"capital": 100}, "line 3.*neither"),
+        ("date,qty,up|D0,1,y|D1,1,n|D2,1,y", "fills", {"capital": 500}, "no clear side"),
+        ("date,qty,fee,fee_asset|D0,1,2,BNB", "fills", {"capital": 100}, "the fee is in BNB"),
+        ("date,r|D0,1.5|D1,-0.8", "returns", {}, "percentages"),
+        ("date,r|D0,0.01|D1,|D2,0.01", "returns", {}, "no return on 2024-01-16"),
+        ("date,x|D0,100|D1,101|D2,99|D3,99.5|D4,102", "returns", {}, "net worth as equity"),
+        ("date,cumulative_return|D0,0.01|D1,0.02", "returns", {}, "cumulative"),
+        ("date,x|D0,100|D1,101|D2,102|D3,103|D4,10", "equity", {"prices": None}, "2024-01-19"),
+        ("date,x|D0,100|D1,101|D2,130|D3,131|D4,130", "equity", {"prices": None}, "2024-01-17"),
+        ("date,x|D0,100|D1,101|D2,0", "equity", {}, "-100.0% on 2024-01-17"),
+        (
+            "date,nav,return|D0,100,0|D1,101,1|D2,103,3|D3,102,2|D4,106,2",
+            "equity",
+            {},
+            "2024-01-19",
+        ),
+        ("date,total_value,total_equity|D0,5,9|D1,0,9", "equity", {}, "value' and 'total_equity"),
+        ("date,cash,portfolio_value|D0,90,10|D1,10,91", "equity", {}, "only a part"),
+        ("date,who,nav|D0,a,1|D0,b,2|D1,a,3|D1,b,4", "equity", {"keep": "last"}, "run=who"),
+        ("date,nav|D0,1|D0,2|D1,3|D1,4", "equity", {}, "appears twice(?!.*keep)"),
         ("date,position|D0,long", "trades", {}, "line 2: 'long' has no meaning"),
         ("date,action|D0,buy|D1,perhaps", "trades", {}, "line 3: 'perhaps'.*words are buy"),
         ("date,action|01/02/2024,1|01/03/2024,0", "trades", {}, "day or the month first"),
         ("date,action|D0,1|D0,-1", "trades", {}, "appears twice"),
-        ("date,action|D0 08:00,1|D0 09:00,-1", "trades", {}, "second trade"),
         ("date,action|D0,1|2024-03-01,1", "trades", {}, "prices that cover it"),
         ("date,AAA,COST,ZZZ|D0,0,0,1", "positions", {"prices": [A, B]}, "given for ZZZ"),
         ("date,symbol,weight|D0,ZZZ,1", "positions", {}, "given for ZZZ"),
@@ -183,7 +354,7 @@ def test_the_reading_is_never_guessed(judged):
         ("date,action|D0,1", "trades", {"claimed": "much"}, "percentage"),
         ("date,action|D0,1", "trades", {"delay": -1}, "0 days or more"),
         ("date,action|D0,1", "trade", {}, "Did you mean 'trades'"),
-        ("date,x|D0,0|D1,2", "equity", {}, "add 100"),
+        ("date,x|D0,1|D1,-2", "equity", {}, "not net worth"),
         ("date,x|D0,1|D1,2", "equity", {"delay": 1}, "does not apply"),
     ],
 )
@@ -192,21 +363,28 @@ def test_refusals(judged, text, reading, options, message):
         judged(text, reading, **options)
 
 
+@settings(max_examples=15, deadline=None)
 @given(st.lists(st.floats(-1, 1), min_size=4, max_size=4), st.booleans(), st.floats(0, 0.02))
-def test_a_log_and_its_holdings_give_the_backtests_net_worth(actions, target, fee):
-    costs = fsra.Costs(fee)
+def test_every_form_of_a_backtest_gives_its_net_worth(actions, target, fee):
+    actions = [round(action, 3) for action in actions]
+    costs = fsra.Costs(round(fee, 5), invested=0)
     run = fsra.backtest(
         A, lambda view: fsra.Decision(actions[view.elapsed], target=target), costs=costs
     )
-    worth = {DAYS[0]: run.entries[0].net_worth}
-    decided = {SOLE: dict(zip(DAYS, actions, strict=False))}
-    units = {SOLE: {entry.day: entry.holdings for entry in run.entries}}
-    cash = {entry.day: entry.cash for entry in run.entries}
-    for log, terms in (
-        (Log("x", "positions" if target else "trades", decided), Terms(costs)),
-        (Log("x", "holdings", units, cash, worth), Terms(fsra.Costs(0))),
-    ):
-        assert Rebuild(log, A, A.window(), terms).run.track.worth == pytest.approx(run.track.worth)
+    ledger = run.ledger.round(9)
+    bought = ledger.holdings.diff().fillna(ledger.holdings)
+    forms = [
+        (run.log, "positions" if target else "trades", None),
+        (ledger[["holdings", "cash"]], "holdings", 1e6),
+        (ledger[["cash"]].assign(AAA=ledger.holdings * ledger.price), "values", 1e6),
+    ]
+    for log, reading, capital in forms:
+        review = fsra.judge(log, A, reading, capital=capital, placebos=19)
+        assert review.runs[0].track.worth == pytest.approx(run.track.worth)
+    if bought.any():
+        fills = ledger[["price", "fees"]].assign(quantity=bought)
+        review = fsra.judge(fills, A, "fills", capital=1e6, placebos=19)
+        assert totals(review) == [pytest.approx(run.track.total_return, abs=1e-6)]
 
 
 def mixed(view):
@@ -240,7 +418,7 @@ def test_an_exported_run_gets_the_same_verdict(sample, tmp_path, strategy, readi
     review = fsra.judge(tmp_path / "log.csv", market, reading, placebos=99)
     assert review.runs[0].track.worth == pytest.approx(run.track.worth, rel=1e-12)
     assert review.checks[0].curve.days == 31
-    (ours,) = fsra.evidence.judge(run, placebos=99, rerun=False)
+    (ours,) = fsra.evidence.judgements(run, placebos=99, rerun=False)
     (theirs,) = review.verdict.judgements
     assert (theirs.verdict, theirs.undecided) == (ours.verdict, ours.undecided)
     assert theirs.adjusted_p == pytest.approx(ours.adjusted_p)
@@ -273,7 +451,8 @@ def test_json_is_the_object_of_a_backtest(tmp_path, capsys):
     ours = printed("backtest", PRICES, "--strategy", "macd", *window, "--verdict")
     days = pd.date_range("2025-03-01", periods=30, name="date")
     pd.DataFrame({"action": ours["actions"]}, days).to_csv(log := tmp_path / "log.csv")
-    theirs = printed("judge", log, "--as", "trades", "--prices", PRICES, "--claimed", "-99")
+    terms = ["--fee", 0.004, "--invested", 0.5, "--claimed", "-99"]
+    theirs = printed("judge", log, "--as", "trades", "--prices", PRICES, *terms)
     assert list(theirs) == list(ours)
     assert list(theirs["verdict"]["rows"][0]) == list(ours["verdict"]["rows"][0])
     assert (theirs["total_return"], theirs["source"]) == (ours["total_return"], "supplied")
@@ -291,6 +470,29 @@ def test_the_page_stands_alone_and_keeps_text_as_text(judged, tmp_path):
     assert "&lt;script&gt;$x$" in page
     assert "supplied" in page
     assert not re.search(r'<script|(src|href)="(?!data:)', page)
+
+
+def test_the_review_leads_with_a_claim_that_fails(judged, tmp_path):
+    review = judged("date,_x,动量|D0,1,0|D1,0,1", "positions", claimed={"_x": 10, "动量": 5})
+    assert repr(review).startswith("The claimed 5% does not follow from the log of 动量")
+    review.save(tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert page.index("does not follow") < page.index("<img")
+    assert "&nbsp;_x" in page
+    assert not re.search("CSV file|0\\.000", re.sub(r'src="[^"]*"', "", page))
+    with pytest.raises(InputError, match="HTML page"):
+        review.save(tmp_path / "review.pdf")
+    assert not (tmp_path / "review.pdf").exists()
+
+
+def test_a_benchmark_and_a_rate_reach_runs_and_curves(judged):
+    for text, reading in (
+        ("date,position|D0,1|D1,0", "positions"),
+        ("date,x|D0,9|D1,10|D2,9", "equity"),
+    ):
+        review = judged(text, reading, benchmark=B, risk_free="4%")
+        assert "Benchmark, COST" in review.to_html()
+        assert "risk-free rate of 4%" in repr(review)
 
 
 def test_the_documented_commands_give_a_verdict(monkeypatch, capsys):

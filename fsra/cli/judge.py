@@ -1,26 +1,26 @@
 """`fsra judge`: rebuild anyone's results from their log, and test them."""
 
+from __future__ import annotations
+
 import json
 import math
 from argparse import Namespace
 from dataclasses import asdict, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fsra.cli.options import add_command, note
+from fsra.cli.options import add_command, add_market_flags, add_term_flags, market_options, note
 from fsra.cli.output import print_backtest, print_runs, verdict_json
-from fsra.cli.sources import add_market_flags, market_options
 from fsra.errors import InputError
-from fsra.judging import judge as reviewing
-from fsra.judging.checks import Checks
-from fsra.judging.logs import READINGS
-from fsra.judging.rebuild import MISSING
-from fsra.judging.review import Review, checks_record, page_path
-from fsra.run import Run, metrics
+from fsra.run import Run
 from fsra.simulator.many import benchmark_of
+
+if TYPE_CHECKING:  # the other commands work without this folder
+    from fsra.judging.checks import Checks
+    from fsra.judging.review import Review
 
 _PASSED_ON = (
     *("reading", "fee", "gas", "overdraft", "delay", "missing", "invested", "scale"),
-    *("start", "end", "curve", "trials"),
+    *("start", "end", "curve", "trials", "capital", "benchmark", "risk_free"),
 )
 _CHECKS = ("claimed_return", "claim_holds", "curve_holds", "parts_on", "late_return")
 _NEED_DECISIONS = (
@@ -30,14 +30,16 @@ _NEED_DECISIONS = (
 
 
 def register(commands: Any) -> None:
+    """Add the command and its flags."""
     parser = add_command(commands, "judge", judge, "say whether anyone's log shows skill or luck")
     add = parser.add_argument
     add("log", metavar="LOG", help="dated entries, as CSV, Excel, Parquet or JSON")
     add(
         "--as",
         dest="reading",
-        choices=READINGS,
-        help="what its entries are; without this, each reading is tried and shown",
+        metavar="KIND",
+        help="what its entries are: trades, positions, holdings, values, fills, equity or returns; "
+        "without this, each is tried and shown",
     )
     add("--prices", nargs="+", action="extend", metavar="FILE", help="of its assets")
     add("--trials", type=int, metavar="N", help="how many runs were tried, if more than it holds")
@@ -50,30 +52,44 @@ def register(commands: Any) -> None:
     add("--curve", metavar="FILE", help="logged net worth to check, if the log has no such column")
     add("--json", action="store_true", help="print JSON, like backtest --verdict --json")
     add("--out", metavar="PATH", help="write one page to attach: an .html file, or a folder")
+    add_term_flags(parser, without=("fee",))
     add = parser.add_argument_group("what the log does not say").add_argument
+    add("--capital", type=float, metavar="N", help="the money at the start, which fills need")
     add("--start", metavar="DAY", help="the first decision (default: the log's first day)")
     add("--end", metavar="DAY", help="the day that values it (default: after the last decision)")
     add(
         "--fee",
         type=float,
         metavar="F",
-        help="a share of each trade (default: 0.004, or 0 for holdings and equity)",
+        help="a share of each trade, on top of the log's own costs (default: 0)",
     )
     add("--gas", type=float, default=0.0, metavar="G", help="units of the asset a trade")
     add("--overdraft", action="store_true", help="purchases pay their costs on top, as released")
     add("--delay", type=int, default=0, metavar="N", help="trading days from an entry to its fill")
-    add("--missing", choices=MISSING, default="hold", help="a day with no row (default: hold)")
+    add(
+        "--missing",
+        default="hold",
+        metavar="HOW",
+        help="a day with no row: hold (default), repeat or flat",
+    )
     add(
         "--invested",
         type=float,
         metavar="SHARE",
-        help="how much starts in a lone asset; 0 starts in cash (default: 0.5, as in backtest)",
+        help="how much starts in a lone asset (default: 0, all in cash)",
     )
-    add("--scale", type=float, default=1.0, metavar="F", help="multiplies trades and positions")
+    add(
+        "--scale",
+        type=float,
+        default=1.0,
+        metavar="F",
+        help="multiplies trades, positions and returns",
+    )
     add_market_flags(parser)
+    parser.set_defaults(timing=None)  # it follows from the reading and the prices
 
 
-def _claimed(texts: list[str] | None) -> reviewing.Claimed:
+def _claimed(texts: list[str] | None) -> str | dict[str, str]:
     claims = {name: value for name, _, value in (text.rpartition("=") for text in texts or ())}
     if len(claims) < len(texts or ()) or ("" in claims and len(claims) > 1):
         raise InputError("Give one --claimed for each run, as in --claimed gpt-4=12.5.")
@@ -81,25 +97,32 @@ def _claimed(texts: list[str] | None) -> reviewing.Claimed:
 
 
 def judge(args: Namespace) -> None:
-    review = reviewing.judge(
+    """Print the review, and save its page if that is asked for."""
+    from fsra.judging import judge as judging
+    from fsra.judging.review import page_path
+
+    page = args.out and page_path(args.out)
+    review = judging.judge(
         args.log,
         args.prices,
         claimed=_claimed(args.claimed),
         **{name: getattr(args, name) for name in _PASSED_ON},
         **market_options(args),
     )
-    if args.out:
-        review.save(args.out)
+    if page:
+        review.save(page)
     if args.json:
         note("\n".join(review.terms))
         _print_json(review, args.reading)
     else:
         print(review)
-    if args.out:
-        note(f"The page is {page_path(args.out)}.")
+    if page:
+        note(f"The page is {page}.")
 
 
 def _parameters(checks: Checks, reading: str) -> dict[str, Any]:
+    from fsra.judging.review import checks_record
+
     record = checks_record(checks)
     fee = checks.break_even_fee
     return {
@@ -109,17 +132,19 @@ def _parameters(checks: Checks, reading: str) -> dict[str, Any]:
     }
 
 
-def _curve_json(checks: Checks, review: Review) -> dict[str, Any]:
+def _curve_json(checks: Checks, review: Review, reading: str) -> dict[str, Any]:
     """The keys of a run, with null for what a curve cannot show."""
     track = checks.result.track
-    known = metrics.summarise(track.worth, track.periods_per_year, benchmark=benchmark_of(track))
+    held = benchmark_of(track)
+    known = track.yardstick.summarise(track.days, track.worth, track.periods_per_year, prices=held)
     return {
         **dict.fromkeys(_NEED_DECISIONS),
         **{name: value if math.isfinite(value) else None for name, value in known.items()},
         **asdict(track.labels),
+        **track.yardstick.stored(),
         "source": track.source,
         "synthetic": track.synthetic,
-        "parameters": _parameters(checks, "equity"),
+        "parameters": _parameters(checks, reading),
         "costs": None,
         "cutoff": "",
         "note": "",
@@ -135,7 +160,7 @@ def _print_json(review: Review, reading: str) -> None:
         if isinstance(checks.result, Run)
     ]
     if not runs:
-        curves = [_curve_json(checks, review) for checks in review.checks]
+        curves = [_curve_json(checks, review, reading) for checks in review.checks]
         print(json.dumps(curves if len(curves) > 1 else curves[0]))
     elif len(review.verdict.judgements) == 1:
         print_backtest(runs, [review.verdict], as_json=True)

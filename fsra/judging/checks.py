@@ -9,10 +9,9 @@ from datetime import date
 from decimal import Decimal, InvalidOperation
 
 from fsra.errors import InputError
-from fsra.evidence.frictions import HIGHEST_FEE
+from fsra.evidence import break_even_fee
 from fsra.judging.rebuild import Rebuild
-from fsra.run import Run, Track, metrics
-from fsra.simulator.many import benchmark_of
+from fsra.run import Run, Track
 
 _CLOSE_ENOUGH = 1e-4  # of net worth: two ledgers may round their prices and units apart
 
@@ -25,6 +24,7 @@ class ClaimedReturn:
 
     @classmethod
     def of(cls, given: float | str) -> ClaimedReturn:
+        """From a number or a text such as "9.80%"."""
         try:
             value = Decimal(str(given).strip().removesuffix("%").replace("−", "-"))
         except InvalidOperation:
@@ -34,6 +34,7 @@ class ClaimedReturn:
         return cls(value)
 
     def agrees(self, total_return: float) -> bool:
+        """Whether a return in percent rounds to it."""
         return abs(total_return - float(self.value)) <= _half_a_digit(self.value) + 1e-9
 
 
@@ -68,28 +69,10 @@ def _compared(ours: Mapping[date, float], logged: Mapping[date, float]) -> Curve
 
 
 def check_curve(run: Run, logged: Mapping[date, float]) -> CurveCheck:
-    """A log may state net worth before each day's costs, or after them."""
+    """Compare a run with its logged net worth, which may be before each day's costs or after."""
     before = _compared({entry.day: entry.net_worth for entry in run.entries}, logged)
     after = _compared({entry.day: entry.net_worth - entry.fees for entry in run.entries}, logged)
     return after if before.parts_on and after.days and not after.parts_on else before
-
-
-def _lead(track: Track) -> float:
-    benchmark = benchmark_of(track)
-    assert benchmark is not None
-    return track.total_return - metrics.total_return(benchmark)
-
-
-def _break_even_fee(rebuild: Rebuild) -> float | None:
-    """Like `break_even_fee`, for any reading, start and number of assets."""
-    from scipy.optimize import brentq
-
-    def lead(fee: float) -> float:
-        return _lead(rebuild.with_fee(fee).run.track)
-
-    if lead(0) <= 1e-9:
-        return None
-    return math.inf if lead(HIGHEST_FEE) > 0 else float(brentq(lead, 0, HIGHEST_FEE, xtol=1e-7))
 
 
 @dataclass(frozen=True)
@@ -119,14 +102,20 @@ class Checks:
         return self.claim.agrees(self.result.track.total_return) if self.claim else None
 
 
-def check(rebuild: Rebuild, claim: ClaimedReturn | None = None) -> Checks:
-    run, logged = rebuild.run, rebuild.log.worth
-    free = rebuild.with_fee(0).run if rebuild.terms.costs.fee else run
+def check(rebuild: Rebuild, claim: ClaimedReturn | None, logged: Mapping[date, float]) -> Checks:
+    """Check a rebuilt log against the return that is claimed, and the net worth that is logged."""
+    run, book = rebuild.run, rebuild.book
+    unpaid: list[date] = []
+    if book and book.log.reading != "fills":
+        gains = zip(book.log.lines, book.gaps > _CLOSE_ENOUGH * book.worth, strict=True)
+        days = dict.fromkeys(line.at.date() for line, is_gain in gains if is_gain)
+        unpaid = [day for day in days if rebuild.window.start <= day <= rebuild.window.end]
+    has_deposits = book is not None and book.deposits.any()  # which its net worth includes
     return Checks(
         result=run,
         claim=claim,
-        curve=check_curve(run, logged) if logged else None,
+        curve=check_curve(run, logged) if logged and not has_deposits else None,
         late_return=rebuild.a_day_later().run.track.total_return,
-        break_even_fee=_break_even_fee(rebuild),
-        unpaid_days=tuple(e.day for e in free.entries if e.fees < -_CLOSE_ENOUGH * e.net_worth),
+        break_even_fee=break_even_fee(run),
+        unpaid_days=tuple(unpaid),
     )

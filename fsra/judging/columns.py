@@ -1,183 +1,331 @@
-"""What the columns of a log hold, and the numbers that its words stand for."""
+"""What the columns of a log mean. They are known by their headings, and never by their tool."""
 
-import math
+from __future__ import annotations
+
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import cached_property
 
-from fsra.data.sniff import cells, tickers
-from fsra.data.sniff.headings import NONE, locate_all, names_a_time, plain
+import numpy as np
+
+from fsra.data.sniff import tickers
+from fsra.data.sniff.headings import NONE, locate_all, names_a_time, plain, words_of
 from fsra.data.sniff.sheet import Sheet
-from fsra.errors import InputError
-from fsra.market.coverage import matching
+from fsra.errors import InputError, unknown
+from fsra.market import Floats
+from fsra.market.coverage import bare_symbol, matching
 
-HOLD = math.inf  # stands for the word "hold" among positions, where it is no number
-_WORDS: Mapping[str, Mapping[str, float]] = {
-    "trades": {"buy": 1, "sell": -1, "hold": 0, "notrade": 0},
-    "positions": {
-        **{"long": 1, "flat": 0, "neutral": 0, "cash": 0, "short": -1},
-        **{"buy": 1, "sell": -1, "hold": HOLD, "notrade": HOLD},
-    },
+READINGS = {
+    "trades": "the share of cash to spend, or of holdings to sell",
+    "positions": "the share of net worth to hold",
+    "holdings": "the units that are held, beside the cash",
+    "values": "the money in each asset, beside the cash",
+    "fills": "orders or round trips in units, at their logged prices and fees",
+    "equity": "net worth",
+    "returns": "each period's simple return",
 }
-_DECISIONS = "action|decision|signal|direction|side"
-_WORTH = "networth|equity|equitycurve|nav|(portfolio|account|total)(value|assets?)|wealth"
-# Plain headings. Each reading looks for its own words first.
-_VALUES = {
-    "trades": ("trade|order", _DECISIONS, "position|weight|value"),
-    "positions": ("(target)?(position|weight|exposure|allocation)|target", _DECISIONS, "trade"),
-    "holdings": ("holding|(\\w*held)", "position|unit|share|quantity|qty"),
-    "equity": (_WORTH, "value|balance|portfolio"),
-}
-_ROLES = {
-    "run": "run|model|agent|strategy|llm|method|trader|entrant|(run|model|agent|strategy)(name|id)",
-    "repeat": "repeat|seed|trial",
-    "ticker": tickers.HEADINGS.pattern,
-    "cash": "cash|cashbalance",
-    "worth": _WORTH,
-    "size": "size|fraction|amount|quantity|qty|shares|units",
-}
-_ASIDE = re.compile(
-    r"(id|index|step|n|unnamed\d*|amount|price|open|high|low|close|volume|confidence|fee|cost"
-    r"|(daily|total|cumulative)?(return|pnl|roi)|reason(ing)?|note|comment)s?"
+DECISIONS = ("trades", "positions")
+BOOKS = ("holdings", "values")  # each row states the whole account
+CURVES = ("equity", "returns")
+SOLE = ""  # stands for the asset of a log that names none
+
+WHEN = "(d|ed)?(date|time|datetime|timestamp|at|dt|day)(utc)?"
+
+_ENTRY = f"(entry|open|buy|start){WHEN}"
+_SIDE = "action|decision|signal|direction|side"
+_UNITS = "unit|share|quantity|qty|contract"
+_WORTH = (
+    "(total|account|net|portfolio)*(equity(curve|value)?|worth|wealth|nav|liquidation(value)?)"
+    "|netassetvalue|(portfolio|account|total)+(value|asset)"
 )
+_STOCK = "((total)?(market|positions?|holdings?|stocks?|invested|long|short)|assets?)+(value|val)"
+# For each role, patterns of plain headings, the best first. A reading's own is that of its values.
+_HEADINGS: dict[str, tuple[str, ...]] = {
+    "trades": ("trade|order", _SIDE, "position|weight|value"),
+    "positions": ("(target)?(position|weight|exposure|allocation)|target", _SIDE, "trade"),
+    "holdings": (r"holding|\w*held|\w*owned", "position(size|qty)?", _UNITS),
+    "values": (_STOCK, "value|amount|position|holding|exposure|notional"),
+    "equity": (_WORTH, "value|portfolio|capital", "(account|total)?balance"),
+    "returns": ("(daily|period|simple|net|strategy|portfolio|log)*(return|ret)|pctchange",),
+    "run": (
+        "(run|model|agent|strategy|llm|method|trader|entrant|experiment|account|bot)"
+        "(name|id|key|label)?",
+    ),
+    "repeat": ("repeat|seed|trial",),
+    "order": ("(order|trade)?id|seq|sequence|step",),
+    "ticker": (f"{tickers.HEADINGS.pattern}|security|market|product",),
+    "side": (f"(order|trade|position|transaction)?({_SIDE}|type)|buysell|transcode|operation",),
+    "status": ("(order|trade|fill)?(status|state)",),
+    "size": (f"(order|trade)?(size|amount|notional|value|{_UNITS}|lot)|fraction|weight|percent",),
+    "price": ("(avg|average|fill|filled|exec|executed|execution|trade|t|unit)*(price|px)",),
+    "exit": (f"(exit|close|closing|sell|end){WHEN}",),
+    "cash": ("cash(balance|after|left)?|(available|remaining|total|ending)cash", "balance|usdt?"),
+    "margin": ("(margin|collateral)(used|held)?|(used|reserved|frozen|locked)(margin|cash)",),
+    "part": (f"{_STOCK}|position|holding|invested|unreali[sz]ed\\w*|cash(balance)?|balance",),
+    "worth": (_WORTH,),
+    "deposit": (
+        "(net|total|cum|cumulative|external|capital)*"
+        "(deposit|withdrawal|contribution|(cash|in|out)?flow|transfer)|depositswithdrawal",
+    ),
+    "fee_rate": ("(fee|commission)rate",),
+    "starting_share": ("startingshare",),
+}
 _UNIT = "s?(pct|percent|usd|usdt|eur)?"
-_PERCENT = re.compile(r"%|pct|percent", re.IGNORECASE)
+# The words that may stand beside a ticker, in the heading of its values.
+_BESIDE = {
+    "trades": "action|trade|order|signal|decision",
+    "positions": "action|signal|target|position|weight|w|allocation",
+    "holdings": f"position|holding|held|balance|asset|amount|size|{_UNITS}",
+    "values": "position|holding|balance|asset|amount|market|value|exposure|notional",
+}
+_CONTAINERS = "portfolio|account|state|book|after|usdt?|pct"
+# With one of these words, a column holds neither an asset's values nor a run's.
+_ASIDE = re.compile(
+    r"(id|index|step|n|unnamed|amount|price|px|open|high|low|close|volume|confidence|fee|cost|rate"
+    r"|commission|return|ret|pnl|pl|profit|roi|drawdown|benchmark|cash|total|count|num|score|margin"
+    r"|reason|reasoning|note|comment|leverage|weight|value|token|latency|sharpe)s?"
+)
+_OWN_WORDS = {"positions": "weight", "values": "value|amount", "equity": "value|total|price"}
+_OWN_WORDS |= {"returns": "return|ret", "holdings": "amount"}
+_FEE = re.compile(r"(fee|commission|comm|tax|taxe|brokerage)s?|(transaction|trading)costs?")
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Each role's column, and the columns of values. Several are assets or else runs."""
-
-    roles: Mapping[str, int]
-    values: Mapping[int, str]  # with the asset or the run that each is about
-    of_assets: bool = False
+def is_percent(heading: str) -> bool:
+    """Whether a heading says that its numbers are percentages."""
+    return re.search(r"%|pct|percent", heading, re.IGNORECASE) is not None
 
 
 def asset_among(text: str, assets: Collection[str]) -> str | None:
-    """The asset that a log's ticker stands for, however it is written."""
-    exact = [asset for asset in assets if asset.upper() == text.upper()]
+    """The asset that a ticker stands for, however it is written. Spreadsheets drop a code's 0s."""
+    exact = [asset for asset in assets if asset.upper().lstrip("0") == text.upper().lstrip("0")]
     found = exact or [asset for asset in assets if matching([text], asset)]
     return found[0] if len(found) == 1 else None
 
 
-def _headed(sheet: Sheet, pattern: str, among: Collection[int]) -> list[int]:
-    return [i for i in among if re.fullmatch(f"(?:{pattern}){_UNIT}", plain(sheet.heading(i)))]
+class Layout:
+    """The columns of a log by their roles. The user's `columns` come before any heading.
 
+    Args:
+        sheet: The log's table.
+        reading: One of `READINGS`.
+        assets: The symbols that have prices.
 
-def _is_a_word(cell: cells.Cell) -> bool:
-    return isinstance(cell, str) and plain(cell) in _WORDS["positions"]
+    Attributes:
+        used: The columns that were taken for each role, to tell the user.
+    """
 
+    def __init__(self, sheet: Sheet, reading: str, assets: Collection[str] = ()) -> None:
+        if reading not in READINGS:
+            raise unknown("reading", reading, READINGS)
+        if re.fullmatch(_HEADINGS["exit"][0], plain(sheet.heading(sheet.date_column))):
+            entries = [
+                i for i, text in enumerate(sheet.header) if re.fullmatch(_ENTRY, plain(text))
+            ]
+            sheet = replace(sheet, date_column=entries[0]) if entries else sheet
+        self.sheet = sheet
+        self.reading = reading
+        self.assets = assets
+        self.used: dict[str, list[int]] = {"dates": [sheet.date_column]}
 
-def _has_words(sheet: Sheet, column: int) -> bool:
-    return any(map(_is_a_word, sheet.values(column)))
+    @cached_property
+    def filled(self) -> list[int]:
+        """The columns that hold anything, but for the dates and a DataFrame's own index."""
+        sheet = self.sheet
+        is_index = [i for i, heading in enumerate(sheet.header) if not heading]
+        others = (i for i in range(sheet.width) if i != sheet.date_column and i not in is_index)
+        return [i for i in others if any(cell != "" for cell in sheet.values(i))]
 
+    def headed(self, *patterns: str) -> list[int]:
+        """The columns that match the first pattern that any does. COST and RUN may be tickers."""
+        headings = {i: self.sheet.heading(i) for i in self.filled}
+        for pattern in patterns:
+            wanted = re.compile(f"(?:{pattern}){_UNIT}").fullmatch
+            found = [
+                i
+                for i, heading in headings.items()
+                if heading not in self.assets
+                if wanted(plain(heading)) or wanted(plain(self._leaf(heading)))
+            ]
+            if found:
+                return found
+        return []
 
-def _asset_columns(sheet: Sheet, among: Collection[int], assets: Collection[str]) -> dict[int, str]:
-    """Those headed by a ticker, with or without a word such as "weight"."""
-    words = r"(?i)(?<![a-z])(weights?|positions?|actions?|holdings?|units|shares|w)(?![a-z])|[%()]"
-    found = {}
-    for column in among:
-        heading = sheet.heading(column)
-        bare = re.sub(words, "", heading).strip(" _.-")
-        if asset := asset_among(heading, assets) or asset_among(bare, assets):
-            found[column] = asset
-    return found
+    def _leaf(self, heading: str) -> str:
+        """ "cash" for "portfolio.cash", as nested JSON is headed, but not for one asset's field."""
+        *path, leaf = heading.split(".")
+        return heading if any(part.isupper() for part in path) else leaf
 
+    def named(self, role: str) -> list[int] | None:
+        """The columns that the user gave a role, joined by +. None if they said nothing of it."""
+        sheet = self.sheet
+        if (text := sheet.named.get(role)) is None:
+            return None
+        return [] if text == NONE else locate_all(text, sheet.header, sheet.width, sheet.name)
 
-def _roles(sheet: Sheet, reading: str, free: Collection[int]) -> dict[str, int]:
-    holds_the_values = {"equity": "worth", "holdings": "size"}.get(reading)
-    roles = {}
-    for role, pattern in _ROLES.items():
-        named = sheet.named.get(role)
-        if named == NONE or role == holds_the_values:
-            continue
-        if found := [sheet.locate(named)] if named else _headed(sheet, pattern, free):
-            roles[role] = found[0]
-    return roles
+    def find(self, role: str, *patterns: str) -> list[int]:
+        """The columns of a role. `patterns` replace those of its usual headings."""
+        named = self.named(role)
+        return self.headed(*(patterns or _HEADINGS[role])) if named is None else named
 
+    def take(self, role: str, columns: Iterable[int]) -> list[int]:
+        """Note the columns that are read in a role, and give them back."""
+        self.used[role] = list(columns)
+        return self.used[role]
 
-def _may_hold_values(sheet: Sheet, column: int) -> bool:
-    heading = sheet.heading(column)
-    is_an_index = sheet.header[column : column + 1] == [""]  # as a DataFrame saves its own
-    if is_an_index or names_a_time(heading) or _ASIDE.fullmatch(plain(heading)):
-        return False
-    return sheet.has_numbers(column) or _has_words(sheet, column)
+    def one(self, role: str, columns: list[int]) -> list[int]:
+        """At most one of the columns. If they differ and the user named none, that is an error."""
+        if len({tuple(self.sheet.values(i)) for i in columns}) > 1 and role not in self.sheet.named:
+            problem = f"{self.sheet.name}: {self.quoted(columns)} could each be its {role}."
+            raise self.refusal(problem, f"{role}=HEADING")
+        return columns if role in self.sheet.named else columns[:1]
 
+    def numeric(self, columns: Iterable[int]) -> list[int]:
+        """Those of the columns that hold numbers."""
+        return [i for i in columns if self.sheet.has_numbers(i)]
 
-def layout_of(sheet: Sheet, reading: str, assets: Collection[str]) -> Layout:
-    """Find the columns of a log. `assets` are those that have prices."""
-    named = sheet.named.get("value")
-    given = locate_all(named, sheet.header, sheet.width, sheet.name) if named else []
-    others = [i for i in range(sheet.width) if i != sheet.date_column and i not in given]
-    exact = [i for i in others if sheet.heading(i) in assets]  # COST and COIN are tickers
-    free = [i for i in others if i not in exact and any(cell != "" for cell in sheet.values(i))]
-    roles = _roles(sheet, reading, free)
-    free = [i for i in free if i not in roles.values()]
-    candidates = given or sorted([*exact, *(i for i in free if _may_hold_values(sheet, i))])
-    wide = {} if reading == "equity" else _asset_columns(sheet, candidates, assets)
-    if len(wide) < 2 and not given:
-        for pattern in _VALUES[reading]:
-            if found := _headed(sheet, pattern, free):
-                return _with_size(sheet, roles, _only(sheet, found, reading))
-    if wide:
-        return _by_asset(sheet, roles, wide, candidates)
-    if len(candidates) == 1:
-        return _with_size(sheet, roles, candidates[0])
-    if not candidates or "run" in roles:
-        raise sheet.refusal(f"{sheet.name} has no clear column of {reading}.", "log: value=2")
-    roles.pop("size", None)
-    return Layout(roles, {i: sheet.heading(i) for i in candidates})
+    def total(self, columns: Iterable[int]) -> Floats:
+        """Each row's sum over the columns. It is NaN where all are blank."""
+        parts = np.array([self.sheet.amounts(i) for i in columns]).reshape(-1, len(self.sheet.rows))
+        return np.where(np.isnan(parts).all(axis=0), np.nan, np.nansum(parts, axis=0))
 
+    def amounts(self, role: str, *patterns: str) -> Floats:
+        """The numbers in the one column of a role, or NaN throughout if there is none."""
+        return self.total(self.take(role, self.one(role, self.numeric(self.find(role, *patterns)))))
 
-def _by_asset(
-    sheet: Sheet, roles: Mapping[str, int], wide: Mapping[int, str], candidates: Collection[int]
-) -> Layout:
-    """A log of whole portfolios may also describe each order, which adds nothing."""
-    orders = _headed(sheet, _DECISIONS, candidates)
-    if strangers := [sheet.heading(i) for i in candidates if i not in wide and i not in orders]:
-        example = "+".join(map(sheet.heading, list(wide)[:3]))
-        problem = f"No prices are given for {', '.join(strangers[:10])}, in {sheet.name}."
-        raise sheet.refusal(problem, f"log: value={example}")
-    kept = {role: column for role, column in roles.items() if role not in ("ticker", "size")}
-    return Layout(kept, wide, of_assets=True)
+    def fee_columns(self) -> list[int]:
+        """The columns of numbers whose headings speak of fees."""
+        if (named := self.named("fee")) is not None:
+            return named
+        headings = {i: self.sheet.heading(i) for i in self.numeric(self.filled)}
+        words = {i: [*words_of(heading), plain(heading)] for i, heading in headings.items()}
+        return [i for i in headings if any(map(_FEE.fullmatch, words[i]))]
 
+    def quoted(self, columns: Iterable[int]) -> str:
+        """Their headings, for a message."""
+        return " and ".join(repr(self.sheet.heading(i)) for i in list(columns)[:6])
 
-def _only(sheet: Sheet, found: list[int], reading: str) -> int:
-    if len(found) > 1:
-        problem = f"{sheet.name} has several columns that could hold its {reading}."
-        raise sheet.refusal(problem, f"log: value={sheet.heading(found[0])}")
-    return found[0]
+    def refusal(self, problem: str, example: str) -> InputError:
+        """The error for a layout that needs `columns`, with an example such as "cash=3"."""
+        return self.sheet.refusal(problem, f"log: {example}")
 
+    def ticker_column(self) -> list[int]:
+        """The column of tickers: one that is headed so, or else one that holds only symbols."""
+        found = self.find("ticker")
+        if found or "ticker" in self.sheet.named:
+            is_sure = "ticker" in self.sheet.named or len(found) == 1
+            return sorted(found, key=lambda i: not (is_sure or self._holds_tickers(i)))[:1]
+        return [i for i in self.filled if self._holds_tickers(i)][:1]
 
-def _with_size(sheet: Sheet, roles: dict[str, int], column: int) -> Layout:
-    """A size counts only beside a word, as in "BUY, 0.5"."""
-    if "size" not in sheet.named and not _has_words(sheet, column):
-        roles.pop("size", None)
-    return Layout(roles, {column: ""})
+    def _holds_tickers(self, column: int) -> bool:
+        if not self.assets or self.sheet.has_numbers(column):
+            return False
+        texts = set(self.sheet.column(column)) - {"", "CASH"}
+        return all(asset_among(text, self.assets) for text in texts)
 
+    def values(self) -> tuple[dict[int, str], bool]:
+        """The columns of values, each with its asset or its run, and whether they are assets'."""
+        given = self.named("value")
+        candidates = given or [i for i in self.filled if self._may_hold_values(i)]
+        wide = {} if self.reading in CURVES else self._by_asset(given or self.filled)
+        headed = [] if given else self.headed(*_HEADINGS[self.reading])
+        describes_orders = self.reading in BOOKS and self.headed(_SIDE)
+        if wide and (len(wide) > 1 or not headed or describes_orders):
+            self._check_priced([i for i in candidates if i not in wide], wide, bool(given))
+            return wide, True
+        if self.reading == "equity" and not given and self.named("worth"):
+            return dict.fromkeys(self.find("worth")[:1], SOLE), False
+        if headed:
+            return dict.fromkeys(self.one("value", self._wholes(headed)), SOLE), False
+        if not candidates and len(self.filled) == 1:
+            candidates = self.filled
+        if not candidates:
+            problem = f"{self.sheet.name} has no clear column of {self.reading}."
+            raise self.refusal(problem, "value=HEADING")
+        several = len(candidates) > 1
+        return {i: self.sheet.heading(i) if several else SOLE for i in candidates}, False
 
-def values_in(sheet: Sheet, column: int, reading: str) -> list[float]:
-    """A column's numbers, with words and percentages as fractions, and NaN for a blank."""
-    words = _WORDS.get(reading, {})
-    texts = sheet.values(column)
-    rows = [i for i, cell in enumerate(texts) if not _is_a_word(cell)]
-    try:
-        numbers = dict(zip(rows, sheet.only(rows).amounts(column), strict=True))
-    except InputError as error:
-        if words and len(rows) < len(texts):
-            raise InputError(f"{error} The known words are {', '.join(words)}.") from None
-        raise
-    in_percent = _PERCENT.search(sheet.heading(column))
-    found = []
-    for row, cell in enumerate(texts):
-        if row in numbers:
-            is_share = words and (in_percent or "%" in str(cell))
-            found.append(numbers[row] / 100 if is_share else numbers[row])
-        elif (word := plain(str(cell))) in words:
-            found.append(float(words[word]))
-        else:
-            raise InputError(
-                f"{sheet.places[row]}: {cell!r} has no meaning in a log of {reading}. Read it as "
-                "another kind of log, or correct it."
-            )
-    return found
+    def _wholes(self, columns: list[int]) -> list[int]:
+        """Of several totals, those that do not come to another one when the cash is added."""
+        if self.reading != "equity" or len(columns) < 2 or not (cash := self.find("cash")):
+            return columns
+
+        def is_part(column: int, of: int) -> bool:
+            gaps = self.total([column, cash[0]]) / np.maximum(self.total([of]), 1e-9) - 1
+            return column != of and bool(np.nanmax(np.abs(gaps)) < 1e-3)
+
+        return [i for i in columns if not any(is_part(i, j) for j in columns)] or columns
+
+    def _may_hold_values(self, column: int) -> bool:
+        heading = self.sheet.heading(column)
+        if heading in self.assets:
+            return True
+        roles = ("repeat", "order", "cash", "margin", "deposit", "fee_rate", "starting_share")
+        roles += () if self.reading in CURVES else ("worth",)
+        if names_a_time(heading) or any(column in self.find(role) for role in roles):
+            return False
+        is_ticker = heading.isupper() and not self.sheet.heading(self.sheet.date_column).isupper()
+        own = re.compile(f"({_OWN_WORDS.get(self.reading, '')})s?").fullmatch
+        if not is_ticker and any(_ASIDE.fullmatch(w) and not own(w) for w in words_of(heading)):
+            return False
+        has_words = {"buy", "sell", "hold", "long", "short", "flat"}.intersection
+        return self.sheet.has_numbers(column) or bool(
+            self.reading in DECISIONS and has_words(map(plain, set(self.sheet.column(column))))
+        )
+
+    @cached_property
+    def _symbols(self) -> dict[str, str]:
+        roots = {bare_symbol(asset).partition(".")[0]: asset for asset in self.assets}
+        return roots | {bare_symbol(asset): asset for asset in self.assets}
+
+    def _split(self, heading: str) -> tuple[str, list[str]]:
+        """The asset in a heading such as "positions.BRK.B.qty", and the words around it."""
+        parts = re.findall(r"[^\W_]+", heading)[:8]
+        spans = [(i, i + n) for n in (3, 2, 1) for i in range(len(parts) - n + 1)]
+        for start, stop in sorted(spans, key=lambda span: parts[span[0]].islower()):
+            if asset := self._symbols.get(bare_symbol(".".join(parts[start:stop]))):
+                return asset, words_of(" ".join(parts[:start] + parts[stop:]))
+        return asset_among(heading, self.assets) or SOLE, []
+
+    def _by_asset(self, columns: Iterable[int]) -> dict[int, str]:
+        """Those headed by a ticker, alone or with words that fit the reading."""
+        fits = re.compile(f"({_BESIDE[self.reading]}|{_CONTAINERS})s?").fullmatch
+        headings = {i: self.sheet.heading(i) for i in columns}
+        splits = {
+            i: self._split(heading)
+            for i, heading in headings.items()
+            if heading in self.assets or not _ASIDE.fullmatch(heading.lower())
+        }
+        splits = {i: (asset, words) for i, (asset, words) in splits.items() if asset}
+        fitting = [i for i, (_, words) in splits.items() if all(map(fits, words))]
+        if "value" in self.sheet.named:
+            fitting = list(splits)
+        elif not fitting and not self.headed(*_HEADINGS[self.reading]):  # as under a run's name
+            fitting = [i for i in splits if self._may_hold_values(i)]
+        found: dict[str, list[int]] = {}
+        for column in fitting:
+            found.setdefault(splits[column][0], []).append(column)
+        return {self.one("value", own)[0]: asset for asset, own in found.items()}
+
+    def _check_priced(self, others: list[int], wide: dict[int, str], given: bool) -> None:
+        """Beside the assets' columns, one of numbers may be of an asset that has no prices."""
+        sheet = self.sheet
+        orders = [] if given else [*self.find("side"), *self.find("size")]
+        strangers = [
+            i
+            for i in others
+            if i not in orders and not self._split(sheet.heading(i))[0]
+            if not sheet.has_numbers(i) or np.nan_to_num(sheet.spare_numbers(i)).any()
+        ]
+        if strangers:
+            names = ", ".join(map(sheet.heading, strangers[:10]))
+            problem = f"No prices are given for {names}, in {sheet.name}. Add them if it held any."
+            raise self.refusal(problem, "value=" + "+".join(map(sheet.heading, list(wide)[:50])))
+
+    def __str__(self) -> str:
+        found = [
+            f"{role} in {self.quoted(own) if len(own) <= 6 else f'{len(own)} columns'}"
+            for role, own in self.used.items()
+            if own
+        ]
+        return f"{self.sheet.form} with {', '.join(found)}"

@@ -2,28 +2,36 @@
 
 from __future__ import annotations
 
-import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from fsra.data.sniff.headings import columns_option, plain
 from fsra.data.sniff.sheet import Sheet
 from fsra.data.sniff.sources import Source
-from fsra.errors import InputError, option, unknown
+from fsra.errors import InputError, noting, option, unknown
+from fsra.evidence import verdict
 from fsra.evidence.timing import check_count
-from fsra.evidence.verdict import verdict
 from fsra.judging.checks import Checks, ClaimedReturn, check
-from fsra.judging.logs import READINGS, SOLE, Log, Priced, PriceFiles, log_sheet, read_logs
-from fsra.judging.rebuild import Rebuild, Terms, curve_of, window_of
+from fsra.judging.columns import CURVES, DECISIONS, READINGS, SOLE, Layout
+from fsra.judging.curves import track_of
+from fsra.judging.fills import read_fills
+from fsra.judging.logs import Log, log_sheet, read_logs
+from fsra.judging.prices import Priced, PriceFiles, Prices
+from fsra.judging.rebuild import Rebuild
 from fsra.judging.review import Review
-from fsra.market import Market
-from fsra.protocol import Costs
-from fsra.run import Track
+from fsra.judging.terms import Terms
+from fsra.lab.benchmark import Measure
+from fsra.market import as_day
+from fsra.run import Run, Track
 
-Day = date | str | None
 Claimed = float | str | Mapping[str, float | str] | None
+_BENCHMARK_HINTS = ("day_first", "decimal", "timezone", "keep", "real_moves")
 
 
 def judge(
@@ -31,6 +39,7 @@ def judge(
     prices: Priced | None = None,
     reading: str | None = None,
     *,
+    capital: float | None = None,
     fee: float | None = None,
     gas: float = 0.0,
     overdraft: bool = False,
@@ -38,10 +47,12 @@ def judge(
     missing: str = "hold",
     invested: float | None = None,
     scale: float = 1.0,
-    start: Day = None,
-    end: Day = None,
+    start: date | str | None = None,
+    end: date | str | None = None,
     claimed: Claimed = None,
     curve: Source | None = None,
+    benchmark: Any = None,
+    risk_free: float | str | None = None,
     trials: int | None = None,
     placebos: int | None = None,
     seed: int = 0,
@@ -49,113 +60,145 @@ def judge(
 ) -> Review:
     """Rebuild anyone's results from their log, and say whether they are skill or luck.
 
+    A log whose own figures contradict one another is refused, with the day.
+
     Args:
         log: A file or a DataFrame of dated entries, for one asset or many, long or wide. A column
             such as "model" tells several runs apart. docs/judging.md has the layouts.
         prices: A file, a DataFrame or a `Market`, or a list of them, or a dictionary by symbol.
-            Only an equity curve can do without.
-        reading: What the entries are: "trades", "positions", "holdings" or "equity". It is never
-            guessed. Without it, an error shows what each reading would give.
-        fee: A share of each trade. The default is 0.004, as in `backtest`, or 0 for holdings and
-            equity, which are net of their own costs.
+            Only equity and returns can do without.
+        reading: What the entries are: "trades", "positions", "holdings", "values", "fills",
+            "equity" or "returns". It is never guessed. Without it, an error shows what each gives.
+        capital: The money at the start. Fills need it, as do holdings with no cash beside them.
+        fee: A share of each trade, on top of the log's own costs. The default is none.
         gas: A fixed charge for each trade, in units of the asset.
         overdraft: Whether a purchase pays its costs on top, as in the papers' released code.
-        delay: The trading days from an entry's date to its fill.
+        delay: The trading days by which each entry fills later.
         missing: What a day with no row means: "hold" trades nothing, "repeat" repeats the last
             decision, and "flat" sells everything.
-        invested: The share of the capital that starts in a lone asset. The default is half, as in
-            `backtest`. Several assets start in cash.
-        scale: Multiplies each trade or position: 0.01 for percentages that have no % sign.
-        start: The day of the first decision. The default is the log's first.
-        end: The day that values the portfolio. The default follows the last decision.
+        invested: The share of the capital that starts in a lone asset. The default is none.
+        scale: Multiplies each trade, position or return: 0.01 for percentages with no % sign.
+        start: The day of the first decision. The default is each run's first.
+        end: The day that values the portfolio. The default follows each run's last decision.
         claimed: A total return in percent to check, or one for each run by name. It must agree
             to its last digit, so give "9.80" as text.
         curve: A file or a DataFrame of logged net worth to check, if the log has no such column.
+        benchmark: Prices to measure it against, in place of buying and holding its own assets.
+        risk_free: A yearly rate, as "4%" or 0.04, for the Sharpe and Sortino ratios and alpha.
         trials: The number of runs that were tried, if more than those in the log.
         placebos: For each timing test. The default is 1,999, or more with many runs.
         seed: Of all the draws.
         **options: Arguments of `read_market`, such as `kind="stock"` and `timing="close"`. Those
-            on dates, decimals and repeated rows serve the log too, as does `columns="log: ..."`.
+            on dates, decimals, jumps and repeated rows serve the log too, as does
+            `columns="log: ..."`.
 
     Returns:
         The `verdict`, the `checks`, the `terms` and the rebuilt `runs`. `save` writes one page.
     """
     check_count(placebos, trials)
+    measure = Measure(benchmark, risk_free, **{k: options.get(k) for k in _BENCHMARK_HINTS})
     files = PriceFiles(prices, options)
-    sheet = log_sheet(log, files.hints)
-
-    def terms_for(reading: str) -> Terms:
-        usual_fee = Costs().fee if reading in ("trades", "positions") else 0.0
-        costs = Costs(usual_fee if fee is None else fee, gas, overdraft)
-        return Terms(costs, delay, missing, invested, scale)
-
+    with noting() as warned:
+        sheet = log_sheet(log, files.hints)
+    window = (as_day(day) if day else None for day in (start, end))
+    terms = Terms(fee, gas, overdraft, delay, missing, invested, scale, capital, *window)
+    terms = replace(terms, hints=files.hints)
     if reading is None:
-        tried = (_tried(sheet, files, each, terms_for(each), start, end) for each in READINGS)
         question = f"What are the entries of {sheet.name}? Say with --as (`reading` in Python):"
-        raise InputError("\n  ".join([question, *tried]))
-    terms = terms_for(reading)
-    logs = read_logs(sheet, reading, files.symbols)
-    if curve is not None:
-        curves = read_logs(log_sheet(curve, files.hints, with_columns=False), "equity")
-        logs = _with_curves(logs, curves)
-    market = _market(logs, files)
-    claims = _claims(claimed, logs)
-    checks = [
-        Checks(item, claim) if isinstance(item, Track) else check(item, claim)
-        for item, claim in zip(_rebuilt(logs, market, terms, start, end), claims, strict=True)
-    ]
-    found = verdict([each.result for each in checks], trials=trials, placebos=placebos, seed=seed)
-    said = [f"{Path(sheet.name).name} is read as {logs[0].detected}."]
-    said += terms.sentences(reading, market)
-    return Review(found, checks, [*said, *_cautions(logs, market, terms, checks[0].result.track)])
-
-
-def _market(logs: Sequence[Log], files: PriceFiles) -> Market | None:
-    if logs[0].reading == "equity":
-        return files.benchmark() if files.symbols else None
-    if not files.symbols:
-        raise InputError(f"Its {logs[0].reading} need prices. Give them with {option('prices')}.")
-    return files.market({asset for log in logs for asset in log.values})
+        raise InputError(
+            "\n  ".join([question, *(_tried(sheet, r, files, terms) for r in READINGS)])
+        )
+    layout = Layout(sheet, reading, files.symbols)
+    logs, market, items = _rebuilt(layout, files, terms)
+    curves = _curves(curve, logs, files) if curve is not None else [own.worth for own in logs]
+    checks = []
+    for item, claim, logged in zip(items, _claims(claimed, logs), curves, strict=True):
+        found = Checks(item, claim) if isinstance(item, Track) else check(item, claim, logged)
+        checks.append(replace(found, result=measure.of(found.result, files.timing(reading))))
+    results = _told_apart([own.result for own in checks])
+    checks = [replace(own, result=result) for own, result in zip(checks, results, strict=True)]
+    said = [f"{Path(sheet.name).name} is read as {layout}.", *terms.sentences(logs[0], market)]
+    said += _on_the_days(logs, [result.track for result in results], market)
+    said += [note.replace(sheet.name, Path(sheet.name).name) for note in warned]
+    return Review(verdict(results, trials=trials, placebos=placebos, seed=seed), checks, said)
 
 
 def _rebuilt(
-    logs: Sequence[Log], market: Market | None, terms: Terms, start: Day, end: Day
-) -> Sequence[Rebuild | Track]:
-    terms.check(logs[0].reading, market)
-    if market is None or logs[0].reading == "equity":
-        shared = set.intersection(*({day for day in log.days if log.on(day)} for log in logs))
-        return [curve_of(log, shared, market, terms, start, end) for log in logs]
-    window = window_of(logs, market, start, end)
-    for log in logs:
-        if log.days[0] >= window.end or log.days[-1] < window.start:
-            raise InputError(f"{log.name} has no entry from {window.start} to {window.end}.")
-    return [Rebuild(log, market, window, terms) for log in logs]
+    layout: Layout, files: PriceFiles, terms: Terms
+) -> tuple[list[Log], Prices | None, Sequence[Rebuild | Track]]:
+    """Each run's log, their market, and what each log gives."""
+    reading = layout.reading
+    terms.check(reading)
+    logs = (read_fills if reading == "fills" else read_logs)(layout, terms.fee is not None)
+    prices = None
+    if files.symbols or reading not in CURVES:
+        first = terms.start or min(log.lines[0].at.date() for log in logs)
+        prices = files.of(logs, first, terms.end or max(log.lines[-1].at.date() for log in logs))
+        terms.check(reading, prices.market.is_basket)
+    if prices is None or reading in CURVES:
+        return logs, prices, [track_of(log, layout, prices, terms, files.kind) for log in logs]
+    rebuilds = [Rebuild.of(log, prices, terms) for log in logs]
+    if reading == "fills" or (terms.capital and not layout.used.get("cash")):
+        for rebuild in rebuilds:
+            _check_capital(rebuild.run, layout)
+    return logs, prices, rebuilds
 
 
-def _tried(sheet: Sheet, files: PriceFiles, reading: str, terms: Terms, *window: Day) -> str:
+def _check_capital(run: Run, layout: Layout) -> None:
+    """A log may borrow. But where that looks like a slip of the user's, they must confirm it."""
+    sheet, name, weights = layout.sheet, run.labels.strategy, np.abs(run.shares)
+    if run.ruined_on:
+        raise InputError(
+            f"With this capital, {name} has nothing left on {run.ruined_on}. Check "
+            f"{option('capital')}, and that its sizes are units. If it was ruined, judge the "
+            "days before."
+        )
+    peak = weights.sum(axis=1).max()
+    borrows = f"{name} holds up to {peak:.1f} times its net worth"
+    size = sheet.heading(layout.used.get("size", layout.used.get("values", []))[0])
+    is_doubtful = (
+        plain(size) == "amount" and "size" not in sheet.named and not layout.used.get("money")
+    )
+    if peak > 2 and is_doubtful:
+        raise InputError(
+            f"{borrows}, so {size!r} may be money. Check {option('capital')}, and give its sizes "
+            "in units, in a column 'quantity'."
+        )
+    first_bought = [own[own > 0][0] for own in np.abs(run.values.T) if own.any()]
+    is_all_in = np.abs(np.array(first_bought) / run.entries[0].net_worth - 1) < 0.03
+    if peak > 1.8 and len(is_all_in) > 1 and is_all_in.all() and "run" not in sheet.named:
+        tickers = layout.used.get("ticker")
+        each = f"run={sheet.heading(tickers[0])}" if tickers else f"value={size}"
+        raise InputError(
+            f"{borrows}, and each asset begins with the whole capital. If each had an account of "
+            f"its own, judge each, as in {columns_option(f'log: {each}')}. If they shared one, "
+            "name the run as none."
+        )
+
+
+def _tried(sheet: Sheet, reading: str, files: PriceFiles, terms: Terms) -> str:
     """What one reading would give, or why it gives nothing."""
     head = f"--as {reading} ({READINGS[reading]})"
     try:
-        logs = read_logs(sheet, reading, files.symbols)
-        items = _rebuilt(logs, _market(logs, files), terms, *window)
-        tracks = [item if isinstance(item, Track) else item.run.track for item in items]
+        items = _rebuilt(Layout(sheet, reading, files.symbols), files, terms)[-1]
     except InputError as error:
         return f"{head} does not fit. {str(error).partition('. ')[0].rstrip('.')}."
-    totals = [f"{t.total_return:+z.2f}% for {t.labels.strategy}" for t in tracks[:6]]
+    tracks = [item if isinstance(item, Track) else item.run.track for item in items[:6]]
+    totals = [f"{track.total_return:+z.2f}% for {track.labels.strategy}" for track in tracks]
     return f"{head} gives {', '.join(totals)}."
 
 
-def _with_curves(logs: Sequence[Log], curves: Sequence[Log]) -> list[Log]:
+def _curves(source: Source, logs: Sequence[Log], files: PriceFiles) -> list[dict[date, float]]:
+    """Each run's logged net worth, from a file of its own."""
+    curves = read_logs(Layout(log_sheet(source, files.hints, with_columns=False), "equity"))
     by_run = {(curve.name, curve.repeat): curve for curve in curves}
     if len(logs) == len(curves) == 1:
         by_run = {(logs[0].name, logs[0].repeat): curves[0]}
-    found = []
     for log in logs:
         if (log.name, log.repeat) not in by_run:
             raise unknown("run in the curves:", log.name, (curve.name for curve in curves))
-        worth = by_run[log.name, log.repeat].values[SOLE]
-        found.append(replace(log, worth={d: v for d, v in worth.items() if not math.isnan(v)}))
-    return found
+    own = (by_run[log.name, log.repeat].lines for log in logs)
+    return [{line.at.date(): line.values[SOLE] for line in lines if line.values} for lines in own]
 
 
 def _claims(claimed: Claimed, logs: Sequence[Log]) -> list[ClaimedReturn | None]:
@@ -171,25 +214,36 @@ def _claims(claimed: Claimed, logs: Sequence[Log]) -> list[ClaimedReturn | None]
     return [ClaimedReturn.of(claimed[log.name]) if log.name in claimed else None for log in logs]
 
 
-def _cautions(logs: Sequence[Log], market: Market | None, terms: Terms, track: Track) -> list[str]:
-    """The window, and whatever in the log does not fit it."""
-    first, last = track.days[0], track.days[-1]
-    found = [f"The window is {first} to {last} (--start, --end)."]
-    if market and market.detected:
-        found.append(f"The prices are {market.detected}.")
-    logged = {day for log in logs for day in log.days if first <= day <= last}
-    is_curve = logs[0].reading == "equity"
-    if odd := sorted(logged - set(track.days)):
-        fate = "They are left out" if is_curve else "Each waits for the next day that has one"
-        lack = "a price or another run's entry" if is_curve else "a price"
-        found.append(f"{len(odd)} of the log's days lack {lack}, from {odd[0]} on. {fate}.")
-    if absent := max(len(set(track.days[:-1]) - set(log.days)) for log in logs):
-        who = "A run" if len(logs) > 1 else "It"
-        found.append(f"{who} has no row on {absent} of the {len(track.days) - 1} days.")
-    at_open = market and market.timing == "open" and not terms.delay
-    if at_open and not is_curve and any(log.has_times for log in logs):
-        found.append(
-            "The entries have times of day. One that was made after the open could not have "
-            "filled at it: give --delay 1, or --timing close."
-        )
+def _told_apart(results: Sequence[Run | Track]) -> list[Run | Track]:
+    """Repeats are pooled only if they share their days. Others count as runs of their own."""
+    windows = Counter(name for name, _ in {(r.labels.strategy, r.track.days) for r in results})
+    found = []
+    for result in results:
+        if windows[(labels := result.labels).strategy] > 1:
+            labels = replace(labels, strategy=f"{labels.strategy} #{labels.repeat + 1}", repeat=0)
+            key = "labels" if isinstance(result, Run) else "origin"
+            result = replace(result, **{key: labels})  # type: ignore[arg-type]
+        found.append(result)
     return found
+
+
+def _on_the_days(logs: Sequence[Log], tracks: Sequence[Track], prices: Prices | None) -> list[str]:
+    """The window, the prices, and whatever in the log does not fit them."""
+    spans = {(track.days[0], track.days[-1]) for track in tracks}
+    first, last = min(start for start, _ in spans), max(end for _, end in spans)
+    window = "The window is" if len(spans) == 1 else "Each run has its own days, within"
+    found = [f"{window} {first} to {last} (--start, --end)."]
+    if logs[0].reading in CURVES:
+        found.append(f"By its dates, a year has {tracks[0].periods_per_year} of its rows.")
+    if prices is None:
+        return found
+    if prices.market.detected:
+        found.append(f"The prices are {prices.market.detected}.")
+    if logs[0].reading in DECISIONS:
+        logged = {line.at.date() for log in logs for line in log.lines}
+        if odd := sorted(day for day in logged - set(prices.market.days) if first <= day <= last):
+            found.append(
+                f"{len(odd)} of the log's days lack a price, from {odd[0]} on. Each waits for the "
+                "next day that has one."
+            )
+    return [*found, *prices.notes]

@@ -1,285 +1,439 @@
-"""The prices that go with a log, from however they are given."""
+"""A log's rows as each run's lines: what was decided, held or owned at each moment."""
 
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import date, time
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import NamedTuple
+
+import numpy as np
 
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.market import file_symbol, list_tickers, read_market
-from fsra.data.prices import price_sheet
-from fsra.data.sniff import cells
-from fsra.data.sniff.headings import NO_COLUMNS
+from fsra.data.sniff.headings import NO_COLUMNS, columns_option, plain, words_of
 from fsra.data.sniff.sheet import Sheet, read_sheet
 from fsra.data.sniff.sources import Source
-from fsra.errors import InputError, option, unknown
-from fsra.judging.columns import HOLD, Layout, asset_among, layout_of, values_in
-from fsra.market import UNNAMED, Market, as_day
-from fsra.market.basket import Basket
+from fsra.errors import InputError, option
+from fsra.judging.columns import BOOKS, CURVES, DECISIONS, SOLE, Layout, asset_among, is_percent
+from fsra.market import Floats
 
-READINGS = {
-    "trades": "the share of cash to spend, or of holdings to sell",
-    "positions": "the share of net worth to hold",
-    "holdings": "the units that are held, with the cash",
-    "equity": "net worth",
+HOLD = math.inf  # stands for the word "hold" among positions, where it is no number
+_WORDS: Mapping[str, Mapping[str, float]] = {
+    "trades": {"buy": 1, "sell": -1, "hold": 0, "notrade": 0},
+    "positions": {
+        **{"long": 1, "flat": 0, "neutral": 0, "cash": 0, "short": -1},
+        **{"buy": 1, "sell": -1, "hold": HOLD, "notrade": HOLD},
+    },
 }
-CASH = "CASH"
-SOLE = ""  # stands for the asset of a log that names none
-Series = dict[date, float]
-Rows = Sequence[int]
+_CASH = ("CASH", "$CASH", "USD", "USDT")  # as the ticker of a row
+_FILLED = re.compile(r"(fully)?filled|fill|executed|completed?|done|closed|success(ful)?|ok|true|")
+_UNFILLED = re.compile(
+    r"\w*(cancel|reject|expire|fail|pending|submit|insufficient)\w*"
+    r"|new|accepted|created|margin|(un|not)filled|skipped|error|invalid|false"
+)
+_IN_UNITS = re.compile(r"unit|share|quantity|qty|contract|lot|amount|notional|value")
+
+
+class Line(NamedTuple):
+    """What a log says of one run at one moment. NaN is what it does not say."""
+
+    at: datetime  # midnight stands for a date with no time
+    values: Mapping[str, float]  # by asset, without the blanks. Those of a fill are units bought.
+    row: int = 0
+    cash: float = math.nan
+    worth: float = math.nan
+    deposit: float = math.nan
+    margin: float = math.nan
+    price: float = math.nan  # of a fill, like the fee
+    fee: float = 0.0
 
 
 @dataclass(frozen=True)
 class Log:
-    """One run's entries, as numbers. What they mean is its `reading`."""
+    """One run's lines in order of time. What their values mean is its `reading`."""
 
     name: str
     reading: str
-    values: Mapping[str, Series]  # by asset. NaN is a blank, and HOLD a position that is kept.
-    cash: Series = field(default_factory=dict)
-    worth: Series = field(default_factory=dict)  # as the log states it
+    lines: Sequence[Line]
     repeat: int = 0
-    detected: str = ""  # how the file was read, for the user to check
-    has_times: bool = False  # whether any entry is from later than the start of its day
+    stated: Mapping[str, float] = field(default_factory=dict)  # its fee_rate and starting_share
 
     @property
-    def days(self) -> list[date]:
-        return sorted({day for series in self.values.values() for day in series} | {*self.cash})
+    def assets(self) -> set[str]:
+        """All that it names."""
+        return set().union(*(line.values for line in self.lines))
 
-    def on(self, day: date) -> dict[str, float]:
-        """The values that are not blank on a day, by asset."""
-        found = {asset: series.get(day, math.nan) for asset, series in self.values.items()}
-        return {asset: value for asset, value in found.items() if not math.isnan(value)}
+    @property
+    def held(self) -> set[str]:
+        """Those of which it ever has or trades any."""
+        return {asset for line in self.lines for asset, value in line.values.items() if value}
+
+    @property
+    def worth(self) -> dict[date, float]:
+        """Net worth by day, where the log states it."""
+        return {line.at.date(): line.worth for line in self.lines if not math.isnan(line.worth)}
 
 
 def log_sheet(source: Source, hints: Hints = NO_HINTS, with_columns: bool = True) -> Sheet:
-    """A log may skip days, so their spacing cannot show whether the day or the month is first."""
+    """A log's table. The hints on dates and numbers serve it as they serve the prices."""
     columns = hints.columns_of("log") if with_columns else NO_COLUMNS
-    sheet = read_sheet(source, replace(hints, sheet=None), columns, "log: ")
-    if hints.day_first is None:
-        stamps = sheet.values(sheet.date_column)
-        one, other = ([cells.moment(cell, order) for cell in stamps] for order in (False, True))
-        if all(one) and all(other) and one != other:
-            row = next(row for row in range(len(stamps)) if one[row] != other[row])
-            raise InputError(
-                f"{sheet.places[row]}: {stamps[row]!r} could have the day or the month first. "
-                f"Say which with {option('day_first', False, flag='--month-first')} or "
-                f"{option('day_first', True)}."
-            )
-    return sheet
+    return read_sheet(source, Hints(**vars(hints) | {"sheet": None}), columns, "log: ", is_log=True)
 
 
-def read_logs(sheet: Sheet, reading: str, assets: Collection[str] = ()) -> list[Log]:
-    """A log for each run in a sheet. Its tickers are written as in `assets`, where they match."""
-    if reading not in READINGS:
-        raise unknown("reading", reading, READINGS)
-    return _Reader(sheet, reading, assets).logs()
+def labels_in(sheet: Sheet, columns: Sequence[int]) -> list[str]:
+    """Each row's name from these columns, as it was first spelt."""
+    if not columns:
+        return [""] * len(sheet.rows)
+    texts = [", ".join(parts) for parts in zip(*map(sheet.labels, columns), strict=True)]
+    first: dict[str, str] = {}
+    spellings = {
+        text: first.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
+        for text in dict.fromkeys(texts)
+    }
+    return [spellings[text] for text in texts]
 
 
-class _Reader:
-    """Each column is read as a whole, so that all runs agree on its dates and its decimal mark."""
-
-    def __init__(self, sheet: Sheet, reading: str, assets: Collection[str]) -> None:
-        self._sheet = sheet
-        self._reading = reading
-        self._assets = assets
-        self._layout = layout_of(sheet, reading, assets)
-        roles = self._layout.roles
-        self._labels = {role: _labels(sheet, roles.get(role)) for role in ("run", "repeat")}
-        tickers = _labels(sheet, None if reading == "equity" else roles.get("ticker"))
-        known = {text: asset_among(text, assets) or text.upper() for text in set(tickers) - {SOLE}}
-        self._labels["ticker"] = [known.get(text, SOLE) for text in tickers]
-        stated = ("cash", "worth") if reading == "holdings" else ("worth",)
-        self._stated = {role: sheet.amounts(roles[role]) for role in stated if role in roles}
-        self._values = {column: self._sized(column) for column in self._layout.values}
-
-    def _sized(self, column: int) -> list[float]:
-        sides = values_in(self._sheet, column, self._reading)
-        if "size" not in self._layout.roles:
-            return sides
-        sizes = values_in(self._sheet, self._layout.roles["size"], self._reading)
-        pairs = zip(sides, sizes, strict=True)
-        return [side if side in (0, HOLD) else side * abs(size) for side, size in pairs]
-
-    def _grouped(self, rows: Rows, role: str) -> dict[str, list[int]]:
-        groups = defaultdict(list)
-        for row in rows:
-            groups[self._labels[role][row]].append(row)
-        return groups
-
-    def logs(self) -> list[Log]:
-        sheet, layout = self._sheet, self._layout
-        runs = {name: {column: SOLE} for column, name in layout.values.items()}
-        found = []
-        for name, own in self._grouped(range(len(sheet.rows)), "run").items():
-            for repeat, rows in enumerate(self._grouped(own, "repeat").values()):
-                for run, columns in ({"": layout.values} if layout.of_assets else runs).items():
-                    found.append(self._log(name or run or _stem(sheet), repeat, rows, columns))
-        return found
-
-    def _log(self, name: str, repeat: int, rows: Rows, columns: Mapping[int, str]) -> Log:
-        sheet = self._sheet
-        values = {
-            asset or ticker: self._by_day(own, self._values[column], self._reading == "trades")
-            for ticker, own in self._grouped(rows, "ticker").items()
-            for column, asset in columns.items()
-        }
-        cash_rows = {} if CASH in self._assets else values.pop(CASH, {})
-        cash = self._statements(rows, "cash") or cash_rows
-        if self._reading == "holdings" and not cash:
-            raise sheet.refusal(f"{sheet.name} has no cash beside its holdings.", "log: cash=3")
-        return Log(
-            name=name,
-            reading=self._reading,
-            values=values,
-            cash={day: amount for day, amount in cash.items() if not math.isnan(amount)},
-            worth=self._statements(rows, "worth"),
-            repeat=repeat,
-            detected=_described(sheet, self._layout),
-            has_times=any(sheet.moments[row].time() != time() for row in rows),
-        )
-
-    def _statements(self, rows: Rows, role: str) -> Series:
-        """Cash or net worth, which may stand in only one of a day's rows."""
-        if (numbers := self._stated.get(role)) is None:
-            return {}
-        return self._by_day([row for row in rows if not math.isnan(numbers[row])], numbers)
-
-    def _by_day(self, rows: Rows, values: Sequence[float], adds_up: bool = False) -> Series:
-        """Of several times in a day, the last counts. Trades add up, so a day may have just one."""
-        moments = [self._sheet.moments[row] for row in rows]
-        stamps = moments if any(at.time() != time() for at in moments) else map(as_day, moments)
-        in_order = self._sheet.only(rows).by_day([*stamps], [values[row] for row in rows])
-        found: Series = {}
-        for stamp, (value, place) in in_order.items():
-            day = as_day(stamp)
-            if not (adds_up and abs(found.get(day, 0)) > 0):
-                found[day] = value
-            elif abs(value) > 0:
-                raise InputError(
-                    f"{place} is a second trade on {day}, and the ledger makes one a day. Give the "
-                    "positions or the holdings that the trades led to."
-                )
-        return found
+def tickers_in(layout: Layout) -> list[str]:
+    """Each row's asset, written as in the prices where it matches."""
+    texts = labels_in(layout.sheet, layout.take("ticker", layout.ticker_column()))
+    known = {text: asset_among(text, layout.assets) or text.upper() for text in set(texts) - {SOLE}}
+    return [known.get(text, SOLE) for text in texts]
 
 
-def _stem(sheet: Sheet) -> str:
+def runs_in(layout: Layout, rows: Iterable[int]) -> dict[tuple[str, int], list[int]]:
+    """The rows of each run, by its name and the number of its repeat. No name is empty text."""
+    sheet = layout.sheet
+
+    def names_runs(column: int) -> bool:
+        """It does not if it holds amounts, or gives each day a name of its own."""
+        texts = sheet.labels(column)
+        is_amount = sheet.has_numbers(column) and not all(map(str.isdecimal, set(texts)))
+        is_unique = len(set(texts)) >= len(set(sheet.moments)) > max(2, len(texts) / 2)
+        return not (is_amount or is_unique or column in layout.used.get("values", ()))
+
+    found = {}
+    for role in ("run", "repeat"):
+        columns = layout.find(role)
+        if role not in sheet.named:
+            columns = [*filter(names_runs, columns)]
+            columns = [i for i in columns if len(set(sheet.labels(i))) > 1] or columns[:1]
+        found[role] = labels_in(sheet, layout.take(role, columns))
+    repeats: dict[str, dict[str, int]] = defaultdict(dict)
+    runs = defaultdict(list)
+    for row in rows:
+        own = repeats[name := found["run"][row]]
+        runs[name, own.setdefault(found["repeat"][row], len(own))].append(row)
+    return runs
+
+
+def file_title(sheet: Sheet) -> str:
+    """The name of a run that its log does not name."""
     return "Strategy" if sheet.form == "DataFrame" else Path(sheet.name.split(", sheet ")[0]).stem
 
 
-def _labels(sheet: Sheet, column: int | None) -> list[str]:
-    """A column's names, each as it was first spelt. A blank goes with the row above."""
-    if column is None:
-        return [""] * len(sheet.rows)
-    texts = sheet.column(column)
-    label = next(filter(None, texts), "")
-    spellings: dict[str, str] = {}
-    labels = []
-    for text in texts:
-        label = text or label
-        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-        labels.append(spellings.setdefault(key, label))
-    return labels
+def filled_rows(layout: Layout, open_is_filled: bool = False) -> list[int]:
+    """The rows whose status, if they have one, says that they traded."""
+    sheet = layout.sheet
+    columns = layout.take("status", layout.one("status", layout.find("status")))
+    rows = []
+    for row, text in enumerate(sheet.column(columns[0]) if columns else [""] * len(sheet.rows)):
+        status = plain(text.rpartition(".")[2])  # as in OrderStatus.FILLED
+        if _FILLED.fullmatch(status) or (status == "open" and open_is_filled):
+            rows.append(row)
+        elif status != "open" and not _UNFILLED.fullmatch(status):
+            if layout.reading == "positions":  # whose status may be about anything
+                rows.append(row)
+                continue
+            raise InputError(
+                f"{sheet.places[row]}: the status {text!r} does not say how much was traded. Write "
+                "filled or cancelled, or add a column filled_qty to a log of fills."
+            )
+    if not rows:
+        raise InputError(f"{sheet.name} has no order that was filled, so there is none to judge.")
+    return rows
 
 
-def _described(sheet: Sheet, layout: Layout) -> str:
-    headings = [repr(sheet.heading(column)) for column in layout.values]
-    values = ", ".join(headings) if len(headings) <= 6 else f"{len(headings)} columns"
-    if len(headings) > 1:
-        values += f" (one for each {'asset' if layout.of_assets else 'run'})"
-    roles = "".join(f", {role} in {sheet.heading(i)!r}" for role, i in layout.roles.items())
-    dates = sheet.heading(sheet.date_column)
-    return f"{sheet.form} with dates in {dates!r}, values in {values}{roles}"
+def _numbers(sheet: Sheet, column: int, reading: str) -> Floats:
+    """A column's numbers, with words and percentages as fractions, and NaN for a blank."""
+    words = _WORDS.get(reading, {})
+    texts = sheet.values(column)
+    spoken: dict[object, str] = {cell: plain(cell) for cell in set(texts) if isinstance(cell, str)}
+    spoken = {cell: word for cell, word in spoken.items() if word in _WORDS["positions"]}
+    found = np.array([words.get(spoken.get(cell, ""), np.nan) for cell in texts], float)
+    if strangers := [
+        row for row, cell in enumerate(texts) if cell in spoken and np.isnan(found[row])
+    ]:
+        raise InputError(
+            f"{sheet.places[strangers[0]]}: {texts[strangers[0]]!r} has no meaning in a log of "
+            f"{reading}. Read it as another kind of log, or correct it."
+        )
+    rows = [row for row, cell in enumerate(texts) if cell not in spoken]
+    try:
+        found[rows] = sheet.only(rows).amounts(column)
+    except InputError as error:
+        known = f" The known words are {', '.join(words)}." if words and spoken else ""
+        raise InputError(f"{error}{known}") from None
+    if words or reading == "returns":
+        in_percent = is_percent(sheet.heading(column))
+        found[[row for row in rows if in_percent or "%" in str(texts[row])]] /= 100
+    return found
 
 
-Priced: TypeAlias = "Source | Market | Sequence[Source | Market] | Mapping[str, Source | Market]"
+def _values(layout: Layout, column: int) -> Floats:
+    """The numbers of a column of values, with any size or side that stands beside it."""
+    sheet, reading = layout.sheet, layout.reading
+    if reading == "equity" and "value" not in sheet.named and (parts := layout.named("worth")):
+        return layout.total(layout.take("values", parts))
+    values = _numbers(sheet, column, reading)
+    if reading in CURVES or len(layout.used["values"]) > 1:
+        return values
+    if reading in DECISIONS and (not sheet.has_numbers(column) or "size" in sheet.named):
+        sizes = layout.numeric(i for i in layout.find("size") if i != column)
+        _check_shares(layout, sizes, "size")
+        for size in layout.take("size", layout.one("size", sizes)):
+            is_sized = (values != 0) & (values != HOLD)
+            values[is_sized] *= np.abs(_numbers(sheet, size, reading))[is_sized]
+        return values
+    if reading in DECISIONS:
+        sizes = layout.headed("unit|share|quantity|qty|size|amount")
+        _check_shares(layout, [column] if column in sizes else [], "value")
+    for side in (i for i in layout.find("side") if i != column and not sheet.has_numbers(i)):
+        negative = "sell" if reading == "trades" else "short"
+        if (flipped := np.array([plain(text) == negative for text in sheet.column(side)])).any():
+            layout.take("side", [side])
+            values = np.where(flipped, -np.abs(values), values)
+    return values
 
 
-def _named(sources: Sequence[Any], symbols: Sequence[str]) -> dict[str, Any]:
-    if len(sources) != len(symbols):
-        raise InputError(f"There are {len(sources)} files of prices. Give as many symbols.")
-    return dict(zip(symbols, sources, strict=True))
+def _check_shares(layout: Layout, sizes: Sequence[int], role: str) -> None:
+    """An order of 0.16 units is not one of 16% of the cash."""
+    for column in () if role in layout.sheet.named else sizes:
+        heading = layout.sheet.heading(column)
+        is_priced = plain(heading).endswith("size") and layout.find("price")
+        if not is_percent(heading) and (_IN_UNITS.search(plain(heading)) or is_priced):
+            raise InputError(
+                f"{layout.sheet.name}: {heading!r} is in units or money, and {layout.reading} are "
+                f"shares of the account. Judge orders in units with {_as_fills()}, where N is the "
+                "money at the start. If it does hold shares of the account, head it 'fraction'."
+            )
 
 
-class PriceFiles:
-    """Each asset's prices by its symbol. An asset is read only if a log needs it."""
+def _as_fills() -> str:
+    return option("reading", "fills", flag="--as fills --capital N")
 
-    def __init__(self, prices: Priced | None, options: Mapping[str, Any]) -> None:
-        # A log was made on the prices as they stand in its files.
-        options = {**options, "defaults": options.get("defaults") or 1}
-        self.hints = Hints(**{k: v for k, v in options.items() if k in vars(NO_HINTS)})
-        self._options = {name: value for name, value in options.items() if name != "asset"}
-        self._asset: str = options.get("asset", UNNAMED)
-        self._sources: dict[str, Sheet | Market] = {}
-        self._is_unnamed = False
-        if isinstance(prices, Basket):
-            prices = prices.sources
-        if isinstance(prices, list | tuple) and len(prices) > 1 and "," in self._asset:
-            prices = _named(prices, [symbol.strip() for symbol in self._asset.split(",")])
-            self._asset = UNNAMED
-        if isinstance(prices, Mapping):
-            self._sources = {symbol: self._opened(source) for symbol, source in prices.items()}
-        elif prices is not None:
-            for source in prices if isinstance(prices, list | tuple) else [prices]:
-                self._add(source)
 
-    @property
-    def symbols(self) -> list[str]:
-        return list(self._sources)
+def _check_orders(layout: Layout, fee_is_given: bool) -> dict[str, float]:
+    """Refuse what decisions would have to ignore, and give the terms that their log states."""
+    sheet = layout.sheet
+    if (exits := layout.find("exit")) and not layout.headed("high"):  # a bar has a close time too
+        raise InputError(
+            f"{sheet.name} has round trips, with their exits in {layout.quoted(exits)}. With units "
+            f"and prices, judge them with {_as_fills()}. Otherwise give each exit a row of its own."
+        )
+    stated = {}
+    for role in ("fee_rate", "starting_share"):
+        numbers = layout.amounts(role)
+        if len(known := set(numbers[~np.isnan(numbers)])) == 1:
+            stated[role] = float(known.pop())
+    fees = [i for i in layout.fee_columns() if np.nan_to_num(sheet.spare_numbers(i)).any()]
+    if fees and not fee_is_given and "fee_rate" not in stated:
+        raise InputError(
+            f"{sheet.name} has fees in {layout.quoted(fees)}, and {layout.reading} do not say how "
+            f"large the account is. Give the fee as a share of each trade with {option('fee')}."
+        )
+    return stated
 
-    def _opened(self, source: Any) -> Sheet | Market:
-        return source if isinstance(source, Market) else price_sheet(source, self.hints)
 
-    def _add(self, source: Any) -> None:
-        """A file that names no ticker goes by its own name, as in BTC.csv."""
-        opened = self._opened(source)
-        symbols = [opened.symbol] if isinstance(opened, Market) else list_tickers(opened)
-        self._is_unnamed = symbols in ([], [UNNAMED])
-        stem = file_symbol(source).upper() if isinstance(source, str | Path) else UNNAMED
-        for symbol in symbols or [stem]:
-            if symbol in self._sources:
+def read_logs(layout: Layout, fee_is_given: bool = False) -> list[Log]:
+    """Read any log but one of fills.
+
+    Args:
+        layout: Its columns. Each is read as a whole, so all runs agree on its dates and numbers.
+        fee_is_given: Whether the user has stated a fee, in place of any that the log has.
+
+    Returns:
+        A log for each run.
+    """
+    sheet, reading = layout.sheet, layout.reading
+    stated = _check_orders(layout, fee_is_given) if reading in DECISIONS else {}
+    columns, of_assets = layout.values()
+    layout.take("values", columns)
+    values = {label: _values(layout, column).tolist() for column, label in columns.items()}
+    reader = _Lines(layout, is_long=not of_assets and reading not in CURVES)
+    rows = filled_rows(layout, reading == "positions") if reading in DECISIONS else None
+    runs = runs_in(layout, rows or range(len(sheet.rows)))
+    _check_one_account(layout, runs.values(), reader.tickers, values.values())
+    logs = []
+    for (name, repeat), own in runs.items():
+        if of_assets or SOLE in values:
+            lines = reader.of(own, values)
+            logs.append(Log(name or file_title(sheet), reading, lines, repeat, stated))
+        elif name or reading in BOOKS:
+            problem = f"{sheet.name}: {layout.quoted(columns)} could each hold its {reading}."
+            hint = " An asset's column is headed by its ticker." if reading in BOOKS else ""
+            raise layout.refusal(problem + hint, "value=HEADING")
+        else:
+            for label, numbers in values.items():
+                lines = _trimmed(reader.of(own, {SOLE: numbers}), reading)
+                logs.append(Log(label, reading, lines, repeat, stated))
+    return logs
+
+
+def _trimmed(lines: list[Line], reading: str) -> list[Line]:
+    """A run beside longer ones is blank before and after its own days."""
+    known = [n for n, line in enumerate(lines) if line.values]
+    return lines[known[0] : known[-1] + 1] if known and reading in DECISIONS else lines
+
+
+def _check_one_account(
+    layout: Layout, runs: Iterable[list[int]], tickers: list[str], values: Iterable[list[float]]
+) -> None:
+    """Refuse a column that tells apart the rows of each day, and is not known to name runs."""
+    sheet = layout.sheet
+    if "run" in sheet.named:
+        return
+    table = np.array([*values]).T
+    is_blank = np.isnan(table).all(axis=1).tolist()
+    owners = {
+        row: (n, tickers[row]) for n, own in enumerate(runs) for row in own if not is_blank[row]
+    }
+    days = [at.date() for at in sheet.moments]
+    if len({(days[row], owner) for row, owner in owners.items()}) == len(owners):
+        return
+    said = [row.tobytes() for row in table]
+    known = [i for own in layout.used.values() for i in own] + layout.find("status")
+    if layout.reading not in CURVES:  # in which a row may describe the order that led to it
+        known += [*layout.find("side"), *layout.find("size"), *layout.find("order")]
+        known += layout.ticker_column()
+
+    def count(*parts: Sequence[Hashable]) -> int:
+        return len({(owner, *(part[row] for part in parts)) for row, owner in owners.items()})
+
+    for stamps in (sheet.moments, days):
+        moments, clashes = count(stamps), count(stamps, said) - count(stamps)
+        busiest = max(Counter((stamps[row], owner) for row, owner in owners.items()).values())
+        for column in (i for i in layout.filled if i not in known) if clashes > 1 else ():
+            labels = sheet.labels(column)
+            most = busiest if sheet.has_numbers(column) else len(owners) / 2
+            if len(set(labels)) <= most and count(stamps, labels) >= moments + 0.9 * clashes:
+                heading = sheet.heading(column)
                 raise InputError(
-                    f"Two sources of prices are both for {symbol}. Name each file after its "
-                    "ticker, as in BTC.csv, or give a dictionary by symbol."
+                    f"{sheet.name}: {heading!r} tells apart the rows of each day, so they seem to "
+                    f"be several runs. Judge each with {columns_option(f'log: run={heading}')}. "
+                    "If they are all one account's, delete that column."
                 )
-            self._sources[symbol] = opened
 
-    def _read(self, symbol: str, name: str) -> Market:
-        source = self._sources[symbol]
-        if isinstance(source, Market):
-            return source if source.asset == name else replace(source, asset=name)
-        return read_market(source, asset=name, **self._options)
 
-    def benchmark(self) -> Market:
-        """For a log with no positions: the asset that was chosen, or else all of them."""
-        is_one = self._asset != UNNAMED or len(self._sources) == 1
-        return self.market(() if is_one else self.symbols)
+class _Lines:
+    """Gathers a run's rows into lines. Rows of one moment are one line, and must agree."""
 
-    def market(self, logged: Collection[str]) -> Market:
-        """The market of the one asset that logs name. If they name several, a basket of all."""
-        named = sorted(set(logged) - {SOLE})
-        if not named and self._asset != UNNAMED:
-            named = [asset_among(self._asset, self.symbols) or self._asset]
-        if len(self._sources) == 1 and self._is_unnamed and len(named) <= 1:
-            return self._read(self.symbols[0], named[0] if named else UNNAMED)
-        if strangers := [symbol for symbol in named if symbol not in self._sources]:
-            raise InputError(
-                f"No prices are given for {', '.join(strangers[:10])}, only for "
-                f"{', '.join(self.symbols[:10])}. A file with no ticker inside goes by its name, "
-                f"as in {strangers[0]}.csv."
-            )
-        if len(named) == 1 or len(self._sources) == 1:
-            (symbol,) = named or self.symbols
-            return self._read(symbol, symbol)
-        if not named:
-            raise InputError(
-                f"The log names no asset, and there are prices for {', '.join(self.symbols[:10])}. "
-                f"Choose one with {option('asset')}, or give the log a column of tickers."
-            )
-        return Basket({symbol: self._read(symbol, symbol) for symbol in self._sources})
+    def __init__(self, layout: Layout, is_long: bool) -> None:
+        self._sheet = sheet = layout.sheet
+        self._reading = reading = layout.reading
+        self.tickers = tickers_in(layout) if is_long else [SOLE] * len(sheet.rows)
+        self._cash_tickers = [name for name in _CASH if name not in layout.assets]
+        self._is_long = len(set(self.tickers)) > 1 and reading != "trades"
+        said = {}
+        if reading in BOOKS:
+            said = {role: layout.amounts(role) for role in ("cash", "margin")}
+        if reading not in CURVES:
+            totals = layout.numeric(layout.find("worth"))
+            is_clear = len(totals) == 1 and totals[0] not in layout.used["values"]
+            said["worth"] = layout.total(layout.take("worth", totals if is_clear else []))
+        if reading == "equity" or reading in BOOKS:
+            said["deposit"] = _deposits(layout)
+        self._said = {role: own.tolist() for role, own in said.items() if not np.isnan(own).all()}
+        numbered = layout.numeric(layout.find("order")) if reading in BOOKS else []
+        self._numbers = np.nan_to_num(layout.total(numbered[:1])).tolist()
+
+    def of(self, rows: Sequence[int], values: Mapping[str, Sequence[float]]) -> list[Line]:
+        """The lines of these rows, given each asset's column of values."""
+        moments, numbers = self._sheet.moments, self._numbers
+        rows = sorted(rows, key=lambda row: (moments[row], numbers[row]))
+        groups: dict[Hashable, list[int]] = defaultdict(list)
+        for row in rows:
+            # A day's rows are one portfolio, even if its assets are stamped seconds apart.
+            key: Hashable = moments[row].date() if self._is_long else (moments[row], numbers[row])
+            if self._reading == "trades" and moments[row].time() != time():
+                key = row  # each is an order of its own
+            groups[key].append(row)
+        ordered = list(groups.values())
+        if self._reading in BOOKS and self._is_opening(ordered[0], values):
+            ordered[:1] = [ordered[0][:1], ordered[0][1:]]
+        return [self._line(own, values) for own in ordered]
+
+    def _is_opening(self, rows: list[int], values: Mapping[str, Sequence[float]]) -> bool:
+        """Whether the first of these rows has only cash, which a later one has spent."""
+        alone = [self._line([row], values) for row in rows]
+        later = {line.cash for line in alone[1:] if not math.isnan(line.cash)}
+        is_cash = not math.isnan(alone[0].cash) and not any(alone[0].values.values())
+        return is_cash and bool(later) and alone[0].cash not in later
+
+    def _line(self, rows: list[int], values: Mapping[str, Sequence[float]]) -> Line:
+        held: dict[str, tuple[float, int]] = {}
+        said: dict[str, tuple[float, int]] = {}
+        for row in rows:
+            ticker = self.tickers[row]
+            for asset, column in values.items():
+                if ticker in self._cash_tickers and "cash" not in self._said:
+                    self._add(said, "cash", column[row], row)
+                elif ticker not in (*self._cash_tickers, "TOTAL"):
+                    self._add(held, asset or ticker, column[row], row)
+            for role, column in self._said.items():
+                self._add(said, role, column[row], row)
+        return Line(
+            self._sheet.moments[rows[-1]],
+            {asset: value for asset, (value, _) in held.items()},
+            rows[-1],
+            **{role: value for role, (value, _) in said.items()},
+        )
+
+    def _add(self, found: dict[str, tuple[float, int]], key: str, value: float, row: int) -> None:
+        """A later time or number replaces an earlier one. At the same one, `keep` decides."""
+        if math.isnan(value):
+            return
+        earlier, other = found.setdefault(key, (value, row))
+        if other == row:
+            return
+        sheet, keep = self._sheet, self._sheet.hints.keep
+        is_later = (sheet.moments[row], self._numbers[row]) > (
+            sheet.moments[other],
+            self._numbers[other],
+        )
+        counts_twice = self._reading == "trades" and key not in self._said and 0 < abs(value) < 1
+        if is_later or keep == "last":
+            found[key] = value, row
+        elif keep is None and (earlier != value or counts_twice):
+            raise self._clash(row, other)
+
+    def _clash(self, row: int, other: int) -> InputError:
+        sheet = self._sheet
+        cure = f"Only if one row replaces the other, choose it with {option('keep')}."
+        if self._reading == "trades":
+            cure = "If both were traded, give each its time of day. If not, delete one."
+        elif self._reading in BOOKS:
+            cure = "If they follow one another, give each its time, or a number under 'id'."
+        elif 3 < len(sheet.rows) >= 2 * len(set(sheet.moments)) - 1 and not self._is_long:
+            cure = "If they follow one another, give each its time of day."
+        return InputError(
+            f"{sheet.places[row]}: {sheet.moments[row].date()} appears twice, here and in "
+            f"{sheet.places[other].rpartition(', ')[2]}. If they are of different runs or assets, "
+            f"add a column 'run' or 'ticker'. {cure}"
+        )
+
+
+def _deposits(layout: Layout) -> Floats:
+    """The money paid in, less that taken out."""
+    columns = layout.take("deposit", layout.numeric(layout.find("deposit")))
+    headings = {i: " ".join(words_of(layout.sheet.heading(i))) for i in columns}
+    out = [i for i in columns if re.search("withdraw|outflow", headings[i])]
+    out = [i for i in out if "deposit" not in headings[i]]
+    paid_in = layout.total(layout.one("deposit", [i for i in columns if i not in out]))
+    if not out:
+        return paid_in
+    return np.nan_to_num(paid_in) - np.abs(np.nan_to_num(layout.total(layout.one("deposit", out))))

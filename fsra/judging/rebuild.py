@@ -1,256 +1,250 @@
-"""Someone's log as a run, or as a track if it holds only net worth. Both are marked supplied."""
+"""Someone's log as a run on its own days, through the same account as the kit's own runs."""
 
 from __future__ import annotations
 
 import math
-from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
 import numpy as np
 
-from fsra.errors import InputError, option, unknown
-from fsra.judging.columns import HOLD
-from fsra.judging.logs import READINGS, SOLE, Log
-from fsra.market import DAY, PERIODS_PER_YEAR, Decision, Market, Window, as_day
-from fsra.market.basket import Allocation, Basket, BasketView, Floats
-from fsra.protocol import Costs
-from fsra.run import Entry, Labels, Ledger, Run, Track
-from fsra.run.portfolio import PortfolioLedger, PortfolioRun
+from fsra.errors import InputError, option
+from fsra.judging.books import Book, book_of, enter, slot_of
+from fsra.judging.columns import BOOKS, DECISIONS
+from fsra.judging.logs import HOLD, Line, Log
+from fsra.judging.prices import Prices
+from fsra.judging.terms import Terms
+from fsra.market import DAY, PERIODS_PER_YEAR, Allocation, Decision, Window
+from fsra.run import Labels, Ledger, Run
 from fsra.simulator import Account
-from fsra.simulator.account import PortfolioAccount
 
-MISSING = {
-    "hold": "trades nothing",
-    "repeat": "repeats the last decision",
-    "flat": "is spent in cash",
-}
+Order = Mapping[str, float]  # a line's values by asset. An empty one could not be read.
 WEEKEND = 3 * DAY  # a long one, by which a log may begin before its prices
-HALF = 0.5  # of the capital starts in the asset, in the kit's own runs
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What a log does not say. `fsra.judge` describes each."""
-
-    costs: Costs
-    delay: int = 0
-    missing: str = "hold"
-    invested: float | None = None
-    scale: float = 1.0
-
-    def __post_init__(self) -> None:
-        if self.missing not in MISSING:
-            raise unknown("meaning of a missing day:", self.missing, MISSING)
-        if self.delay < 0:
-            raise InputError(f"The delay is {self.delay}. Give 0 days or more.")
-        if not 0 <= (self.invested or 0) <= 1:
-            raise InputError(f"The share invested is {self.invested}. Give one from 0 to 1.")
-        if not 0 < self.scale < math.inf:
-            raise InputError(f"The scale is {self.scale}. Give a number above 0, such as 0.01.")
-
-    def check(self, reading: str, market: Market | None) -> None:
-        """Refuse a term that this reading would have to ignore."""
-        unused = {}
-        if reading in ("holdings", "equity"):
-            unused = {"missing": self.missing != "hold", "scale": self.scale != 1}
-            unused |= {"invested": self.invested is not None, "gas": self.costs.gas > 0}
-        elif isinstance(market, Basket):
-            unused = {"invested": bool(self.invested), "overdraft": self.costs.overdraft}
-        if reading == "equity":
-            unused["delay"] = self.delay > 0
-        for name, is_given in unused.items():
-            if is_given:
-                raise InputError(f"{option(name)} does not apply to these {reading}. Leave it out.")
-
-    def sentences(self, reading: str, market: Market | None) -> list[str]:
-        """The terms in words, each with the option that changes it."""
-        meaning = f"Its values are taken as {reading}: {READINGS[reading]}"
-        meaning += "." if self.scale == 1 else f", times {self.scale:g}."
-        fee = f"a fee of {100 * self.costs.fee:g}%"
-        if market is None:
-            return [meaning, "With no prices (--prices), there is nothing to measure it against."]
-        if reading == "equity":
-            return [
-                meaning,
-                f"Each is taken as of its day's {market.timing} (--timing), net of its own costs. "
-                f"Buy and hold pays {fee} (--fee).",
-            ]
-        soon = {0: "its own day", 1: "the next trading day"}
-        when = soon.get(self.delay, f"the day that is {self.delay} trading days later")
-        fills = f"An entry fills at the {market.timing} of {when} (--timing, --delay)."
-        if reading == "holdings":
-            return [
-                meaning,
-                fills,
-                "A day with no row keeps the last holdings.",
-                f"The logged cash is net of its own costs. On top, trades pay {fee} (--fee).",
-            ]
-        gas = f" and {self.costs.gas:g} units of the asset" if self.costs.gas else ""
-        overdraft = ", with an overdraft" if self.costs.overdraft else ""
-        start = "It starts in cash. An asset that a day's rows leave out gets 0."
-        if not isinstance(market, Basket):
-            start = f"It starts with {self.starting_share:.0%} in the asset (--invested)."
-        words = ", or with the word hold," if reading == "positions" else ""
-        return [
-            meaning,
-            fills,
-            f"A day with no row{words} {MISSING[self.missing]} (--missing).",
-            f"Each trade pays {fee}{gas}{overdraft} (--fee, --gas).",
-            start,
-        ]
-
-    @property
-    def starting_share(self) -> float:
-        return HALF if self.invested is None else self.invested
-
-
-def window_of(
-    logs: Sequence[Log], market: Market, start: date | str | None, end: date | str | None
-) -> Window:
-    """By default, from the first entry to the day after the last decision."""
-    days = market.days
-    first = min(log.days[0] for log in logs)
-    last = max(log.days[-1] for log in logs)
-    starts_early = start is None and first < days[0] - WEEKEND
-    if starts_early or (end is None and last > days[-1]) or first >= days[-1] or last < days[0]:
-        raise InputError(
-            f"The log runs from {first} to {last}, and the prices from {days[0]} to {days[-1]}. "
-            f"Give prices that cover it, or judge a part with {option('start')} and --end."
-        )
-    only_values = all(last in log.worth and not log.on(last) for log in logs if last in log.days)
-    after = min(bisect_left(days, last) + (0 if only_values else 1), len(days) - 1)
-    return market.window(start or days[bisect_left(days, first)], end or days[after])
-
-
-def _state(log: Log, day: date, assets: list[str]) -> list[float]:
-    """The units of each asset in a day's rows, and then the cash."""
-    if day not in log.cash:
-        raise InputError(f"{log.name} has holdings and no cash on {day}. Add it.")
-    held = log.on(day)
-    return [*(held.get(asset, 0.0) for asset in assets), log.cash[day]]
-
-
-def _states(log: Log, days: list[date], assets: list[str], first_prices: Floats) -> Floats:
-    """The state before the window, and after each day's trades."""
-    logged = [day for day in log.days if log.on(day) or day in log.cash]
-    places = [bisect_right(logged, day) - 1 for day in days]
-    if places[0] < 0:
-        raise InputError(f"{log.name} has no holdings by {days[0]}. Start on a later day.")
-    states = [_state(log, logged[place], assets) for place in places]
-    if logged[0] < days[0]:
-        before = max(day for day in logged if day < days[0])
-        return np.array([_state(log, before, assets), *states])
-    capital = log.worth.get(days[0], states[0][-1] + first_prices @ states[0][:-1])
-    return np.array([[0.0] * len(assets) + [capital], *states])
-
-
-def value_holdings(
-    log: Log, market: Market, window: Window, terms: Terms
-) -> Ledger | PortfolioLedger:
-    """A trade's fee is whatever net worth it lost. A delay or a further fee changes only cash."""
-    span = market.span(window)
-    days = list(market.days[span.start : span.stop + 1])
-    index = market.prices[span.start : span.stop + 1]
-    if isinstance(market, Basket):
-        assets = list(market.markets)
-        prices = market.table[span.start : span.stop + 1]
-    else:
-        assets = list(log.values) or [SOLE]
-        prices = np.array(index)[:, None]
-    states = _states(log, days[:-1], assets, prices[0])
-    changes = np.diff(states, axis=0, append=states[-1:])  # the last day only values
-    logged_costs = -changes[:, -1] - (changes[:, :-1] * prices).sum(axis=1)
-
-    def late(values: Floats) -> Floats:
-        moved = np.zeros_like(values)
-        moved[terms.delay : -1] = values[: max(0, len(values) - 1 - terms.delay)]
-        return moved
-
-    bought = late(changes[:, :-1])
-    traded = (np.abs(bought) * prices).sum(axis=1)
-    fees = late(logged_costs) + terms.costs.fee * traded
-    units = states[0, :-1] + bought.cumsum(axis=0)
-    cash = states[0, -1] - ((bought * prices).sum(axis=1) + fees).cumsum()
-    values = units * prices
-    worth = cash + values.sum(axis=1) + fees
-    if worth[0] <= 0:
-        raise InputError(f"{log.name} starts with a net worth of {worth[0]:g}. Check its cash.")
-    ruined = np.maximum.accumulate(worth <= 0)
-    for series in (worth, cash, values, traded, fees):
-        series[ruined] = 0
-    held = values.sum(axis=1)
-    shares = np.divide(held, worth, out=np.zeros_like(held), where=~ruined)
-    columns = np.column_stack([index, worth, shares, traded, fees, cash, held / index])
-    entries = [Entry(day, *row) for day, row in zip(days, columns.tolist(), strict=True)]
-    decisions = [Decision(entry.action, target=True) for entry in entries[:-1]]
-    if isinstance(market, Basket):
-        return PortfolioLedger(entries, decisions, values)
-    return Ledger(entries, decisions)
-
-
-Order = Mapping[str, float]  # a day's values by asset. An empty one could not be read.
 _ROUNDING = 1.02  # weights that were rounded may add up to this
 
 
-def _checked(log: Log, day: date, scale: float) -> Order:
-    order = {asset: scale * value for asset, value in log.on(day).items()}
-    sizes = [abs(value) for value in order.values() if value != HOLD]
-    size = sum(sizes) if log.reading == "positions" else max(sizes, default=0)
+@dataclass(frozen=True, eq=False)
+class Rebuild:
+    """A log with all that is needed to fill it.
+
+    Args:
+        log: Of any reading but equity and returns.
+        prices: Its market.
+        terms: What the log does not say.
+        window: Its days.
+        book: Its shares and cash, if it is in units or money.
+    """
+
+    log: Log
+    prices: Prices
+    terms: Terms
+    window: Window
+    book: Book | None = None
+
+    @classmethod
+    def of(cls, log: Log, prices: Prices, terms: Terms) -> Rebuild:
+        """Find a log's days, and refuse it if it cannot have happened at these prices."""
+        window = _window(log, prices, terms)
+        if log.reading in BOOKS:  # a blank row only ends the window, and zeros precede the funding
+            lines = [line for line in log.lines if line.values or not math.isnan(line.cash)]
+            funded = next(
+                (n for n, own in enumerate(lines) if own.cash or any(own.values.values())), 0
+            )
+            log = replace(log, lines=lines[funded:])
+            window = _window(log, prices, terms) if funded else window
+        if (
+            log.reading == "trades"
+            and terms.invested is None
+            and "starting_share" not in log.stated
+        ):
+            _check_sales(log, terms)
+        book = None if log.reading in DECISIONS else book_of(log, prices, terms, window)
+        rebuild = cls(log, prices, terms, window, book)
+        _check_listed(rebuild.run, prices)
+        return rebuild
+
+    def a_day_later(self) -> Rebuild:
+        """The same, if every entry fills one trading day later."""
+        return replace(self, terms=replace(self.terms, delay=self.terms.delay + 1))
+
+    @cached_property
+    def run(self) -> Run:
+        """The result, marked as supplied."""
+        log, market = self.log, self.prices.market
+        ledger = enter(self.book, self.window, self.terms) if self.book else self._decided()
+        start, end = map(str, self.window)
+        return Run(
+            Labels("", market.asset, "", start, end, log.name, repeat=log.repeat),
+            *ledger,
+            market,
+            periods_per_year=PERIODS_PER_YEAR[market.kind],
+            synthetic=market.synthetic,
+            costs=self.terms.costs(log),
+            supplied=True,
+        )
+
+    def _decided(self) -> Ledger:
+        market, costs = self.prices.market, self.terms.costs(self.log)
+        account = Account(market, self.window, costs)
+        for orders in _completed(self._by_day(), self.log, self.terms.missing):
+            if account.done:  # as after ruin
+                break
+            if orders and not orders[-1]:
+                account.trade(Allocation(None) if market.is_basket else Decision(None))
+            elif market.is_basket or len(orders) > 1:
+                account.trade(self._targets(orders, account, costs.fee) if orders else None)
+            else:
+                (value,) = orders[0].values() if orders else (0.0,)
+                account.trade(
+                    Decision(value, target=bool(orders) and self.log.reading == "positions")
+                )
+        return account.close()
+
+    def _by_day(self) -> list[list[Order]]:
+        """What reaches the account on each day. Trades add up, and a position replaces the last."""
+        log, terms, market = self.log, self.terms, self.prices.market
+        span = market.span(self.window)
+        days: list[list[Order]] = [[] for _ in span]
+        idle = 0 if log.reading == "trades" else HOLD
+        for line in log.lines:
+            place = self.prices.after(line.at) + terms.delay
+            if log.reading == "positions" and terms.missing != "flat":
+                place = max(place, span.start)  # a position that was taken earlier is still held
+            is_stale = log.reading == "trades" and line.at.date() < market.days[0] - WEEKEND
+            if place in span and not is_stale:
+                order, orders = _checked(log, line, terms.scale), days[place - span.start]
+                if any(value != idle for value in order.values()):
+                    earlier = (own for own in orders if not idle and any(own.values()))
+                    orders[:] = [*earlier, order]
+                elif not (orders and orders[-1]):
+                    orders[:] = [order]
+        return days
+
+    def _targets(self, orders: Sequence[Order], account: Account, fee: float) -> object:
+        """The weights that a day's orders lead to."""
+        market = self.prices.market
+        view = account.view()
+        if not market.is_basket:
+            held = account.units * view.price
+            weights = dict.fromkeys(orders[0], held / (held + account.cash))
+        else:
+            weights = view.weights
+            orders = [{a: value for a, value in own.items() if a in weights} for own in orders]
+        if self.log.reading == "positions":
+            weights = {a: weights[a] if value == HOLD else value for a, value in orders[0].items()}
+        else:
+            for trades in orders:
+                weights = _after_trades(trades, weights, fee)
+        gross = max(1, sum(map(abs, weights.values())))  # kept weights may have drifted
+        weights = {asset: weight / gross for asset, weight in weights.items()}
+        return weights if market.is_basket else Decision(*weights.values(), target=True)
+
+
+def _window(log: Log, prices: Prices, terms: Terms) -> Window:
+    """By default, from the first entry to the day after the last decision."""
+    market, lines = prices.market, log.lines
+    days = market.days
+    first, last = lines[0].at.date(), lines[-1].at.date()
+    active = next((line.at.date() for line in lines if any(line.values.values())), last)
+    starts_early = terms.start is None and active < days[0] - WEEKEND
+    if (
+        starts_early
+        or (terms.end is None and last > days[-1])
+        or first >= days[-1]
+        or last < days[0]
+    ):
+        raise InputError(
+            f"{log.name} runs from {first} to {last}, and the prices from {days[0]} to {days[-1]}. "
+            f"Give prices that cover it, or judge a part with {option('start')} and "
+            f"{option('end')}."
+        )
+    start, latest = (slot_of(line, log.reading, prices) for line in (lines[0], lines[-1]))
+    end = latest
+    only_values = (
+        not lines[-1].values and not math.isnan(lines[-1].worth) and math.isnan(lines[-1].cash)
+    )
+    if log.reading == "fills" and _ends_open(log):
+        end = len(days)
+    elif log.reading != "values" and not only_values:
+        end += 1
+    start_day, end_day = (days[min(place, len(days) - 1)] for place in (start, end))
+    if log.reading in BOOKS:  # which says nothing of the days before its first
+        start_day = max(start_day, terms.start or start_day)
+    else:
+        start_day = terms.start or start_day
+    window = market.window(start_day, terms.end or end_day)
+    if first >= window.end or (latest < market.index(window.start) and log.reading in DECISIONS):
+        raise InputError(f"{log.name} has no entry from {window.start} to {window.end}.")
+    return window
+
+
+def _ends_open(log: Log) -> bool:
+    held = dict.fromkeys(log.assets, 0.0)
+    for line in log.lines:
+        for asset, units in line.values.items():
+            held[asset] = 0 if math.isclose(held[asset], -units) else held[asset] + units
+    return any(held.values())
+
+
+def _check_sales(log: Log, terms: Terms) -> None:
+    """A sale before any purchase may be an empty order, or show that it began with holdings."""
+    bought: set[str] = set()
+    for line in (own for own in log.lines if own.at.date() >= (terms.start or date.min)):
+        bought |= {asset for asset, value in line.values.items() if value > 0}
+        if sold := [a for a, value in line.values.items() if value < 0 and a not in bought]:
+            raise InputError(
+                f"{log.name} sells {sold[0] or 'the asset'} on {line.at.date()}, before it has "
+                f"bought any. Say what share it started with in a lone asset: "
+                f"{option('invested', 0)} if such a sale did nothing. If it went short, judge it "
+                "as positions."
+            )
+
+
+def _check_listed(run: Run, prices: Prices) -> None:
+    """An asset's price stands still outside its own days, which is true only if none is held."""
+    for symbol, (first, last) in prices.listed.items():
+        held = np.abs(run.values[:-1, prices.column(symbol)]) > 1e-9 * run.entries[0].net_worth
+        for day in (run.entries[n].day for n in np.flatnonzero(held)):
+            if not first <= day < last:
+                raise InputError(
+                    f"{run.labels.strategy} holds {symbol} from {day}, and its prices run from "
+                    f"{first} to {last}. Give prices that cover it, or judge a part with "
+                    f"{option('start')} and {option('end')}."
+                )
+
+
+def _checked(log: Log, line: Line, scale: float) -> Order:
+    sizes = [abs(value) for value in line.values.values() if value != HOLD]
+    size = scale * (sum(sizes) if log.reading == "positions" else max(sizes, default=0))
     if size > _ROUNDING:
         raise InputError(
-            f"The {log.reading} of {log.name} come to {size:g} on {day}, and 1 is everything. "
-            f"Multiply them with {option('scale')}: 0.01 for percentages, or 0.25 for four assets "
-            "that each have a quarter. Give units and leverage as holdings with cash."
+            f"The {log.reading} of {log.name} come to {size:g} on {line.at.date()}, and 1 is "
+            "everything. Judge units, money or leverage as holdings, values or fills. Head "
+            f"percentages with %, or multiply shares of the account with {option('scale')}."
         )
-    return {asset: value / max(size, 1) for asset, value in order.items()}
+    if scale == 1 and size <= 1:
+        return line.values
+    return {asset: scale * value / max(size, 1) for asset, value in line.values.items()}
 
 
-def _by_fill(log: Log, market: Market, window: Window, terms: Terms) -> list[Order | None]:
-    """What reaches the ledger on each day of the window, or None.
-
-    An entry from a day with no price waits for the next, unless a later decision replaces it.
-    """
-    span = market.span(window)
-    orders: dict[int, Order] = {}
-    for day in log.days:
-        place = bisect_left(market.days, day) + terms.delay
-        if log.reading == "positions" and terms.missing != "flat":
-            place = max(place, span.start)  # a position that was taken earlier is still held
-        is_stale = log.reading == "trades" and day < market.days[0] - WEEKEND
-        if place in span and not is_stale:
-            order = _checked(log, day, terms.scale)
-            idle = 0 if log.reading == "trades" else HOLD
-            if any(value != idle for value in order.values()) or not orders.get(place):
-                orders[place] = order
-    return [orders.get(place) for place in span]
-
-
-def _completed(orders: list[Order | None], log: Log, terms: Terms) -> list[Order | None]:
+def _completed(days: list[list[Order]], log: Log, missing: str) -> list[list[Order]]:
     """The same, with missing days and the word "hold" given their meaning."""
-    flat = dict.fromkeys(log.values, -1.0 if log.reading == "trades" else 0.0)
-    instead: Order = flat if terms.missing == "flat" else {}
-    completed: list[Order | None] = []
-    for order in orders:
-        if order is None or (order and all(value == HOLD for value in order.values())):
-            completed.append(instead or None)
+    instead: Order = {}
+    if missing == "flat":
+        instead = dict.fromkeys(log.assets, -1.0 if log.reading == "trades" else 0.0)
+    completed = []
+    for orders in days:
+        if not orders or set(orders[-1].values()) == {HOLD}:
+            completed.append([instead] if instead else [])
             continue
-        order = {a: instead.get(a, HOLD) if value == HOLD else value for a, value in order.items()}
-        completed.append(order)
-        if terms.missing == "repeat" and order:
-            instead = order
+        if HOLD in orders[-1].values():
+            orders = [{a: instead.get(a, v) if v == HOLD else v for a, v in orders[-1].items()}]
+        completed.append(orders)
+        if missing == "repeat" and orders[-1]:
+            instead = orders[-1]
     return completed
-
-
-def _decision(order: Order | None, reading: str) -> Decision:
-    if order is None:
-        return Decision(0.0)
-    if not order:
-        return Decision(None)
-    (value,) = order.values()
-    return Decision(value, target=reading == "positions")
 
 
 def _after_trades(trades: Order, weights: Mapping[str, float], fee: float) -> dict[str, float]:
@@ -262,112 +256,3 @@ def _after_trades(trades: Order, weights: Mapping[str, float], fee: float) -> di
     held = {a: w - sold.get(a, 0) + spent.get(a, 0) / (1 + fee) for a, w in weights.items()}
     worth = sum(held.values()) + cash - sum(spent.values())
     return {asset: value / worth for asset, value in held.items()}
-
-
-def _allocation(order: Order | None, view: BasketView, reading: str, fee: float) -> object:
-    if order is None:
-        return None
-    if not order:
-        return Allocation(None)
-    weights = view.weights
-    if reading == "trades":
-        return _after_trades(order, weights, fee)
-    targets = {a: weights[a] if math.isinf(value) else value for a, value in order.items()}
-    gross = max(1, sum(map(abs, targets.values())))  # kept weights may have drifted
-    return {asset: weight / gross for asset, weight in targets.items()}
-
-
-def fill_orders(log: Log, market: Market, window: Window, terms: Terms) -> Ledger | PortfolioLedger:
-    orders = _completed(_by_fill(log, market, window, terms), log, terms)
-    if isinstance(market, Basket):
-        portfolio = PortfolioAccount(market, window, terms.costs)
-        for order in orders:
-            if not portfolio.done:  # as after ruin
-                portfolio.trade(_allocation(order, portfolio.view(), log.reading, terms.costs.fee))
-        return portfolio.close()
-    account = Account(market, window, replace(terms.costs, invested=terms.starting_share))
-    for order in orders:
-        if not account.done:
-            account.trade(_decision(order, log.reading))
-    return account.close()
-
-
-@dataclass(frozen=True, eq=False)
-class Rebuild:
-    """A log of decisions with all that is needed to fill it."""
-
-    log: Log
-    market: Market
-    window: Window
-    terms: Terms
-
-    def with_fee(self, fee: float) -> Rebuild:
-        return replace(self, terms=replace(self.terms, costs=replace(self.terms.costs, fee=fee)))
-
-    def a_day_later(self) -> Rebuild:
-        return replace(self, terms=replace(self.terms, delay=self.terms.delay + 1))
-
-    @cached_property
-    def run(self) -> Run:
-        log, market, terms = self.log, self.market, self.terms
-        fill = value_holdings if log.reading == "holdings" else fill_orders
-        ledger = fill(log, market, self.window, terms)
-        start, end = map(str, self.window)
-        kind = PortfolioRun if isinstance(ledger, PortfolioLedger) else Run
-        return kind(
-            labels=Labels("", market.asset, "", start, end, log.name, repeat=log.repeat),
-            **ledger._asdict(),
-            periods_per_year=PERIODS_PER_YEAR[market.kind],
-            synthetic=market.synthetic,
-            costs=replace(terms.costs, invested=self._starting_share),
-            market=market,
-            supplied=True,
-            benchmark=self._benchmark(),
-        )
-
-    @property
-    def _starting_share(self) -> float:
-        return 0.0 if self.log.reading == "holdings" else self.terms.starting_share
-
-    def _benchmark(self) -> Floats | None:
-        """Buying and holding from the same start, where that is not the usual one."""
-        share = self._starting_share
-        terms = replace(self.terms, delay=0, missing="hold", scale=1.0, invested=share)
-        if isinstance(self.market, Basket) or share == HALF:
-            return None
-        buying = Log("", "trades", {SOLE: {self.window.start: 1.0}})
-        entries = fill_orders(buying, self.market, self.window, terms).entries
-        return np.array([entry.net_worth for entry in entries])
-
-
-def curve_of(
-    log: Log,
-    shared: Collection[date],
-    market: Market | None,
-    terms: Terms,
-    start: date | str | None,
-    end: date | str | None,
-) -> Track:
-    """The track of an equity curve, on those of the `shared` days that have prices."""
-    first, last = as_day(start or date.min), as_day(end or date.max)
-    priced = market.days if market else sorted(shared)
-    days = [day for day in priced if day in shared and first <= day <= last]
-    if len(days) < 2:
-        raise InputError(f"{log.name} has fewer than two days with a net worth and a price.")
-    worth = np.array([log.values[SOLE][day] for day in days])
-    if worth[0] <= 0 or worth.min() < 0:
-        raise InputError(
-            f"{log.name} starts at {worth[0]:g} and falls to {worth.min():g}, so it is not net "
-            "worth. If it is a cumulative return in percent, add 100."
-        )
-    track = Track(days, worth, name=log.name, repeat=log.repeat, costs=terms.costs)
-    if market is None:
-        return track
-    prices = market.table if isinstance(market, Basket) else np.array(market.prices)
-    return replace(
-        track,
-        prices=prices[[market.index(day) for day in days]],
-        assets=list(market.markets) if isinstance(market, Basket) else [market.asset],
-        periods_per_year=PERIODS_PER_YEAR[market.kind],
-        synthetic=market.synthetic,
-    )

@@ -5,45 +5,47 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from fsra.errors import InputError
+from fsra.evidence import Verdict
 from fsra.evidence.frictions import HIGHEST_FEE
-from fsra.evidence.verdict import Verdict
-from fsra.evidence.wording import Record, table_of
 from fsra.files import check_ours, write_text
 from fsra.judging.checks import Checks
-from fsra.report import names
+from fsra.report import Findings, Table, names
 from fsra.report.page import page
-from fsra.report.plot import COLOURS, Plot, canvas
-from fsra.report.table import Table
+from fsra.report.plot import COLOURS, Plot, canvas, legend
 from fsra.run import Run, Track
-from fsra.run.trace import NO_MATHS, bullets
+from fsra.run.trace import bullets
 from fsra.simulator.many import benchmark_of
 
 TITLE = "Review of a supplied log"
 _SUPPLIED = (
-    "These numbers are supplied: they follow from the log as it was given. Nothing here shows who "
-    "made its entries, or that each was made before its fill."
+    "These numbers are supplied: they follow from the log as it was given, on the terms below. "
+    "Nothing here shows who made its entries, or that each was made before its fill."
 )
-_LINES = ("-", ":", "-.")
 _COLUMNS = {
-    "name": ("", "Run"),
-    "source": ("", "Source"),
+    "name": "Run",
+    "start": "From",
+    "end": "To",
     "total_return": ("Return %", "Rebuilt"),
     "claimed_return": ("Return %", "Claimed"),
     "late_return": ("Return %", "A day late"),
     "claim_holds": ("Agrees with", "The claim"),
     "curve_holds": ("Agrees with", "Its curve"),
-    "parts_on": ("", "Parts on"),
-    "lead_gone_at": ("", "Fee that ends the lead"),
+    "lead_gone_at": "Fee that ends the lead",
 }
+_MOST_NAMED = 5  # runs in one sentence
+_BORROWS = 1.05  # times its net worth: less may be only its fees
 
 
-def _name(checks: Checks) -> str:
-    return names.run_name(checks.result.track.labels)
+def _name(result: Run | Track) -> str:
+    return names.run_name(result.labels)
 
 
 def _fee_in_words(fee: float | None) -> str:
@@ -52,13 +54,16 @@ def _fee_in_words(fee: float | None) -> str:
     return f"over {HIGHEST_FEE:.0%}" if math.isinf(fee) else f"{fee:.2%}"
 
 
-def checks_record(checks: Checks) -> Record:
+def checks_record(checks: Checks) -> dict[str, Any]:
+    """One run's checks as a row of a table."""
     curve = checks.curve if checks.curve and checks.curve.days else None
-    is_run = isinstance(checks.result, Run)
+    track = checks.result.track
     return {
-        "name": _name(checks),
-        "source": checks.result.source,
-        "total_return": checks.result.track.total_return,
+        "name": _name(checks.result),
+        "source": track.source,
+        "start": str(track.days[0]),
+        "end": str(track.days[-1]),
+        "total_return": track.total_return,
         "claimed_return": float(checks.claim.value) if checks.claim else None,
         "claim_holds": checks.claim_holds,
         "curve_holds": curve and not curve.parts_on,
@@ -66,32 +71,49 @@ def checks_record(checks: Checks) -> Record:
         "largest_gap": curve and curve.largest_gap,
         "late_return": checks.late_return,
         "break_even_fee": checks.break_even_fee,
-        "lead_gone_at": _fee_in_words(checks.break_even_fee) if is_run else None,
+        "lead_gone_at": None
+        if checks.late_return is None
+        else _fee_in_words(checks.break_even_fee),
     }
 
 
-def _sentences(checks: Checks) -> list[str]:
-    name, curve, fee = _name(checks), checks.curve, checks.break_even_fee
+def _main_points(checks: Checks) -> list[str]:
+    """The claim, and whatever puts the rebuilt return in doubt."""
+    name, curve, track = _name(checks.result), checks.curve, checks.result.track
     found = []
-    if checks.claim:
+    if claim := checks.claim:
         verb = "follows" if checks.claim_holds else "does not follow"
+        digits = max(2, -int(claim.value.as_tuple().exponent))
         found.append(
-            f"The claimed {checks.claim.value}% {verb} from the log of {name}, which gives "
-            f"{checks.result.track.total_return:z.4f}%."
+            f"The claimed {claim.value}% {verb} from the log of {name}, which gives "
+            f"{track.total_return:z.{min(digits, 12)}f}% from {track.days[0]} to {track.days[-1]}."
         )
-    if curve and not curve.days:
-        found.append(f"The logged net worth of {name} has too few of these days to be compared.")
-    elif curve and curve.parts_on:
+    if curve and curve.parts_on:
         found.append(
             f"The ledger of {name} and its logged net worth part on {curve.parts_on}, and differ "
             f"by up to {curve.largest_gap:,.2f}. Other costs, prices or fills would do that."
         )
-    elif curve:
+    if track.positions is not None and track.held.sum(axis=1).max() > _BORROWS:
+        exposures = track.held.sum(axis=1)
+        found.append(
+            f"{name} borrows: on {track.days[exposures.argmax()]} it holds {exposures.max():.1f} "
+            "times its net worth. Check its capital."
+        )
+    return found
+
+
+def _other_points(checks: Checks) -> list[str]:
+    name, curve, fee = _name(checks.result), checks.curve, checks.break_even_fee
+    found = []
+    if curve and not curve.days:
+        found.append(f"The logged net worth of {name} has too few of these days to be compared.")
+    elif curve and not curve.parts_on:
         found.append(f"The ledger of {name} equals its logged net worth on all {curve.days} days.")
     if checks.unpaid_days:
         found.append(
-            f"The holdings of {name} do not follow from trades at these prices on "
-            f"{len(checks.unpaid_days)} of its days, first on {checks.unpaid_days[0]}."
+            f"{name} gains more than its trades at these prices explain on "
+            f"{len(checks.unpaid_days)} of its days, first on {checks.unpaid_days[0]}. Income or "
+            "better fills would do that, and the gain counts."
         )
     if checks.late_return is None:
         return [*found, f"{name} is only a curve, so its timing cannot be tested."]
@@ -101,27 +123,51 @@ def _sentences(checks: Checks) -> list[str]:
     return [*found, f"A day late, {name} returns {checks.late_return:z.2f}%. {lead}"]
 
 
-def _plot(tracks: Sequence[Track]) -> Plot:
-    first = tracks[0]
-    days = np.array(first.days, dtype="datetime64[D]")
-    title = "Supplied results (synthetic data)" if first.synthetic else "Supplied results"
+def _draw(tracks: Sequence[Track], with_legend: bool) -> tuple[Plot, dict[str, Any]]:
+    """The plot, and its lines by name. Among many runs, only the best have a colour each."""
+    ranked = sorted(tracks, key=lambda track: -track.total_return)
+    longest = max(tracks, key=lambda track: len(track.days))
+    title = "Supplied results (synthetic data)" if longest.synthetic else "Supplied results"
     with canvas(title, 3) as figure:
         axes = figure.subplots()
-        for number, track in enumerate(tracks):
-            lap, colour = divmod(number, len(COLOURS))
-            name = names.run_name(track.labels)
-            gains = 100 * (track.worth / track.worth[0] - 1)
-            axes.plot(days, gains, _LINES[lap % len(_LINES)], c=COLOURS[colour], label=name)
-        if (held := benchmark_of(first)) is not None:
-            axes.plot(days, 100 * (held / held[0] - 1), "--", c="#777777", label="Buy and hold")
+
+        def line(days: Sequence[Any], worth: np.ndarray, **style: Any) -> Any:
+            gains = 100 * (worth / worth[0] - 1)
+            return axes.plot(np.array(days, dtype="datetime64[D]"), gains, **style)[0]
+
+        named = zip(ranked, COLOURS[:-1], strict=False)
+        lines = {_name(t): line(t.days, t.worth, color=c, linestyle="-") for t, c in named}
+        for track in (others := ranked[len(COLOURS) - 1 :]):
+            faint = {"color": "#bbbbbb", "linestyle": "-", "linewidth": 0.5, "zorder": 1}
+            lines[f"{len(others)} more"] = line(track.days, track.worth, **faint)
+        if (held := benchmark_of(longest)) is not None:
+            label = "Buy and hold" + " (ours)" * ("Buy and hold" in lines)
+            lines[label] = line(longest.days, held, color="#555555", linestyle="--")
+        if market := longest.yardstick.benchmark:
+            index = longest.yardstick.prices(longest.days)
+            lines[f"Benchmark, {market.asset}"] = line(
+                longest.days, index, color="black", linestyle="--"
+            )
         axes.set_ylabel("Return so far (%)")
-        figure.legend(loc="outside lower center", ncols=4)
-    return Plot("review", figure)
+        if with_legend:
+            legend(figure, lines)
+    return Plot("review", figure), lines
+
+
+def _key(lines: dict[str, Any]) -> str:
+    """A legend as text, so that the reader's own fonts draw any name."""
+    items = (
+        f'<span style="display:inline-block;width:1.6em;vertical-align:middle;border-top:3px '
+        f'{"solid" if line.get_linestyle() == "-" else "dashed"} {line.get_color()}"></span>'
+        f"&nbsp;{escape(name)}"
+        for name, line in lines.items()
+    )
+    return f'<p class="tex2jax_ignore mathjax_ignore">{" &emsp; ".join(items)}</p>'
 
 
 @dataclass(frozen=True, repr=False)
-class Review:
-    """What `fsra.judge` finds. It shows itself in Jupyter.
+class Review(Findings):
+    """What `fsra.judge` finds. It shows itself in Jupyter, with the answer first.
 
     Args:
         verdict: Skill or luck, allowing for the number of runs.
@@ -135,41 +181,76 @@ class Review:
 
     @property
     def runs(self) -> list[Run | Track]:
-        """The rebuilt runs, for any other statistic. An equity curve gives a `Track`."""
+        """The rebuilt runs, for any other statistic. A curve gives a `Track`."""
         return [checks.result for checks in self.checks]
 
     @property
+    def sentences(self) -> list[str]:
+        """The answer: any claim, with those that fail first, the returns, and skill or luck."""
+        ordered = sorted(self.checks, key=lambda checks: checks.claim_holds is not False)
+        found = [sentence for checks in ordered for sentence in _main_points(checks)]
+        runs = sorted(self.runs, key=lambda run: -run.track.total_return)
+        totals = [f"{run.track.total_return:z.2f}% for {_name(run)}" for run in runs]
+        if len(totals) > _MOST_NAMED:
+            found.append(f"Its {len(runs)} runs return from {totals[-1]} to {totals[0]}.")
+        elif not all(checks.claim for checks in self.checks):
+            found.append(f"The log gives {', '.join(totals)}.")
+        return [*found, self.verdict.sentences[0]]
+
+    @property
     def findings(self) -> list[str]:
-        """The checks in words."""
-        return [sentence for checks in self.checks for sentence in _sentences(checks)]
+        """All the checks in words."""
+        return [s for own in self.checks for s in (*_main_points(own), *_other_points(own))]
 
     @property
-    def table(self) -> Table:
+    def _details(self) -> list[str]:
+        others = (sentence for checks in self.checks for sentence in _other_points(checks))
+        return [*self.verdict.sentences[1:], *others]
+
+    @cached_property
+    def table(self) -> Table:  # type: ignore[override]
         """The checks, with a row for each run. Returns are in percent."""
-        records = [checks_record(checks) for checks in self.checks]
-        return table_of("review", "The log, rebuilt", records, _COLUMNS, [])
+        records = map(checks_record, self.checks)
+        data = "synthetic" if self.runs[0].synthetic else ""
+        return Table(
+            "review", "The log, rebuilt", [*records], columns=_COLUMNS, drop_empty=True, data=data
+        )
 
-    @property
+    @cached_property
     def plot(self) -> Plot:
         """Each run's return so far, beside that of buying and holding."""
-        return _plot([run.track for run in self.runs])
+        return _draw([run.track for run in self.runs], with_legend=True)[0]
+
+    @property
+    def parts(self) -> list[Any]:
+        """As text: the answer, the details, and how the log was read."""
+        return [self.sentences, self._details, [_SUPPLIED, *self.terms]]
+
+    def to_html(self) -> str:
+        """The answer, the plot and the tables, and then the details and the terms."""
+        plot, lines = _draw([run.track for run in self.runs], with_legend=False)
+        split = self.verdict.plot.to_html() if len(self.runs) < 2 * len(COLOURS) else ""
+        return (
+            f'<div style="font-weight:600">{bullets(self.sentences)}</div><p>{_SUPPLIED}</p>'
+            f"{plot.to_html()}{_key(lines)}{self.table.to_html()}{self.verdict.table.to_html()}"
+            f"{split}<h3>Each run</h3>{bullets(self._details)}"
+            f"<h3>How the log was read</h3>{bullets(self.terms)}"
+        )
 
     def save(self, folder: str | Path) -> None:
         """Write one self-contained page: `folder`/review.html, or the file if it ends in .html."""
-        check_ours(page_path(folder), f"<title>{TITLE}</title>".encode())
-        write_text(page_path(folder), page(TITLE, f"<h1>{TITLE}</h1>{self._repr_html_()}"))
-
-    def __repr__(self) -> str:
-        parts = [self.terms, self.findings, [repr(self.verdict)], [_SUPPLIED]]
-        return "\n\n".join("\n".join(part) for part in parts)
-
-    def _repr_html_(self) -> str:
-        return (
-            f"<p {NO_MATHS}><b>{escape(self.verdict.sentences[0])}</b> {_SUPPLIED}</p>"
-            f"{self.plot.to_html()}{self.table.to_html()}{bullets(self.findings)}"
-            f"{self.verdict._repr_html_()}<p><b>How the log was read</b></p>{bullets(self.terms)}"
-        )
+        check_ours(path := page_path(folder), f"<title>{TITLE}</title>".encode())
+        write_text(path, page(TITLE, f"<h1>{TITLE}</h1>{self.to_html()}"))
 
 
 def page_path(out: str | Path) -> Path:
-    return Path(out) if Path(out).suffix.lower() in (".html", ".htm") else Path(out, "review.html")
+    """Where the page goes, given its own name or a folder's. Another kind of file is refused."""
+    path = Path(out)
+    if path.is_dir() or not path.suffix[1:2].isalpha():
+        return path / "review.html"
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(
+            f"The review is an HTML page, so it cannot be saved as {path.name}. Give "
+            f"{path.with_suffix('.html').name}, which a browser can print as PDF."
+        )
+    return path

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import csv
 import json
+import math
 import re
-from dataclasses import dataclass, replace
-from datetime import date
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from datetime import date, datetime, time
 from functools import cache
 from pathlib import Path
 
@@ -18,11 +20,13 @@ from fsra.data import download
 from fsra.data.hints import Hints
 from fsra.data.market import read_market
 from fsra.files import read_text
-from fsra.judging.logs import SOLE, Log, log_sheet, read_logs
-from fsra.judging.rebuild import Rebuild, Terms
-from fsra.market import DAY, Market, Window, as_day
-from fsra.market.basket import Basket
-from fsra.protocol import RELEASED, Costs
+from fsra.judging.columns import SOLE, Layout
+from fsra.judging.logs import Line, Log, log_sheet, read_logs
+from fsra.judging.prices import Prices
+from fsra.judging.rebuild import Rebuild
+from fsra.judging.terms import Terms
+from fsra.market import DAY, Basket, Market, Window, as_day
+from fsra.protocol import RELEASED
 from fsra.study import Study
 from fsra.study.file import load_study
 
@@ -38,7 +42,6 @@ PRICES = {
     "ai_trader_us": f"{FOLDERS['ai_trader_us']}/data/merged.jsonl",
     "ai_trader_crypto": f"{FOLDERS['ai_trader_crypto']}/data/crypto/crypto_merged.jsonl",
 }
-_FREE = Costs(fee=0)
 _ACTION = re.compile(r"^\*\*\* START ACTUAL ACTION \*\*\*\s+(\S+)", re.MULTILINE)
 _WORTH = re.compile(r"^\*\*\* START STATE \*\*\*\s.*?'net_worth': (?:np\.float64\()?([\d.]+)", re.M)
 
@@ -57,10 +60,12 @@ class Figure:
 
     @property
     def window(self) -> Window:
+        """Its days."""
         return Window(as_day(self.start), as_day(self.end))
 
     @property
     def path(self) -> Path:
+        """Its log, which is downloaded if it is not here."""
         return download.fetch(f"{FOLDERS[self.source]}/{self.file}")
 
 
@@ -87,10 +92,15 @@ def _cryptotrade(figure: Figure) -> Rebuild:
     span = market.span(figure.window)
     days = market.days[span.start : span.stop + 1]
     text = read_text(figure.path)
-    actions = dict(zip(days[:-1], map(float, _ACTION.findall(text)), strict=True))
-    worth = dict(zip(days, map(float, _WORTH.findall(text)), strict=True))
-    log = Log(figure.run, "trades", {SOLE: actions}, worth=worth)
-    return Rebuild(log, market, figure.window, Terms(RELEASED.costs))
+    actions = [*({SOLE: float(action)} for action in _ACTION.findall(text)), {}]
+    rows = zip(days, actions, map(float, _WORTH.findall(text)), strict=True)
+    log = Log(figure.run, "trades", [_line(day, action, worth) for day, action, worth in rows])
+    terms = Terms(**asdict(RELEASED.costs) | {"invested": RELEASED.costs.starting_share})
+    return Rebuild(log, Prices(market), terms, figure.window)
+
+
+def _line(day: date, values: Mapping[str, float], worth: float = math.nan) -> Line:
+    return Line(datetime.combine(day, time()), values, worth=worth)
 
 
 @cache
@@ -105,11 +115,11 @@ def _tesla() -> Market:
 
 def _finmem(figure: Figure) -> Rebuild:
     """Positions from close to close, free of charge, which the general reader takes as they are."""
-    log = Log(figure.run, "positions", {SOLE: dict.fromkeys(_tesla().days, 1.0)})
+    log = Log(figure.run, "positions", [_line(day, {SOLE: 1.0}) for day in _tesla().days])
     if figure.file:
-        (log,) = read_logs(log_sheet(figure.path, Hints(keep="first")), "positions")
-    terms = Terms(_FREE, missing="flat")
-    return Rebuild(replace(log, name=figure.run), _tesla(), figure.window, terms)
+        (log,) = read_logs(Layout(log_sheet(figure.path, Hints(keep="first")), "positions"))
+    terms = Terms(missing="flat")
+    return Rebuild(replace(log, name=figure.run), Prices(_tesla()), terms, figure.window)
 
 
 @cache
@@ -144,10 +154,14 @@ def _basket(source: str, window: Window) -> Basket:
 
 
 def _ai_trader(figure: Figure) -> Rebuild:
-    """A line for each order with the holdings after it, so that a day's last line counts."""
+    """A line for each order with the holdings after it, some of which no order explains."""
     basket = _basket(figure.source, figure.window)
-    (log,) = read_logs(log_sheet(figure.path, Hints(keep="last")), "holdings", basket.markets)
-    return Rebuild(replace(log, name=figure.run), basket, basket.window(), Terms(_FREE))
+    (log,) = read_logs(
+        Layout(log_sheet(figure.path, Hints(keep="last")), "holdings", basket.markets)
+    )
+    lines = [line for line in log.lines if line.at.date() <= figure.window.end]
+    terms = Terms(start=basket.days[0], end=basket.days[-1], hints=Hints(real_moves=True))
+    return Rebuild.of(replace(log, name=figure.run, lines=lines), Prices(basket), terms)
 
 
 def rebuild_of(figure: Figure) -> Rebuild:

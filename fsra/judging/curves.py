@@ -1,0 +1,289 @@
+"""Logs of net worth or of returns, as tracks. They hold no trades, so there is none to fill.
+
+A curve cannot tell a deposit, a restart or a failed reading from a gain or a loss. So it is checked
+against whatever else its rows say, and a jump that is far beyond its other moves is refused.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import date
+from itertools import pairwise
+from statistics import median_low
+
+import numpy as np
+
+from fsra.data.sniff.headings import columns_option, plain
+from fsra.errors import InputError, option
+from fsra.judging.columns import SOLE, Layout
+from fsra.judging.logs import Line, Log
+from fsra.judging.prices import COINS, Prices
+from fsra.judging.terms import Terms
+from fsra.market import DAY, PERIODS_PER_YEAR, Floats
+from fsra.run import Track
+
+_GAIN = "return|ret|pnl|pl|profit(loss)?|roi"
+_OWN = "(daily|period|day|net|strategy|portfolio|account)*"
+_SO_FAR = "(cum|cumulative|total)"
+_SMALLEST_JUMP = 0.1  # as a log return
+_FAR_BEYOND = 8  # times the move that four in five of its others stay under
+_LEVERAGE = 3  # up to which the market's own move explains a jump
+_LONG_WEEKEND = 4 * DAY
+
+
+def track_of(
+    log: Log, layout: Layout, prices: Prices | None, terms: Terms, kind: str | None
+) -> Track:
+    """Check a curve, and give its track.
+
+    Args:
+        log: Of equity or returns.
+        layout: Its columns, of which others may state the same thing.
+        prices: What to measure it against, if anything.
+        terms: Its window and its capital.
+        kind: That of its market, if the user gave it.
+
+    Returns:
+        The track on the log's own days, with the last line of each.
+    """
+    first, last = terms.start or date.min, terms.end or date.max
+    lines = [line for line in log.lines if first <= line.at.date() <= last]
+    read = _of_equity if log.reading == "equity" else _of_returns
+    lines, worth, opening = read(log.name, lines, layout, terms)
+    if len(layout.used["values"]) == 1 and not any(abs(line.deposit) > 0 for line in lines[1:]):
+        _check_own_returns(log.name, lines, worth, layout)
+    by_day = {line.at.date(): value for line, value in zip(lines, worth, strict=True)}
+    days, values = list(by_day), list(by_day.values())
+    if opening is None and len(lines) > 1 and lines[1].at.date() == days[0]:
+        opening = worth[0]  # what it had before the first day's later rows
+    if opening is not None and opening != values[0]:
+        days, values = [_day_before(days), *days], [opening, *values]
+    if len(days) < 2:
+        raise InputError(f"{log.name} has fewer than two days with {log.reading}. Give more.")
+    more = {}
+    market_moves = np.zeros(len(days) - 1)
+    if prices:
+        market, rows = prices.market, _rows(log.name, days, prices)
+        market_moves = np.diff(np.log(np.array(market.prices)[rows]))
+        kind = market.kind
+        more = {
+            "prices": market.table[rows],
+            "assets": [*market.markets],
+            "synthetic": market.synthetic,
+            "notes": market.notes,
+        }
+    _check_jumps(log.name, days, np.array(values), market_moves, terms)
+    periods = _periods_per_year(days, kind)
+    return Track(
+        days,
+        np.array(values),
+        name=log.name,
+        repeat=log.repeat,
+        costs=terms.costs(log),
+        periods_per_year=periods,
+        **more,
+    )
+
+
+def _of_equity(
+    name: str, lines: list[Line], layout: Layout, terms: Terms
+) -> tuple[list[Line], Floats, float | None]:
+    """The lines that have a net worth, its time-weighted values, and the capital if it is given."""
+    funded = next((n for n, line in enumerate(lines) if line.values.get(SOLE)), len(lines))
+    known = [n for n, line in enumerate(lines) if n >= funded and line.values]
+    if not known:
+        raise InputError(f"{name} has no net worth above 0 in this window. Check its columns.")
+    stated = np.array([line.deposit for line in lines])
+    lines = [lines[n] for n in known]
+    worth = np.array([line.values[SOLE] for line in lines])
+    _check_is_worth(name, lines, worth, layout)
+    # A column of deposits has each day's, or their running total. The smoother curve tells which.
+    running = np.nan_to_num(
+        stated[np.maximum.accumulate(np.where(np.isnan(stated), 0, range(len(stated))))]
+    )
+    flows = [np.diff(own[known]) for own in (np.nan_to_num(stated).cumsum(), running)]
+    growths = [
+        np.divide(worth[1:] - own, worth[:-1], out=np.ones_like(own), where=worth[:-1] > 0)
+        for own in flows
+    ]
+    growth, deposits = min(
+        zip(growths, flows, strict=True), key=lambda own: np.abs(own[0] - 1).sum()
+    )
+    for n in np.flatnonzero((worth[:-1] == 0) & (worth[1:] > 0) & (deposits <= 0))[:1]:
+        zero = np.flatnonzero(worth[: n + 1])[-1] + 1
+        raise InputError(
+            f"{name} has a net worth of 0 on {lines[zero].at.date()}, and more again later. That "
+            "is a failed reading, and not ruin. Correct the row, or delete it."
+        )
+    if not deposits.any():
+        return lines, worth, terms.capital
+    return lines, worth[0] * np.cumprod([1, *np.maximum(growth, 0)]), terms.capital
+
+
+def _check_is_worth(name: str, lines: Sequence[Line], worth: Floats, layout: Layout) -> None:
+    """Refuse returns, profits, and the cash or the positions alone."""
+    sheet, columns = layout.sheet, layout.used["values"]
+    heading = plain(name if len(columns) > 1 else sheet.heading(columns[0]))
+    is_an_index = 0.9 < worth[0] < 1.1 or worth[0] == 100
+    is_a_gain = re.search("return|pnl|profit|roi", heading) and not is_an_index
+    if worth.min() < 0 or is_a_gain:
+        lowest = lines[int(worth.argmin())].at.date()
+        raise InputError(
+            f"{name} starts at {worth[0]:g}, and is {worth.min():g} on {lowest}, so "
+            f"{layout.quoted(columns)} is not net worth. Judge each period's return as returns. "
+            "Write a cumulative return or a profit as the net worth that it leads to."
+        )
+    if len(columns) > 1 or "worth" in sheet.named:
+        return
+    for column in (i for i in layout.numeric(layout.find("part")) if i not in columns):
+        part = np.nan_to_num(layout.total([column])[[line.row for line in lines]])
+        alone, other, both = (np.diff(own) for own in (worth, part, worth + part))
+        is_cash = "cash" in plain(sheet.heading(column))
+        stands_still = not is_cash and ((alone == 0) & (other != 0)).sum() > len(alone) / 2
+        if stands_still or np.abs(both).sum() < 0.75 * np.abs(alone).sum():
+            parts = "+".join(map(sheet.heading, (columns[0], column)))
+            raise InputError(
+                f"In {name}, {layout.quoted(columns)} is only a part of net worth, beside "
+                f"{layout.quoted([column])}. Name all its parts, as in "
+                f"{columns_option(f'log: worth={parts}')}."
+            )
+
+
+def _of_returns(
+    name: str, lines: list[Line], layout: Layout, terms: Terms
+) -> tuple[list[Line], Floats, float | None]:
+    """The lines, the net worth after each from 1, and that 1. A blank first row is the start."""
+    known = [n for n, line in enumerate(lines) if line.values]
+    if not known:
+        raise InputError(f"{name} has no returns in this window. Check its columns.")
+    for line in lines[known[0] : known[-1]]:
+        if not line.values:
+            raise InputError(f"{name} has no return on {line.at.date()}. Add it, or write 0.")
+    lines = lines[max(0, known[0] - 1) : known[-1] + 1]
+    returns = terms.scale * np.array([line.values.get(SOLE, 0.0) for line in lines])
+    columns = layout.used["values"]
+    heading = plain(name if len(columns) > 1 else layout.sheet.heading(columns[0]))
+    _check_are_returns(name, returns, _step([line.at.date() for line in lines]), heading)
+    growth = np.exp(returns) if re.search("log(daily)?ret", heading) else 1 + returns
+    return lines, np.cumprod(growth), 1.0
+
+
+def _check_are_returns(name: str, returns: Floats, step: int, heading: str) -> None:
+    """One period's return says little of the next, where a level or a running total says much."""
+    moving = returns[returns != 0]
+    typical = float(np.median(np.abs(moving))) if moving.size else 0.0
+    steps = np.abs(np.diff(moving)).mean() if moving.size > 4 else math.inf
+    is_level = steps < 0.05 * typical and typical > 0.1
+    is_running = moving.size > 11 and typical > 0.002 and steps < 0.6 * moving.std()
+    if is_level or is_running or re.search(f"^{_SO_FAR}|cumulative", heading):
+        raise InputError(
+            f"The numbers of {name} carry on from one row to the next, so they are not each "
+            "period's return. Judge net worth as equity. Write a cumulative return as the net "
+            "worth that it leads to."
+        )
+    if typical > 0.1 * math.sqrt(step) or returns.min() < -1:
+        raise InputError(
+            f"The returns of {name} are typically {typical:.0%} a row, and as low as "
+            f"{returns.min():.0%}. If they are percentages, put % in their heading. If they are "
+            "profits in money, add them to the capital and judge that as equity."
+        )
+
+
+def _check_own_returns(name: str, lines: Sequence[Line], worth: Floats, layout: Layout) -> None:
+    """A column of returns or profits that mostly follows the curve must follow it throughout."""
+    sheet, rows = layout.sheet, [line.row for line in lines]
+    before = np.where(worth[:-1] > 0, worth[:-1], np.nan)
+    ours = worth[1:] / before - 1
+    found = layout.numeric(layout.headed(f"{_OWN}{_SO_FAR}?{_OWN}({_GAIN})s?(pct|rate)?"))
+    for column in (i for i in found if i not in layout.used["values"]):
+        logged = np.array(sheet.spare_numbers(column))[rows]
+        digits = next(
+            (n for n in range(6) if np.allclose(logged, logged.round(n), 0, 1e-12, True)), 6
+        )
+        readings = []  # each is its returns, with their rounding
+        with np.errstate(all="ignore"):
+            for unit in (1.0, 0.01, 1 / before):
+                each, so_far = logged[1:] * unit, logged[:-1] * unit
+                added = np.diff(logged) * unit
+                options = (each, added, added / (1 + so_far), added / so_far)
+                readings += [(np.abs(own - ours), 2 * 0.1**digits * unit + 1e-4) for own in options]
+        moving = (np.abs(ours) > 0) & ~np.isnan(logged[1:])
+        fits = [
+            (gaps <= np.minimum(slack, np.abs(ours) / 3))[moving].sum() for gaps, slack in readings
+        ]
+        gaps, slack = readings[int(np.argmax(fits))]
+        if max(fits) < max(2, 0.5 * moving.sum()):
+            continue
+        for n in np.flatnonzero(gaps > slack + 0.002 + 0.25 * np.abs(ours))[:1]:
+            day = lines[n + 1].at.date()
+            raise InputError(
+                f"{name} moves by {ours[n]:+.2%} on {day}, and its own {sheet.heading(column)!r} "
+                f"goes from {logged[n]:g} to {logged[n + 1]:g}, so they cannot both hold. "
+                f"{_cures(lines[n].at.date(), day)}"
+            )
+
+
+def _cures(before: date, day: date) -> str:
+    return (
+        "Correct a wrong or cut number. State money that was paid in or out in a column 'deposit'. "
+        f"After a restart, judge each part: one with {option('end', str(before))}, and one with "
+        f"{option('start', str(day))}."
+    )
+
+
+def _check_jumps(
+    name: str, days: Sequence[date], worth: Floats, market: Floats, terms: Terms
+) -> None:
+    moves = np.abs(np.diff(np.log(np.maximum(worth, 1e-300))))
+    gaps = np.diff([day.toordinal() for day in days]) / _step(days)
+    moves /= np.sqrt(np.where(gaps > _LONG_WEEKEND.days, gaps, 1))
+    others = np.sort(moves[moves > 0])[:-1]
+    usual = np.quantile(others, 0.8, method="lower") if len(others) > 1 else 0.05
+    limit = np.clip(_FAR_BEYOND * usual, _SMALLEST_JUMP, math.log(5)) + _LEVERAGE * np.abs(market)
+    for n in np.flatnonzero(moves > limit):
+        if not terms.hints.is_real(day := days[n + 1]):
+            raise InputError(
+                f"{name} jumps by {worth[n + 1] / worth[n] - 1:+.1%} on {day}, far beyond its "
+                f"other moves. {_cures(days[n], day)} Only if trading made that jump, say so with "
+                f"{option('real_moves')}."
+            )
+
+
+def _rows(name: str, days: Sequence[date], prices: Prices) -> list[int]:
+    """The position of each day's price. A day on which the market was closed has the last one."""
+    market = prices.market
+    slack = DAY if market.kind == COINS else _LONG_WEEKEND
+    if days[1] < market.days[0] - slack or days[-1] > market.days[-1] + slack:
+        raise InputError(
+            f"{name} runs from {days[0]} to {days[-1]}, and the prices from {market.days[0]} to "
+            f"{market.days[-1]}. Give prices that cover it, or judge a part with {option('start')} "
+            f"and {option('end')}."
+        )
+    rows = [prices.as_of(day) for day in days]
+    market.window(market.days[rows[0]], market.days[rows[-1]])  # refuses prices that cannot be true
+    return rows
+
+
+def _step(days: Sequence[date]) -> int:
+    """The usual number of days from one row to the next."""
+    return median_low([(b - a).days for a, b in pairwise(sorted(set(days)))] or [1])
+
+
+def _day_before(days: Sequence[date]) -> date:
+    """The day on which the first period began. A log of weekdays begins on one."""
+    if (step := _step(days)) > 1 or any(day.weekday() > 4 for day in days):
+        return days[0] - step * DAY
+    return days[0] - (3 if days[0].weekday() == 0 else 1) * DAY
+
+
+def _periods_per_year(days: Sequence[date], kind: str | None) -> int:
+    """By the dates. Too few to reach a weekend leave it to the kind of market."""
+    span = (days[-1] - days[0]).days
+    counted = 365.25 * (len(days) - 1) / span
+    if any(day.weekday() > 4 for day in days):
+        usual = 365 if counted > 300 or span < 28 else 252
+    else:
+        usual = 252 if span > 4 else PERIODS_PER_YEAR[kind or COINS]
+    return usual if _step(days) == 1 and counted > 0.75 * usual else max(1, round(counted))
