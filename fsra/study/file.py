@@ -88,10 +88,12 @@ def _keys() -> dict[str, Any]:
     windows = {"windows": Annotated[dict[str, window], AfterValidator(_validation_first)]}
     day = Annotated[date | datetime, AfterValidator(as_day)]
     costs = table_of(Costs, keys_of(Costs))
-    asset = table_of(_asset, keys_of(Asset, "symbol", "hints") | keys_of(Hints) | windows, "prices")
-    basket = table_of(Portfolio, keys_of(Portfolio) | windows | {"costs": costs}, "assets")
-    case = table_of(Case, keys_of(Case) | {"window": window, "day": day}, "asset", "window", "day")
-    departure = table_of(Departure, keys_of(Departure), "asset", "strategy", "reason")
+    of_asset = keys_of(Asset, "symbol", "hints") | keys_of(Hints) | windows
+    of_case = keys_of(Case) | {"window": window, "day": day}
+    asset: Any = table_of(_asset, of_asset, "prices")
+    basket: Any = table_of(Portfolio, keys_of(Portfolio) | windows | {"costs": costs}, "assets")
+    case: Any = table_of(Case, of_case, "asset", "window", "day")
+    departure: Any = table_of(Departure, keys_of(Departure), "asset", "strategy", "reason")
     return keys_of(Study, "argument", "path", "states_format") | {
         "assets": dict[str, asset],
         "baskets": dict[str, basket],
