@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 from fake_server import completion
-from helpers import ROOT, column
+from helpers import column
 
 import fsra
 from fsra import report
@@ -96,12 +96,12 @@ def test_outside_text_stays_text(live, server):
 
 
 @pytest.mark.extras
-def test_the_latex_tables_compile(tmp_path):
-    tables = [path.read_text("utf-8") for path in sorted((ROOT / "figures").glob("*.tex"))]
-    assert len(tables) > 15
-    tables.append(
-        report.Table("x", HOSTILE, [{"[a": "[b", HOSTILE: HOSTILE}] * 2, [HOSTILE]).to_latex()
-    )
+def test_any_text_in_any_layout_compiles(tmp_path):
+    rows = [{"[a": "[b", HOSTILE: HOSTILE, "gap": "not recorded", "blank": None}] * 2
+    grouped = {"[a": (HOSTILE, "[a"), HOSTILE: (HOSTILE, HOSTILE), "gap": "*", "blank": ("*", "")}
+    layouts = [{}, {"columns": grouped}, {"sections": HOSTILE}, {"rows": [False, False]}]
+    tables = [report.Table("x", HOSTILE, rows, [HOSTILE], **own).to_latex() for own in layouts]
+    tables.append(report.Table("x", "Nothing", []).to_latex())
     body = "\\clearpage\n".join(tables)
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "all.tex").write_text(f"{preamble}\n{body}\\end{{document}}", encoding="utf-8")

@@ -139,3 +139,30 @@ def test_a_table_with_nothing_to_show_keeps_its_caption():
     assert all(
         "Nothing to show" in text for text in (table.to_html(), table.to_latex(), repr(table))
     )
+
+
+def test_a_count_stays_whole_and_a_p_value_is_never_zero():
+    rows = [{"days": 3, "gain": 1.0, "gain_low": -1.0, "gain_high": 2.0, "gain_p": 1e-5}]
+    rows.append({"gain": np.nan})
+    formats = {"gain": "interval", "gain_p": "p"}
+    shown = {"columns": ["days", "gain", "gain_p", "absent"], "drop_empty": True}
+    table = report.Table("t", "T", rows, formats=formats, **shown)
+    assert table.to_csv().splitlines()[1:] == ["3,1.0000,-1.0000,2.0000,1.0e-05", ",,,,"]
+    assert table.shown.to_numpy().tolist() == [
+        ["3", "1.00 [-1.00, 2.00]", "<0.001"],
+        ["", "undefined", ""],
+    ]
+
+
+def test_a_table_is_the_same_whatever_options_pandas_has():
+    def drawn():
+        frame = pd.DataFrame({"name": ["a & b " * 20] * 30, "gain": np.arange(30) / 7})
+        table = report.Table("t", "T", frame, columns={"name": ("G", "N"), "gain": ("G", "V")})
+        return table.to_html(), table.to_latex(), table.to_csv(), repr(table)
+
+    usual = drawn()
+    options = ["display.max_rows", 4, "display.max_colwidth", 9, "display.multi_sparse", False]
+    options += ["styler.render.max_rows", 4, "styler.format.escape", "html"]
+    options += ["styler.latex.hrules", True, "styler.latex.environment", "longtable"]
+    with pd.option_context(*options, "styler.html.mathjax", False):
+        assert drawn() == usual

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
-from itertools import groupby
+from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any
 
 from fsra.run import NOT_RECORDED
@@ -24,6 +24,14 @@ MATCH = "✓"  # the note of a number that equals the printed one
 UNDEFINED = "undefined"
 _NUMBER = re.compile(rf"[-+~<]?\d[\d.,%/± ]*([(\[].*[)\]])?|{UNDEFINED}|{NOT_RECORDED}")
 _QUALIFIED = re.compile(r"([-+]?\d[\d.,%]*) (\(.*\)|\[.*\]|± .*)")  # with a spread or an interval
+
+_STYLER = {  # pandas' defaults, which a user may have changed
+    "display.multi_sparse": True,
+    "styler.render.max_rows": None,
+    "styler.render.max_columns": None,
+    "styler.format.escape": None,
+    "styler.latex.environment": None,
+}
 
 _HTML_MARKS = {"": "{}", "best": "<b>{}</b>", "second": "<u>{}</u>"}
 _LONG_WORD = re.compile(r"\S{30}")
@@ -105,8 +113,7 @@ def _styled(frame: pd.DataFrame, form: str, **options: Any) -> str:
     """Styler's `to_html` or `to_latex` of the whole frame, whatever options the user has set."""
     import pandas as pd
 
-    limits = {"max_elements": frame.size + 1, "max_rows": None, "max_columns": None}
-    with pd.option_context(*(x for key in limits for x in (f"styler.render.{key}", limits[key]))):
+    with pd.option_context(*chain(*_STYLER.items()), "styler.render.max_elements", frame.size + 1):
         styler = frame.style.format(str).hide()
         return str(getattr(styler, f"to_{form}")(sparse_columns=True, **options))
 

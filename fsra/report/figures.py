@@ -13,6 +13,7 @@ from fsra.market import as_day
 from fsra.report import names
 from fsra.report.exhibit import Several
 from fsra.report.plot import COLOURS, DASHES, Plot, canvas, legend
+from fsra.report.tables import titled
 from fsra.run import Labels, Missing, Run
 from fsra.run.results import Results
 from fsra.study import Study
@@ -79,7 +80,7 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
     short = _lane_names(list(styles))
     breaks = max((name.count("\n") for name in short), default=0)
     lanes = (2 + breaks) / 10 * max(len(styles), 3)
-    title = names.titled(f"{asset}, {study.title}: {protocols} protocol", study)
+    title = titled(f"{asset}, {study.title}: {protocols} protocol", study.synthetic)
     title += "".join(f"\n{fill(note, 90)}" for note in names.asset_notes(study, [asset]))
     if any(len(_recorded(own)) > 1 for own in _repeats(results)):
         title += "\nThin lines are repeats, and the full line is their mean"

@@ -11,6 +11,7 @@ from fsra.run.identity import FULL, Labels, Spec, distinctions, extended
 from fsra.run.log import log_of
 from fsra.run.methods import Methods, methods
 from fsra.run.run import METRICS, Missing, Run
+from fsra.run.trace import NO_MATHS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -156,4 +157,5 @@ class Results:
         return methods(self.runs, len(self.missing), findings)
 
     def _repr_html_(self) -> str:
-        return self.frame().to_html(index=False, float_format="{:z.2f}".format, na_rep="")
+        table = self.frame().to_html(index=False, float_format="{:z.2f}".format, na_rep="")
+        return f"<div {NO_MATHS}>{table}</div>"
