@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping
-from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
 
@@ -53,9 +52,6 @@ def slip_in(template: str) -> str:
         f"A prompt has {slip[0]}, which is no slot and would be sent as it is. Write "
         f"{{{slip[1]}}}, with nothing else between the braces, or leave the braces out."
     )
-
-
-sent_before = nullcontext
 
 
 @lru_cache(maxsize=256)

@@ -188,11 +188,6 @@ class Trader:
         """The agent's templates by name, as this model gets them."""
         return self.agent.texts_for(self.model)
 
-    @property
-    def reads_news(self) -> bool:
-        """Whether news can change its decisions."""
-        return self.agent.reads_news
-
     def expected_calls(self, days: int, assets: int = 1) -> int:
         """How many requests it makes in so many days on so many assets, with its warm-up."""
         lessons = len(self.warm_up.lessons) if self.warm_up else 0
@@ -225,9 +220,6 @@ class Trader:
         driver.decide(view, decisions.append)
         batch.drain()
         return decisions[0] if decisions else driver.lack
-
-    def player(self, batch: Batch, views: Sequence[Any]) -> Driver:
-        return Driver(self, batch, views)
 
 
 def conventions_of(model: Model) -> dict[str, int]:

@@ -222,7 +222,7 @@ def buy_and_hold(prices: Floats, costs: Costs, fee: Any = None) -> Paths:
     growth = np.empty((len(prices), *capital.shape))
     growth[0] = bought
     np.moveaxis(growth[1:], 0, -1)[...] = np.moveaxis(prices[1:] / prices[:-1], 0, -1)
-    held = np.cumprod(growth, axis=0)
+    held: Floats = np.cumprod(growth, axis=0, out=growth)
     worth = np.where(np.logical_and.accumulate(cash + held > 0), cash + held, 0.0)
     positions = _share(held[:-1], worth[:-1], after_ruin=0.0)
     worth[0] = CAPITAL
@@ -239,7 +239,7 @@ def benchmark_of(track: Track) -> Floats | None:
     return np.array([1, *(growth / (1 + track.costs.fee))])  # a portfolio starts in cash
 
 
-def refilled(run: HasTrack, fee: Floats, delay: int = 0, start: Any = None) -> Floats:
+def refilled(run: HasTrack, fee: Floats, delay: int = 0) -> Floats:
     """Fill the same decisions again, on one asset or many. No strategy is asked.
 
     Args:
@@ -251,7 +251,7 @@ def refilled(run: HasTrack, fee: Floats, delay: int = 0, start: Any = None) -> F
         The total return in percent for each fee.
     """
     track = Track.of(run)
-    if start is not None or _has_weights(run):
+    if _has_weights(run):
         is_sleeves = SLEEVES in track.labels.variant.split("+")
         start = track.costs.starting_share if is_sleeves else 0.0
         return _returns(track, [*[None] * delay, *_trades(track, start)], fee, start)
@@ -266,11 +266,6 @@ def held(run: HasTrack, fee: Floats) -> Floats:
     track = Track.of(run)
     if not _has_weights(run):
         return buy_and_hold(price_path(track), track.costs, fee).total
-    days, assets = track.moves.shape
-    return _returns(track, [np.full(assets, 1 / assets), *[None] * days], fee)
-
-
-def held_equally(track: Track, fee: Floats) -> Floats:
     days, assets = track.moves.shape
     return _returns(track, [np.full(assets, 1 / assets), *[None] * days], fee)
 

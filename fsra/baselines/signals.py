@@ -1,5 +1,0 @@
-"""Moved."""
-
-from fsra.baselines.rules import rule_actions
-
-__all__ = ["rule_actions"]

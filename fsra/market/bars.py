@@ -1,5 +1,0 @@
-"""Moved."""
-
-from fsra.market import Bar
-
-__all__ = ["Bar"]
