@@ -7,6 +7,7 @@ from fsra import evidence, report
 from fsra.agents.catalog import load_agent, variants
 from fsra.agents.graph import Agent, Role
 from fsra.agents.memory.agent import MemoryAgent
+from fsra.agents.outside import Outside
 from fsra.agents.parse import parse_action
 from fsra.agents.portfolio import PortfolioAgent
 from fsra.agents.trader import Trader
@@ -19,6 +20,7 @@ from fsra.lab import Lab
 from fsra.lab.lab import backtest
 from fsra.lab.sleeves import Sleeves
 from fsra.lab.strategies import FORECASTERS, RULES
+from fsra.llm.bridge import bridge
 from fsra.llm.client import Client
 from fsra.llm.model import Model
 from fsra.llm.profile import load_model
@@ -52,6 +54,7 @@ __all__ = [
     "MemoryAgent",
     "Missing",
     "Model",
+    "Outside",
     "PortfolioAgent",
     "Results",
     "Role",
@@ -63,6 +66,7 @@ __all__ = [
     "Trader",
     "View",
     "backtest",
+    "bridge",
     "bundle",
     "evidence",
     "forward",

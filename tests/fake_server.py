@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import secrets
 import threading
 import time
 from contextlib import suppress
@@ -39,6 +40,58 @@ def completion(body, text=None, finish="stop", usage=None, **message):
         "model": body["model"],
         "choices": [{"message": {"content": text, **message}, "finish_reason": finish}],
         "usage": usage or {"prompt_tokens": len(prompt) // 3, "completion_tokens": 20},
+    }
+
+
+def example_of(schema, definitions=None):
+    """A value that fits a JSON schema. Numbers are random, so that only a replay repeats them."""
+    definitions = definitions or schema.get("$defs", {})
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]]
+    schema = schema.get("anyOf", [schema])[0]
+    if "enum" in schema:
+        return secrets.choice(schema["enum"])
+    if schema.get("type") == "object":
+        parts = schema.get("properties", {})
+        return {name: example_of(part, definitions) for name, part in parts.items()}
+    simple = {"integer": 3, "string": "SYN", "array": [], "boolean": True}
+    return simple.get(schema.get("type"), secrets.randbelow(2001) / 1000 - 1)
+
+
+def with_tools(body, _=None):
+    """Answers an outside agent in either API: it calls a tool once, and then gives a number."""
+    is_chat, id_ = "messages" in body, secrets.token_hex(8)
+    talk = json.dumps(body["messages" if is_chat else "input"])
+    tools = [tool.get("function", tool) for tool in body.get("tools", [])]
+    form = body.get("response_format", {}).get("json_schema") or body.get("text", {}).get("format")
+    text, call = json.dumps(example_of((form or {}).get("schema", {}))), None
+    if tools and "call_id" not in talk:
+        arguments = json.dumps(example_of(tools[0]["parameters"]))
+        call = {"name": tools[0]["name"], "arguments": arguments}
+    if is_chat:
+        message = {"role": "assistant", "content": None if call else text}
+        if call:
+            message["tool_calls"] = [{"id": f"call_{id_}", "type": "function", "function": call}]
+        finish = "tool_calls" if call else "stop"
+        return {
+            **{"id": id_, "object": "chat.completion", "created": 1, "model": body["model"]},
+            "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+            "usage": {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120},
+        }
+    part = {"type": "output_text", "text": text, "annotations": []}
+    item = {"type": "message", "role": "assistant", "content": [part]}
+    if call:
+        item = {"type": "function_call", "call_id": f"call_{id_}", **call}
+    return {
+        **{"id": id_, "object": "response", "created_at": 1, "model": body["model"]},
+        **{"status": "completed", "instructions": body.get("instructions"), "tools": []},
+        **{"tool_choice": "auto", "parallel_tool_calls": True},
+        "output": [{"id": f"item_{id_}", "status": "completed", **item}],
+        "usage": {
+            **{"input_tokens": 100, "output_tokens": 20, "total_tokens": 120},
+            "input_tokens_details": {"cached_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": 0},
+        },
     }
 
 
@@ -82,7 +135,7 @@ class Handler(BaseHTTPRequestHandler):
             ]
             data = [{"index": n, "embedding": vector} for n, vector in enumerate(vectors)]
             return self.send(200, {"data": data, "usage": {"prompt_tokens": len(data)}})
-        if self.path != "/v1/chat/completions":
+        if self.path not in ("/v1/chat/completions", "/v1/responses"):
             return self.send(404, b"404 page not found")
         with server.lock:
             server.requests.append(body)

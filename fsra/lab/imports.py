@@ -12,23 +12,26 @@ from typing import Any
 from fsra import paths
 from fsra.errors import InputError, unknown
 from fsra.files import read_bytes
+from fsra.llm.bridge import loading
 
 IN_FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>\w*))?")
 _KIT = Path(__file__).resolve().parent.parent
 
 
-def defined_in(spec: str, kinds: Any) -> Any:
+def defined_in(spec: str, kinds: Any, anew: bool = False) -> Any:
     """Run the file of "file.py:name", and give what it defines under that name.
 
     The name may be left out if the file has just one function, class or object of these `kinds`.
+    With `anew`, the modules beside it are run again too, so that none remembers an earlier run.
     """
     found = IN_FILE.fullmatch(spec)
     assert found
     path = paths.locate(found["path"])
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
-    _import_from_beside(path.resolve())
-    defined = runpy.run_path(str(path), run_name="strategy")
+    _import_from_beside(path.resolve(), anew)
+    with loading(path):
+        defined = runpy.run_path(str(path), run_name="strategy")
     own = [
         name
         for name, value in defined.items()
@@ -40,14 +43,14 @@ def defined_in(spec: str, kinds: Any) -> Any:
     return defined[name]
 
 
-def _import_from_beside(script: Path) -> None:
+def _import_from_beside(script: Path, anew: bool) -> None:
     """As for a script. Another strategy's module of the same name must not stand in for its own."""
     folder = str(script.parent)
     sys.path[:] = [folder, *(own for own in sys.path if own != folder)]
     own = {file.relative_to(folder).parts[0].removesuffix(".py") for file in imported(script)}
     for name in [name for name in sys.modules if name.partition(".")[0] in own]:
         loaded = getattr(sys.modules[name], "__file__", None)
-        if loaded and is_users(Path(loaded)) and not Path(loaded).is_relative_to(folder):
+        if loaded and is_users(Path(loaded)) and (anew or not Path(loaded).is_relative_to(folder)):
             del sys.modules[name]
 
 

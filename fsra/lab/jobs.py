@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from fsra.agents.outside import Outside, Watch
 from fsra.agents.trader import Call, Driver, Trader
 from fsra.errors import FsraError, InputError, NotRecorded, option, warn
+from fsra.lab.imports import IN_FILE
 from fsra.llm.batch import Batch
+from fsra.llm.bridge import is_bridged
 from fsra.llm.client import Client
 from fsra.llm.origins import caveats
 from fsra.llm.records import Record
@@ -63,6 +68,7 @@ class Job:
         leading_zero: See `Run`, which also takes `parameters`, `note` and `caveats` from here.
         command: The command that records it.
         shown: In a control, the market that the strategy sees.
+        watch: For a user's function, what keeps it from calling a model unseen.
     """
 
     labels: Labels
@@ -76,6 +82,7 @@ class Job:
     command: str = ""
     shown: Market | None = None
     caveats: Sequence[str] = ()
+    watch: Watch | None = None
 
     @cached_property
     def trader(self) -> Trader | None:
@@ -104,6 +111,10 @@ class Job:
         """How many model calls it makes in so many days, or else in its window."""
         days = len(self.market.span(self.window)) if days is None else days
         return self.trader.expected_calls(days, len(self.market.markets)) if self.trader else 0
+
+    def watched(self) -> AbstractContextManager[Callable[[Any], Any]]:
+        """Gives the strategy to call within the block, if it is no trader."""
+        return self.watch(self.strategy) if self.watch else nullcontext(self.strategy)
 
     def account(self) -> Account:
         """A new account at the start of its window."""
@@ -188,7 +199,7 @@ class _Play:
     def _keep(self, run: Run) -> None:
         """List the run as completely recorded, and save its manifest."""
         store = self._batch.client.store
-        if all(call.reply.finish_reason != PROMPT_FILTERED for call in run.calls):
+        if run.calls and all(call.reply.finish_reason != PROMPT_FILTERED for call in run.calls):
             listing: Record = {
                 "kind": "run",
                 "key": self.job.key,
@@ -216,7 +227,8 @@ class _Play:
             raise NotRecorded(f"{self.change} Restore them, or record it again: {self.job.command}")
         if self.account.done:
             return self._run
-        return Missing(self.job.labels, self.job.command, self.job.settings)
+        lack = self._driver.lack if isinstance(self._driver.trader.agent, Outside) else ""
+        return Missing(self.job.labels, self.job.command, self.job.settings, lack)
 
 
 def _fetch_news(job: Job) -> None:
@@ -275,19 +287,31 @@ def _play_agents(jobs: Sequence[Job], client: Client) -> list[_Play]:
 
 def _simulate(job: Job) -> Run:
     account = job.account()
-    while not account.done:
-        account.trade(ask(job.strategy, account.view()))
+    with job.watched() as strategy:
+        while not account.done:
+            account.trade(ask(strategy, account.view()))
     return job.finish(account.close())
 
 
 def run_jobs(
-    jobs: Sequence[Job], client: Client, executor: Executor | None = None
+    jobs: Sequence[Job], client: Client, executor: Executor | None, made: dict[Any, Run]
 ) -> list[Run | Missing]:
-    """One result for each job, in order. `executor` takes the jobs that call no model."""
-    plain = [job for job in jobs if not job.trader]
+    """One result for each job, in order. `executor` takes the jobs that call no model.
+
+    `made` keeps the runs of users' functions. If one raises `CallsModel` and the jobs are planned
+    again, the others, which may have state, are then not run twice.
+    """
+    names: dict[Job, Any] = {job: job for job in jobs if not job.trader}
+    counts = Counter[str]()
+    for job in jobs:
+        if job.watch:
+            counts[job.watch.source] += 1
+            names[job] = job.watch.source, counts[job.watch.source]
+    plain = [job for job, name in names.items() if name not in made]
+    for job, run in zip(plain, (executor.map if executor else map)(_simulate, plain), strict=True):
+        made[names[job]] = run
+    results: dict[Job, Run | Missing] = {job: made[name] for job, name in names.items()}
     agents = [job for job in jobs if job.trader]
-    runs = (executor.map if executor else map)(_simulate, plain)
-    results: dict[Job, Run | Missing] = dict(zip(plain, runs, strict=True))
     plays = _play_agents(agents, client)
     results |= {job: play.result() for job, play in zip(agents, plays, strict=True)}
     return [results[job] for job in jobs]
@@ -295,6 +319,9 @@ def run_jobs(
 
 def plan_jobs(jobs: Sequence[Job], client: Client) -> list[Planned]:
     """The calls that running these jobs live would buy. Nothing is sent."""
+    for job in jobs:  # only running a function shows whether it calls a model
+        if job.watch and (IN_FILE.fullmatch(job.watch.source) or is_bridged()):
+            _simulate(job)
     agents = [_as_recorded(job, client, buys=True) for job in jobs if job.trader]
     batch = Batch(client, dry_run=True)
     _play([job for job in agents if not _still_replays(job, client)], batch)

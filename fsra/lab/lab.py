@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from itertools import product, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from fsra import paths
+from fsra.agents.outside import CallsModel
 from fsra.errors import InputError, NotRecorded, worded_for
 from fsra.lab import options
 from fsra.lab.benchmark import Measure
@@ -42,6 +44,7 @@ from fsra.study.file import load_study
 
 MOST_REPEATS = 1000
 
+T = TypeVar("T")
 StudyLike = str | Path | Study
 ModelLike = str | Path | Model
 Names = str | Iterable[str] | None
@@ -168,6 +171,7 @@ class Lab:
             stated.get("risk_free") if risk_free is None else risk_free,
         )
         self.executor = executor
+        self.outside: dict[str, list[str]] = {}  # functions that call a model, and a first prompt
         self.dry_run = dry_run
         self.train = train and not dry_run
         given |= {"repeats": repeats, "prompts": prompts and Path(prompts).name}
@@ -318,9 +322,23 @@ class Lab:
         """Like `run_pairs`, without writing to the output folder."""
         for setting in dict.fromkeys(setting for _, setting in pairs):
             self.measure.check(setting.market, setting.window)
+        return self.finding_agents(partial(self._results, pairs, {}))
+
+    def finding_agents(self, work: Callable[[], T]) -> T:
+        """The result of `work`, which starts again whenever a function turns out to be an agent."""
+        while True:
+            try:
+                return work()
+            except CallsModel as found:
+                source, *first_prompt = found.args
+                if source in self.outside:  # it is no strategy of this lab's
+                    raise
+                self.outside[source] = first_prompt
+
+    def _results(self, pairs: Sequence[Pair], made: dict[Any, Run]) -> Results:
         found = jobs_of(pairs, self)
         jobs = _single_jobs(found, self.study)
-        runs = dict(zip(jobs, run_jobs(jobs, self.client, self.executor), strict=True))
+        runs = dict(zip(jobs, run_jobs(jobs, self.client, self.executor, made), strict=True))
 
         def result(job: Job | SleevesJob | Missing) -> Run | Missing:
             if isinstance(job, SleevesJob):
@@ -353,7 +371,9 @@ class Lab:
         """Each call that a live run of these pairs would buy."""
         idle = copy(self)
         idle.train = False
-        return plan_jobs(_single_jobs(jobs_of(pairs, idle), self.study), self.client)
+        return self.finding_agents(
+            lambda: plan_jobs(_single_jobs(jobs_of(pairs, idle), self.study), self.client)
+        )
 
     def save(
         self,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any, Protocol
 
 from fsra import paths
@@ -19,6 +20,7 @@ from fsra.agents.catalog import (
     variants,
 )
 from fsra.agents.graph import Agent
+from fsra.agents.outside import Outside, Watch, name_of
 from fsra.agents.portfolio import MANAGER
 from fsra.agents.trader import BaseAgent, Trader, WarmUp
 from fsra.baselines.allocations import ALLOCATIONS, Allocator
@@ -59,6 +61,7 @@ class LabLike(Protocol):
     client: Client
     train: bool
     executor: Executor | None
+    outside: dict[str, list[str]]
 
 
 def jobs_of(pairs: Sequence[Pair], lab: LabLike) -> Jobs:
@@ -98,6 +101,8 @@ class _Planner:
         match strategy:
             case Sleeves():
                 return self._sleeves(strategy.strategy, setting)
+            case Outside(fresh=False) if IN_FILE.fullmatch(spelled):
+                return self._agent_jobs(_from_its_file(strategy, spelled), setting, spelled)
             case BaseAgent():
                 return self._agent_jobs(strategy, setting, spelled or _kit_name(strategy, setting))
             case Trader():  # it has its model already, and only Python can name it
@@ -112,8 +117,7 @@ class _Planner:
                 labels = setting.labels(strategy.name)
                 return [setting.job(labels, strategy, parameters=strategy.parameters)]
             case _ if callable(strategy):
-                name = getattr(strategy, "__name__", type(strategy).__name__)
-                return [setting.job(setting.labels(name), strategy)]
+                return self._function_jobs(strategy, setting, spelled)
         raise InputError(f"{strategy!r} is not a strategy. Give a name or a function of a view.")
 
     def _named(self, spec: str, setting: Setting) -> StrategyLike:
@@ -133,6 +137,15 @@ class _Planner:
         if name in FORECASTERS and spec != name:
             raise InputError(f"{spec}: a forecaster has no variants. Give {name}.")
         return spec
+
+    def _function_jobs(self, function: Any, setting: Setting, spelled: str) -> Jobs:
+        """One run under a watch, unless the lab has seen this function call a model."""
+        lab, source = self._lab, source_of(spelled or function)
+        if source in lab.outside:
+            first_prompt = [] if spelled else lab.outside[source]
+            return self.jobs(Outside(function, first_prompt=first_prompt), setting, spelled)
+        job = setting.job(setting.labels(name_of(function)), function)
+        return [replace(job, watch=Watch(source, lab.models[0], lab.client.base_url))]
 
     def _sleeves(self, strategy: StrategyLike, setting: Setting, spelled: str = "") -> Jobs:
         """Only a model's decisions are borrowed from a longer window."""
@@ -157,6 +170,21 @@ class _Planner:
             for repeat in range(lab.repeats)
         )
         return [_trader_job(trader, setting, spelled) for trader in traders]
+
+
+def source_of(strategy: StrategyLike) -> str:
+    """What a lab knows a function by: the name of its file, or else the object itself."""
+    return strategy if isinstance(strategy, str) else f"{name_of(strategy)} {id(strategy)}"
+
+
+def _from_its_file(agent: Outside, spec: str) -> Outside:
+    """The agent, loaded again for each run."""
+
+    def load() -> Any:
+        found = defined_in(spec, Outside, anew=True)
+        return found.function if isinstance(found, Outside) else found
+
+    return replace(agent, function=load, fresh=True, source=Path(spec).name)
 
 
 def _trades(strategy: StrategyLike) -> str:
@@ -275,7 +303,8 @@ def check_roles(jobs: Sequence[Job], listed: Sequence[str]) -> None:
     traders = [job.trader for job in jobs if job.trader]
     known = _KIT_ROLES.union(*(trader.agent.role_names for trader in traders))
     known |= {part.removeprefix("no_") for own in traders for part in own.agent.variant.split("+")}
-    for model in (trader.model for trader in traders):
+    # An outside agent's roles are the names of the models that it asks for.
+    for model in (own.model for own in traders if not isinstance(own.agent, Outside)):
         if model.roles.keys() - known:
             graphs = filter(None, map(graph_of, listed))
             known |= {name for graph in graphs for name in graph.removable}

@@ -23,7 +23,7 @@ from dataclasses import replace
 from functools import cache
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from fsra.errors import FsraError, InputError, ModelError
@@ -82,23 +82,12 @@ class Session:
     @contextmanager
     def open(self) -> Iterator[None]:
         """Take this block's calls. It ends with the first one's error, whatever the agent did."""
-        server = _server()
-        values = _stand_ins([self.team, *self.team.roles.values()])
-        before = {name: os.environ.get(name) for name in values}
-        outer, server.session = server.session, self
-        stand_in(values)
         try:
-            yield
+            with _server().serving(self):
+                yield
         except Exception:
             if self.error is None:
                 raise
-        finally:
-            server.session = outer
-            for name, value in before.items():
-                if value is None:
-                    os.environ.pop(name, None)
-                else:
-                    os.environ[name] = value
         if self.error:
             raise self.error from None
         if self.asked.keys() - self.replies.keys():  # a replay would give it what it never saw
@@ -241,7 +230,6 @@ class _Handler(BaseHTTPRequestHandler):
 class _Server(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 1024
-    session: Session | None = None
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -250,6 +238,32 @@ class _Server(ThreadingTCPServer):
         self.url = f"http://127.0.0.1:{self.port}{self.prefix}"
         self._line: list[Any] = []  # connections whose requests have no number yet
         self._moved = threading.Condition()
+        self._sessions: list[Session] = []  # a strategy may run another, or share an executor
+        self._before: dict[str, str | None] = {}
+
+    @property
+    def session(self) -> Session | None:
+        return next(reversed(self._sessions), None)
+
+    @contextmanager
+    def serving(self, session: Session) -> Iterator[None]:
+        """Give a session the calls of this block, and the environment its stand-ins."""
+        values = _stand_ins([session.team, *session.team.roles.values()])
+        with self._moved:
+            self._before = {name: os.environ.get(name) for name in values} | self._before
+            self._sessions.append(session)
+            stand_in(values)
+        try:
+            yield
+        finally:
+            with self._moved:
+                self._sessions.remove(session)
+                while self._before and not self._sessions:
+                    name, value = self._before.popitem()
+                    if value is None:
+                        os.environ.pop(name, None)
+                    else:
+                        os.environ[name] = value
 
     def process_request(self, request: Any, client_address: Any) -> None:
         self._line.append(request)
@@ -279,7 +293,7 @@ class _Server(ThreadingTCPServer):
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Show the session each connection but the kit's own, whose threads bear its name."""
-        if not (session := self.session) or event not in ("socket.getaddrinfo", "socket.connect"):
+        if event not in ("socket.getaddrinfo", "socket.connect") or not (session := self.session):
             return
         address = arguments[1] if event == "socket.connect" else arguments
         if not isinstance(address, tuple) or threading.current_thread().name.startswith("fsra-"):
@@ -296,6 +310,8 @@ def _server() -> _Server:
     server = _Server()
     threading.Thread(target=server.serve_forever, args=(None,), daemon=True).start()
     sys.addaudithook(server.audit)
+    if hasattr(os, "register_at_fork"):  # a child has none of this process's threads
+        os.register_at_fork(after_in_child=_server.cache_clear)
     return server
 
 
@@ -319,3 +335,22 @@ def bridge() -> None:
     is named as "agent.py:decide" needs no such call.
     """
     stand_in(_stand_ins(()))
+
+
+def is_bridged() -> bool:
+    """Whether clients that are made now would call the kit."""
+    return os.environ.get(OPENAI_KEY) == NO_KEY
+
+
+@contextmanager
+def loading(file: object) -> Iterator[None]:
+    """While an agent's file is run, its clients are pointed at the kit, and may not call yet."""
+
+    def refuse(request: Relayed) -> NoReturn:
+        raise InputError(
+            f"{file} calls a model as it is loaded. Move that call into the function that decides, "
+            'or under `if __name__ == "__main__":`.'
+        )
+
+    with Session(Model("any"), refuse).open():
+        yield

@@ -78,11 +78,13 @@ class Missing:
         labels: What the run would be.
         command: The command that records it.
         settings: All else that decides its requests.
+        lack: For an outside agent, the first call that has no reply, and what changed in it.
     """
 
     labels: Labels
     command: str
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    lack: str = field(default="", compare=False)
     source = NOT_RECORDED
 
     def record(self, *labels: str) -> dict[str, Any]:
@@ -91,7 +93,8 @@ class Missing:
         return {**head, "source": self.source, "note": self.command}
 
     def __repr__(self) -> str:
-        return f"{self.labels} is not recorded. Record it with: {self.command}"
+        lack = f"{self.lack} " if self.lack else ""
+        return f"{self.labels} is not recorded. {lack}Record it with: {self.command}"
 
     @property
     def track(self) -> Track:
