@@ -14,7 +14,6 @@ import numpy as np
 
 from fsra.errors import InputError
 from fsra.files import digest
-from fsra.market.decision import Allocation as Allocation
 from fsra.market.decision import Step
 from fsra.market.market import PERIODS_PER_YEAR, Market, View
 from fsra.market.records import Floats, Window, as_day

@@ -62,7 +62,7 @@ class Ledger(NamedTuple):
 
     entries: Sequence[Entry]  # one more than the decisions: the last only values the portfolio
     decisions: Sequence[Decision]
-    values: Floats = None  # type: ignore[assignment]
+    values: Floats  # of each asset after each entry's trade
 
 
 def starting_share(market: Market, costs: Costs) -> float:
@@ -150,11 +150,6 @@ class Run:
     benchmark: Floats | None = None
     caveats: Sequence[str] = ()
     yardstick: Yardstick = field(default_factory=Yardstick)
-
-    def __post_init__(self) -> None:
-        if self.values is None:
-            held = np.array([[entry.holdings * entry.price] for entry in self.entries])
-            object.__setattr__(self, "values", held)
 
     @property
     def source(self) -> str:

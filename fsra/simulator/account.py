@@ -203,6 +203,3 @@ def simulate(
     while not account.done:
         account.trade(strategy(account.view()))
     return account.close()
-
-
-PortfolioAccount = Account
