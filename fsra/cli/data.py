@@ -5,7 +5,6 @@ from argparse import Namespace
 from typing import Any
 
 from fsra import paths
-from fsra.audit import download_logs
 from fsra.cli.options import add_command
 from fsra.data import download
 from fsra.data.public import OUTLETS
@@ -77,6 +76,8 @@ def download_studies(args: Namespace) -> None:
         load_study(name).download()
         print(f"The data of the study {name} is ready.")
     if not args.study:
+        from fsra.judging.published import download_logs
+
         download_logs()
         print("The published logs are ready.")
 
