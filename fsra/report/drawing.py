@@ -245,7 +245,7 @@ def latex(shown: pd.DataFrame, label: str, caption: str, notes: Sequence[str]) -
 
 def _tex_rows(shown: pd.DataFrame) -> list[str]:
     if shown.columns.empty:
-        return []
+        return [r"~ \\"]  # a box with no width cannot be scaled
     cells = [[*map(_tex_cell, column)] for column in shown.to_numpy().T]
     groups, headings = ([_tex(own[level]) for own in shown] for level in (0, 1))
     frame = _relabelled(shown, cells, groups, headings)

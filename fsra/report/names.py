@@ -65,8 +65,3 @@ def asset_notes(study: Study, symbols: Iterable[str]) -> list[str]:
 def data_label(study: Study) -> str:
     """For a column of every file, so that synthetic results can never pass for real ones."""
     return "synthetic" if study.synthetic else study.name
-
-
-def titled(title: str, study: Study) -> str:
-    """A title that says so if the study's data is invented."""
-    return f"{title} (synthetic data)" if study.synthetic else title

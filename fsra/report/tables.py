@@ -98,10 +98,6 @@ class Table:
 
         return pd.DataFrame(self._values.to_dict("list")) if len(self._values) else self._values
 
-    @property
-    def records(self) -> list[dict[str, Any]]:  # TEMPORARY
-        return self._values.to_dict("records")
-
     def only(self, *names: str) -> Table:
         """Choose the columns to show, as in `table.only("Printed", "Ours, as released")`.
 

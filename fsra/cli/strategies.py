@@ -1,3 +1,0 @@
-from fsra.cli.options import NAMES
-
-__all__ = ["NAMES"]

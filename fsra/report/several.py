@@ -1,3 +1,0 @@
-from fsra.report.exhibit import Several
-
-__all__ = ["Several"]
