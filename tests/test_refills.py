@@ -74,6 +74,12 @@ def test_a_basket_of_one_walks_as_its_asset_does(file):
     assert basket.iloc[:, 1:].to_numpy() == pytest.approx(alone.iloc[:, 1:].to_numpy())
 
 
+def test_a_walk_pays_the_lab_s_fee(file):
+    lab = fsra.Lab(study_of(file, PRICES).study, fee=0)
+    frame = evidence.WalkForward(lab, "A", days=4, validation=0).run("buy_and_hold").frame()
+    assert list(frame["Buy and hold"]) == pytest.approx(list(frame.trend))
+
+
 def test_rules_do_not_walk_across_a_split(file):
     lab = study_of(file, [*PRICES[:8], *(price / 4 for price in PRICES[8:])])
     with pytest.raises(InputError, match="2024-03-09"):

@@ -12,6 +12,7 @@ import fsra
 from fsra import evidence, report
 from fsra.errors import InputError
 from fsra.evidence import stand_in
+from fsra.run.yardstick import Yardstick
 
 
 def slow_z(w, r):
@@ -91,7 +92,7 @@ def test_buy_and_hold_is_no_challenger():
     runs = [fsra.backtest(market, name) for name in ("sma", "macd", "buy_and_hold")]
     with_it, without = evidence.verdict(runs), evidence.verdict(runs[:2])
     assert "any of the 2 strategies" in with_it.sentences[0] == without.sentences[0]
-    assert with_it.table.to_dicts()[0]["adjusted_p"] == without.table.records[0]["adjusted_p"]
+    assert with_it.table.to_dicts()[0]["adjusted_p"] == without.table.to_dicts()[0]["adjusted_p"]
 
 
 @pytest.mark.parametrize(
@@ -261,3 +262,18 @@ def test_a_summary_s_sharpe_ratio_and_drawdown_by_hand():
     assert alone["annual_sharpe"] == pytest.approx(365**0.5 / 2)
     assert (pooled["sharpe"], pooled["max_drawdown"]) == pytest.approx((0, -40 / 3))
     assert "Annual Sharpe  Max drawdown %" in repr(evidence.summary(first))
+
+
+def test_a_benchmark_and_a_risk_free_rate_by_hand():
+    index = market_of([100, 110, 99, 108.9])  # 10%, -10% and 10%
+    worth = np.cumprod([1, 1.2, 0.8, 1.2])  # twice its moves
+    yardstick = Yardstick(index, risk_free=1.001**365 - 1)
+    track = evidence.Track(days_of(4), worth, [1, 1, 1, 1.5], yardstick=yardstick)
+    sharpe = (0.2 / 3 - 0.001) / np.std([0.2, -0.2, 0.2])
+    found, summary = evidence.verdict(track), evidence.summary(track)
+    for (row,) in (found.table.to_dicts(), summary.to_dicts()):
+        assert (row["benchmark_return"], row["sharpe"]) == pytest.approx((8.9, sharpe))
+    assert (found.table.frame.beta[0], found.table.frame.alpha[0]) == pytest.approx((2, 36.5))
+    assert "against 50.00% for buy and hold and 8.90% for the benchmark" in found.sentences[1]
+    assert "Buy and hold  Benchmark" in repr(summary)
+    assert evidence.intervals(track)["sharpe"].value == pytest.approx(sharpe)

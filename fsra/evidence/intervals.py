@@ -35,6 +35,11 @@ class Interval(NamedTuple):
         return f"{self.value:z.2f}{ends}"
 
 
+def daily_rate(track: Track) -> float:
+    """The risk-free rate of one of its days, as a fraction."""
+    return track.yardstick.daily_rate(track.periods_per_year)
+
+
 @lru_cache(maxsize=4)
 def _times_drawn(days: int, count: int, seed: int) -> Floats:
     """How often each resample holds each day. A first row, the real sample, holds each once.
@@ -50,11 +55,12 @@ def _times_drawn(days: int, count: int, seed: int) -> Floats:
     return times
 
 
-def _measures(returns: Floats, times: Floats) -> Floats:
+def _measures(returns: Floats, times: Floats, rate: float) -> Floats:
     """Each resample's total return and Sharpe ratio. Neither depends on the order of its days."""
     returns = returns.reshape(len(returns), -1)
     logs = np.log(np.maximum(1 + returns, 1e-300))  # ruin stays ruin
-    growth, sums, squares = np.hsplit(times @ np.hstack([logs, returns, returns**2]), 3)
+    excess = returns - rate
+    growth, sums, squares = np.hsplit(times @ np.hstack([logs, excess, excess**2]), 3)
     mean, square = sums / len(returns), squares / len(returns)
     variance = square - mean**2
     sharpe = mean / np.sqrt(np.where(variance > 1e-12 * square + 1e-28, variance, np.nan))
@@ -63,14 +69,17 @@ def _measures(returns: Floats, times: Floats) -> Floats:
 
 
 def bootstrap(
-    returns: Floats, other: Floats | None = None, resamples: int = RESAMPLES, seed: int = 0
+    returns: Floats, other: Floats | None, rate: float, resamples: int = RESAMPLES, seed: int = 0
 ) -> dict[str, Interval]:
     """95% intervals of the total return and the daily Sharpe ratio, or of those less `other`'s.
 
-    Returns of shape (days, repeats) give the mean over the repeats. The ends need 20 days.
+    Returns of shape (days, repeats) give the mean over the repeats. `rate` is the risk-free one of
+    a day. The ends need 20 days.
     """
     times = _times_drawn(len(returns), resamples, seed)
-    measures = _measures(returns, times) - (0 if other is None else _measures(other, times))
+    measures = _measures(returns, times, rate)
+    if other is not None:
+        measures -= _measures(other, times, rate)
     found = {}
     for name, values in zip(("total_return", "sharpe"), measures, strict=True):
         defined = values[1:][np.isfinite(values[1:])]
@@ -92,7 +101,8 @@ def intervals(run: HasTrack, *, resamples: int = RESAMPLES, seed: int = 0) -> di
         The `total_return` in percent and the daily `sharpe`, each with `value`, `low` and `high`.
         Under 20 days, `low` and `high` are NaN.
     """
-    return bootstrap(Track.of(run).returns, None, resamples, seed)
+    track = Track.of(run)
+    return bootstrap(track.returns, None, daily_rate(track), resamples, seed)
 
 
 def difference(
@@ -115,7 +125,7 @@ def difference(
     a, b = Track.of(run), Track.of(other)
     if a.days != b.days:
         raise InputError(f"{a.labels} and {b.labels} cover other days. Compare one window.")
-    return bootstrap(a.returns, b.returns, resamples, seed)
+    return bootstrap(a.returns, b.returns, daily_rate(a), resamples, seed)
 
 
 def holm(p_values: Sequence[float], tests: int = 0) -> list[float]:

@@ -52,7 +52,7 @@ class Judgement:
         repeat_spread: That of repeats within a window. None without repeats.
         buy_and_hold_return: What that earned with the same costs, if it is known.
         benchmark_return: What the user's own benchmark earned, and without one the same again.
-        sharpe: The daily Sharpe ratio. NaN if its net worth never varies.
+        sharpe: The daily Sharpe ratio, beyond any risk-free rate. NaN if its net worth never varies.
         annual_sharpe: The same for a year.
         max_drawdown: The deepest fall from a peak within a window, in percent.
         split: The points from exposure, timing and fees, if positions are known.
@@ -167,7 +167,11 @@ def _mean(strategy: StrategyRuns, measure: Callable[[Track], float]) -> float:
 
 
 def _sharpe(track: Track) -> float:
-    return metrics.sharpe(track.returns)
+    return track.yardstick.sharpe(track.returns, track.periods_per_year)
+
+
+def _benchmark_return(track: Track) -> float:
+    return metrics.total_return(track.yardstick.prices(track.days))
 
 
 def _judged(
@@ -182,6 +186,7 @@ def _judged(
     variances = [own.totals.var(ddof=1) for own in windows if len(own.items) > 1]
     held = [metrics.total_return(own.benchmark) for own in windows if own.benchmark is not None]
     buy_and_hold = fmean(held) if len(held) == len(windows) else None
+    has_own = all(track.yardstick.benchmark for track in tracks)
     return Judgement(
         labels=strategy.labels,
         verdict=_verdict(strategy, test, selection, p),
@@ -192,7 +197,7 @@ def _judged(
         window_spread=float(np.std(means, ddof=1)) if len(means) > 1 else None,
         repeat_spread=math.sqrt(fmean(variances)) if variances else None,
         buy_and_hold_return=buy_and_hold,
-        benchmark_return=buy_and_hold,
+        benchmark_return=_mean(strategy, _benchmark_return) if has_own else buy_and_hold,
         sharpe=_mean(strategy, _sharpe),
         annual_sharpe=_mean(strategy, lambda track: _sharpe(track) * track.periods_per_year**0.5),
         max_drawdown=_mean(strategy, lambda track: metrics.max_drawdown(track.worth)),

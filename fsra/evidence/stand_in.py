@@ -148,6 +148,12 @@ class _Calendar:
         days = np.unique(np.concatenate([panel.days for panel in panels]))
         self.size = len(days)
         self.places = [np.searchsorted(days, panel.days) for panel in panels]
+        self.rows = np.full((len(panels), self.size), -1)  # of each day, in each panel that has it
+        for row, place in zip(self.rows, self.places, strict=True):
+            row[place] = np.arange(len(place))
+        self.stretches: dict[tuple[bool, ...], list[int]] = {}  # the days that share their panels
+        for day, active in enumerate((self.rows.T >= 0).tolist()):
+            self.stretches.setdefault(tuple(active), []).append(day)
 
     def pooled(self, gains: Sequence[Floats]) -> tuple[Floats, Floats]:
         """The sum of the panels' daily gains, and its standard error."""
@@ -163,19 +169,13 @@ class _Calendar:
 
         A day is replaced by one on which the same panels are active, and alike in all of them.
         """
-        rows = np.full((len(self.places), self.size), -1)
-        for row, place in zip(rows, self.places, strict=True):
-            row[place] = np.arange(len(place))
-        stretches: dict[tuple[bool, ...], list[int]] = {}
-        for day, active in enumerate((rows.T >= 0).tolist()):
-            stretches.setdefault(tuple(active), []).append(day)
         days = np.empty((self.size, count), dtype=np.intp)
-        for _, stretch in sorted(stretches.items()):
+        for _, stretch in sorted(self.stretches.items()):
             allowed = [day for day in stretch if day not in barred] or stretch
-            days[stretch] = rng.choice(allowed, (len(stretch), count))
+            days[stretch] = np.take(allowed, rng.integers(len(allowed), size=(len(stretch), count)))
         if len(self.places) == 1:
             return [days]
-        return [row.take(days[place]) for row, place in zip(rows, self.places, strict=True)]
+        return [row.take(days[place]) for row, place in zip(self.rows, self.places, strict=True)]
 
 
 def _ratio(gain: Floats, error: Floats) -> Floats:

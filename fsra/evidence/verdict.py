@@ -12,7 +12,7 @@ import numpy as np
 
 from fsra.errors import InputError
 from fsra.evidence import judgement
-from fsra.evidence.intervals import FEWEST_DAYS, Interval, bootstrap
+from fsra.evidence.intervals import FEWEST_DAYS, Interval, bootstrap, daily_rate
 from fsra.evidence.judgement import Judgement, judge_each
 from fsra.evidence.strategy_runs import (
     Repeats,
@@ -190,21 +190,25 @@ def _paragraph(name: str, found: Judgement) -> str:
 
 def _return_record(window: Repeats, seed: int) -> Record:
     """How sure the return is. Exposure alone can earn all of this. NaN needs a benchmark."""
-    own = bootstrap(window.returns, seed=seed)
+    first, rate = window.first, daily_rate(window.first)
+    own = bootstrap(window.returns, None, rate, seed=seed)
     lead, line = Interval(*[math.nan] * 3), metrics.Regression(*[math.nan] * 3)
     if window.benchmark is not None:
         held = metrics.daily_returns(window.benchmark) / 100
-        lead = bootstrap(window.returns, held, seed=seed)["total_return"]
-        line = metrics.regression(window.returns.mean(axis=1), held)
+        lead = bootstrap(window.returns, held, rate, seed=seed)["total_return"]
+    market = first.yardstick.prices(first.days) if first.yardstick.benchmark else window.benchmark
+    if market is not None:
+        moves = metrics.daily_returns(market) / 100
+        line = metrics.regression(window.returns.mean(axis=1) - rate, moves - rate)
     better = None
-    if window.has_positions and window.first.held.shape[1] == 1:
-        constants = constant_actions(window.first).values()
+    if window.has_positions and first.held.shape[1] == 1:
+        constants = constant_actions(first).values()
         better = sum(total > own["total_return"].value + 1e-9 for total in constants)
     return {
         **interval_record("total_return", own["total_return"]),
         **interval_record("sharpe", own["sharpe"]),
         **interval_record("lead", lead),
-        **line._replace(alpha=100 * line.alpha * window.first.periods_per_year)._asdict(),
+        **line._replace(alpha=100 * line.alpha * first.periods_per_year)._asdict(),
         "constant_actions_better": better,
     }
 

@@ -153,7 +153,8 @@ class WalkForward:
 
     @cached_property
     def _costs(self) -> Costs:
-        return terms(self._market, self.lab.protocol, self._study.costs_of(self.asset))
+        costs = terms(self._market, self.lab.protocol, self._study.costs_of(self.asset))
+        return costs if self.lab.fee is None else replace(costs, fee=self.lab.fee)
 
     @cached_property
     def _firsts(self) -> list[int]:
