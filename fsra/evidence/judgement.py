@@ -52,7 +52,7 @@ class Judgement:
         repeat_spread: That of repeats within a window. None without repeats.
         buy_and_hold_return: What that earned with the same costs, if it is known.
         benchmark_return: What the user's own benchmark earned, and without one the same again.
-        sharpe: The daily Sharpe ratio, beyond any risk-free rate. NaN if its net worth never varies.
+        sharpe: The daily Sharpe ratio, beyond any risk-free rate. NaN if nothing varies.
         annual_sharpe: The same for a year.
         max_drawdown: The deepest fall from a peak within a window, in percent.
         split: The points from exposure, timing and fees, if positions are known.
