@@ -6,9 +6,9 @@ from fake_server import FakeServer
 from hypothesis import settings
 
 import fsra
-from fsra import audit
 from fsra.data import download
 from fsra.errors import DataUnavailable
+from fsra.judging.published import download_logs
 from fsra.llm.providers import PROVIDERS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -81,7 +81,7 @@ def _paper_data_problem():
         try:
             for name in ("fsra", "cryptotrade", "investorbench"):
                 fsra.load_study(name).download()
-            audit.download_logs()
+            download_logs()
         except DataUnavailable as error:
             return str(error)
     return None

@@ -6,6 +6,7 @@ from functools import cache
 from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from fsra.files import check_ours, write_text
 from fsra.report.page import page
@@ -84,7 +85,7 @@ def _anchor(kind: str, stem: str) -> str:
 
 def _downloads(out: Path, kind: str, stem: str) -> str:
     links = [
-        f'<a href="../{stem}.{suffix}" download>{label}</a>'
+        f'<a href="../{quote(stem)}.{suffix}" download>{label}</a>'
         for suffix, label in _FILES[kind].items()
         if (out / f"{stem}.{suffix}").is_file()
     ]
@@ -134,22 +135,32 @@ def _entry(notebook: _Notebook) -> str:
     )
 
 
+def _every_file(notebooks: Sequence[_Notebook], out: Path) -> str:
+    """Each saved exhibit with its downloads, and with a link to it if a page shows it."""
+    shown = {
+        (kind, stem): f'<a href="{escape(notebook.stem)}.html#{_anchor(kind, stem)}">{stem}</a>'
+        for notebook in notebooks
+        for kind, stem, _ in _EXHIBIT.findall("" if notebook.failed else notebook.body)
+    }
+    kinds = {f".{suffix}": kind for kind, suffixes in _FILES.items() for suffix in suffixes}
+    saved = [(kinds[own.suffix], own.stem) for own in sorted(out.iterdir()) if own.suffix in kinds]
+    items = [
+        f'<li class="links">{shown.get(own) or escape(own[1])} {_downloads(out, *own)}</li>'
+        for own in dict.fromkeys(saved)
+    ]
+    return f"<details><summary>All tables and figures</summary><ul>{''.join(items)}</ul></details>"
+
+
 def _index(notebooks: Sequence[_Notebook], out: Path, title: str) -> str:
     ordered = sorted(notebooks, key=lambda notebook: notebook.stem not in _LEADING)
     entries = [_entry(notebook) for notebook in ordered]
     if ordered and ordered[0].stem == _LEADING[0]:
         figure = re.search(r"<img [^>]*>", ordered[0].body)
         entries[0] = f'<div class="lead">{entries[0]}<p>{figure[0] if figure else ""}</p></div>'
-    exhibits = [
-        f'<li><span class="links"><a href="{escape(notebook.stem)}.html#{_anchor(kind, stem)}">'
-        f"{stem}</a></span>{_downloads(out, kind, stem)}</li>"
-        for notebook in notebooks
-        for kind, stem, _ in _EXHIBIT.findall("" if notebook.failed else notebook.body)
-    ]
     parts = [
         f"<h1>{escape(title)}</h1><p>{_ABOUT}</p>",
         *entries,
-        f"<details><summary>All tables and figures</summary><ul>{''.join(exhibits)}</ul></details>",
+        _every_file(notebooks, out),
         f"<p><small>{_IN_JUPYTER}</small></p>",
     ]
     return page(title, "\n".join(parts))
