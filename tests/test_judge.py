@@ -104,9 +104,13 @@ def totals(review):
             {"capital": 1000},
             -4.1,
         ),
-        ("date,r|D0,0.1|D1,-0.05", "returns", {}, 4.5),
-        ("date,Return (%)|D0,|D1,10|D2,-5", "returns", {"prices": None}, 4.5),
-        ("date,x|D0,10%|D1,-5%", "returns", {}, 4.5),
+        ("date,what,qty,fill|D0,sell,1,101", "fills", {"capital": 100}, 41),
+        ("date,qty,result|D3,1,ok|D3,1,rejected", "fills", {"capital": 200}, -30),
+        ("date,qty,price,cost|D0,1,100,1|D1,-1,110,1", "fills", {"capital": 100}, 8),
+        ("date,equity,cash,total|D0,60,40,100|D1,66,40,106", "equity", {}, 6),
+        ("date,r|D0,0.05|D1,-0.05", "returns", {}, -0.25),
+        ("date,Return (%)|D0,|D1,5|D2,-5", "returns", {"prices": None}, -0.25),
+        ("date,x|D0,5%|D1,-5%", "returns", {}, -0.25),
         ("date,log_return|D0,0.05|D1,-0.05", "returns", {}, 0),
         ("time,equity|D0 09:00,100|D0 16:00,98|D1 16:00,99", "equity", {}, -1),
         ("date,equity|D0,100|D1,|D2,103", "equity", {}, 3),
@@ -254,6 +258,19 @@ def test_units_go_with_the_prices_that_they_were_logged_at(judged, file):
         assert totals(review) == [pytest.approx(5)], log
 
 
+def test_holdings_are_valued_at_the_prices_that_they_paid(judged, file):
+    prices = file(dated("date,open,close|D0,100,102|D1,103,104|D2,105,108"), "bars.csv")
+    for cash, total in ((900, 0.5), (898, 0.6)):
+        log = f"date,units,cash|D0,0,1000|D0,1,{cash}|D2,1,{cash}"
+        assert totals(judged(log, "holdings", prices, kind="stock")) == [pytest.approx(total)]
+
+
+def test_a_stock_with_only_closes_never_fills_at_the_close_before(judged, file):
+    prices = file(dated("date,close|D0,100|D1,110|D2,99|D3,120"), "closes.csv")
+    review = judged("date,position|D1,1", "positions", prices, kind="stock")
+    assert totals(review) == [pytest.approx(-10)]
+
+
 def test_a_delisted_asset_counts_only_while_it_has_prices(judged):
     gone = fsra.Market("GONE", DAYS[:3], [10, 11, 12])
     assert totals(judged("date,AAA,GONE|D0,0,1|D2,0,0|D3,1,0", "positions", [A, gone])) == [
@@ -324,6 +341,11 @@ def test_the_reading_is_never_guessed(judged):
         ("date,side,qty|D0,buy,1|D1,dividend,1", "fills", {"capital": 100}, "line 3.*neither"),
         ("date,qty,up|D0,1,y|D1,1,n|D2,1,y", "fills", {"capital": 500}, "no clear side"),
         ("date,qty,fee,fee_asset|D0,1,2,BNB", "fills", {"capital": 100}, "the fee is in BNB"),
+        ("in,out,side|D0,D2,long", "positions", {}, "other days in 'out'"),
+        ("date,qty,paid|D0,1,100.5", "fills", {"capital": 100}, "no clear column for the price"),
+        ("date,who,qty|D0,a,1|D0,b,1|D1,a,-1|D2,b,-1", "fills", {"capital": 500}, "run=who"),
+        ("date,AAA,cash|D0,0.6,0.4|D1,0.6,0.4", "holdings", {}, "add up to 1"),
+        ("date,cash,market_value|D0,40,60|D1,40,66", "equity", {}, "only a part"),
         ("date,r|D0,1.5|D1,-0.8", "returns", {}, "percentages"),
         ("date,r|D0,0.01|D1,|D2,0.01", "returns", {}, "no return on 2024-01-16"),
         ("date,x|D0,100|D1,101|D2,99|D3,99.5|D4,102", "returns", {}, "net worth as equity"),

@@ -180,6 +180,15 @@ def book_of(log: Log, prices: Prices, terms: Terms, window: Window) -> Book:
         raise InputError(
             f"{log.name} starts on {first.at.date()} with no net worth. Check its cash."
         )
+    if (
+        len(log.lines) > 1
+        and np.allclose(book.logged.sum(axis=1) + book.cash[1:], 1, atol=0.005)
+        and book.logged.any()
+    ):
+        raise InputError(
+            f"The {log.reading} and the cash of {log.name} always add up to 1, so they are shares "
+            f"of net worth. Give {option('reading', 'positions', flag='--as positions')}."
+        )
     if log.reading == "values" and book.stands_still:
         raise InputError(
             f"The values of {log.name} stay the same while the prices move, so they are not money. "

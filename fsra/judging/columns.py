@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from fsra.data.sniff import tickers
+from fsra.data.sniff import cells, tickers
 from fsra.data.sniff.headings import NONE, locate_all, names_a_time, plain, words_of
 from fsra.data.sniff.sheet import Sheet
 from fsra.errors import InputError, unknown
@@ -56,10 +56,10 @@ _HEADINGS: dict[str, tuple[str, ...]] = {
     "order": ("(order|trade)?id|seq|sequence|step",),
     "ticker": (f"{tickers.HEADINGS.pattern}|security|market|product",),
     "side": (f"(order|trade|position|transaction)?({_SIDE}|type)|buysell|transcode|operation",),
-    "status": ("(order|trade|fill)?(status|state)",),
+    "status": ("(order|trade|fill)?(status|state)|(is|was)?(executed|filled)|success",),
     "size": (f"(order|trade)?(size|amount|notional|value|{_UNITS}|lot)|fraction|weight|percent",),
     "price": ("(avg|average|fill|filled|exec|executed|execution|trade|t|unit)*(price|px)",),
-    "exit": (f"(exit|close|closing|sell|end){WHEN}",),
+    "exit": (f"(exit|close|closing|sell|end){WHEN}|(date|time)(out|closed|sold)",),
     "cash": ("cash(balance|after|left)?|(available|remaining|total|ending)cash", "balance|usdt?"),
     "margin": ("(margin|collateral)(used|held)?|(used|reserved|frozen|locked)(margin|cash)",),
     "part": (f"{_STOCK}|position|holding|invested|unreali[sz]ed\\w*|cash(balance)?|balance",),
@@ -88,6 +88,7 @@ _ASIDE = re.compile(
 )
 _OWN_WORDS = {"positions": "weight", "values": "value|amount", "equity": "value|total|price"}
 _OWN_WORDS |= {"returns": "return|ret", "holdings": "amount"}
+_NO_EXIT = re.compile("settle|expir|matur|updat|creat|submit|fill|exec|process|report|news|data")
 _FEE = re.compile(r"(fee|commission|comm|tax|taxe|brokerage)s?|(transaction|trading)costs?")
 
 
@@ -193,6 +194,33 @@ class Layout:
         """The numbers in the one column of a role, or NaN throughout if there is none."""
         return self.total(self.take(role, self.one(role, self.numeric(self.find(role, *patterns)))))
 
+    def holding(self, is_meant: Callable[[str], object]) -> list[int]:
+        """The columns of text in which every cell that is not blank passes a test."""
+        texts = (i for i in self.filled if not self.sheet.has_numbers(i))
+        return [i for i in texts if all(map(is_meant, set(self.sheet.column(i)) - {""}))]
+
+    def exit_column(self) -> list[int]:
+        """The column on which round trips end. One that only looks like it must be named."""
+        sheet = self.sheet
+        if "exit" in sheet.named or self.headed("high"):  # a bar has a closing time too
+            return self.named("exit") or []
+        if found := self.find("exit"):
+            return found[:1]
+        for column in (i for i in self.filled if not _NO_EXIT.search(plain(sheet.heading(i)))):
+            texts = sheet.column(column)[:50]
+            ends = [not cells.is_bare_number(text) and cells.any_moment(text) for text in texts]
+            pairs = zip(ends, sheet.values(sheet.date_column), strict=False)
+            lags = [
+                end and end.date() != (cells.any_moment(cell) or end).date() for end, cell in pairs
+            ]
+            if sum(map(bool, lags)) > len(texts) / 2:
+                problem = (
+                    f"{sheet.name} has other days in {self.quoted([column])}, which may be when "
+                    "each trade was closed. If they are not, name the exit as none."
+                )
+                raise self.refusal(problem, f"exit={sheet.heading(column)}")
+        return []
+
     def fee_columns(self) -> list[int]:
         """The columns of numbers whose headings speak of fees."""
         if (named := self.named("fee")) is not None:
@@ -212,16 +240,10 @@ class Layout:
     def ticker_column(self) -> list[int]:
         """The column of tickers: one that is headed so, or else one that holds only symbols."""
         found = self.find("ticker")
-        if found or "ticker" in self.sheet.named:
-            is_sure = "ticker" in self.sheet.named or len(found) == 1
-            return sorted(found, key=lambda i: not (is_sure or self._holds_tickers(i)))[:1]
-        return [i for i in self.filled if self._holds_tickers(i)][:1]
-
-    def _holds_tickers(self, column: int) -> bool:
-        if not self.assets or self.sheet.has_numbers(column):
-            return False
-        texts = set(self.sheet.column(column)) - {"", "CASH"}
-        return all(asset_among(text, self.assets) for text in texts)
+        if "ticker" in self.sheet.named or len(found) == 1:
+            return found[:1]
+        priced = self.holding(lambda text: text == "CASH" or asset_among(text, self.assets))
+        return ([i for i in found if i in priced] or found or priced)[:1]
 
     def values(self) -> tuple[dict[int, str], bool]:
         """The columns of values, each with its asset or its run, and whether they are assets'."""
@@ -246,15 +268,19 @@ class Layout:
         return {i: self.sheet.heading(i) if several else SOLE for i in candidates}, False
 
     def _wholes(self, columns: list[int]) -> list[int]:
-        """Of several totals, those that do not come to another one when the cash is added."""
-        if self.reading != "equity" or len(columns) < 2 or not (cash := self.find("cash")):
+        """A total that comes to another column when the cash is added gives way to that one."""
+        if self.reading != "equity" or not (cash := self.numeric(self.find("cash"))):
             return columns
+        numbers = {i: np.array(self.sheet.spare_numbers(i)) for i in self.numeric(self.filled)}
 
-        def is_part(column: int, of: int) -> bool:
-            gaps = self.total([column, cash[0]]) / np.maximum(self.total([of]), 1e-9) - 1
-            return column != of and bool(np.nanmax(np.abs(gaps)) < 1e-3)
+        def is_sum(whole: int, part: int) -> bool:
+            gaps = np.abs(numbers[part] + numbers[cash[0]] - numbers[whole])
+            fits = (gaps <= 1e-3 * numbers[whole])[~np.isnan(gaps)]
+            return cash[0] not in (whole, part) and bool(fits.size and fits.all())
 
-        return [i for i in columns if not any(is_part(i, j) for j in columns)] or columns
+        return [
+            next((j for j in numbers if is_sum(j, i)), i) for i in self.numeric(columns)
+        ] or columns
 
     def _may_hold_values(self, column: int) -> bool:
         heading = self.sheet.heading(column)
@@ -311,10 +337,12 @@ class Layout:
         """Beside the assets' columns, one of numbers may be of an asset that has no prices."""
         sheet = self.sheet
         orders = [] if given else [*self.find("side"), *self.find("size")]
+        shared = set.intersection(*({*self._split(sheet.heading(i))[1]} for i in wide))
         strangers = [
             i
             for i in others
             if i not in orders and not self._split(sheet.heading(i))[0]
+            if given or shared <= {*words_of(sheet.heading(i))}
             if not sheet.has_numbers(i) or np.nan_to_num(sheet.spare_numbers(i)).any()
         ]
         if strangers:

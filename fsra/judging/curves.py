@@ -30,6 +30,7 @@ _SO_FAR = "(cum|cumulative|total)"
 _SMALLEST_JUMP = 0.1  # as a log return
 _FAR_BEYOND = 8  # times the move that four in five of its others stay under
 _LEVERAGE = 3  # up to which the market's own move explains a jump
+_WILDEST = 0.06  # the median size of any asset's daily returns
 _LONG_WEEKEND = 4 * DAY
 
 
@@ -137,17 +138,25 @@ def _check_is_worth(name: str, lines: Sequence[Line], worth: Floats, layout: Lay
         )
     if len(columns) > 1 or "worth" in sheet.named:
         return
+    is_headed_as_a_part = columns[0] in layout.find("part") and "value" not in sheet.named
+    if heading.startswith("cash") and is_headed_as_a_part:
+        raise layout.refusal(f"{name} has only its cash, and no net worth.", "worth=HEADING")
+    is_headed_as_a_part &= "balance" not in heading  # which may be the cash, or the whole
     for column in (i for i in layout.numeric(layout.find("part")) if i not in columns):
         part = np.nan_to_num(layout.total([column])[[line.row for line in lines]])
         alone, other, both = (np.diff(own) for own in (worth, part, worth + part))
         is_cash = "cash" in plain(sheet.heading(column))
         stands_still = not is_cash and ((alone == 0) & (other != 0)).sum() > len(alone) / 2
-        if stands_still or np.abs(both).sum() < 0.75 * np.abs(alone).sum():
+        if (
+            (is_headed_as_a_part and part.any())
+            or stands_still
+            or np.abs(both).sum() < 0.75 * np.abs(alone).sum()
+        ):
             parts = "+".join(map(sheet.heading, (columns[0], column)))
             raise InputError(
-                f"In {name}, {layout.quoted(columns)} is only a part of net worth, beside "
-                f"{layout.quoted([column])}. Name all its parts, as in "
-                f"{columns_option(f'log: worth={parts}')}."
+                f"In {name}, {layout.quoted(columns)} seems to be only a part of net worth, beside "
+                f"{layout.quoted([column])}. Name all the parts, as in "
+                f"{columns_option(f'log: worth={parts}')}, or the one column that is the whole."
             )
 
 
@@ -165,12 +174,13 @@ def _of_returns(
     returns = terms.scale * np.array([line.values.get(SOLE, 0.0) for line in lines])
     columns = layout.used["values"]
     heading = plain(name if len(columns) > 1 else layout.sheet.heading(columns[0]))
-    _check_are_returns(name, returns, _step([line.at.date() for line in lines]), heading)
+    step = math.inf if terms.hints.real_moves is True else _step([line.at.date() for line in lines])
+    _check_are_returns(name, returns, step, heading)
     growth = np.exp(returns) if re.search("log(daily)?ret", heading) else 1 + returns
     return lines, np.cumprod(growth), 1.0
 
 
-def _check_are_returns(name: str, returns: Floats, step: int, heading: str) -> None:
+def _check_are_returns(name: str, returns: Floats, step: float, heading: str) -> None:
     """One period's return says little of the next, where a level or a running total says much."""
     moving = returns[returns != 0]
     typical = float(np.median(np.abs(moving))) if moving.size else 0.0
@@ -183,7 +193,7 @@ def _check_are_returns(name: str, returns: Floats, step: int, heading: str) -> N
             "period's return. Judge net worth as equity. Write a cumulative return as the net "
             "worth that it leads to."
         )
-    if typical > 0.1 * math.sqrt(step) or returns.min() < -1:
+    if typical > _WILDEST * math.sqrt(step) or returns.min() < -1:
         raise InputError(
             f"The returns of {name} are typically {typical:.0%} a row, and as low as "
             f"{returns.min():.0%}. If they are percentages, put % in their heading. If they are "
@@ -192,7 +202,7 @@ def _check_are_returns(name: str, returns: Floats, step: int, heading: str) -> N
 
 
 def _check_own_returns(name: str, lines: Sequence[Line], worth: Floats, layout: Layout) -> None:
-    """A column of returns or profits that mostly follows the curve must follow it throughout."""
+    """Its cumulative return must follow the curve, as must any gain that mostly does."""
     sheet, rows = layout.sheet, [line.row for line in lines]
     before = np.where(worth[:-1] > 0, worth[:-1], np.nan)
     ours = worth[1:] / before - 1
@@ -213,10 +223,14 @@ def _check_own_returns(name: str, lines: Sequence[Line], worth: Floats, layout: 
         fits = [
             (gaps <= np.minimum(slack, np.abs(ours) / 3))[moving].sum() for gaps, slack in readings
         ]
-        gaps, slack = readings[int(np.argmax(fits))]
-        if max(fits) < max(2, 0.5 * moving.sum()):
-            continue
-        for n in np.flatnonzero(gaps > slack + 0.002 + 0.25 * np.abs(ours))[:1]:
+        apart = [
+            np.flatnonzero(gaps > slack + 0.002 + 0.25 * np.abs(ours)) for gaps, slack in readings
+        ]
+        if max(fits) >= max(2, 0.5 * moving.sum()):
+            apart = [apart[int(np.argmax(fits))]]
+        elif not re.search(f"{_SO_FAR}.*(ret|roi)", plain(sheet.heading(column))):
+            continue  # it may be about something else, as a running return is not
+        for n in min(apart, key=len)[:1]:
             day = lines[n + 1].at.date()
             raise InputError(
                 f"{name} moves by {ours[n]:+.2%} on {day}, and its own {sheet.heading(column)!r} "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -14,19 +15,19 @@ from fsra.data.sniff import cells
 from fsra.data.sniff.headings import plain, words_of
 from fsra.errors import InputError, option
 from fsra.judging.columns import WHEN, Layout, is_percent
-from fsra.judging.logs import Line, Log, file_title, filled_rows, runs_in, tickers_in
+from fsra.judging.logs import Line, Log, file_title, filled_rows, runs_in, several_runs, tickers_in
 from fsra.market import Floats
 
 _UNITS = "(qty|quantity|size|unit|share|amount)"
 
 _FILLED_SIZE = f"(filled|fill|executed|exec|cum){_UNITS}|{_UNITS}(filled|executed)|filled|executed"
-_SIZES = (_FILLED_SIZE, "(order|trade)?(qty|quantity|unit|share|size)", "amount|volume")
+_SIZES = (_FILLED_SIZE, "(order|trade)?(qty|quantity|unit|share|size)", "amount|volume|contract")
 _PRICES = (
     "(avg|average)?(fill|filled|exec|executed|execution)(avg)?(price|px)|(avg|average)(price|px)?",
-    "(trade|t|unit)?(price|px)|rate",
+    "(trade|t|unit)?(price|px)|rate|fill",
 )
-_ENTRY_PRICE = "(avg)?(entry|open|buy)(price|rate|px)"
-_EXIT_PRICE = "(avg)?(exit|close|sell)(price|rate|px)"
+_ENTRY_PRICE = "(avg)?(entry|open|buy)(price|rate|px)|entry|pricein"
+_EXIT_PRICE = "(avg)?(exit|close|sell)(price|rate|px)|exit|priceout"
 _MONEY = "(net|gross|total|trade|txn|order)?(amount|notional|proceed|dollar|cost|value)|total"
 _PROFIT = "(net|gross|reali[sz]ed)?(pnl|pl|profit|profitloss)(abs|net|comm)?"
 _BUYS = {"buy", "bought", "bot", "b", "cover", "purchase", "买入", "買入"}
@@ -44,7 +45,7 @@ def read_fills(layout: Layout, fee_is_given: bool = False) -> list[Log]:
     Returns:
         A log for each run, with a line for each purchase or sale that was filled.
     """
-    exits = layout.take("exit", layout.find("exit")[:1])
+    exits = layout.take("exit", layout.exit_column())
     layout.sheet = layout.sheet.only(_traded_rows(layout, bool(exits)))
     sheet = layout.sheet
     units = _signed(layout, bool(exits))
@@ -53,18 +54,22 @@ def read_fills(layout: Layout, fee_is_given: bool = False) -> list[Log]:
     entered, left = _moments(layout, exits)
     tickers = tickers_in(layout)
     exit_prices = layout.amounts("exitprice", _EXIT_PRICE) if exits else prices
-    is_priced = layout.used["price"] and layout.used.get("exitprice", True)
+
     if exits:
         logged = layout.numeric(layout.headed(_PROFIT))
         expected = np.where([at is None for at in left], np.nan, units * (exit_prices - prices))
     else:
         logged, expected = layout.numeric(layout.headed(_MONEY)), -units * prices
-    if is_priced:
-        unlisted = _reconciled(layout, logged, expected, np.abs(units * prices), bool(exits))
-        fees = fees if layout.used["fee"] else unlisted
     cash = np.full(len(units), np.nan) if exits else layout.amounts("cash")
+    if _is_priced(layout):
+        implied = _reconciled(layout, logged, expected, np.abs(units * prices), bool(exits))
+        if implied.sum() > 1.05 * (fees + exit_fees).sum():  # its money knows of further costs
+            fees = np.where(np.isnan(expected), fees, implied - exit_fees)
+    runs = runs_in(layout, np.flatnonzero(units).tolist())
+    if len(runs) == 1 and not exits and "run" not in sheet.named:
+        _check_one_account(layout, units, tickers, entered)
     logs = []
-    for (name, repeat), rows in runs_in(layout, np.flatnonzero(units).tolist()).items():
+    for (name, repeat), rows in runs.items():
         lines = []
         for row in rows if entered[rows[0]] <= entered[rows[-1]] else reversed(rows):
             bought, sold = {tickers[row]: units[row]}, {tickers[row]: -units[row]}
@@ -77,6 +82,51 @@ def read_fills(layout: Layout, fee_is_given: bool = False) -> list[Log]:
     if not logs:
         raise InputError(f"{sheet.name} has no order that was filled, so there is none to judge.")
     return logs
+
+
+def _is_priced(layout: Layout) -> bool:
+    """A log with no prices fills at the market's, unless an unknown column may hold them."""
+    sheet = layout.sheet
+    lacking = [role for role in ("price", "exitprice") if layout.used.get(role) == []]
+    known = [i for own in layout.used.values() for i in own] + layout.find("worth")
+    for column in (i for i in layout.numeric(layout.filled) if i not in known):
+        if (
+            lacking
+            and lacking[0] not in sheet.named
+            and (np.nan_to_num(sheet.spare_numbers(column)) % 1).any()
+        ):
+            problem = (
+                f"{sheet.name} has no clear column for the {lacking[0]} of its fills. If it has "
+                "none, name that as none, and they fill at the market's prices."
+            )
+            raise layout.refusal(problem, f"{lacking[0]}=HEADING")
+    return not lacking
+
+
+def _check_one_account(
+    layout: Layout, units: Floats, tickers: list[str], moments: list[datetime]
+) -> None:
+    """Refuse a column under whose names the same asset is bought and sold in separate accounts."""
+    known = (
+        [i for own in layout.used.values() for i in own]
+        + layout.find("order")
+        + layout.find("side")
+    )
+    rows = sorted(np.flatnonzero(units), key=moments.__getitem__)
+    for column in (i for i in layout.holding(bool) if i not in known):
+        labels = layout.sheet.column(column)
+        held: dict[str, Counter[str]] = defaultdict(Counter)
+        overlap = oversold = False
+        for row in rows:
+            own = held[tickers[row]]
+            own[labels[row]] += units[row]  # type: ignore[assignment]
+            overlap |= sum(count > 1e-9 for count in own.values()) > 1
+            oversold |= own[labels[row]] < -1e-9
+            if oversold:
+                break
+        sellers = {labels[row] for row in rows if units[row] < 0}
+        if overlap and not oversold and len(sellers) > 1:
+            raise several_runs(layout.sheet, column)
 
 
 def _traded_rows(layout: Layout, has_exits: bool) -> list[int]:
@@ -117,6 +167,13 @@ def _signed(layout: Layout, has_exits: bool) -> Floats:
         raise layout.refusal(f"{sheet.name} has no clear column of units.", "size=HEADING")
     columns = [i for i in layout.find("side") if plain(sheet.heading(i)) != "signal"]
     worded = [i for i in columns if any(_side(text) for text in set(sheet.column(i)))]
+    if not worded and "side" not in sheet.named:  # whatever its heading
+        worded = layout.holding(lambda text: len(text) < 20 and _side(text) is not None)
+        worded = [
+            i
+            for i in worded
+            if i not in layout.ticker_column() and any(map(_side, sheet.column(i)))
+        ]
     signs = [i for i in layout.numeric(columns) if set(sheet.column(i)) <= {"1", "-1"}]
     sides: list[float | None] = [*np.sign(np.nan_to_num(sizes, nan=1))]
     if worded:
@@ -145,9 +202,7 @@ def _check_no_side(layout: Layout) -> None:
     sheet = layout.sheet
     known = [*layout.ticker_column(), *layout.find("run"), *layout.find("status")]
     for column in (i for i in layout.filled if i not in known):
-        if len(set(sheet.column(column))) == 2 < len(sheet.rows) or (
-            {_side(text) for text in sheet.column(column)} == {1, -1}
-        ):
+        if len(set(sheet.column(column))) == 2 < len(sheet.rows):
             problem = (
                 f"{sheet.name} has no clear side, and no size is negative. If a column such as "
                 f"{layout.quoted([column])} holds it, write buy and sell there. If all are "
@@ -219,7 +274,7 @@ def _reconciled(
     sheet = layout.sheet
     fees = np.zeros(len(expected))
     listed = np.abs(np.nan_to_num(layout.total(layout.used["fee"])))
-    for column in (i for i in columns if i not in layout.used["size"]):
+    for column in (i for i in columns if i not in (*layout.used["size"], *layout.used["fee"])):
         heading = sheet.heading(column)
         logged = np.array(sheet.spare_numbers(column))
         if is_percent(heading) or any("%" in text for text in sheet.column(column)):
@@ -228,8 +283,10 @@ def _reconciled(
         wrong = np.abs(lacking) > _DEAREST * traded + listed
         if is_profit:
             wrong |= lacking < -0.005 * traded - 0.01
-        if wrong.mean() > 0.5 and re.fullmatch("(total)?(value|cost)?", plain(heading)):
-            continue  # such a heading may be the whole account's, or a fee's
+        if plain(heading) == "cost" and (np.abs(logged) < _DEAREST * traded).any():
+            lacking, wrong = np.nan_to_num(np.abs(logged)), np.abs(logged) > _DEAREST * traded
+        if wrong.mean() > 0.5 and re.fullmatch("(total)?(value)?", plain(heading)):
+            continue  # such a heading may be the whole account's
         if wrong.any():
             row = int(np.argmax(wrong))
             raise InputError(

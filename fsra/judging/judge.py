@@ -111,10 +111,11 @@ def judge(
     layout = Layout(sheet, reading, files.symbols)
     logs, market, items = _rebuilt(layout, files, terms)
     curves = _curves(curve, logs, files) if curve is not None else [own.worth for own in logs]
+    timing = market.market.timing if market else "close"
     checks = []
     for item, claim, logged in zip(items, _claims(claimed, logs), curves, strict=True):
         found = Checks(item, claim) if isinstance(item, Track) else check(item, claim, logged)
-        checks.append(replace(found, result=measure.of(found.result, files.timing(reading))))
+        checks.append(replace(found, result=measure.of(found.result, timing)))
     results = _told_apart([own.result for own in checks])
     checks = [replace(own, result=result) for own, result in zip(checks, results, strict=True)]
     said = [f"{Path(sheet.name).name} is read as {layout}.", *terms.sentences(logs[0], market)]
@@ -126,22 +127,31 @@ def judge(
 def _rebuilt(
     layout: Layout, files: PriceFiles, terms: Terms
 ) -> tuple[list[Log], Prices | None, Sequence[Rebuild | Track]]:
-    """Each run's log, their market, and what each log gives."""
+    """Each run's log, their market at the timing that fits them best, and what each log gives."""
     reading = layout.reading
     terms.check(reading)
     logs = (read_fills if reading == "fills" else read_logs)(layout, terms.fee is not None)
-    prices = None
-    if files.symbols or reading not in CURVES:
-        first = terms.start or min(log.lines[0].at.date() for log in logs)
-        prices = files.of(logs, first, terms.end or max(log.lines[-1].at.date() for log in logs))
-        terms.check(reading, prices.market.is_basket)
-    if prices is None or reading in CURVES:
-        return logs, prices, [track_of(log, layout, prices, terms, files.kind) for log in logs]
-    rebuilds = [Rebuild.of(log, prices, terms) for log in logs]
+    if reading in CURVES and not files.symbols:
+        return logs, None, [track_of(log, layout, None, terms, files.kind) for log in logs]
+    first = terms.start or min(log.lines[0].at.date() for log in logs)
+    last = terms.end or max(log.lines[-1].at.date() for log in logs)
+    found, errors = [], []
+    for timing in files.timings(reading):
+        try:
+            prices = files.of(logs, timing, first, last)
+            terms.check(reading, prices.market.is_basket)
+            if reading in CURVES:
+                return logs, prices, [track_of(log, layout, prices, terms, None) for log in logs]
+            found.append([Rebuild.of(log, prices, terms) for log in logs])
+        except InputError as error:
+            errors.append(error)
+    if not found:
+        raise errors[-1]
+    rebuilds = min(found, key=lambda own: round(sum(r.book.misfit for r in own if r.book), 6))
     if reading == "fills" or (terms.capital and not layout.used.get("cash")):
         for rebuild in rebuilds:
             _check_capital(rebuild.run, layout)
-    return logs, prices, rebuilds
+    return logs, rebuilds[0].prices, rebuilds
 
 
 def _check_capital(run: Run, layout: Layout) -> None:

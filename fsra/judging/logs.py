@@ -31,10 +31,12 @@ _WORDS: Mapping[str, Mapping[str, float]] = {
     },
 }
 _CASH = ("CASH", "$CASH", "USD", "USDT")  # as the ticker of a row
-_FILLED = re.compile(r"(fully)?filled|fill|executed|completed?|done|closed|success(ful)?|ok|true|")
+_FILLED = re.compile(
+    r"(fully)?filled|fill|executed|completed?|done|closed|success(ful)?|ok|true|yes|"
+)
 _UNFILLED = re.compile(
     r"\w*(cancel|reject|expire|fail|pending|submit|insufficient)\w*"
-    r"|new|accepted|created|margin|(un|not)filled|skipped|error|invalid|false"
+    r"|new|accepted|created|margin|(un|not)filled|skipped|error|invalid|false|no"
 )
 _IN_UNITS = re.compile(r"unit|share|quantity|qty|contract|lot|amount|notional|value")
 
@@ -139,7 +141,15 @@ def file_title(sheet: Sheet) -> str:
 def filled_rows(layout: Layout, open_is_filled: bool = False) -> list[int]:
     """The rows whose status, if they have one, says that they traded."""
     sheet = layout.sheet
-    columns = layout.take("status", layout.one("status", layout.find("status")))
+    columns = [i for i in layout.find("status") if not sheet.has_numbers(i)]
+    if not columns and "status" not in sheet.named:  # whatever its heading
+        columns = layout.holding(
+            lambda text: any(own.fullmatch(plain(text)) for own in (_FILLED, _UNFILLED))
+        )
+        columns = [
+            i for i in columns if re.search("cancel|reject", "".join(sheet.column(i)).lower())
+        ]
+    columns = layout.take("status", layout.one("status", columns))
     rows = []
     for row, text in enumerate(sheet.column(columns[0]) if columns else [""] * len(sheet.rows)):
         status = plain(text.rpartition(".")[2])  # as in OrderStatus.FILLED
@@ -230,7 +240,7 @@ def _as_fills() -> str:
 def _check_orders(layout: Layout, fee_is_given: bool) -> dict[str, float]:
     """Refuse what decisions would have to ignore, and give the terms that their log states."""
     sheet = layout.sheet
-    if (exits := layout.find("exit")) and not layout.headed("high"):  # a bar has a close time too
+    if exits := layout.exit_column():
         raise InputError(
             f"{sheet.name} has round trips, with their exits in {layout.quoted(exits)}. With units "
             f"and prices, judge them with {_as_fills()}. Otherwise give each exit a row of its own."
@@ -321,12 +331,16 @@ def _check_one_account(
             labels = sheet.labels(column)
             most = busiest if sheet.has_numbers(column) else len(owners) / 2
             if len(set(labels)) <= most and count(stamps, labels) >= moments + 0.9 * clashes:
-                heading = sheet.heading(column)
-                raise InputError(
-                    f"{sheet.name}: {heading!r} tells apart the rows of each day, so they seem to "
-                    f"be several runs. Judge each with {columns_option(f'log: run={heading}')}. "
-                    "If they are all one account's, delete that column."
-                )
+                raise several_runs(sheet, column)
+
+
+def several_runs(sheet: Sheet, column: int) -> InputError:
+    """The error for a column that seems to name runs, under a heading that does not say so."""
+    heading = sheet.heading(column)
+    return InputError(
+        f"{sheet.name} seems to hold several runs, told apart by {heading!r}. Judge each with "
+        f"{columns_option(f'log: run={heading}')}. If all are one account's, delete that column."
+    )
 
 
 class _Lines:

@@ -158,19 +158,20 @@ class PriceFiles:
                 )
             self._sources[symbol] = opened
 
-    def timing(self, reading: str) -> str:
-        """Decisions fill at the open, and money is counted at the close, if the files have it."""
+    def timings(self, reading: str) -> list[str]:
+        """Decisions fill at the open and money counts at the close. Holdings may be of either."""
         if stated := self._options.get("timing") or self.hints.price_at:
-            return stated
+            return [stated]
         sheets = [own for own in self._sources.values() if isinstance(own, Sheet)]
         opens, closes = (
             any(has_meaning(heading, meaning) for own in sheets for heading in own.header)
             for meaning in ("open", "close")
         )
-        if reading not in (*DECISIONS, "holdings"):
-            return "open" if opens and not closes else "close"
-        is_next_open = reading in DECISIONS and self.kind in (None, COINS)  # where none closes
-        return "close" if closes and not opens and not is_next_open else "open"
+        if reading in DECISIONS:  # where a market never shuts, a close is also the next open
+            return ["close" if closes and not opens and self.kind not in (None, COINS) else "open"]
+        if opens != closes:
+            return ["open" if opens else "close"]
+        return ["open", "close"] if reading == "holdings" else ["close"]
 
     def _chosen(self, logs: Sequence[Log]) -> dict[str, str]:
         """The name for each symbol that is needed: the one that logs name, or else all."""
@@ -199,18 +200,19 @@ class PriceFiles:
             return source if source.asset == name else replace(source, asset=name)
         return read_market(source, asset=name, **self._options | {"timing": timing})
 
-    def of(self, logs: Sequence[Log], first: date, last: date) -> Prices:
+    def of(self, logs: Sequence[Log], timing: str, first: date, last: date) -> Prices:
         """The market of the one asset that logs name. If they name several, a basket of all.
 
         Args:
             logs: All of one reading.
+            timing: "open" or "close".
             first: The first day on which any is judged.
             last: The last of their days that is judged.
         """
         reading = logs[0].reading
         if not self._sources:
             raise InputError(f"Its {reading} need prices. Give them with {option('prices')}.")
-        names, timing = self._chosen(logs), self.timing(reading)
+        names = self._chosen(logs)
         markets = {
             symbol: self._read(self._sources[symbol], name, timing)
             for symbol, name in names.items()

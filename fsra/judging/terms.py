@@ -90,6 +90,8 @@ class Terms:
         soon = {0: "its own day", 1: "the next trading day"}
         when = soon.get(self.delay, f"the day that is {self.delay} trading days later")
         if reading not in DECISIONS:
+            unpriced = any(math.isnan(line.price) and math.isnan(line.cash) for line in log.lines)
+            found += [f"Where it states no price or cash, it trades at the {timing}."] * unpriced
             return [
                 *found,
                 f"What it holds is valued from the {timing} of {when} (--timing, --delay). What a "
