@@ -110,6 +110,18 @@ def test_the_flags_and_a_study_give_the_same_numbers(file, capsys):
     assert (found[0][2], found[0][3]["fee"]) == (0.04, 0.001)
 
 
+def test_a_bundle_replays_with_its_benchmark_rate_and_fee(file, tmp_path):
+    benchmark = file(SAMPLE.read_text(), "index.csv")
+    lab = fsra.Lab(fee=0.001, benchmark=benchmark, risk_free="4%")
+    fsra.bundle(lab, tmp_path / "b.zip", "sma", with_data=True)
+    expected = [run.metrics for run in lab.run("sma")]
+    benchmark.unlink()
+    replay = fsra.replay_bundle(tmp_path / "b.zip")
+    assert not replay.differences
+    for run, metrics in zip(replay.results, expected, strict=True):
+        assert run.metrics == pytest.approx(metrics, nan_ok=True)
+
+
 def test_a_missing_run_is_recorded_under_the_same_fee():
     (missing,) = fsra.Lab(models="nobody", fee=0).run("news_only", regimes="bull")
     words = shlex.split(missing.command)

@@ -15,7 +15,7 @@ from fsra.market import PERIODS_PER_YEAR, TIMINGS, UNNAMED
 
 NAMES = (
     f"{', '.join(CATALOGUE)}; a variant such as fs_reasoning:no_reflection or sma:crossings; "
-    "or your own, as in strategy.py:momentum or agent.toml"
+    "or your own, as in agent.toml or agent.py:decide, which may make its own OpenAI calls"
 )
 _PASSED_ON = ("news", "filings", "asset", "name", "kind", "timing", "allow_gaps", "currency")
 _FOR_ANY_FILE = ("day_first", "decimal", "timezone", "keep", "real_moves")

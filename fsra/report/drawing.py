@@ -30,6 +30,7 @@ _STYLER = {  # pandas' defaults, which a user may have changed
     "styler.render.max_rows": None,
     "styler.render.max_columns": None,
     "styler.format.escape": None,
+    "styler.format.formatter": None,
     "styler.latex.environment": None,
 }
 
@@ -114,7 +115,7 @@ def _styled(frame: pd.DataFrame, form: str, **options: Any) -> str:
     import pandas as pd
 
     with pd.option_context(*chain(*_STYLER.items()), "styler.render.max_elements", frame.size + 1):
-        styler = frame.style.format(str).hide()
+        styler = frame.style.hide()
         return str(getattr(styler, f"to_{form}")(sparse_columns=True, **options))
 
 

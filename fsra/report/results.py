@@ -13,7 +13,7 @@ from string import ascii_lowercase
 from typing import TYPE_CHECKING, Any
 
 from fsra.baselines.forecasters import NETWORKS
-from fsra.llm.model import Model
+from fsra.llm.relay import Relayed
 from fsra.protocol import PROTOCOLS, Costs
 from fsra.report import names, printed
 from fsra.report.drawing import MATCH, UNDEFINED, Marked
@@ -56,7 +56,8 @@ def settings_notes(runs: Sequence[Run]) -> list[str]:
     if agents:
         repeats = 1 + max(run.labels.repeat for run in agents)
         parts.append(f"{repeats} run{'s' if repeats > 1 else ''} of each agent")
-    parts += [_model(call.request.model) for run in agents for call in run.decisions[0].every_call]
+    days = (next(own for own in run.decisions if own.every_call) for run in agents)
+    parts += [_model(call.request) for first in days for call in first.every_call]
     return [f"Settings: {'; '.join(dict.fromkeys(parts))}."]
 
 
@@ -70,7 +71,10 @@ def _costs(run: Run) -> str:
     return f"{text}, starting {f'{share:.0%} invested' if share else 'in cash'}"
 
 
-def _model(model: Model) -> str:
+def _model(request: Any) -> str:
+    model = request.model
+    if isinstance(request, Relayed):
+        return f"{model.label} with the agent's own prompts, sampling and limits"
     sampling = [f"{name} {value}" for name, value in sorted(model.sampling.items())]
     limits = f"up to {model.report_tokens} tokens a report and {model.decision_tokens} a decision"
     return f"{model.label} with {', '.join([*sampling, f'the {model.form} form', limits])}"

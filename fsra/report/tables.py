@@ -256,7 +256,8 @@ def _laid_out(
     """The text of the chosen columns, with the rows of each section together."""
 
     def cell(row: Mapping[str, Any], key: str) -> str:
-        value, form = row.get(key), formats.get(key)
+        value: Any = row.get(key)
+        form = formats.get(key)
         if form == "interval":
             low, high = row.get(f"{key}_low"), row.get(f"{key}_high")
             is_known = low is not None and math.isfinite(low)

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from fsra.errors import InputError, unknown
 from fsra.run.identity import FULL, Labels, Spec, distinctions, extended
-from fsra.run.log import log_of
 from fsra.run.methods import Methods, methods
-from fsra.run.run import METRICS, Missing, Run
+from fsra.run.run import METRICS, Missing, Run, log_of
 from fsra.run.trace import NO_MATHS
 
 if TYPE_CHECKING:
