@@ -1,7 +1,9 @@
 """The same decisions filled again, and the same strategies in every window."""
 
 import pytest
-from helpers import market_of
+from helpers import market_of, playing
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fsra
 from fsra import evidence
@@ -34,6 +36,20 @@ def test_a_refill_keeps_the_costs_inside_a_log_s_cash(file):
     rows = ["0,1000", "5,460", "5,460", "0,960"]  # each trade loses 15 beyond its price
     run = judged(file, "shares,cash", rows, "holdings", fee=0)
     assert evidence.rerun_with(run) == pytest.approx(run.metrics["total_return"])
+
+
+@given(
+    st.lists(st.none() | st.integers(-4, 4), min_size=11, max_size=11), st.sampled_from([0, 0.5])
+)
+def test_a_sweep_of_fees_on_targets_equals_running_at_each(quarters, invested):
+    steps = [0 if own is None else fsra.Decision(own / 4, target=True) for own in quarters]
+    fees = [0, 0.004, 0.3]
+    runs = [
+        fsra.backtest(MARKET, playing(steps), costs=fsra.Costs(fee, invested=invested))
+        for fee in fees
+    ]
+    expected = [run.metrics["total_return"] for run in runs]
+    assert evidence.rerun_with(runs[1], fees) == pytest.approx(expected, abs=1e-6)
 
 
 def test_sleeves_pay_no_fee_on_what_they_start_with():

@@ -14,12 +14,38 @@ from fsra.errors import InputError
 from fsra.market import Floats
 from fsra.report import Table, names
 from fsra.report.exhibit import model_notes
+from fsra.run import Run
 from fsra.run.results import Results
 from fsra.run.track import HasTrack, Track
-from fsra.simulator.many import held, refilled
+from fsra.simulator.many import compounded, held, refilled
 from fsra.study import Study
 
 HIGHEST_FEE = 0.1
+
+
+def _kept(track: Track, fees: Floats) -> Floats:
+    """The share of net worth that each fee leaves, where one asset is traded to targets.
+
+    A trade from the position d to w keeps (1 + s f d) / (1 + s f w), where s is the sign of w - d.
+    """
+    w, moves = track.held[:, 0], track.moves[:, 0]
+    d = np.append(track.costs.starting_share, (w * (1 + moves) / (1 + w * moves))[:-1])
+    before, after = (np.sign(w - d) * [d, w])[:, np.abs(w - d) > 1e-9]
+    shares = (1 + np.outer(before, fees)) / (1 + np.outer(after, fees))
+    kept: Floats = np.maximum(shares, 0).prod(axis=0)
+    return kept
+
+
+def _growths(run: HasTrack, fees: Floats) -> Floats:
+    """The final net worth at each fee, from a start of 100. Targets need no loop over the days."""
+    track = run.track
+    decisions = run.decisions if isinstance(run, Run) else []
+    by_targets = all(own.target or not own.action for own in decisions)
+    is_plain = track.held.shape[1] == 1 and not (track.costs.gas or track.ruined_on)
+    if by_targets and is_plain and np.abs(track.held).max() * fees.max() < 1:
+        free = 100 + compounded(track.held[:, 0] * track.moves[:, 0])
+        return free * _kept(track, fees)
+    return 100 + refilled(run, fees)
 
 
 def rerun_with(run: HasTrack, fee: Any = None, slippage: float = 0, delay: int = 0) -> Floats:
@@ -40,10 +66,10 @@ def rerun_with(run: HasTrack, fee: Any = None, slippage: float = 0, delay: int =
         raise InputError(
             "Give a delay of 0 days or more, and costs from 0 to below 1: 0.004 is 0.4%."
         )
+    growths = _growths(run, np.append(track.costs.fee, () if delay else fee))
+    found = 100 + refilled(run, fee, delay) if delay else growths[1:].reshape(fee.shape)
     # What a refill cannot know, such as the costs inside a log's own cash, stays as it was.
-    own = 100 + refilled(run, np.asarray(track.costs.fee))
-    unknown = (100 + track.total_return) / own if own > 0 else 1.0
-    return (100 + refilled(run, fee, delay)) * unknown - 100
+    return found * ((100 + track.total_return) / growths[0] if growths[0] > 0 else 1.0) - 100
 
 
 def break_even_fee(run: HasTrack, against: str = "buy_and_hold") -> float | None:
@@ -92,11 +118,13 @@ def frictions_table(
     Returns:
         A row for each run, with returns and break-even fees in percent.
     """
+    costs = [f"fee_{100 * fee:g}%" for fee in fees]
+    costs += [f"slippage_{100 * slippage:g}%" for slippage in slippages]
     records = []
     for run in results.runs:
         measures: dict[str, float | str] = {"return": run.metrics["total_return"]}
-        measures |= {f"fee_{100 * fee:g}%": float(rerun_with(run, fee)) for fee in fees}
-        measures |= {f"slippage_{100 * s:g}%": float(rerun_with(run, None, s)) for s in slippages}
+        totals = rerun_with(run, [*fees, *(run.costs.fee + own for own in slippages)])
+        measures |= zip(costs, totals.tolist(), strict=True)
         measures["a_day_late"] = float(rerun_with(run, delay=1))
         measures["fee_to_zero"] = _percent(break_even_fee(run, "zero"))
         measures["fee_to_buy_and_hold"] = _percent(break_even_fee(run))

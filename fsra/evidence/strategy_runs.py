@@ -102,7 +102,8 @@ class StrategyRuns:
 def by_day(windows: Sequence[Repeats], values: Sequence[Floats]) -> Floats:
     """The windows' daily values, added up for each calendar day that any of them has."""
     days = [day.toordinal() for window in windows for day in window.first.days[:-1]]
-    return np.bincount(np.unique(days, return_inverse=True)[1], np.concatenate(values))
+    _, places = np.unique(days, return_inverse=True)
+    return np.bincount(places, np.concatenate(values)).astype(float)
 
 
 def strategy_key(labels: Labels) -> tuple[str, str, str, str]:

@@ -85,7 +85,7 @@ class Rolling:
             for name in self.returns if inside.any() else ():
                 totals = self._totals(name)
                 known = inside & np.isfinite(totals)
-                record = {"asset": self.asset, "regime": regime, "strategy": name}
+                record: dict[str, Any] = {"asset": self.asset, "regime": regime, "strategy": name}
                 record |= {"windows": int(known.sum()), **_spread(totals[known], self.held[known])}
                 records.append(record | ({"note": " ".join(self.notes)} if self.notes else {}))
         note = (
