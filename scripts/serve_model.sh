@@ -1,6 +1,14 @@
 #!/usr/bin/env bash
 # Build llama-server, convert one of the recorded models to q8_0 and serve it on loopback.
 # Every step is skipped once it is done. Needs Python 3.11+ and a C++ compiler.
+#
+# Arguments go on to llama-server. For a long recording on a processor:
+# - Run several windows or agents at once, so that the server's slots (SLOTS) stay full.
+# - Pass --cache-ram 0, or it keeps up to 8 GB of old prompts in memory.
+# - For a single-threaded server on each core, start each with FAST_KERNELS=1, its own PORT and its
+#   own `fsra run`.
+# - Old OpenBLAS kernels miscompute on some processors. After forcing one with OPENBLAS_CORETYPE,
+#   compare the server with Transformers: .model/tools/bin/python scripts/check_server.py
 set -euo pipefail
 
 scripts=$(cd "$(dirname "$0")" && pwd)

@@ -313,6 +313,14 @@ def test_in_a_notebook_one_call_is_enough(paid, server, monkeypatch):
         bull(paid(), remembers)
 
 
+def test_the_look_ahead_check_says_what_it_covers(paid, agent, sample):
+    lab = paid()
+    job = sample, agent("return chat(view.price)"), "2025-04-09", "2025-04-11"
+    check = fsra.evidence.check_look_ahead(*job, cuts=1, model=lab.models[0], client=lab.client)
+    assert check
+    assert "only what comes through the view" in str(check)
+
+
 def test_a_colleague_replays_a_bundle_with_no_key(paid, server, agent, tmp_path):
     def command(*words, env=None):
         done = subprocess.run(

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from helpers import ROOT
+from jinja2 import Template
 
 
 @pytest.fixture
@@ -43,3 +44,17 @@ def test_an_unknown_model_is_refused_with_the_known_ones(serve):
     started = serve("other")
     assert started.returncode == 1
     assert "Set MODEL to smollm2-360m, smollm2-1.7b or smollm3-3b" in started.stderr
+
+
+def test_the_template_adds_tools_and_changes_no_recorded_prompt():
+    render = Template((ROOT / "scripts/smollm3.jinja").read_text()).render
+    asked = [{"role": "user", "content": "Hi"}]
+    assert render(messages=asked, add_generation_prompt=True) == (
+        "<|im_start|>system\n## Metadata\n\nReasoning Mode: /no_think\n\n<|im_end|>\n"
+        "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n"
+    )
+    call = {"function": {"name": "price", "arguments": "{}"}}
+    asked += [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "7"}]
+    prompt = render(messages=asked, tools=[{"function": {"name": "price"}}])
+    assert '<tools>\n{"name": "price"}\n</tools>' in prompt
+    assert '<tool_call>\n{"name": "price", "arguments": {}}\n</tool_call><|im_end|>' in prompt
