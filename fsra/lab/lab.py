@@ -249,11 +249,12 @@ class Lab:
         """A setting of one decision, for `run_pairs`. On the study's case day, it is the case."""
         case = self.study.case("reasoning")
         if (case.asset, case.day) == (asset, as_day(day)):
-            return Setting.in_study(self.study, asset, "reasoning", self.protocol)
+            return Setting.in_study(self.study, asset, "reasoning", self.protocol, self.fee)
         market = self.study.market(asset)
         following = market.days[market.index(day) + 1 :] or [as_day(day)]
         setting = Setting.in_market(market, day, following[0], self.protocol, self.study.costs)
-        return replace(setting, study=self.study)
+        costs = setting.costs if self.fee is None else replace(setting.costs, fee=self.fee)
+        return replace(setting, costs=costs, study=self.study)
 
     def run(
         self,

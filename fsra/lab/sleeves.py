@@ -12,7 +12,7 @@ from fsra.lab.jobs import Job
 from fsra.lab.setting import Setting
 from fsra.market import Allocation, Decision, Market
 from fsra.run import Entry, Ledger, Missing, Run
-from fsra.run.identity import extended
+from fsra.run.identity import SLEEVES, extended
 from fsra.simulator import simulate
 from fsra.study import VALIDATION
 
@@ -74,7 +74,7 @@ class SleevesJob:
     def join(self, runs: Sequence[Run | Missing]) -> Run | Missing:
         """The portfolio's run from those of its `parts`, or what records those that it lacks."""
         first = runs[0]
-        variant = extended(first.labels.variant, "sleeves")
+        variant = extended(first.labels.variant, SLEEVES)
         labels = self.setting.labels(
             first.labels.strategy, variant, first.labels.model, first.labels.repeat
         )

@@ -90,7 +90,8 @@ class _Planner:
     def jobs(self, strategy: StrategyLike, setting: Setting, spelled: str = "") -> Jobs:
         """`spelled` is how a command names the strategy, if it came from a name or a file."""
         if isinstance(strategy, str):
-            strategy, spelled = self._named(strategy, setting), strategy
+            spelled = strategy
+            strategy = self._named(spelled, setting)
         if setting.market.is_basket and _trades(strategy) == "asset":
             return self._sleeves(strategy, setting, spelled)
         if not setting.market.is_basket and _trades(strategy) == "basket":

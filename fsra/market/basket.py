@@ -146,8 +146,10 @@ def _check_alike(markets: Mapping[str, Market]) -> None:
 def _common_days(markets: Mapping[str, Market]) -> tuple[date, ...]:
     common: set[date] | None = None
     for symbol, market in markets.items():
-        priced = {d for d, p in zip(market.days, market.prices, strict=True) if 0 < p < math.inf}
-        common = priced if common is None else common & priced
+        priced = market.days
+        if not (min(market.prices) > 0 and math.isfinite(sum(market.prices))):
+            priced = [d for d, p in zip(priced, market.prices, strict=True) if 0 < p < math.inf]
+        common = set(priced) if common is None else common.intersection(priced)
         if len(common) < 2:
             raise InputError(
                 f"{symbol} has prices from {market.days[0]} to {market.days[-1]}, which leaves the "

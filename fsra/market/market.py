@@ -207,6 +207,8 @@ class Market:
         """The neighbouring days in a window between which a price is missing."""
         longest_step = DAY if self.kind == "cryptocurrency" else LONGEST_CLOSURE
         days = self.days[self.index(window.start) : self.index(window.end) + 1]
+        if days and (days[-1] - days[0]).days < len(days):  # every day is there
+            return []
         return [(before, day) for before, day in pairwise(days) if day - before > longest_step]
 
     def span(self, window: Window) -> range:
