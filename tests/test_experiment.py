@@ -62,7 +62,7 @@ def test_the_debate_runs_through_run_against_and_notebooks_03_and_04(tmp_path, s
 def test_a_users_table_states_its_settings(tmp_path, live):
     lab = live(None, write_experiment(tmp_path))
     table = report.results_table(lab.run_beside_rules(lab.strategies()), lab.study, "SYN")
-    assert {group for group, _ in table.columns} == {""}
+    assert {group for group, _ in table.shown} == {""}
     assert table.notes[-1] == (
         "Settings: described protocol; a fee of 0.4%, starting 50% invested; 2 runs of each agent; "
         "fake with seed 6216, temperature 0.7, the text form, up to 1024 tokens a report and 1024 "

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from helpers import column
 
 import fsra
 from fsra import report
@@ -20,8 +21,8 @@ def test_recorded_forecasts_are_chosen_on_validation_and_trained_before_it(sampl
     results = lab.run(fsra.FORECASTERS, regimes="bear")
     assert len(results.runs) == 5 * 3
     assert {run.parameters["training_days"] for run in results} == {sample.index("2025-03-01") - 1}
-    (_, *rows) = report.results_table(results, lab.study, "SYN").rows
-    assert ["n=3" in row[3].text for row in rows] == [True] * 5
+    returns = column(report.results_table(results, lab.study, "SYN"), "Return %")
+    assert ["n=3" in str(cell) for cell in returns] == [True] * 5
     assert "rejects look-back 1" in results.one(strategy="informer", repeat=0).note
 
     training = tuple(forecasters.returns(sample.prices[: sample.index("2025-03-01")]))

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from fsra import progress
 from fsra.baselines.forecasters import (
@@ -32,6 +32,7 @@ from fsra.llm.records import Record
 from fsra.llm.store import Store
 from fsra.market import Market, View, Window
 from fsra.run import Missing
+from fsra.study import Study
 
 MODEL = "neuralforecast"
 
@@ -97,6 +98,7 @@ class Trainer:
         grid: Sequence[tuple[object, Setting]] = (),
     ) -> None:
         self._store, self._train, self._executor, self._grid = store, train, executor, grid
+        self._training = cache(_training)  # it may read a file, and every network needs it
         self._found: dict[tuple[str, Setting], list[Job | Missing]] = {}
 
     def jobs(self, name: str, setting: Setting) -> list[Job | Missing]:
@@ -137,7 +139,7 @@ class Trainer:
         """A job for each seed in each of one asset's windows."""
         first = settings[0]
         market = first.market
-        training = _training(first)
+        training = self._training(first.study, market, first.validation)
         validation = first.validation
         if validation is None or len(training) < FEWEST_RETURNS:
             needs = f"a validation window with {FEWEST_RETURNS} days of {market.asset} before it"
@@ -183,9 +185,8 @@ def _strategy(record: Record) -> Forecaster:
     return Forecaster(record["settings"]["lookback"], record["returns"])
 
 
-def _training(setting: Setting) -> tuple[float, ...]:
+def _training(study: Study | None, market: Market, validation: Window | None) -> tuple[float, ...]:
     """The returns from before the validation window."""
-    market, study, validation = setting.market, setting.study, setting.validation
     long = study.history(market.asset) if study else market
     days = zip(long.days, long.prices, strict=True)
     return tuple(returns([p for day, p in days if validation and day < validation.start]))

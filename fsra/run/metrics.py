@@ -9,10 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 PRINTED = ("total_return", "daily_mean", "daily_std", "sharpe")
 
 
-class NoNumber(str):
-    """Words that stand where a number would. Tables still set their column as numbers."""
-
-
 def daily_returns(net_worth: ArrayLike) -> NDArray[np.float64]:
     """N returns from N + 1 values."""
     worth = np.asarray(net_worth, dtype=float)

@@ -17,7 +17,6 @@ from fsra.market import Allocation, Decision, Market, Strategy, as_day
 from fsra.protocol import Costs
 from fsra.run import metrics
 from fsra.run.identity import SLEEVES, Labels
-from fsra.run.metrics import NoNumber
 from fsra.run.trace import Trace, facts_html
 from fsra.run.track import Floats, Track
 from fsra.run.yardstick import Yardstick
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 
     from fsra.agents.trader import Call
 
-NOT_RECORDED = NoNumber("not recorded")
+NOT_RECORDED = "not recorded"
 METRICS = (  # the keys of `Run.metrics`, for a table that has no run yet
     *metrics.PRINTED,
     *("annual_sharpe", "max_drawdown", "annual_return", "sortino", "calmar", "alpha", "beta"),
