@@ -37,6 +37,7 @@ class Option:
 
     @property
     def flag(self) -> str:
+        """How a command spells it."""
         return self.spelled or f"--{self.name.replace('_', '-')}"
 
 
@@ -123,6 +124,7 @@ OPTIONS = (
 
 
 def placed(*places: str) -> list[Option]:
+    """The options whose `place` is one of these."""
     return [option for option in OPTIONS if option.place in places]
 
 

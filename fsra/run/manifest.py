@@ -31,6 +31,7 @@ def _git(*words: str) -> str | None:
 
 @cache
 def commit_here() -> str | None:
+    """The commit of the kit's clone, or None if it is no clone."""
     return _git("rev-parse", "HEAD")
 
 
@@ -46,6 +47,8 @@ FORMAT = 1
 
 
 class Sent(TypedDict):
+    """To which kind of server a call went, and the parameters that it accepted."""
+
     server: str | None
     settings: dict[str, Any] | None
 
@@ -67,6 +70,7 @@ class RoleUsage(TypedDict):
 
 @cache
 def versions() -> dict[str, str]:
+    """Those of Python, the kit and its main libraries, with the kit's commit if it is known."""
     packages = {name: version(name) for name in ("fsra", "numpy", "openai", "pandas")}
     found = {"python": platform.python_version(), **packages}
     if commit := current_commit():
@@ -89,6 +93,7 @@ def data_digests(market: Market, windows: Sequence[Window], with_text: bool) -> 
 
 
 def usage_by_role(calls: Sequence[Call], bought: Collection[str]) -> dict[str, RoleUsage]:
+    """What each role's calls took. `bought` has the keys of those that were paid for just now."""
     roles: dict[str, list[Call]] = {}
     for call in calls:
         roles.setdefault(call.role, []).append(call)
@@ -118,6 +123,7 @@ def _usage(calls: Sequence[Call], bought: Collection[str]) -> RoleUsage:
 
 
 def describe(labels: Labels, settings: Mapping[str, Any], **parts: Any) -> dict[str, Any]:
+    """A run's manifest, with further `parts` such as its data's hashes."""
     return {
         "format": FORMAT,
         "versions": versions(),
