@@ -11,6 +11,7 @@ import threading
 from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
+from fake_server import with_tools
 from helpers import FIXTURES, FSRA, ROOT, rows_of
 
 import fsra
@@ -524,3 +525,19 @@ def test_a_damaged_journal_is_refused(stored, damage, message):
         second.unlink()
     with pytest.raises(InputError, match=message):
         fsra.Journal(stored)
+
+
+def test_an_outside_agent_regains_its_memory_each_day(daily, server):
+    server.respond = with_tools
+    (daily.folder / "agent.py").write_text(
+        "from openai import OpenAI\nclient, memory = OpenAI(), []\ndef decide(view):\n"
+        "    memory.append(float(client.responses.create(input=str(memory)).output_text))\n"
+        "    return memory[-1]"
+    )
+    for number in range(3):
+        journal = daily.decide(number, f"{daily.folder}/agent.py:decide", repeats=2)
+    actions = [[own.action for own in entry.decisions] for entry in journal.entries]
+    assert len(server.requests) == 6
+    assert [json.loads(body["input"]) for body in server.requests[4:]] == [
+        [today[repeat] for today in actions[:2]] for repeat in (0, 1)
+    ]

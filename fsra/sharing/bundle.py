@@ -31,8 +31,10 @@ from fsra.lab import Lab, StudyLike, line_up, listed
 from fsra.lab.imports import imported
 from fsra.llm import records
 from fsra.llm.client import Watched, portable, without_folders
-from fsra.llm.credentials import SHORTEST_KEY, is_default, variable
-from fsra.llm.profile import Model, load_model
+from fsra.llm.credentials import SHORTEST_KEY
+from fsra.llm.environment import variable
+from fsra.llm.model import Model, is_default
+from fsra.llm.profile import load_model
 from fsra.llm.providers import PROVIDERS
 from fsra.llm.records import Record
 from fsra.market import DEFAULTS

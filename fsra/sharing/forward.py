@@ -14,12 +14,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from fsra.agents.outside import CallsModel, name_of
 from fsra.agents.trader import Driver
 from fsra.data.flaws import is_jump
 from fsra.errors import DataWarning, InputError, NotRecorded, option, warn, worded_for
 from fsra.lab.jobs import Job
 from fsra.lab.lab import Lab, Names, Strategies, listed
 from fsra.lab.setting import Setting, terms
+from fsra.lab.strategies import source_of
 from fsra.llm.batch import Batch
 from fsra.llm.client import portable, replaying
 from fsra.llm.records import Record, record_of
@@ -66,7 +68,7 @@ def forward(
         raise InputError("This lab is a dry run. Use `estimate_forward`, which writes nothing.")
     with _alone_in(Path(journal)):
         opened = Journal(journal)
-        _Update(lab, opened, lab.strategies(strategies), assets, days).run()
+        _update(lab, opened, lab.strategies(strategies), assets, days)
     return opened
 
 
@@ -79,8 +81,37 @@ def estimate_forward(
     days: int | None = None,
 ) -> Estimate:
     """The calls, tokens and cost in USD of the same `forward`. Nothing is sent or written."""
-    update = _Update(lab, Journal(journal), lab.strategies(strategies), assets, days, dry_run=True)
-    return Estimate.of(update.run())
+    chosen = lab.strategies(strategies)
+    return Estimate.of(_update(lab, Journal(journal), chosen, assets, days, dry_run=True))
+
+
+def _update(
+    lab: Lab,
+    journal: Journal,
+    strategies: Sequence[Any],
+    assets: Names,
+    days: int | None,
+    dry_run: bool = False,
+) -> list[Planned]:
+    """The first day shows which functions call a model, and after that the plan says."""
+    fixed = journal.plan["strategies"].values() if journal.entries else ()
+    agents = {own["settings"].get("outside") for jobs in fixed for own in jobs.values()}
+    for own in strategies:
+        if (Path(own).name if isinstance(own, str) else name_of(own)) in agents:
+            lab.outside.setdefault(source_of(own), [])
+
+    def attempt() -> list[Planned]:
+        try:
+            return _Update(lab, journal, strategies, assets, days, dry_run).run()
+        except CallsModel:
+            if not journal.entries:
+                raise
+            raise InputError(
+                "A function that called no model on the journal's first day now calls one. Start "
+                "a new journal, and give it as fsra.Outside(decide), which a file can define too."
+            ) from None
+
+    return lab.finding_agents(attempt)
 
 
 def _alone_in(folder: Path) -> AbstractContextManager[Any]:
@@ -213,7 +244,8 @@ class _Accounts:
                 drivers[name] = Driver(job.trader, batch, [view])
                 drivers[name].decide(view, partial(answers.__setitem__, name))
             else:
-                answers[name] = job.strategy(view)
+                with job.watched() as strategy:
+                    answers[name] = strategy(view)
         batch.drain()
         replies: dict[str, Record] = {}
         for name, driver in drivers.items():
