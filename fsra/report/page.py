@@ -15,7 +15,7 @@ pre { white-space: pre-wrap; overflow-wrap: anywhere; }
 pre { background: #8881; padding: .6em; font-size: 13px; }
 img { max-width: 100%; height: auto; }
 a { padding: .3em 0; }  /* room for a finger, which takes none from the text */
-td a { display: inline-block; padding: .9em 0; margin-top: -.9em; }
+td a { display: inline-block; padding: 14px 0; margin-top: -14px; }
 .links a { display: inline-block; padding: .3em 0; margin-right: 1.2em; font-size: 14px; }
 summary { cursor: pointer; }
 .code > summary { opacity: .7; font-size: 13px; }
