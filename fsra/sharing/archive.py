@@ -20,6 +20,7 @@ from typing import Any
 from fsra.errors import InputError
 from fsra.files import MOST_BYTES, check_keys, checksum, keys_of, read_stream, write_bytes
 
+# An installed wheel knows no commit, so a release that changes the tables or their LaTeX raises it.
 FORMAT = 2  # the same files as 1, whose tables held some statistics that are corrected since
 INDEX, STUDY, REPLIES = "bundle.json", "study.toml", "replies.jsonl"
 DATA, TABLES = "data", "tables"
