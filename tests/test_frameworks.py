@@ -15,9 +15,14 @@ pytestmark = pytest.mark.extras
 # They need a newer openai than the kit's tests, so `make extras` keeps them in a folder apart.
 FOLDER = str(Path(sys.prefix) / "frameworks")
 LANGGRAPH = '''
+from __future__ import annotations
+from typing import Annotated, TypedDict
 from langchain_openai import ChatOpenAI
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import START, StateGraph, add_messages
 from langgraph.prebuilt import ToolNode, tools_condition
+
+class State(TypedDict):
+    messages: Annotated[list, add_messages]
 
 def decide(view):
     def prices(days: int) -> str:
@@ -27,7 +32,7 @@ def decide(view):
     newer = view.elapsed % 2 == 1
     model = ChatOpenAI(model="gpt-4o", use_responses_api=newer, streaming=view.elapsed > 1)
     model = model.bind_tools([prices])
-    graph = StateGraph(MessagesState)
+    graph = StateGraph(State)
     graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
     graph.add_node("tools", ToolNode([prices]))
     graph.add_edge(START, "model").add_edge("tools", "model")

@@ -304,8 +304,8 @@ def test_progress_and_manifest(live, capsys):
 @pytest.fixture
 def fitted(monkeypatch):
     """The news of each day that a prompt has been written for."""
-    fit, days = fsra.agents.news.fit, []
-    monkeypatch.setattr(fsra.agents.news, "fit", lambda *args: days.append(args[0]) or fit(*args))
+    fit, days = fsra.agents.inputs.fit, []
+    monkeypatch.setattr(fsra.agents.inputs, "fit", lambda *args: days.append(args[0]) or fit(*args))
     return days
 
 
@@ -316,7 +316,7 @@ def test_the_first_call_does_not_wait_for_the_prompts_of_later_days(live, fitted
         lab.client, "endpoint", lambda model: written.append(len(fitted)) or endpoint(model)
     )
     lab.run("fs_reasoning", regimes="bull")
-    assert len(fitted) - written[0] == 7  # all days but the first
+    assert len(fitted) - written[0] == 2 * 7  # two roles, on all days but the first
 
 
 def test_later_days_are_found_in_the_cache_while_a_slow_call_flies(live, server):

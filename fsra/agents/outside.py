@@ -8,6 +8,7 @@ under a `Watch`, and one that calls is run again from the start, as an `Outside`
 from __future__ import annotations
 
 import inspect
+import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from fsra.agents.trader import Asking, BaseAgent, Call, Day, Trader
@@ -158,7 +160,8 @@ class _Runner:
 
     def ask(self, view: Any) -> Any:
         # Jupyter's own thread runs an event loop, under which an agent could start none.
-        return _beside().submit(self._call, view).result() if _in_loop() else self._call(view)
+        with _as_module(self._function):
+            return _beside().submit(self._call, view).result() if _in_loop() else self._call(view)
 
     @cached_property
     def _events(self) -> asyncio.Runner:
@@ -178,6 +181,20 @@ class _Runner:
             self._events.close()  # which cancels the tasks that it left
             del self._events
             raise
+
+
+@contextmanager
+def _as_module(function: Function) -> Iterator[None]:
+    """A file that was run is in no module, where LangGraph and pydantic look for its type hints."""
+    names = getattr(function, "__globals__", {})
+    module = ModuleType(names.get("__name__", __name__))
+    if is_new := sys.modules.setdefault(module.__name__, module) is module:
+        vars(module).update(names)
+    try:
+        yield
+    finally:
+        if is_new:
+            sys.modules.pop(module.__name__, None)
 
 
 @cache
@@ -246,5 +263,5 @@ class Watch:
 
         watched.__name__ = name_of(function)
         session = Session(self.team, refuse, self.base_url)
-        with session.open():
+        with session.open(), _as_module(function):
             yield watched
