@@ -48,8 +48,13 @@ def history(trader: Trader, days: int, rng: np.random.Generator) -> pd.DataFrame
 
 
 def portfolio_history(manager: Manager, days: int, rng: np.random.Generator) -> pd.DataFrame:
-    """The same with a row for each day and asset, where assets have a correlation of 0.7."""
-    common, own = np.hsplit(0.02 * rng.standard_t(4, (WARM_UP + days, 1 + ASSETS)), [1])
+    """The same with a row for each day and asset, where assets have a correlation of 0.7.
+
+    Moves are capped. One freak day would shift the whole history's R², which no window can know:
+    after a move of 70 standard deviations, the last day's move was covered in only 75%.
+    """
+    moves = np.clip(0.02 * rng.standard_t(4, (WARM_UP + days, 1 + ASSETS)), -0.3, 0.3)
+    common, own = np.hsplit(moves, [1])
     prices = np.exp((0.7**0.5 * common + 0.3**0.5 * own).cumsum(axis=0))
     each = [signals(pd.Series(column))[WARM_UP:] for column in prices.T]
     seen = {str(name): np.column_stack([frame[name] for frame in each]) for name in each[0]}

@@ -253,14 +253,11 @@ def test_no_p_value_is_shown_as_zero():
 
 def test_a_summary_s_sharpe_ratio_and_drawdown_by_hand():
     first = evidence.Track(days_of(3), [100, 130, 117])  # 30% and -10%
-    second = evidence.Track(days_of(3, 5), [100, 70, 77])  # -30% and 10%
     idle = evidence.Track(days_of(3, 10), [100, 100, 100])
-    (alone,), (pooled,) = (
-        evidence.summary(own).to_dicts() for own in (first, [first, second, idle])
-    )
+    (alone,), (pooled,) = (evidence.summary(own).to_dicts() for own in (first, [first, idle]))
     assert (alone["sharpe"], alone["max_drawdown"]) == pytest.approx((10 / 20, -10))
     assert alone["annual_sharpe"] == pytest.approx(365**0.5 / 2)
-    assert (pooled["sharpe"], pooled["max_drawdown"]) == pytest.approx((0, -40 / 3))
+    assert (pooled["sharpe"], pooled["max_drawdown"]) == pytest.approx((5 / 15, -5))
     assert "Annual Sharpe  Max drawdown %" in repr(evidence.summary(first))
 
 

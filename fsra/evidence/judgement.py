@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 
-from fsra.evidence.intervals import FEWEST_DAYS, LEVEL, holm
+from fsra.evidence.intervals import FEWEST_DAYS, LEVEL, daily_rate, holm
 from fsra.evidence.selection import Selection, either, selection_of
 from fsra.evidence.strategy_runs import Runs, StrategyRuns, by_strategy, with_runs
 from fsra.evidence.timing import (
@@ -39,7 +39,7 @@ NO_SKILL = "no evidence of skill"
 
 @dataclass(frozen=True)
 class Judgement:
-    """What is found of one strategy. Its figures are means over repeats, and then over windows.
+    """What is found of one strategy. Returns and drawdowns are means over repeats and windows.
 
     Args:
         labels: Those of its first run.
@@ -52,7 +52,7 @@ class Judgement:
         repeat_spread: That of repeats within a window. None without repeats.
         buy_and_hold_return: What that earned with the same costs, if it is known.
         benchmark_return: What the user's own benchmark earned, and without one the same again.
-        sharpe: The daily Sharpe ratio, beyond any risk-free rate. NaN if nothing varies.
+        sharpe: The daily Sharpe ratio of all its runs' days together, beyond any risk-free rate.
         annual_sharpe: The same for a year.
         max_drawdown: The deepest fall from a peak within a window, in percent.
         split: The points from exposure, timing and fees, if positions are known.
@@ -158,16 +158,7 @@ def _verdict(
 
 
 def _mean(strategy: StrategyRuns, measure: Callable[[Track], float]) -> float:
-    """Over the repeats and then the windows, wherever it is defined."""
-
-    def mean(values: Iterable[float]) -> float:
-        return fmean([value for value in values if not math.isnan(value)] or [math.nan])
-
-    return mean(mean(map(measure, window.tracks)) for window in strategy.windows)
-
-
-def _sharpe(track: Track) -> float:
-    return track.yardstick.sharpe(track.returns, track.periods_per_year)
+    return fmean(fmean(map(measure, window.tracks)) for window in strategy.windows)
 
 
 def _benchmark_return(track: Track) -> float:
@@ -186,6 +177,7 @@ def _judged(
     variances = [own.totals.var(ddof=1) for own in windows if len(own.items) > 1]
     held = [metrics.total_return(own.benchmark) for own in windows if own.benchmark is not None]
     buy_and_hold = fmean(held) if len(held) == len(windows) else None
+    sharpe = metrics.sharpe(np.concatenate([own.returns - daily_rate(own) for own in tracks]))
     has_own = all(track.yardstick.benchmark for track in tracks)
     return Judgement(
         labels=strategy.labels,
@@ -198,8 +190,8 @@ def _judged(
         repeat_spread=math.sqrt(fmean(variances)) if variances else None,
         buy_and_hold_return=buy_and_hold,
         benchmark_return=_mean(strategy, _benchmark_return) if has_own else buy_and_hold,
-        sharpe=_mean(strategy, _sharpe),
-        annual_sharpe=_mean(strategy, lambda track: _sharpe(track) * track.periods_per_year**0.5),
+        sharpe=sharpe,
+        annual_sharpe=sharpe * math.sqrt(fmean(track.periods_per_year for track in tracks)),
         max_drawdown=_mean(strategy, lambda track: metrics.max_drawdown(track.worth)),
         split=mean_split(windows) if all(own.has_positions for own in windows) else None,
         test=test,

@@ -41,9 +41,9 @@ _COLUMNS: Columns = {
     "comparison": ("Against", "Comparison"),
 }
 _NOTE = (
-    "Returns, Sharpe ratios and drawdowns are means over repeats and windows, and spreads are "
-    "standard deviations. Buy and hold pays the same costs. The timing test pools the repeats and "
-    f"windows. {BOUND_NOTE}"
+    "Returns and drawdowns are means over repeats and windows, and spreads are standard "
+    "deviations. Buy and hold pays the same costs. The Sharpe ratio and the timing test pool the "
+    f"days of all repeats and windows. {BOUND_NOTE}"
 )
 _MEASURES = (
     *("windows", "repeats", "days", "total_return", "window_spread", "repeat_spread"),
