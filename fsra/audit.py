@@ -148,10 +148,3 @@ def lead(gaps: pd.Series, daily: pd.DataFrame) -> LogLead | None:
 
 def _name(strategy: str, variant: str) -> str:
     return strategy if variant in ("", FULL) else f"{strategy}_{variant}"
-
-
-def download_logs() -> None:
-    """Moving to `fsra.judging.published`."""
-    from fsra.judging import published
-
-    published.download_logs()

@@ -118,6 +118,7 @@ def totals(review):
         ("date,nav,total_deposits|D0,100,100|D1,200,200|D2,204,200", "equity", {}, 2),
         ("date,cash,value|D0,100,100|D1,0,101|D2,0,104", "equity", {}, 4),
         ("date,balance,stock|D0,9,0|D1,1,9", "equity", {"columns": "log: worth=2+3"}, 100 / 9),
+        ("date,strategy,nav|D0,up,100|D1,down,101|D2,up,102|D3,down,104", "equity", {}, 4),
         ("date,x|D0,100|D1,101|D2,0", "equity", {"real_moves": True}, -100),
         ("date,portfolio_value|D0,200|D1,190|D3,230", "equity", {}, 15),
         ("date,x|D0,200|D1,190|D3,230", "equity", {"prices": None}, 15),
@@ -321,6 +322,7 @@ def test_the_reading_is_never_guessed(judged):
     [
         ("date,position|D0,50", "positions", {}, "come to 50 on 2024-01-15.*`scale`"),
         ("date,side,qty|D0,buy,10", "trades", {}, "'qty' is in units"),
+        ("date,side,qty|D0,1,10", "trades", {}, "'qty' is in units"),
         ("date,units|D0,0.5", "positions", {}, "'units' is in units"),
         ("date,action|D0,hold|D1,sell", "trades", {}, "sells the asset on 2024-01-16.*invested"),
         ("date,action,fee|D0,buy,2", "trades", {}, "fees in 'fee'"),

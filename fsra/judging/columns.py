@@ -153,7 +153,7 @@ class Layout:
         return []
 
     def _leaf(self, heading: str) -> str:
-        """ "cash" for "portfolio.cash", as nested JSON is headed, but not for one asset's field."""
+        """The last key in a heading such as "portfolio.cash", unless it is one asset's field."""
         *path, leaf = heading.split(".")
         return heading if any(part.isupper() for part in path) else leaf
 
@@ -173,6 +173,11 @@ class Layout:
         """Note the columns that are read in a role, and give them back."""
         self.used[role] = list(columns)
         return self.used[role]
+
+    @property
+    def taken(self) -> list[int]:
+        """The columns that have a role so far."""
+        return [column for own in self.used.values() for column in own]
 
     def one(self, role: str, columns: list[int]) -> list[int]:
         """At most one of the columns. If they differ and the user named none, that is an error."""
@@ -356,4 +361,4 @@ class Layout:
             for role, own in self.used.items()
             if own
         ]
-        return f"{self.sheet.form} with {', '.join(found)}"
+        return ", ".join(found)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -15,7 +15,8 @@ from fsra.data.sniff import cells
 from fsra.data.sniff.headings import plain, words_of
 from fsra.errors import InputError, option
 from fsra.judging.columns import WHEN, Layout, is_percent
-from fsra.judging.logs import Line, Log, file_title, filled_rows, runs_in, several_runs, tickers_in
+from fsra.judging.logs import Line, Log
+from fsra.judging.rows import file_title, filled_rows, runs_in, several_runs, tickers_in
 from fsra.market import Floats
 
 _UNITS = "(qty|quantity|size|unit|share|amount)"
@@ -88,7 +89,7 @@ def _is_priced(layout: Layout) -> bool:
     """A log with no prices fills at the market's, unless an unknown column may hold them."""
     sheet = layout.sheet
     lacking = [role for role in ("price", "exitprice") if layout.used.get(role) == []]
-    known = [i for own in layout.used.values() for i in own] + layout.find("worth")
+    known = [*layout.taken, *layout.find("worth")]
     for column in (i for i in layout.numeric(layout.filled) if i not in known):
         if (
             lacking
@@ -107,19 +108,15 @@ def _check_one_account(
     layout: Layout, units: Floats, tickers: list[str], moments: list[datetime]
 ) -> None:
     """Refuse a column under whose names the same asset is bought and sold in separate accounts."""
-    known = (
-        [i for own in layout.used.values() for i in own]
-        + layout.find("order")
-        + layout.find("side")
-    )
+    known = [*layout.taken, *layout.find("order"), *layout.find("side")]
     rows = sorted(np.flatnonzero(units), key=moments.__getitem__)
     for column in (i for i in layout.holding(bool) if i not in known):
         labels = layout.sheet.column(column)
-        held: dict[str, Counter[str]] = defaultdict(Counter)
+        held: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         overlap = oversold = False
         for row in rows:
             own = held[tickers[row]]
-            own[labels[row]] += units[row]  # type: ignore[assignment]
+            own[labels[row]] += units[row]
             overlap |= sum(count > 1e-9 for count in own.values()) > 1
             oversold |= own[labels[row]] < -1e-9
             if oversold:

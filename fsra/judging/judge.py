@@ -118,7 +118,7 @@ def judge(
         checks.append(replace(found, result=measure.of(found.result, timing)))
     results = _told_apart([own.result for own in checks])
     checks = [replace(own, result=result) for own, result in zip(checks, results, strict=True)]
-    said = [f"{Path(sheet.name).name} is read as {layout}.", *terms.sentences(logs[0], market)]
+    said = [f"{Path(sheet.name).name} has {layout}.", *terms.sentences(logs[0], market)]
     said += _on_the_days(logs, [result.track for result in results], market)
     said += [note.replace(sheet.name, Path(sheet.name).name) for note in warned]
     return Review(verdict(results, trials=trials, placebos=placebos, seed=seed), checks, said)

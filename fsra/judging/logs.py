@@ -3,42 +3,32 @@
 from __future__ import annotations
 
 import math
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.sniff.headings import NO_COLUMNS, columns_option, plain, words_of
+from fsra.data.sniff.headings import NO_COLUMNS
 from fsra.data.sniff.sheet import Sheet, read_sheet
 from fsra.data.sniff.sources import Source
 from fsra.errors import InputError, option
-from fsra.judging.columns import BOOKS, CURVES, DECISIONS, SOLE, Layout, asset_among, is_percent
-from fsra.market import Floats
+from fsra.judging.columns import BOOKS, CURVES, DECISIONS, SOLE, Layout
+from fsra.judging.rows import (
+    deposits_in,
+    file_title,
+    filled_rows,
+    runs_in,
+    several_runs,
+    stated_terms,
+    tickers_in,
+    values_in,
+)
 
-HOLD = math.inf  # stands for the word "hold" among positions, where it is no number
-_WORDS: Mapping[str, Mapping[str, float]] = {
-    "trades": {"buy": 1, "sell": -1, "hold": 0, "notrade": 0},
-    "positions": {
-        **{"long": 1, "flat": 0, "neutral": 0, "cash": 0, "short": -1},
-        **{"buy": 1, "sell": -1, "hold": HOLD, "notrade": HOLD},
-    },
-}
 _CASH = ("CASH", "$CASH", "USD", "USDT")  # as the ticker of a row
-_FILLED = re.compile(
-    r"(fully)?filled|fill|executed|completed?|done|closed|success(ful)?|ok|true|yes|"
-)
-_UNFILLED = re.compile(
-    r"\w*(cancel|reject|expire|fail|pending|submit|insufficient)\w*"
-    r"|new|accepted|created|margin|(un|not)filled|skipped|error|invalid|false|no"
-)
-_IN_UNITS = re.compile(r"unit|share|quantity|qty|contract|lot|amount|notional|value")
 
 
 class Line(NamedTuple):
@@ -84,179 +74,7 @@ class Log:
 def log_sheet(source: Source, hints: Hints = NO_HINTS, with_columns: bool = True) -> Sheet:
     """A log's table. The hints on dates and numbers serve it as they serve the prices."""
     columns = hints.columns_of("log") if with_columns else NO_COLUMNS
-    return read_sheet(source, Hints(**vars(hints) | {"sheet": None}), columns, "log: ", is_log=True)
-
-
-def labels_in(sheet: Sheet, columns: Sequence[int]) -> list[str]:
-    """Each row's name from these columns, as it was first spelt."""
-    if not columns:
-        return [""] * len(sheet.rows)
-    texts = [", ".join(parts) for parts in zip(*map(sheet.labels, columns), strict=True)]
-    first: dict[str, str] = {}
-    spellings = {
-        text: first.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
-        for text in dict.fromkeys(texts)
-    }
-    return [spellings[text] for text in texts]
-
-
-def tickers_in(layout: Layout) -> list[str]:
-    """Each row's asset, written as in the prices where it matches."""
-    texts = labels_in(layout.sheet, layout.take("ticker", layout.ticker_column()))
-    known = {text: asset_among(text, layout.assets) or text.upper() for text in set(texts) - {SOLE}}
-    return [known.get(text, SOLE) for text in texts]
-
-
-def runs_in(layout: Layout, rows: Iterable[int]) -> dict[tuple[str, int], list[int]]:
-    """The rows of each run, by its name and the number of its repeat. No name is empty text."""
-    sheet = layout.sheet
-
-    def names_runs(column: int) -> bool:
-        """It does not if it holds amounts, or gives each day a name of its own."""
-        texts = sheet.labels(column)
-        is_amount = sheet.has_numbers(column) and not all(map(str.isdecimal, set(texts)))
-        is_unique = len(set(texts)) >= len(set(sheet.moments)) > max(2, len(texts) / 2)
-        return not (is_amount or is_unique or column in layout.used.get("values", ()))
-
-    found = {}
-    for role in ("run", "repeat"):
-        columns = layout.find(role)
-        if role not in sheet.named:
-            columns = [*filter(names_runs, columns)]
-            columns = [i for i in columns if len(set(sheet.labels(i))) > 1] or columns[:1]
-        found[role] = labels_in(sheet, layout.take(role, columns))
-    repeats: dict[str, dict[str, int]] = defaultdict(dict)
-    runs = defaultdict(list)
-    for row in rows:
-        own = repeats[name := found["run"][row]]
-        runs[name, own.setdefault(found["repeat"][row], len(own))].append(row)
-    return runs
-
-
-def file_title(sheet: Sheet) -> str:
-    """The name of a run that its log does not name."""
-    return "Strategy" if sheet.form == "DataFrame" else Path(sheet.name.split(", sheet ")[0]).stem
-
-
-def filled_rows(layout: Layout, open_is_filled: bool = False) -> list[int]:
-    """The rows whose status, if they have one, says that they traded."""
-    sheet = layout.sheet
-    columns = [i for i in layout.find("status") if not sheet.has_numbers(i)]
-    if not columns and "status" not in sheet.named:  # whatever its heading
-        columns = layout.holding(
-            lambda text: any(own.fullmatch(plain(text)) for own in (_FILLED, _UNFILLED))
-        )
-        columns = [
-            i for i in columns if re.search("cancel|reject", "".join(sheet.column(i)).lower())
-        ]
-    columns = layout.take("status", layout.one("status", columns))
-    rows = []
-    for row, text in enumerate(sheet.column(columns[0]) if columns else [""] * len(sheet.rows)):
-        status = plain(text.rpartition(".")[2])  # as in OrderStatus.FILLED
-        if _FILLED.fullmatch(status) or (status == "open" and open_is_filled):
-            rows.append(row)
-        elif status != "open" and not _UNFILLED.fullmatch(status):
-            if layout.reading == "positions":  # whose status may be about anything
-                rows.append(row)
-                continue
-            raise InputError(
-                f"{sheet.places[row]}: the status {text!r} does not say how much was traded. Write "
-                "filled or cancelled, or add a column filled_qty to a log of fills."
-            )
-    if not rows:
-        raise InputError(f"{sheet.name} has no order that was filled, so there is none to judge.")
-    return rows
-
-
-def _numbers(sheet: Sheet, column: int, reading: str) -> Floats:
-    """A column's numbers, with words and percentages as fractions, and NaN for a blank."""
-    words = _WORDS.get(reading, {})
-    texts = sheet.values(column)
-    spoken: dict[object, str] = {cell: plain(cell) for cell in set(texts) if isinstance(cell, str)}
-    spoken = {cell: word for cell, word in spoken.items() if word in _WORDS["positions"]}
-    found = np.array([words.get(spoken.get(cell, ""), np.nan) for cell in texts], float)
-    if strangers := [
-        row for row, cell in enumerate(texts) if cell in spoken and np.isnan(found[row])
-    ]:
-        raise InputError(
-            f"{sheet.places[strangers[0]]}: {texts[strangers[0]]!r} has no meaning in a log of "
-            f"{reading}. Read it as another kind of log, or correct it."
-        )
-    rows = [row for row, cell in enumerate(texts) if cell not in spoken]
-    try:
-        found[rows] = sheet.only(rows).amounts(column)
-    except InputError as error:
-        known = f" The known words are {', '.join(words)}." if words and spoken else ""
-        raise InputError(f"{error}{known}") from None
-    if words or reading == "returns":
-        in_percent = is_percent(sheet.heading(column))
-        found[[row for row in rows if in_percent or "%" in str(texts[row])]] /= 100
-    return found
-
-
-def _values(layout: Layout, column: int) -> Floats:
-    """The numbers of a column of values, with any size or side that stands beside it."""
-    sheet, reading = layout.sheet, layout.reading
-    if reading == "equity" and "value" not in sheet.named and (parts := layout.named("worth")):
-        return layout.total(layout.take("values", parts))
-    values = _numbers(sheet, column, reading)
-    if reading in CURVES or len(layout.used["values"]) > 1:
-        return values
-    if reading in DECISIONS and (not sheet.has_numbers(column) or "size" in sheet.named):
-        sizes = layout.numeric(i for i in layout.find("size") if i != column)
-        _check_shares(layout, sizes, "size")
-        for size in layout.take("size", layout.one("size", sizes)):
-            is_sized = (values != 0) & (values != HOLD)
-            values[is_sized] *= np.abs(_numbers(sheet, size, reading))[is_sized]
-        return values
-    if reading in DECISIONS:
-        sizes = layout.headed("unit|share|quantity|qty|size|amount")
-        _check_shares(layout, [column] if column in sizes else [], "value")
-    for side in (i for i in layout.find("side") if i != column and not sheet.has_numbers(i)):
-        negative = "sell" if reading == "trades" else "short"
-        if (flipped := np.array([plain(text) == negative for text in sheet.column(side)])).any():
-            layout.take("side", [side])
-            values = np.where(flipped, -np.abs(values), values)
-    return values
-
-
-def _check_shares(layout: Layout, sizes: Sequence[int], role: str) -> None:
-    """An order of 0.16 units is not one of 16% of the cash."""
-    for column in () if role in layout.sheet.named else sizes:
-        heading = layout.sheet.heading(column)
-        is_priced = plain(heading).endswith("size") and layout.find("price")
-        if not is_percent(heading) and (_IN_UNITS.search(plain(heading)) or is_priced):
-            raise InputError(
-                f"{layout.sheet.name}: {heading!r} is in units or money, and {layout.reading} are "
-                f"shares of the account. Judge orders in units with {_as_fills()}, where N is the "
-                "money at the start. If it does hold shares of the account, head it 'fraction'."
-            )
-
-
-def _as_fills() -> str:
-    return option("reading", "fills", flag="--as fills --capital N")
-
-
-def _check_orders(layout: Layout, fee_is_given: bool) -> dict[str, float]:
-    """Refuse what decisions would have to ignore, and give the terms that their log states."""
-    sheet = layout.sheet
-    if exits := layout.exit_column():
-        raise InputError(
-            f"{sheet.name} has round trips, with their exits in {layout.quoted(exits)}. With units "
-            f"and prices, judge them with {_as_fills()}. Otherwise give each exit a row of its own."
-        )
-    stated = {}
-    for role in ("fee_rate", "starting_share"):
-        numbers = layout.amounts(role)
-        if len(known := set(numbers[~np.isnan(numbers)])) == 1:
-            stated[role] = float(known.pop())
-    fees = [i for i in layout.fee_columns() if np.nan_to_num(sheet.spare_numbers(i)).any()]
-    if fees and not fee_is_given and "fee_rate" not in stated:
-        raise InputError(
-            f"{sheet.name} has fees in {layout.quoted(fees)}, and {layout.reading} do not say how "
-            f"large the account is. Give the fee as a share of each trade with {option('fee')}."
-        )
-    return stated
+    return read_sheet(source, replace(hints, sheet=None), columns, "log: ", is_log=True)
 
 
 def read_logs(layout: Layout, fee_is_given: bool = False) -> list[Log]:
@@ -270,10 +88,10 @@ def read_logs(layout: Layout, fee_is_given: bool = False) -> list[Log]:
         A log for each run.
     """
     sheet, reading = layout.sheet, layout.reading
-    stated = _check_orders(layout, fee_is_given) if reading in DECISIONS else {}
+    stated = stated_terms(layout, fee_is_given) if reading in DECISIONS else {}
     columns, of_assets = layout.values()
     layout.take("values", columns)
-    values = {label: _values(layout, column).tolist() for column, label in columns.items()}
+    values = {label: values_in(layout, column).tolist() for column, label in columns.items()}
     reader = _Lines(layout, is_long=not of_assets and reading not in CURVES)
     rows = filled_rows(layout, reading == "positions") if reading in DECISIONS else None
     runs = runs_in(layout, rows or range(len(sheet.rows)))
@@ -316,7 +134,7 @@ def _check_one_account(
     if len({(days[row], owner) for row, owner in owners.items()}) == len(owners):
         return
     said = [row.tobytes() for row in table]
-    known = [i for own in layout.used.values() for i in own] + layout.find("status")
+    known = [*layout.taken, *layout.find("status")]
     if layout.reading not in CURVES:  # in which a row may describe the order that led to it
         known += [*layout.find("side"), *layout.find("size"), *layout.find("order")]
         known += layout.ticker_column()
@@ -332,15 +150,6 @@ def _check_one_account(
             most = busiest if sheet.has_numbers(column) else len(owners) / 2
             if len(set(labels)) <= most and count(stamps, labels) >= moments + 0.9 * clashes:
                 raise several_runs(sheet, column)
-
-
-def several_runs(sheet: Sheet, column: int) -> InputError:
-    """The error for a column that seems to name runs, under a heading that does not say so."""
-    heading = sheet.heading(column)
-    return InputError(
-        f"{sheet.name} seems to hold several runs, told apart by {heading!r}. Judge each with "
-        f"{columns_option(f'log: run={heading}')}. If all are one account's, delete that column."
-    )
 
 
 class _Lines:
@@ -360,19 +169,18 @@ class _Lines:
             is_clear = len(totals) == 1 and totals[0] not in layout.used["values"]
             said["worth"] = layout.total(layout.take("worth", totals if is_clear else []))
         if reading == "equity" or reading in BOOKS:
-            said["deposit"] = _deposits(layout)
+            said["deposit"] = deposits_in(layout)
         self._said = {role: own.tolist() for role, own in said.items() if not np.isnan(own).all()}
         numbered = layout.numeric(layout.find("order")) if reading in BOOKS else []
         self._numbers = np.nan_to_num(layout.total(numbered[:1])).tolist()
 
     def of(self, rows: Sequence[int], values: Mapping[str, Sequence[float]]) -> list[Line]:
         """The lines of these rows, given each asset's column of values."""
-        moments, numbers = self._sheet.moments, self._numbers
-        rows = sorted(rows, key=lambda row: (moments[row], numbers[row]))
+        moments = self._sheet.moments
         groups: dict[Hashable, list[int]] = defaultdict(list)
-        for row in rows:
+        for row in sorted(rows, key=self._order):
             # A day's rows are one portfolio, even if its assets are stamped seconds apart.
-            key: Hashable = moments[row].date() if self._is_long else (moments[row], numbers[row])
+            key: Hashable = moments[row].date() if self._is_long else self._order(row)
             if self._reading == "trades" and moments[row].time() != time():
                 key = row  # each is an order of its own
             groups[key].append(row)
@@ -380,6 +188,9 @@ class _Lines:
         if self._reading in BOOKS and self._is_opening(ordered[0], values):
             ordered[:1] = [ordered[0][:1], ordered[0][1:]]
         return [self._line(own, values) for own in ordered]
+
+    def _order(self, row: int) -> tuple[datetime, float]:
+        return self._sheet.moments[row], self._numbers[row]
 
     def _is_opening(self, rows: list[int], values: Mapping[str, Sequence[float]]) -> bool:
         """Whether the first of these rows has only cash, which a later one has spent."""
@@ -414,11 +225,8 @@ class _Lines:
         earlier, other = found.setdefault(key, (value, row))
         if other == row:
             return
-        sheet, keep = self._sheet, self._sheet.hints.keep
-        is_later = (sheet.moments[row], self._numbers[row]) > (
-            sheet.moments[other],
-            self._numbers[other],
-        )
+        keep = self._sheet.hints.keep
+        is_later = self._order(row) > self._order(other)
         counts_twice = self._reading == "trades" and key not in self._said and 0 < abs(value) < 1
         if is_later or keep == "last":
             found[key] = value, row
@@ -439,15 +247,3 @@ class _Lines:
             f"{sheet.places[other].rpartition(', ')[2]}. If they are of different runs or assets, "
             f"add a column 'run' or 'ticker'. {cure}"
         )
-
-
-def _deposits(layout: Layout) -> Floats:
-    """The money paid in, less that taken out."""
-    columns = layout.take("deposit", layout.numeric(layout.find("deposit")))
-    headings = {i: " ".join(words_of(layout.sheet.heading(i))) for i in columns}
-    out = [i for i in columns if re.search("withdraw|outflow", headings[i])]
-    out = [i for i in out if "deposit" not in headings[i]]
-    paid_in = layout.total(layout.one("deposit", [i for i in columns if i not in out]))
-    if not out:
-        return paid_in
-    return np.nan_to_num(paid_in) - np.abs(np.nan_to_num(layout.total(layout.one("deposit", out))))

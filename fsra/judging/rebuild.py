@@ -13,8 +13,9 @@ import numpy as np
 from fsra.errors import InputError, option
 from fsra.judging.books import Book, book_of, enter, slot_of
 from fsra.judging.columns import BOOKS, DECISIONS
-from fsra.judging.logs import HOLD, Line, Log
+from fsra.judging.logs import Line, Log
 from fsra.judging.prices import Prices
+from fsra.judging.rows import HOLD
 from fsra.judging.terms import Terms
 from fsra.market import DAY, PERIODS_PER_YEAR, Allocation, Decision, Window
 from fsra.run import Labels, Ledger, Run

@@ -36,6 +36,8 @@ _COLUMNS = {
     "total_return": ("Return %", "Rebuilt"),
     "claimed_return": ("Return %", "Claimed"),
     "late_return": ("Return %", "A day late"),
+    "annual_sharpe": "Sharpe, annual",
+    "max_drawdown": "Largest drawdown %",
     "claim_holds": ("Agrees with", "The claim"),
     "curve_holds": ("Agrees with", "Its curve"),
     "lead_gone_at": "Fee that ends the lead",
@@ -58,12 +60,14 @@ def checks_record(checks: Checks) -> dict[str, Any]:
     """One run's checks as a row of a table."""
     curve = checks.curve if checks.curve and checks.curve.days else None
     track = checks.result.track
+    risk = track.yardstick.summarise(track.days, track.worth, track.periods_per_year)
     return {
         "name": _name(checks.result),
         "source": track.source,
         "start": str(track.days[0]),
         "end": str(track.days[-1]),
         "total_return": track.total_return,
+        **{key: risk[key] for key in ("annual_sharpe", "max_drawdown")},
         "claimed_return": float(checks.claim.value) if checks.claim else None,
         "claim_holds": checks.claim_holds,
         "curve_holds": curve and not curve.parts_on,
@@ -195,7 +199,8 @@ class Review(Findings):
             found.append(f"Its {len(runs)} runs return from {totals[-1]} to {totals[0]}.")
         elif not all(checks.claim for checks in self.checks):
             found.append(f"The log gives {', '.join(totals)}.")
-        return [*found, self.verdict.sentences[0]]
+        synthetic = ["The prices are synthetic."] if runs[0].synthetic else []
+        return [*found, self.verdict.sentences[0], *synthetic]
 
     @property
     def findings(self) -> list[str]:
@@ -223,17 +228,17 @@ class Review(Findings):
 
     @property
     def parts(self) -> list[Any]:
-        """As text: the answer, the details, and how the log was read."""
-        return [self.sentences, self._details, [_SUPPLIED, *self.terms]]
+        """As text: the answer, the table, the details, and how the log was read."""
+        return [self.sentences, self.table, self._details, [_SUPPLIED, *self.terms]]
 
     def to_html(self) -> str:
         """The answer, the plot and the tables, and then the details and the terms."""
         plot, lines = _draw([run.track for run in self.runs], with_legend=False)
-        split = self.verdict.plot.to_html() if len(self.runs) < 2 * len(COLOURS) else ""
+
         return (
             f'<div style="font-weight:600">{bullets(self.sentences)}</div><p>{_SUPPLIED}</p>'
             f"{plot.to_html()}{_key(lines)}{self.table.to_html()}{self.verdict.table.to_html()}"
-            f"{split}<h3>Each run</h3>{bullets(self._details)}"
+            f"<h3>Each run</h3>{bullets(self._details)}"
             f"<h3>How the log was read</h3>{bullets(self.terms)}"
         )
 
