@@ -62,8 +62,9 @@ class Book:
     def quotes(self) -> Floats:
         """What a share is worth on each day."""
         unadjusted = self.prices.unadjusted
-        is_adjusted = unadjusted is None or not self.as_traded
-        return self.prices.market.table if is_adjusted else unadjusted * self.prices.splits
+        if unadjusted is None or not self.as_traded:
+            return self.prices.market.table
+        return unadjusted * self.prices.splits
 
     @cached_property
     def slots(self) -> np.ndarray:
@@ -239,6 +240,8 @@ def _refusal(book: Book, n: int) -> InputError:
             "in or out in a column 'deposit'. Across a split, give the closes as they were traded "
             "beside the adjusted ones."
         )
+        if abs(book.gaps[n]) < _SLIP["holdings"] * book.worth[n]:
+            cure += f" Only if it is income or a cost of trading, give {option('real_moves')}."
     return InputError(
         f"The cash and the {log.reading} of {log.name} cannot both hold on {day}: together they "
         f"{'gain' if book.gaps[n] > 0 else 'lose'} {abs(book.gaps[n]):,.2f} that no trade at these "

@@ -291,8 +291,8 @@ class Layout:
         heading = self.sheet.heading(column)
         if heading in self.assets:
             return True
-        roles = ("repeat", "order", "cash", "margin", "deposit", "fee_rate", "starting_share")
-        roles += () if self.reading in CURVES else ("worth",)
+        roles = ["repeat", "order", "cash", "margin", "deposit", "fee_rate", "starting_share"]
+        roles += [] if self.reading in CURVES else ["worth"]
         if names_a_time(heading) or any(column in self.find(role) for role in roles):
             return False
         is_ticker = heading.isupper() and not self.sheet.heading(self.sheet.date_column).isupper()

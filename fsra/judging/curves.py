@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from datetime import date
 from itertools import pairwise
 from statistics import median_low
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ def track_of(
         days, values = [_day_before(days), *days], [opening, *values]
     if len(days) < 2:
         raise InputError(f"{log.name} has fewer than two days with {log.reading}. Give more.")
-    more = {}
+    more: dict[str, Any] = {}
     market_moves = np.zeros(len(days) - 1)
     if prices:
         market, rows = prices.market, _rows(log.name, days, prices)
@@ -256,7 +257,7 @@ def _check_jumps(
     others = np.sort(moves[moves > 0])[:-1]
     usual = np.quantile(others, 0.8, method="lower") if len(others) > 1 else 0.05
     limit = np.clip(_FAR_BEYOND * usual, _SMALLEST_JUMP, math.log(5)) + _LEVERAGE * np.abs(market)
-    for n in np.flatnonzero(moves > limit):
+    for n in np.flatnonzero(moves > limit).tolist():
         if not terms.hints.is_real(day := days[n + 1]):
             raise InputError(
                 f"{name} jumps by {worth[n + 1] / worth[n] - 1:+.1%} on {day}, far beyond its "

@@ -231,9 +231,8 @@ def _fees(layout: Layout, fee_is_given: bool) -> tuple[Floats, Floats]:
     paid = {i: -own if own.sum() < 0 else own for i, own in paid.items()}  # as a broker signs them
     late = [i for i in columns if re.search("exit|close", headings[i])]
     nothing = np.zeros(len(sheet.rows))
-    return sum((paid[i] for i in columns if i not in late), nothing), sum(
-        map(paid.get, late), nothing
-    )
+    at_entry = sum((paid[i] for i in columns if i not in late), nothing)
+    return at_entry, sum((paid[i] for i in late), nothing)
 
 
 def _moments(layout: Layout, exits: list[int]) -> tuple[list[datetime], Sequence[datetime | None]]:

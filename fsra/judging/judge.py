@@ -100,9 +100,10 @@ def judge(
     files = PriceFiles(prices, options)
     with noting() as warned:
         sheet = log_sheet(log, files.hints)
-    window = (as_day(day) if day else None for day in (start, end))
-    terms = Terms(fee, gas, overdraft, delay, missing, invested, scale, capital, *window)
-    terms = replace(terms, hints=files.hints)
+    first, last = (as_day(day) if day else None for day in (start, end))
+    terms = Terms(
+        fee, gas, overdraft, delay, missing, invested, scale, capital, first, last, files.hints
+    )
     if reading is None:
         question = f"What are the entries of {sheet.name}? Say with --as (`reading` in Python):"
         raise InputError(

@@ -121,6 +121,7 @@ class PriceFiles:
         self.kind: str | None = options.get("kind")
         self._options = {name: value for name, value in options.items() if value is not None}
         self._asset: str = self._options.pop("asset", UNNAMED)
+        self._timing: str | None = self._options.pop("timing", self.hints.price_at)
         self._sources: dict[str, Sheet | Market] = {}
         self._is_unnamed = False
         if isinstance(prices, Basket):
@@ -160,8 +161,8 @@ class PriceFiles:
 
     def timings(self, reading: str) -> list[str]:
         """Decisions fill at the open and money counts at the close. Holdings may be of either."""
-        if stated := self._options.get("timing") or self.hints.price_at:
-            return [stated]
+        if self._timing:
+            return [self._timing]
         sheets = [own for own in self._sources.values() if isinstance(own, Sheet)]
         opens, closes = (
             any(has_meaning(heading, meaning) for own in sheets for heading in own.header)
@@ -198,7 +199,7 @@ class PriceFiles:
     def _read(self, source: Sheet | Market, name: str, timing: str) -> Market:
         if isinstance(source, Market):
             return source if source.asset == name else replace(source, asset=name)
-        return read_market(source, asset=name, **self._options | {"timing": timing})
+        return read_market(source, asset=name, timing=timing, **self._options)
 
     def of(self, logs: Sequence[Log], timing: str, first: date, last: date) -> Prices:
         """The market of the one asset that logs name. If they name several, a basket of all.

@@ -10,7 +10,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from functools import cache
 from pathlib import Path
@@ -95,7 +95,8 @@ def _cryptotrade(figure: Figure) -> Rebuild:
     actions = [*({SOLE: float(action)} for action in _ACTION.findall(text)), {}]
     rows = zip(days, actions, map(float, _WORTH.findall(text)), strict=True)
     log = Log(figure.run, "trades", [_line(day, action, worth) for day, action, worth in rows])
-    terms = Terms(**asdict(RELEASED.costs) | {"invested": RELEASED.costs.starting_share})
+    costs = RELEASED.costs
+    terms = Terms(costs.fee, costs.gas, costs.overdraft, invested=costs.starting_share)
     return Rebuild(log, Prices(market), terms, figure.window)
 
 

@@ -140,7 +140,7 @@ class Rebuild:
                 weights = _after_trades(trades, weights, fee)
         gross = max(1, sum(map(abs, weights.values())))  # kept weights may have drifted
         weights = {asset: weight / gross for asset, weight in weights.items()}
-        return weights if market.is_basket else Decision(*weights.values(), target=True)
+        return weights if market.is_basket else Decision(sum(weights.values()), target=True)
 
 
 def _window(log: Log, prices: Prices, terms: Terms) -> Window:
@@ -207,7 +207,7 @@ def _check_listed(run: Run, prices: Prices) -> None:
     """An asset's price stands still outside its own days, which is true only if none is held."""
     for symbol, (first, last) in prices.listed.items():
         held = np.abs(run.values[:-1, prices.column(symbol)]) > 1e-9 * run.entries[0].net_worth
-        for day in (run.entries[n].day for n in np.flatnonzero(held)):
+        for day in (run.entries[n].day for n in np.flatnonzero(held).tolist()):
             if not first <= day < last:
                 raise InputError(
                     f"{run.labels.strategy} holds {symbol} from {day}, and its prices run from "

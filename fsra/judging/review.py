@@ -29,7 +29,7 @@ _SUPPLIED = (
     "These numbers are supplied: they follow from the log as it was given, on the terms below. "
     "Nothing here shows who made its entries, or that each was made before its fill."
 )
-_COLUMNS = {
+_COLUMNS: dict[str, str | tuple[str, str]] = {
     "name": "Run",
     "start": "From",
     "end": "To",
@@ -213,7 +213,7 @@ class Review(Findings):
         return [*self.verdict.sentences[1:], *others]
 
     @cached_property
-    def table(self) -> Table:  # type: ignore[override]
+    def table(self) -> Table:
         """The checks, with a row for each run. Returns are in percent."""
         records = map(checks_record, self.checks)
         data = "synthetic" if self.runs[0].synthetic else ""

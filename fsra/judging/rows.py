@@ -61,7 +61,7 @@ def runs_in(layout: Layout, rows: Iterable[int]) -> dict[tuple[str, int], list[i
     sheet = layout.sheet
 
     def names_runs(column: int) -> bool:
-        """It does not if it holds amounts, or if one account goes by other names on other days."""
+        """It does not if it holds amounts, or only what one account is called on each day."""
         texts = sheet.labels(column)
         names = set(texts)
         is_amount = sheet.has_numbers(column) and not all(map(str.isdecimal, names))
