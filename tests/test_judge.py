@@ -344,6 +344,7 @@ def test_the_reading_is_never_guessed(judged):
         ("date,qty,up|D0,1,y|D1,1,n|D2,1,y", "fills", {"capital": 500}, "no clear side"),
         ("date,qty,fee,fee_asset|D0,1,2,BNB", "fills", {"capital": 100}, "the fee is in BNB"),
         ("in,out,side|D0,D2,long", "positions", {}, "other days in 'out'"),
+        ("date,qty|D0,1|D1,1", "fills", {"capital": 100}, "never sells"),
         ("date,qty,paid|D0,1,100.5", "fills", {"capital": 100}, "no clear column for the price"),
         ("date,who,qty|D0,a,1|D0,b,1|D1,a,-1|D2,b,-1", "fills", {"capital": 500}, "run=who"),
         ("date,AAA,cash|D0,0.6,0.4|D1,0.6,0.4", "holdings", {}, "add up to 1"),

@@ -153,7 +153,7 @@ def _side(text: str) -> float | None:
         return None if buys and sells else 1 if buys else -1
     if len(direction := words & {"long", "short"}) == 1:
         return (1 if "long" in direction else -1) * (-1 if words & {"close", "exit"} else 1)
-    return 0 if words & {"hold", "none", "no"} else None
+    return 0 if plain(text) in ("hold", "none", "notrade", "noaction") else None
 
 
 def _signed(layout: Layout, has_exits: bool) -> Floats:

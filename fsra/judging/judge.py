@@ -175,6 +175,15 @@ def _check_capital(run: Run, layout: Layout) -> None:
             f"{borrows}, so {size!r} may be money. Check {option('capital')}, and give its sizes "
             "in units, in a column 'quantity'."
         )
+    only_buys = (
+        not layout.used.get("side")
+        and (np.diff(run.values / run.asset_prices, axis=0) > -1e-9).all()
+    )
+    if peak > 1.05 and only_buys and layout.reading == "fills" and "side" not in sheet.named:
+        raise InputError(
+            f"{borrows}, and with no side or sign it never sells. Add a column 'side', and check "
+            f"{option('capital')}."
+        )
     first_bought = [own[own > 0][0] for own in np.abs(run.values.T) if own.any()]
     is_all_in = np.abs(np.array(first_bought) / run.entries[0].net_worth - 1) < 0.03
     if peak > 1.8 and len(is_all_in) > 1 and is_all_in.all() and "run" not in sheet.named:
