@@ -281,7 +281,8 @@ def _is_the_papers(results: Results, rows: Sequence[Row], asset: str, study: Stu
     strategies = {(row["strategy"], row["variant"] or FULL) for row in rows}
     windows = load_study(study.paper).asset(asset).windows
     return not any(run.yardstick.stored() for run in results.runs) and all(
-        (own.labels.strategy, own.labels.variant or FULL) in strategies
+        not own.is_own
+        and (own.labels.strategy, own.labels.variant or FULL) in strategies
         and [own.labels.start, own.labels.end] == [*map(str, windows.get(own.labels.regime, ()))]
         and own.settings.get("costs", {}).get("fee", Costs().fee) == Costs().fee
         for own in results

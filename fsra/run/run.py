@@ -78,12 +78,14 @@ class Missing:
         command: The command that records it.
         settings: All else that decides its requests.
         lack: For an outside agent, the first call that has no reply, and what changed in it.
+        is_own: As for a `Run`.
     """
 
     labels: Labels
     command: str
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
     lack: str = field(default="", compare=False)
+    is_own: bool = False
     source = NOT_RECORDED
 
     def record(self, *labels: str) -> dict[str, Any]:
@@ -130,6 +132,7 @@ class Run:
         benchmark: The net worth of buying and holding, if it did not start as the kit's runs do.
         caveats: What else limits its numbers, such as a setting that its model ignored.
         yardstick: The benchmark and the risk-free rate that its `metrics` use.
+        is_own: Whether a user made or edited its strategy, which may still have a kit's name.
     """
 
     labels: Labels
@@ -149,6 +152,7 @@ class Run:
     benchmark: Floats | None = None
     caveats: Sequence[str] = ()
     yardstick: Yardstick = field(default_factory=Yardstick)
+    is_own: bool = False
 
     @property
     def source(self) -> str:
