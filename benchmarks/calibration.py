@@ -16,7 +16,7 @@ from invented import HINDSIGHT, MANAGERS, NO_SIGNAL, PLANTED, RULES, TRADERS, WA
 from fsra.evidence import anytime
 from fsra.evidence.contrast import lead_test, margin, sum_with_error
 from fsra.evidence.intervals import LEVEL, holm
-from fsra.evidence.selection import alpha_p, alpha_t, either, hedged, without_factors
+from fsra.evidence.judgement import alpha_p, alpha_t, either, hedged, without_factors
 from fsra.evidence.stand_in import Panel, Tail, highest_gain, hurdles_p, p_value, scores, two_sided
 from fsra.evidence.timing import edge, reordered, rule_paths
 from fsra.market import Floats

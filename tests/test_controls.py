@@ -13,7 +13,7 @@ from helpers import market_of
 import fsra
 from fsra import evidence, report
 from fsra.errors import InputError
-from fsra.evidence.recall import constant_error, read_price
+from fsra.evidence.leaks import constant_error, read_price
 from fsra.llm.request import Reply
 from fsra.market import DAY
 from fsra.market.controls import masked

@@ -12,7 +12,7 @@ from helpers import ROOT, market_of
 import fsra
 from fsra.agents.catalog import AGENTS, MEMORY_AGENT
 from fsra.baselines import forecasters
-from fsra.evidence.look_ahead import REWRITTEN
+from fsra.evidence.leaks import REWRITTEN
 from fsra.market import DAY as DAY_LONG
 from fsra.market import Bar, Filing
 

@@ -13,7 +13,7 @@ from tracks import track_of
 import fsra
 from fsra import evidence
 from fsra.cli import main
-from fsra.evidence.selection import alpha_t, hedged
+from fsra.evidence.judgement import alpha_t, hedged
 from fsra.market import DAY
 
 

@@ -229,7 +229,6 @@ def test_strategies_that_are_tested_together_get_what_each_gets_alone(assets):
         alone = evidence.timing_test(track, 99)
         assert found.test.trimmed and found.test.p_value == pytest.approx(alone.p_value)
         assert found.bound == pytest.approx(alone.bound)
-        assert found.test.placebos == pytest.approx(alone.placebos)
 
 
 def test_a_verdict_judges_each_strategy_on_its_own_days():
@@ -272,5 +271,5 @@ def test_a_benchmark_and_a_risk_free_rate_by_hand():
         assert (row["benchmark_return"], row["sharpe"]) == pytest.approx((8.9, sharpe))
     assert (found.table.frame.beta[0], found.table.frame.alpha[0]) == pytest.approx((2, 36.5))
     assert "against 50.00% for buy and hold and 8.90% for the benchmark" in found.sentences[1]
-    assert "Buy and hold  Benchmark" in repr(summary)
+    assert "Buy and hold %  Benchmark %" in repr(summary)
     assert evidence.intervals(track)["sharpe"].value == pytest.approx(sharpe)

@@ -9,14 +9,11 @@ from fsra.evidence.comparison import Comparison, compare, differences_table, pos
 from fsra.evidence.contrast import Contrast
 from fsra.evidence.frictions import break_even_fee, frictions_table, rerun_with
 from fsra.evidence.intervals import difference, intervals
-from fsra.evidence.judgement import Judgement, judgements
-from fsra.evidence.look_ahead import check_look_ahead
+from fsra.evidence.judgement import Judgement, judgements, split_portfolio
+from fsra.evidence.leaks import check_look_ahead, recall_table
 from fsra.evidence.planning import Design, Plan, plan, plan_study
-from fsra.evidence.recall import recall_table
-from fsra.evidence.selection import split_portfolio
-from fsra.evidence.summary import portfolio_table, summary
 from fsra.evidence.timing import Bound, bound, constant_actions, split_return, timing_test
-from fsra.evidence.verdict import Verdict, verdict, verdicts
+from fsra.evidence.verdict import Verdict, portfolio_table, summary, verdict, verdicts
 from fsra.evidence.walk import WalkForward
 from fsra.run import Track
 

@@ -1,8 +1,8 @@
 """Intervals of returns and Sharpe ratios, and the adjustment for the number of strategies tried.
 
-The intervals are percentiles of the stationary bootstrap (Politis and Romano, 1994). They assume
-that returns keep one distribution through the window, and allow neither for how it was chosen nor
-for a strategy's own randomness. Exposure alone can earn these figures, so they test no skill.
+The intervals are percentiles of 2,000 stationary bootstraps (Politis and Romano, 1994). They
+assume that returns keep one distribution through the window, and allow neither for how it was
+chosen nor for a strategy's own randomness. Exposure alone can earn them, so they test no skill.
 """
 
 import math
@@ -28,12 +28,6 @@ class Interval(NamedTuple):
     low: float
     high: float
 
-    def __str__(self) -> str:
-        if math.isnan(self.value):
-            return "undefined"
-        ends = "" if math.isnan(self.low) else f" [{self.low:z.2f}, {self.high:z.2f}]"
-        return f"{self.value:z.2f}{ends}"
-
 
 def daily_rate(track: Track) -> float:
     """The risk-free rate of one of its days, as a fraction."""
@@ -41,13 +35,13 @@ def daily_rate(track: Track) -> float:
 
 
 @lru_cache(maxsize=4)
-def _times_drawn(days: int, count: int, seed: int) -> Floats:
+def _times_drawn(days: int, seed: int) -> Floats:
     """How often each resample holds each day. A first row, the real sample, holds each once.
 
     A resample is made of runs of days that start anywhere, and last ∛N days on average.
     """
     rng, order = np.random.default_rng(seed), np.arange(days)
-    times = np.ones((1 + count, days))
+    times = np.ones((1 + RESAMPLES, days))
     for row in times[1:]:
         starts, restarts = rng.integers(days, size=days), rng.random(days)
         began = np.maximum.accumulate(order * (restarts <= 1 / round(days ** (1 / 3))))
@@ -68,15 +62,13 @@ def _measures(returns: Floats, times: Floats, rate: float) -> Floats:
     return measures
 
 
-def bootstrap(
-    returns: Floats, other: Floats | None, rate: float, resamples: int = RESAMPLES, seed: int = 0
-) -> dict[str, Interval]:
+def bootstrap(returns: Floats, other: Floats | None, rate: float, seed: int) -> dict[str, Interval]:
     """95% intervals of the total return and the daily Sharpe ratio, or of those less `other`'s.
 
     Returns of shape (days, repeats) give the mean over the repeats. `rate` is the risk-free one of
     a day. The ends need 20 days.
     """
-    times = _times_drawn(len(returns), resamples, seed)
+    times = _times_drawn(len(returns), seed)
     measures = _measures(returns, times, rate)
     if other is not None:
         measures -= _measures(other, times, rate)
@@ -89,12 +81,11 @@ def bootstrap(
     return found
 
 
-def intervals(run: HasTrack, *, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Interval]:
+def intervals(run: HasTrack, *, seed: int = 0) -> dict[str, Interval]:
     """Give 95% intervals for a run's return and Sharpe ratio, by the stationary bootstrap.
 
     Args:
         run: A run or a track.
-        resamples: How many times its days are drawn again.
         seed: Of the draws.
 
     Returns:
@@ -102,12 +93,10 @@ def intervals(run: HasTrack, *, resamples: int = RESAMPLES, seed: int = 0) -> di
         Under 20 days, `low` and `high` are NaN.
     """
     track = Track.of(run)
-    return bootstrap(track.returns, None, daily_rate(track), resamples, seed)
+    return bootstrap(track.returns, None, daily_rate(track), seed)
 
 
-def difference(
-    run: HasTrack, other: HasTrack, *, resamples: int = RESAMPLES, seed: int = 0
-) -> dict[str, Interval]:
+def difference(run: HasTrack, other: HasTrack, *, seed: int = 0) -> dict[str, Interval]:
     """Give the same `intervals` for one run less another, both drawn on the same days.
 
     This takes both runs as fixed, so it often tells two repeats of one agent apart. To ask whether
@@ -116,7 +105,6 @@ def difference(
     Args:
         run: A run or a track.
         other: Another of the same days.
-        resamples: How many times the days are drawn again.
         seed: Of the draws.
 
     Returns:
@@ -125,7 +113,7 @@ def difference(
     a, b = Track.of(run), Track.of(other)
     if a.days != b.days:
         raise InputError(f"{a.labels} and {b.labels} cover other days. Compare one window.")
-    return bootstrap(a.returns, b.returns, daily_rate(a), resamples, seed)
+    return bootstrap(a.returns, b.returns, daily_rate(a), seed)
 
 
 def holm(p_values: Sequence[float], tests: int = 0) -> list[float]:

@@ -10,7 +10,8 @@ from __future__ import annotations
 import math
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -41,6 +42,15 @@ _NOTE = (
 )
 
 
+def planned(models: Sequence[Model], lab: Lab) -> list[Planned]:
+    """Each call that a live probe would buy."""
+    batch = Batch(lab.client, dry_run=True)
+    for model in models:
+        for request in requests(model).values():
+            batch.ask(request, lambda reply: None)
+    return batch.planned
+
+
 class Unrecorded(NamedTuple):
     """A model whose answers in a form are not recorded, with the command that records them."""
 
@@ -53,25 +63,6 @@ class Unrecorded(NamedTuple):
             f"The probe of {self.model} in the {self.form} form is not recorded. Record it with: "
             f"{self.command}"
         )
-
-
-def planned(models: Sequence[Model], lab: Lab) -> list[Planned]:
-    """Each call that a live probe would buy."""
-    batch = Batch(lab.client, dry_run=True)
-    for model in models:
-        for request in requests(model).values():
-            batch.ask(request, lambda reply: None)
-    return batch.planned
-
-
-def _answers(model: Model, lab: Lab) -> list[Answer] | Unrecorded:
-    with lab.tallied(lambda: planned([model], lab)):
-        answers = ask(model, Batch(lab.client, expected=len(cases())))
-    if answers:
-        return answers
-    flags = live_flags(model, lab.client)
-    command = LIVE_CALL if flags is None else shlex.join(["fsra", "probe", *flags])
-    return Unrecorded(model.label, model.for_role("trade").form, command)
 
 
 @dataclass(frozen=True)
@@ -183,7 +174,7 @@ def revealed_weight(agreeing: Floats, conflicting: Floats) -> Weight | None:
 
 @dataclass(frozen=True, repr=False)
 class Probe(Findings):
-    """What `fsra.probe` found. Join two with `+`.
+    """What `fsra.probe` found.
 
     Args:
         preferences: One for each model that answered.
@@ -192,9 +183,6 @@ class Probe(Findings):
 
     preferences: Sequence[Preference]
     missing: Sequence[Unrecorded] = ()
-
-    def __add__(self, other: Probe) -> Probe:
-        return Probe([*self.preferences, *other.preferences], [*self.missing, *other.missing])
 
     @property
     def sentences(self) -> list[str]:
@@ -247,33 +235,30 @@ def probe(
         The findings, which show themselves as a table and as sentences.
     """
     lab = models if isinstance(models, Lab) else Lab(models=models, **options)
-    found = Probe([])
+    preferences, missing = [], []
     for profile in lab.models:
         for form in dict.fromkeys([*listed(also_in), profile.form]):
             model = load_model(profile, form=form)
-            answers = _answers(model, lab)
-            if isinstance(answers, Unrecorded):
-                found += Probe([], [answers])
-            else:
-                found += Probe([Preference.of(model.label, answers)])
-    return found
+            with lab.tallied(partial(planned, [model], lab)):
+                answers = ask(model, Batch(lab.client, expected=len(cases())))
+            if answers:
+                preferences.append(Preference.of(model.label, answers))
+                continue
+            flags = live_flags(model, lab.client)
+            command = LIVE_CALL if flags is None else shlex.join(["fsra", "probe", *flags])
+            missing.append(Unrecorded(model.label, model.for_role("trade").form, command))
+    return Probe(preferences, missing)
 
 
 def _record(own: Preference) -> dict[str, Any]:
-    weight = own.revealed
+    measures = ("cases", "unreadable", "share_right", "lean", "can_trade", "follows_facts")
+    ends = astuple(own.revealed) if own.revealed else [None] * 3
     return {
         "model": own.model,
         "form": own.form,
         "source": "recorded",
-        "cases": own.cases,
-        "unreadable": own.unreadable,
-        "share_right": own.share_right,
-        "lean": own.lean,
-        "can_trade": own.can_trade,
-        "follows_facts": own.follows_facts,
-        "revealed_weight": weight and weight.value,
-        "revealed_low": weight and weight.low,
-        "revealed_high": weight and weight.high,
+        **{key: getattr(own, key) for key in measures},
+        **dict(zip(("revealed_weight", "revealed_low", "revealed_high"), ends, strict=True)),
         "stated_weight": own.stated,
     }
 

@@ -8,7 +8,7 @@ stand-in test.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -115,7 +115,6 @@ class TimingTest:
             is their mean.
         p_value: The share of placebos that did as well, or the largest where there are more tests.
         approximate: Whether the placebos are a stand-in's, and not the strategy's own.
-        placebos: Each one's edge. A stand-in's z is scaled to points.
         bound: The edge in points a year, and how large it may be. None under 20 days.
         trimmed: Whether it had to pass without the ends of its windows too, because one starts or
             ends at its high or low.
@@ -124,7 +123,6 @@ class TimingTest:
     edge: float
     p_value: float
     approximate: bool
-    placebos: Floats = field(repr=False)
     bound: Bound | None
     trimmed: bool
 
@@ -206,12 +204,9 @@ def _tested_together(
     rng = np.random.default_rng(seed)
     found = scores(panels, placebos, rng)
     gains = np.array([mean_split(own.windows).timing for own in strategies])
+    p = p_value(found.z, found.placebos)
     if rerun:
-        edges = _rerun_edges(strategies[0].runs[0], placebos, rng)[None]
-        p = p_value(gains, edges)
-    else:
-        edges = (gains + (found.placebos.T - found.z) * 100 * found.error / len(panels)).T
-        p = p_value(found.z, found.placebos)
+        p = p_value(gains, _rerun_edges(strategies[0].runs[0], placebos, rng))
     p = np.maximum(p, hurdles_p(panels, placebos, rng))
     bounds: Sequence[Bound | None] = [None] * len(strategies)
     if strategies[0].days >= FEWEST_DAYS and placebos >= FEWEST_PLACEBOS:
@@ -220,7 +215,7 @@ def _tested_together(
         bounds = [*map(_in_points_a_year, windows, *sums)]
     trimmed = bool(looks_chosen(panels).any())
     return {
-        own: TimingTest(float(gains[n]), float(p[n]), not rerun, edges[n], bounds[n], trimmed)
+        own: TimingTest(float(gains[n]), float(p[n]), not rerun, bounds[n], trimmed)
         for n, own in enumerate(strategies)
     }
 

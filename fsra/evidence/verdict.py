@@ -1,4 +1,4 @@
-"""Skill or luck, for the runs of one window: sentences to quote, a table and a plot."""
+"""Skill or luck as a reader sees it: a verdict for one window, and summaries over all of them."""
 
 from __future__ import annotations
 
@@ -12,53 +12,74 @@ import numpy as np
 
 from fsra.errors import InputError
 from fsra.evidence import judgement
+from fsra.evidence.comparison import Comparison
 from fsra.evidence.intervals import FEWEST_DAYS, Interval, bootstrap, daily_rate
 from fsra.evidence.judgement import Judgement, judge_each
 from fsra.evidence.strategy_runs import (
-    Repeats,
     Runs,
     StrategyRuns,
     by_strategy,
     by_window,
     labelled,
 )
-from fsra.evidence.timing import constant_actions
+from fsra.evidence.timing import Split, constant_actions
 from fsra.evidence.wording import (
-    BOUND_COLUMNS,
-    BOUND_NOTE,
     Columns,
     Record,
     caveats,
     data_of,
-    interval_record,
     name_of,
     notes_on,
+    place_of,
     split_record,
     table_of,
-    timing_record,
 )
 from fsra.report import Findings, Plot, Table, names
 from fsra.report.plot import COLOURS, canvas
-from fsra.report.tables import p_text
-from fsra.run import Labels, Missing, metrics
+from fsra.report.tables import heading, p_text
+from fsra.run import NOT_RECORDED, Labels, Missing, metrics
 
-_COLUMNS: Columns = {
+_BOUND = {"edge": "Edge", "upper": "At most", "upper_after_fees": "After fees"}
+_HEADINGS: Columns = {
     "name": "Strategy",
-    "verdict": "Verdict",
-    "total_return": "Return % [95%]",
-    "repeat_spread": "Spread of repeats",
+    "total_return": "Return %",
+    "window_spread": ("Spread of", "Windows"),
+    "repeat_spread": ("Spread of", "Repeats"),
+    "buy_and_hold_return": "Buy and hold %",
     "benchmark_return": "Benchmark %",
-    "exposure": ("Points from", "Exposure"),
-    "selection": ("Points from", "Of it, selection"),
-    "timing": ("Points from", "Timing"),
-    "fees": ("Points from", "Fees"),
-    **BOUND_COLUMNS,
-    "adjusted_p": "Adjusted p",
+    "annual_sharpe": "Annual Sharpe",
+    "max_drawdown": "Max drawdown %",
+    **{key: ("Points from", key.capitalize()) for key in (*Split._fields, "market", "selection")},
+    **{key: ("Timing, points a year", text) for key, text in _BOUND.items()},
+    **{key: ("Against a rival", key.capitalize()) for key in ("lead", "comparison")},
+    "against": ("Against a rival", "Rival"),
 }
-_NOTE = (
-    "Exposure is what the mean position earns if it is held throughout, and is no skill. "
-    f"{BOUND_NOTE} The intervals of returns do not allow for how the window was chosen."
+# The columns that each table shows. Its CSV file has them all.
+_VERDICT = (
+    *("name", "verdict", "total_return", "repeat_spread", "benchmark_return"),
+    *(*Split._fields, *_BOUND, "adjusted_p"),
 )
+_SUMMARY = (
+    *("name", "windows", "repeats", "total_return", "window_spread", "repeat_spread"),
+    *("buy_and_hold_return", "benchmark_return", "annual_sharpe", "max_drawdown"),
+    *(*_BOUND, "adjusted_p", "verdict", "lead", "against", "comparison"),
+)
+_PORTFOLIOS = (
+    *("name", "total_return", "benchmark_return", "market", "selection", "timing", "fees"),
+    *(*_BOUND, "selection_p", "timing_p", "adjusted_p", "verdict"),
+)
+_MEASURES = (
+    *("windows", "repeats", "days", "total_return", "window_spread", "repeat_spread"),
+    *("buy_and_hold_return", "benchmark_return", "sharpe", "annual_sharpe", "max_drawdown"),
+    "undecided",
+)
+_BOUND_NOTE = (
+    "Edge is what timing earned before fees, in points a year, not compounded. At most is its "
+    "one-sided 95% bound, and After fees is that bound less the fees. Adjusted p allows for the "
+    "strategies tested, but not for any that were tried and left out."
+)
+_INTERVAL_NOTE = "Brackets hold 95% intervals, which do not allow for how the window was chosen."
+_VERDICT_NOTE = "Exposure is what the mean position earns if held throughout, and is no skill."
 _READINGS = {
     judgement.NEVER_DECIDED: "It never gave a readable decision, so it kept its first position.",
     judgement.RUINED: "It was ruined: nothing was left, and trading stopped.",
@@ -75,6 +96,18 @@ _READINGS = {
 _TRIMMED = (
     "The window starts or ends at its high or low, as one chosen with hindsight does. So timing "
     "had to pass without the first and last tenth of the days too."
+)
+
+_SUMMARY_NOTE = (
+    "Returns and drawdowns are means over repeats and windows, and spreads are standard "
+    "deviations. Buy and hold pays the same costs. The Sharpe ratio and the timing test pool the "
+    "days of all repeats and windows."
+)
+_PORTFOLIO_NOTE = (
+    "Market is all the assets at equal weights, held at the portfolio's mean beta. Selection is "
+    "what its mean weights earn beyond that, and timing what its changes of weight earn. With "
+    "several windows, these are means. Selection is tested as alpha against equal weights and the "
+    "assets' common factors, and Adjusted p allows for both tests."
 )
 
 
@@ -154,7 +187,7 @@ def _earned(name: str, found: Judgement) -> str:
     others = []
     if found.buy_and_hold_return is not None and found.labels.strategy != "buy_and_hold":
         others.append(f"{found.buy_and_hold_return:z.2f}% for buy and hold")
-    if found.has_own_benchmark:
+    if found.benchmark_return != found.buy_and_hold_return:
         others.append(f"{found.benchmark_return:z.2f}% for the benchmark")
     return f"{text}, against {' and '.join(others)}." if others else f"{text}."
 
@@ -188,53 +221,71 @@ def _paragraph(name: str, found: Judgement) -> str:
     return " ".join(filter(None, parts))
 
 
-def _return_record(window: Repeats, seed: int) -> Record:
-    """How sure the return is. Exposure alone can earn all of this. NaN needs a benchmark."""
-    first, rate = window.first, daily_rate(window.first)
-    own = bootstrap(window.returns, None, rate, seed=seed)
-    lead, line = Interval(*[math.nan] * 3), metrics.Regression(*[math.nan] * 3)
+def _record(own: StrategyRuns, among: Sequence[StrategyRuns], found: Judgement | None) -> Record:
+    """All that is known of a strategy, which may not be recorded."""
+    tracks = [track for strategy in (own, *among) for track in strategy.tracks[:1]]
+    record = {"data": data_of(tracks[0]), "name": name_of(own.labels, among)}
+    record |= {
+        key: getattr(own.labels, key) for key in ("strategy", "variant", "model", "protocol")
+    }
+    if found is None:
+        return record | {"source": NOT_RECORDED, "verdict": NOT_RECORDED}
+    measures = {key: getattr(found, key) for key in _MEASURES} | split_record(found.split)
+    if selection := found.selection:
+        measures |= selection.split._asdict()
+        measures |= {"alpha_t": selection.t, "selection_p": selection.p_value}
+        measures["factors"] = selection.factors
+    return {
+        **record,
+        "source": tracks[0].source,
+        **measures,
+        **(found.bound._asdict() if found.bound else dict.fromkeys(_BOUND)),
+        "timing_p": found.test and found.test.p_value,
+        "approximate": found.test and found.test.approximate,
+        "trimmed": found.test and found.test.trimmed,
+        "adjusted_p": found.adjusted_p,
+        "verdict": found.verdict,
+        "note": " ".join(caveats(own)),
+    }
+
+
+def _window_record(strategy: StrategyRuns, seed: int) -> Record:
+    """How sure the return of its one window is. Exposure alone can earn all of this."""
+    (window,), first = strategy.windows, strategy.tracks[0]
+    rate = daily_rate(first)
+    intervals = bootstrap(window.returns, None, rate, seed)
+    intervals["lead"], line = Interval(*[math.nan] * 3), metrics.Regression(*[math.nan] * 3)
     if window.benchmark is not None:
         held = metrics.daily_returns(window.benchmark) / 100
-        lead = bootstrap(window.returns, held, rate, seed=seed)["total_return"]
+        intervals["lead"] = bootstrap(window.returns, held, rate, seed)["total_return"]
     market = first.yardstick.prices(first.days) if first.yardstick.benchmark else window.benchmark
     if market is not None:
         moves = metrics.daily_returns(market) / 100
         line = metrics.regression(window.returns.mean(axis=1) - rate, moves - rate)
-    better = None
+    record: Record = {"asset": first.labels.asset, "regime": first.labels.regime}
+    record |= {"cutoff": next((run.cutoff for run in strategy.runs), ""), "fee": first.costs.fee}
+    for name, interval in intervals.items():
+        record |= zip((name, f"{name}_low", f"{name}_high"), interval, strict=True)
+    record |= line._replace(alpha=100 * line.alpha * first.periods_per_year)._asdict()
+    record["constant_actions_better"] = None
     if window.has_positions and first.held.shape[1] == 1:
-        constants = constant_actions(first).values()
-        better = sum(total > own["total_return"].value + 1e-9 for total in constants)
-    return {
-        **interval_record("total_return", own["total_return"]),
-        **interval_record("sharpe", own["sharpe"]),
-        **interval_record("lead", lead),
-        **line._replace(alpha=100 * line.alpha * first.periods_per_year)._asdict(),
-        "constant_actions_better": better,
-    }
+        constants = np.array([*constant_actions(first).values()])
+        record["constant_actions_better"] = np.sum(constants > record["total_return"] + 1e-9)
+    return record
 
 
-def _record(strategy: StrategyRuns, name: str, found: Judgement, seed: int) -> Record:
-    (window,) = strategy.windows
-    head = ("asset", "regime", "strategy", "variant", "model", "protocol")
-    record = {
-        "data": data_of(window.first),
-        "name": name,
-        **{key: getattr(found.labels, key) for key in head},
-        "source": window.first.source,
-        "cutoff": next((run.cutoff for run in strategy.runs), ""),
-        "fee": window.first.costs.fee,
-        "days": found.days,
-        "repeats": found.repeats,
-        "repeat_spread": found.repeat_spread,
-        **_return_record(window, seed),
-        **split_record(found.split),
-    }
-    if found.has_own_benchmark:
-        record["benchmark_return"] = found.benchmark_return
-    if found.selection:  # a portfolio's exposure is its market and its selection
-        record["market"], record["selection"], *_ = found.selection.split
-        record["selection_p"] = found.selection.p_value
-    return record | timing_record(found) | {"note": " ".join(caveats(strategy))}
+def _table(
+    name: str,
+    title: str,
+    records: Sequence[Record],
+    shown: Sequence[str],
+    note: str,
+    strategies: Sequence[StrategyRuns],
+) -> Table:
+    columns = {key: _HEADINGS.get(key, heading(key)) for key in shown}
+    if all(own.get("benchmark_return") == own.get("buy_and_hold_return") for own in records):
+        columns.pop("benchmark_return", None)
+    return table_of(name, title, records, columns, [f"{note} {_BOUND_NOTE}", *notes_on(strategies)])
 
 
 def verdict(
@@ -265,8 +316,8 @@ def verdict(
     if any(len(strategy.windows) > 1 for strategy in strategies):
         raise InputError("These runs cover several windows. Use `verdicts`, or select one window.")
     judged = judge_each(strategies, placebos, trials, seed, rerun)
-    titles, found = [name_of(own.labels, [*judged]) for own in judged], [*judged.values()]
-    records = [_record(*row, seed) for row in zip(judged, titles, found, strict=True)]
+    records = [_record(own, [*judged], judged[own]) | _window_record(own, seed) for own in judged]
+    titles, found = [record["name"] for record in records], [*judged.values()]
 
     sentences = [_headline(dict(zip(titles, found, strict=True))), *map(_paragraph, titles, found)]
     if any(own.bound and own.test and own.test.trimmed for own in found):
@@ -279,7 +330,11 @@ def verdict(
     place = f"{first.asset} {first.regime}".strip()
     name = f"{first.study}_verdict_{first.asset}_{first.regime or start}"
     title = f"Skill or luck: {place}{', ' if place else ''}{start} to {end}"
-    table = table_of(name, title, records, _COLUMNS, [_NOTE, *notes_on(strategies)])
+    shown: Sequence[str] = _VERDICT
+    note = _VERDICT_NOTE
+    if all(own.selection for own in found):  # a portfolio's exposure is its market and selection
+        shown, note = _PORTFOLIOS, _PORTFOLIO_NOTE
+    table = _table(name, title, records, shown, f"{note} {_INTERVAL_NOTE}", strategies)
     return Verdict(sentences, table, found)
 
 
@@ -304,3 +359,67 @@ def verdicts(runs: Runs, **options: Any) -> list[Verdict]:
         lacking = [own for own in missing if place(own.labels) == place(window[0].track.labels)]
         found.append(verdict([*window, *lacking], **options))
     return found
+
+
+def _against(
+    strategy: StrategyRuns, among: Sequence[StrategyRuns], comparison: Comparison | None
+) -> Record:
+    """Its pooled lead, if it met just one rival."""
+    outcomes = comparison.outcomes if comparison else ()
+    own = [o.pooled for o in outcomes if o.pooled and o.match.ours.labels == strategy.labels]
+    if len(own) != 1:
+        return {}
+    rival = name_of(own[0].theirs, among)
+    return {"lead": own[0].lead, "against": rival, "comparison": own[0].verdict}
+
+
+def summary(
+    runs: Runs,
+    comparison: Comparison | None = None,
+    *,
+    placebos: int | None = None,
+    trials: int | None = None,
+    seed: int = 0,
+    rerun: bool = True,
+) -> Table:
+    """Sum up a study: each strategy's return and risk, and one bound and verdict for all its runs.
+
+    Args:
+        runs: Runs or tracks, such as the results of `Lab.run`.
+        comparison: From `compare` on the same runs. It adds each strategy's pooled lead.
+        placebos: For each timing test. The default is 1,999, or more with many strategies.
+        trials: The number of strategies that were tried, if more than those given.
+        seed: Of all the draws.
+        rerun: As in `timing_test`.
+
+    Returns:
+        A row for each strategy and model, with returns and drawdowns in percent.
+    """
+    strategies = by_strategy(runs)
+    judged = judge_each(strategies, placebos, trials, seed, rerun)
+    records = [
+        _record(own, strategies, judged.get(own)) | _against(own, strategies, comparison)
+        for own in strategies
+    ]
+    name = f"{strategies[0].labels.study}_summary"
+    return _table(name, "Summary", records, _SUMMARY, _SUMMARY_NOTE, strategies)
+
+
+def portfolio_table(runs: Runs, *, trials: int | None = None, seed: int = 0) -> Table:
+    """Say where each portfolio's return came from, and whether any of it is skill.
+
+    Args:
+        runs: Runs on a basket, or tracks of several assets. Repeats and windows are pooled.
+        trials: The number of strategies that were tried, if more than those given.
+        seed: Of the timing test's draws.
+
+    Returns:
+        A row for each strategy, in percentage points that add up to its return.
+    """
+    strategies = by_strategy(runs)
+    judged = judge_each(strategies, trials=trials, seed=seed)
+    records = [_record(own, strategies, found) for own, found in judged.items()]
+    first = next(iter(judged)).labels
+    places = dict.fromkeys(place_of(track.labels) for own in judged for track in own.tracks)
+    name, title = f"{first.study}_portfolios_{first.asset}", f"Portfolios: {' and '.join(places)}"
+    return _table(name, title, records, _PORTFOLIOS, _PORTFOLIO_NOTE, strategies)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -30,7 +30,6 @@ from fsra.report import Table, names
 from fsra.report.exhibit import model_notes
 from fsra.run import NOT_RECORDED, Run, Spec
 from fsra.simulator.many import buy_and_hold, replay
-from fsra.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,73 +43,59 @@ Strategies = StrategyLike | Iterable[StrategyLike]
 class Rolling:
     """What `WalkForward.run` found. Read it with `table()` or `frame()`."""
 
-    study: Study
-    asset: str
-    days: int
-    starts: Sequence[date]
-    separate: int  # how many of the windows do not overlap
-    trend: Floats  # the price's change in each window, in percent
+    walk: WalkForward
+    returns: pd.DataFrame  # by start and strategy, in percent
+    trend: Floats  # the price's change in each window
     held: Floats  # the return of buying and holding
-    returns: Mapping[str, Mapping[date, float]]  # by strategy and start
-    runs: Sequence[Run]  # of those strategies that are not rules
-    notes: Sequence[str] = ()  # on the data
+    notes: Sequence[str]  # on the data and the models
 
     def __repr__(self) -> str:
+        starts = self.returns.index
         return (
-            f"{self.asset}: {len(self.starts):,} windows of {self.days} days, starting from "
-            f"{self.starts[0]} to {self.starts[-1]}"
+            f"{self.walk.asset}: {len(starts):,} windows of {self.walk.days} days, starting from "
+            f"{starts[0]:%Y-%m-%d} to {starts[-1]:%Y-%m-%d}"
         )
 
     @property
-    def regimes(self) -> Any:
-        """For each window, "bull", "bear" or "sideways"."""
-        return np.select([self.trend > TREND, self.trend < -TREND], ["bull", "bear"], "sideways")
-
-    def _totals(self, strategy: str) -> Floats:
-        return np.array([self.returns[strategy].get(day, np.nan) for day in self.starts])
+    def separate(self) -> int:
+        """How many of the windows do not overlap."""
+        return math.ceil(len(self.returns) / math.ceil(self.walk.days / self.walk.step))
 
     def frame(self) -> pd.DataFrame:
-        """A row for each window, with each strategy's total return."""
-        import pandas as pd
-
-        columns = {name: self._totals(name) for name in self.returns}
-        index = pd.DatetimeIndex(self.starts, name="start")
-        return pd.DataFrame({"regime": self.regimes, "trend": self.trend, **columns}, index)
+        """A row for each window, with its `regime`, its `trend` and each strategy's return."""
+        regimes = np.select([self.trend > TREND, self.trend < -TREND], ["bull", "bear"], "sideways")
+        return self.returns[[]].assign(regime=regimes, trend=self.trend).join(self.returns)
 
     def table(self) -> Table:
         """A row for each regime and strategy, with the spread of its leads over buy and hold."""
-        records = []
-        for regime in ("all", "bull", "sideways", "bear"):
-            inside = (self.regimes == regime) | (regime == "all")
-            for name in self.returns if inside.any() else ():
-                totals = self._totals(name)
-                known = inside & np.isfinite(totals)
-                record: dict[str, Any] = {"asset": self.asset, "regime": regime, "strategy": name}
-                record |= {"windows": int(known.sum()), **_spread(totals[known], self.held[known])}
-                records.append(record | ({"note": " ".join(self.notes)} if self.notes else {}))
+        regimes, study = self.frame().regime.to_numpy(), self.walk.lab.study
+        records = [
+            {"asset": self.walk.asset, "regime": regime, "strategy": name}
+            | _spread(totals.to_numpy()[inside], self.held[inside])
+            | ({"note": " ".join(self.notes)} if self.notes else {})
+            for regime in ("all", "bull", "sideways", "bear")
+            if (inside := (regimes == regime) | (regime == "all")).any()
+            for name, totals in self.returns.items()
+        ]
         note = (
             f"Returns are in percent, and leads over buy and hold in points. A bull or a bear "
             f"moves the price by more than {TREND}%, which is known only afterwards. Windows that "
-            f"overlap are not separate evidence: these {len(self.starts):,} hold {self.separate} "
+            f"overlap are not separate evidence: these {len(regimes):,} hold {self.separate} "
             "that do not."
         )
-        return Table(
-            f"{self.study.name}_walk_{self.asset}",
-            f"Walk forward, {self}",
-            records,
-            dict.fromkeys([note, *self.notes, *model_notes(self.runs)]),
-            data=names.data_label(self.study),
-            hide=("asset", "note"),
-        )
+        stem, title = f"{study.name}_walk_{self.walk.asset}", f"Walk forward, {self}"
+        data, notes = names.data_label(study), [note, *self.notes]
+        return Table(stem, title, records, notes, data=data, hide=("asset", "note"))
 
 
 def _spread(totals: Floats, held: Floats) -> dict[str, Any]:
+    totals, leads = (own[np.isfinite(totals)] for own in (totals, totals - held))
     if not totals.size:
-        return {"source": NOT_RECORDED}
-    low, middle, high = map(float, np.quantile(totals - held, [0.05, 0.5, 0.95]))
-    ahead = 100 * float(np.mean(totals - held > 1e-9))
-    leads = {"median_lead": middle, "lead_5th": low, "lead_95th": high, "percent_ahead": ahead}
-    return {"median_return": float(np.median(totals)), **leads}
+        return {"windows": 0, "source": NOT_RECORDED}
+    record = {"windows": totals.size, "median_return": np.median(totals)}
+    ends = np.quantile(leads, [0.5, 0.05, 0.95])
+    record |= zip(("median_lead", "lead_5th", "lead_95th"), ends, strict=True)
+    return record | {"percent_ahead": 100 * np.mean(leads > 1e-9)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +112,6 @@ class WalkForward:
         start: The earliest first day. The default is as early as the data allows.
         end: The latest last day.
         validation: The days before each window on which a rule's parameters are chosen.
-        study: Another study than the lab's first.
     """
 
     lab: Lab
@@ -137,15 +121,10 @@ class WalkForward:
     start: date | str | None = None
     end: date | str | None = None
     validation: int = 60
-    study: Study | None = None
-
-    @cached_property
-    def _study(self) -> Study:
-        return self.study or self.lab.study
 
     @cached_property
     def _market(self) -> Market:
-        long = self._study.history(self.asset)
+        long = self.lab.study.history(self.asset)
         if long.is_basket:
             return long
         usable = {day: p for day, p in zip(long.days, long.prices, strict=True) if p > 0}
@@ -153,7 +132,7 @@ class WalkForward:
 
     @cached_property
     def _costs(self) -> Costs:
-        costs = terms(self._market, self.lab.protocol, self._study.costs_of(self.asset))
+        costs = terms(self._market, self.lab.protocol, self.lab.study.costs_of(self.asset))
         return costs if self.lab.fee is None else replace(costs, fee=self.lab.fee)
 
     @cached_property
@@ -187,7 +166,7 @@ class WalkForward:
 
     def _notes(self) -> list[str]:
         """On a user's own data. Notebook 01 reports on the papers'."""
-        if not self._study.is_own:
+        if not self.lab.study.is_own:
             return []
         days = self._market.days
         whole = Window(days[self._firsts[0]], days[self._firsts[-1] + self.days])
@@ -207,7 +186,7 @@ class WalkForward:
         return replay(prices, actions, self._costs, rule.long_short).total
 
     def _rule(self, spec: str) -> list[float]:
-        rule, grid = choices(spec, self.lab.protocol, self._study.rule_windows)
+        rule, grid = choices(spec, self.lab.protocol, self.lab.study.rule_windows)
         if not (grid and self.validation):
             return self._totals(rule, self.days).tolist()
         earlier = np.round([self._totals(r, self.validation, self.validation) for r in grid], 9)
@@ -224,7 +203,7 @@ class WalkForward:
                 self.lab.protocol,
                 self._costs,
                 Window(days[i - self.validation], days[i]) if self.validation else None,
-                self._study,
+                self.lab.study,
             )
             for i in (self._firsts if others else ())
         ]
@@ -243,6 +222,8 @@ class WalkForward:
         Returns:
             Their total returns in percent, with a `table()` and a `frame()`.
         """
+        import pandas as pd
+
         pairs = self._pairs(strategies)
         starts = [self._market.days[i] for i in self._firsts]
         if pairs and self.lab.client.live:
@@ -257,15 +238,7 @@ class WalkForward:
             if isinstance(item, Run):
                 own[item.entries[0].day] = item.metrics["total_return"]
         prices = self._windows(np.array(self._market.prices), self.days + 1)
-        return Rolling(
-            study=self._study,
-            asset=self.asset,
-            days=self.days,
-            starts=starts,
-            separate=math.ceil(len(starts) / math.ceil(self.days / self.step)),
-            trend=100 * (prices[-1] / prices[0] - 1),
-            held=self._held(prices),
-            returns=returns,
-            runs=results.runs,
-            notes=self._notes(),
-        )
+        totals = pd.DataFrame(returns, starts, dtype=float)
+        totals.index = pd.DatetimeIndex(starts, name="start")
+        notes = list(dict.fromkeys([*self._notes(), *model_notes(results.runs)]))
+        return Rolling(self, totals, 100 * (prices[-1] / prices[0] - 1), self._held(prices), notes)

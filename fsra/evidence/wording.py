@@ -1,10 +1,9 @@
 """What the tables of evidence share: names, columns, formats and notes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fsra.evidence.judgement import Judgement
 from fsra.evidence.stand_in import WIDEST
 from fsra.evidence.strategy_runs import StrategyRuns
 from fsra.evidence.timing import Bound, Split
@@ -15,17 +14,6 @@ from fsra.run import Labels, Track
 
 Record = dict[str, Any]  # a row of a table
 Columns = Mapping[str, Heading]  # for each key that is shown
-
-BOUND_COLUMNS: Columns = {
-    "edge": ("Timing, points a year", "Edge"),
-    "upper": ("Timing, points a year", "At most"),
-    "upper_after_fees": ("Timing, points a year", "After fees"),
-}
-BOUND_NOTE = (
-    "Edge is what timing earned before fees, in points a year, not compounded. At most is its "
-    "one-sided 95% bound, and After fees is that bound less the fees. Adjusted p allows for the "
-    "strategies tested, but not for any that were tried and left out."
-)
 
 
 def name_of(labels: Labels, among: Sequence[StrategyRuns]) -> str:
@@ -73,34 +61,13 @@ def split_record(split: Split | None) -> Record:
     return split._asdict() if split else dict.fromkeys(Split._fields)
 
 
-def interval_record(name: str, interval: Iterable[float]) -> Record:
-    """The columns NAME, NAME_low and NAME_high."""
-    return dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
-
-
-def timing_record(found: Judgement) -> Record:
-    """The columns of a judgement's bound and timing test, and its verdict."""
-    return {
-        **(found.bound._asdict() if found.bound else dict.fromkeys(Bound._fields)),
-        "timing_p": found.test and found.test.p_value,
-        "approximate": found.test and found.test.approximate,
-        "trimmed": found.test and found.test.trimmed,
-        "adjusted_p": found.adjusted_p,
-        "verdict": found.verdict,
-    }
-
-
 def table_of(
-    name: str,
-    title: str,
-    records: Sequence[Record],
-    columns: Columns,
-    notes: Sequence[str],
-    **layout: Any,
+    name: str, title: str, records: Sequence[Record], columns: Columns, notes: Sequence[str]
 ) -> Table:
     """A table of the columns that have anything to show. An interval stands beside its value."""
     formats = {key: "interval" for key in columns if any(f"{key}_low" in own for own in records)}
     formats |= {key: "p" for key in columns if key.endswith("_p")}
-    formats |= dict.fromkeys(BOUND_COLUMNS, "z.0f")
-    layout |= {"columns": columns, "formats": formats, "drop_empty": True}
-    return Table(name.strip("_"), title, records, notes, **layout)
+    formats |= dict.fromkeys(Bound._fields, "z.0f")
+    return Table(
+        name.strip("_"), title, records, notes, columns=columns, formats=formats, drop_empty=True
+    )
