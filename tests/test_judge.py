@@ -50,6 +50,7 @@ def totals(review):
         ("date,action|D0,sell|D1,buy", "trades", {"invested": 0}, -10),
         ("date,action,fee_rate|D0,buy,0.1", "trades", {}, -1),
         ("date,side,fraction|D0,buy,1|D1,sell,0.5", "trades", {}, 4.5),
+        ("date,symbol,weight|D0,AAA,0.5|D0,ZZZ,0", "positions", {}, 5),
         ("date,side,weight|D0,short,0.5", "positions", {}, -5),
         ("date,action,status|D0,buy,FILLED|D1,sell,Cancelled|D2,hold,", "trades", {}, 20),
         ("time,action|D0 08:00,0.5|D0 09:00,0.5", "trades", {}, -7.5),
@@ -191,7 +192,7 @@ def test_a_weekend_entry_waits_for_the_next_price(file):
     log = file("date,action\n2024-01-05,hold\n2024-01-06,buy\n2024-01-08,hold\n")
     review = fsra.judge(log, market, "trades", fee=0, invested=0, placebos=19)
     assert totals(review) == [pytest.approx(50)]
-    assert "1 of the log's days lack a price" in repr(review)
+    assert "on a day with no price, waits for the next" in repr(review)
 
 
 def test_the_first_day_apart_is_named(judged, file):

@@ -15,8 +15,7 @@ from fsra.run import Run
 from fsra.simulator.many import benchmark_of
 
 if TYPE_CHECKING:  # the other commands work without this folder
-    from fsra.judging.checks import Checks
-    from fsra.judging.review import Review
+    from fsra.judging.review import Checks, Review
 
 _PASSED_ON = (
     *("reading", "fee", "gas", "overdraft", "delay", "missing", "invested", "scale"),

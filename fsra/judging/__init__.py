@@ -2,7 +2,7 @@
 
 In reading order: `judge` has the steps. `columns` and `rows` find what a log's cells mean, and
 `logs` and `fills` gather them into each run's lines. `prices` gives the market that goes with
-them, and `terms` what they do not say. `rebuild` plays a log through the account, with `books` for
-one in units or money, and `curves` makes a track of one that has only net worth. `checks` and
-`review` give the result. `published` adapts the logs of notebook 17.
+them. `rebuild` plays a log through the account, with `books` for one in units or money, and
+`curves` makes a track of one that has only net worth. `review` checks the result and shows it.
+`published` adapts the logs of notebook 17.
 """

@@ -8,16 +8,14 @@ a deposit, a lost row, a split or the wrong reading, and would pass for a gain o
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
 from fsra.errors import InputError, option
-from fsra.judging.logs import Line, Log
+from fsra.judging.columns import read_as
+from fsra.judging.logs import Line, Log, Terms, deposits_of
 from fsra.judging.prices import COINS, Prices
-from fsra.judging.terms import Terms
 from fsra.market import Decision, Floats, Window
 from fsra.run import Ledger
 from fsra.simulator import Account
@@ -27,6 +25,7 @@ _SLIP = {"holdings": 0.05, "values": 0.05, "fills": 0.2}  # of what is traded
 _INTEREST = 0.002  # of net worth, on one day
 _DIVIDEND = 0.015  # of the stocks that are held, on one day
 _INCOME = 0.08  # of net worth, in a year
+_ACROSS_A_SPLIT = "Across a split, give the closes as they were traded beside the adjusted ones."
 
 
 def slot_of(line: Line, reading: str, prices: Prices) -> int:
@@ -38,11 +37,8 @@ def slot_of(line: Line, reading: str, prices: Prices) -> int:
     return prices.after(line.at)
 
 
-@dataclass(frozen=True, eq=False)
 class Book:
-    """One way to understand a log's numbers. Its arrays have a row for the start and each line.
-
-    Shares are counted as of the first day of the prices, so that a split changes none.
+    """One way to understand a log's numbers.
 
     Args:
         log: Of holdings, values or fills.
@@ -50,108 +46,64 @@ class Book:
         capital: The money at the start, if the user gave it.
         as_traded: Whether its units go with the prices as they were traded, or the adjusted ones.
         with_margin: Whether its margin is money that was set aside from the cash.
+
+    Attributes:
+        quotes: What a share is worth on each day. A split changes neither this nor the `shares`.
+        slots: For each line, the position of its price. One after the last price takes that.
+        shares: What is held at the start and after each line, by asset. `cash` is the rest.
+        bought: The value of each line's trades at the market's prices. `paid` is at its own.
+        worth: Net worth before each line.
+        deposits: The money paid in with each line.
+        gaps: What each line gains from nowhere.
+        misfit: How badly this understanding fits the log.
     """
 
-    log: Log
-    prices: Prices
-    capital: float | None
-    as_traded: bool = False
-    with_margin: bool = False
-
-    @cached_property
-    def quotes(self) -> Floats:
-        """What a share is worth on each day."""
-        unadjusted = self.prices.unadjusted
-        if unadjusted is None or not self.as_traded:
-            return self.prices.market.table
-        return unadjusted * self.prices.splits
-
-    @cached_property
-    def slots(self) -> np.ndarray:
-        """For each line, the position of its price. One after the last price takes that."""
-        slots = [slot_of(line, self.log.reading, self.prices) for line in self.log.lines]
-        return np.minimum(slots, len(self.quotes) - 1)
-
-    def _said(self, name: str) -> Floats:
-        return np.array([getattr(line, name) for line in self.log.lines])
-
-    @cached_property
-    def logged(self) -> Floats:
-        """Each line's numbers, by asset."""
-        table = np.zeros((len(self.log.lines), self.quotes.shape[1]))
-        for row, line in zip(table, self.log.lines, strict=True):
-            for asset, value in line.values.items():
-                if value and (column := self.prices.column(asset)) is not None:
-                    row[column] = value
-        return table
-
-    @cached_property
-    def shares(self) -> Floats:
-        """What is held of each asset."""
-        dated = [self.prices.as_of(line.at.date()) for line in self.log.lines]
-        shares = self.logged / (self.prices.splits[dated] if self.as_traded else 1)
-        if self.log.reading == "values":
-            shares = shares / self.quotes[dated]
-        elif self.log.reading == "fills":
+    def __init__(
+        self, log: Log, prices: Prices, capital: float | None, as_traded: bool, with_margin: bool
+    ) -> None:
+        self.log, self.prices, self.capital = log, prices, capital
+        table = prices.market.table
+        splits = prices.splits if as_traded else np.ones_like(table)
+        self.quotes = (
+            table if prices.unadjusted is None or not as_traded else prices.unadjusted * splits
+        )
+        self.slots = np.minimum(
+            [slot_of(own, log.reading, prices) for own in log.lines], len(table) - 1
+        )
+        self.logged = np.array([prices.row(line.values) for line in log.lines])
+        dated = [prices.as_of(line.at.date()) for line in log.lines]
+        shares = self.logged / (table if log.reading == "values" else splits)[dated]
+        if log.reading == "fills":
             shares = shares.cumsum(axis=0)
             shares[np.abs(shares) < 1e-9 * np.abs(self.logged).max(axis=0)] = 0  # left by rounding
-        return np.vstack([np.zeros_like(shares[0]), shares])
+        self.shares = np.vstack([np.zeros_like(shares[0]), shares])
+        self.bought = np.diff(self.shares, axis=0) * self.quotes[self.slots]
+        price, fees, stated = self.said("price")[:, None], self.said("fee"), self.said("worth")
+        self.paid = np.where(np.isnan(price), self.bought, self.logged * price)
 
-    @cached_property
-    def bought(self) -> Floats:
-        """The value of each line's trades at the market's prices, by asset."""
-        return np.diff(self.shares, axis=0) * self.quotes[self.slots]
+        cash = self.said("cash") + with_margin * np.nan_to_num(self.said("margin"))
+        if log.reading == "fills" or np.isnan(cash).all():
+            self.cash = (capital or 0) - np.append(0, self.paid.sum(axis=1) + fees).cumsum()
+        else:
+            first = np.nan_to_num(stated[0], nan=cash[0] + self.bought[0].sum())
+            self.cash = np.append(capital or first, cash)
+        self.worth = self.cash[:-1] + (self.shares[:-1] * self.quotes[self.slots]).sum(axis=1)
+        gains = np.diff(self.cash) + self.bought.sum(axis=1) + fees
+        self.deposits = deposits_of(log.lines, lambda own: np.abs(gains - own).sum())
+        self.gaps = gains - self.deposits
+        self.misfit = np.abs(self.gaps).sum() + np.nansum(np.abs(stated - self.worth - gains))
 
-    @cached_property
-    def paid(self) -> Floats:
-        """The same at the price that a fill states, before its fee."""
-        prices = self._said("price")[:, None]
-        return np.where(np.isnan(prices), self.bought, self.logged * prices)
+    @classmethod
+    def best(cls, log: Log, prices: Prices, capital: float | None) -> Book:
+        """The understanding that fits a log best."""
+        bases = (False,) if prices.unadjusted is None else (True, False)
+        margins = (True, False) if any(abs(line.margin) > 0 for line in log.lines) else (False,)
+        books = (cls(log, prices, capital, basis, margin) for basis in bases for margin in margins)
+        return min(books, key=lambda book: round(book.misfit, 6))
 
-    @cached_property
-    def cash(self) -> Floats:
-        """The cash. Where the log has none, it is the capital less what was paid."""
-        cash = self._said("cash") + self.with_margin * np.nan_to_num(self._said("margin"))
-        if self.log.reading == "fills" or np.isnan(cash).all():
-            paid = self.paid.sum(axis=1) + self._said("fee")
-            return (self.capital or 0) - np.append(0, paid).cumsum()
-        first = self.log.lines[0]
-        worth = cash[0] + self.bought[0].sum() if math.isnan(first.worth) else first.worth
-        return np.append(self.capital or worth, cash)
-
-    @cached_property
-    def deposits(self) -> Floats:
-        """The money paid in with each line. That of the first is the capital."""
-        deposits = np.nan_to_num(self._said("deposit"))
-        gains = np.diff(self.cash) + self.bought.sum(axis=1)
-        each, running = np.append(0, deposits[1:]), np.diff(deposits, prepend=deposits[0])
-        return min(each, running, key=lambda own: np.abs(gains - own).sum())
-
-    @cached_property
-    def gaps(self) -> Floats:
-        """What each line gains from nowhere, at the market's prices."""
-        return np.diff(self.cash) + self.bought.sum(axis=1) + self._said("fee") - self.deposits
-
-    @cached_property
-    def worth(self) -> Floats:
-        """Net worth before each line, at its prices."""
-        return self.cash[:-1] + (self.shares[:-1] * self.quotes[self.slots]).sum(axis=1)
-
-    def flaws(self) -> Iterator[int]:
-        """The numbers of the lines whose gaps neither prices nor income explain."""
-        slots, quotes = self.slots, self.quotes
-        near = [np.append(slots[0], slots[:-1]), np.maximum(slots - 1, 0), slots + 1]
-        moves = [np.abs(quotes.take(own, axis=0, mode="clip") / quotes[slots] - 1) for own in near]
-        slip = (np.abs(self.bought) * (_SLIP[self.log.reading] + np.max(moves, axis=0))).sum(axis=1)
-        worth = np.where(self.worth > 0, self.worth, np.inf)  # nothing counts after ruin
-        excess = np.sign(self.gaps) * np.maximum(np.abs(self.gaps) - slip, 0) / worth
-        held = np.abs(self.shares[:-1] * quotes[slots]).sum(axis=1) / worth
-        allowed = _INTEREST + _DIVIDEND * held * (self.prices.market.kind != COINS)
-        is_large = np.abs(excess) > allowed
-        days = np.array([line.at.toordinal() for line in self.log.lines])
-        total = np.where(is_large, 0, excess).cumsum()
-        is_steady = (total > 0.02 + _INCOME * (days - days[0]) / 365) & (excess > 0)
-        return iter(np.flatnonzero(is_large | is_steady).tolist())
+    def said(self, name: str) -> Floats:
+        """One field of every line."""
+        return np.array([getattr(line, name) for line in self.log.lines])
 
     @property
     def stands_still(self) -> bool:
@@ -159,61 +111,50 @@ class Book:
         moved = (np.diff(self.quotes[self.slots], axis=0) != 0) & (self.logged[1:] != 0)
         return bool((moved & (np.diff(self.logged, axis=0) == 0)).sum() > 0.5 * max(moved.sum(), 2))
 
-    @property
-    def misfit(self) -> float:
-        """How badly this understanding fits the log."""
-        stated = np.abs(self._said("worth") - self.worth - self.gaps - self.deposits)
-        return float(np.abs(self.gaps).sum() + np.nansum(stated))
 
-
-def book_of(log: Log, prices: Prices, terms: Terms, window: Window) -> Book:
-    """The understanding that fits a log best. It is refused if even that one does not hold."""
-    first = log.lines[0]
-    if log.reading != "fills":
-        _check_cash(log, terms)
-    bases = (True, False) if prices.unadjusted is not None else (False,)
-    margins = (True, False) if any(abs(line.margin) > 0 for line in log.lines) else (False,)
-    books = [
-        Book(log, prices, terms.capital, basis, margin) for basis in bases for margin in margins
-    ]
-    book = books[0] if len(books) == 1 else min(books, key=lambda own: round(own.misfit, 6))
+def check_book(book: Book, span: range, terms: Terms) -> None:
+    """Refuse a book that cannot hold on the days that are judged."""
+    log, reading = book.log, book.log.reading
+    lacking = [line.at.date() for line in log.lines if math.isnan(line.cash)]
+    if reading != "fills" and 0 < len(lacking) < len(log.lines):
+        raise InputError(f"{log.name} has {reading} and no cash on {lacking[0]}. Add it.")
     if book.cash[0] <= 0:
         raise InputError(
-            f"{log.name} starts on {first.at.date()} with no net worth. Check its cash."
+            f"{log.name} has no cash beside its {reading}, or starts with no net worth. Add a "
+            f"column 'cash', or give the money at the start with {option('capital')}."
         )
-    if (
-        len(log.lines) > 1
-        and np.allclose(book.logged.sum(axis=1) + book.cash[1:], 1, atol=0.005)
-        and book.logged.any()
-    ):
+    adds_up = np.allclose(book.logged.sum(axis=1) + book.cash[1:], 1, atol=0.005)
+    if adds_up and book.logged[1:].any():
         raise InputError(
-            f"The {log.reading} and the cash of {log.name} always add up to 1, so they are shares "
-            f"of net worth. Give {option('reading', 'positions', flag='--as positions')}."
+            f"The {reading} and the cash of {log.name} always add up to 1, so they are shares of "
+            f"net worth. Give {read_as('positions')}."
         )
-    if log.reading == "values" and book.stands_still:
+    if reading == "values" and book.stands_still:
         raise InputError(
             f"The values of {log.name} stay the same while the prices move, so they are not money. "
-            f"If they are units, give {option('reading', 'holdings', flag='--as holdings')}."
+            f"If they are units, give {read_as('holdings')}."
         )
-    span = prices.market.span(window)
-    for n in book.flaws():
+    for n in np.flatnonzero(_is_unexplained(book) & (book.slots <= span.stop)).tolist():
         day = log.lines[n].at.date()
-        is_opening = terms.start is not None and log.reading != "fills" and day < terms.start
-        if not (is_opening or book.slots[n] > span.stop or terms.hints.is_real(day)):
+        is_opening = reading != "fills" and day < (terms.start or day)
+        if not (is_opening or terms.hints.is_real(day)):
             raise _refusal(book, n)
     _check_totals(book, span)
-    return book
 
 
-def _check_cash(log: Log, terms: Terms) -> None:
-    lacking = [line.at.date() for line in log.lines if math.isnan(line.cash)]
-    if len(lacking) == len(log.lines) and not terms.capital:
-        raise InputError(
-            f"{log.name} has no cash beside its {log.reading}. Add a column 'cash', or give the "
-            f"money at the start with {option('capital')}, to trade at the market's prices."
-        )
-    if 0 < len(lacking) < len(log.lines):
-        raise InputError(f"{log.name} has {log.reading} and no cash on {lacking[0]}. Add it.")
+def _is_unexplained(book: Book) -> np.ndarray:
+    """For each line, whether its gap is more than moving prices and income allow."""
+    slots, quotes = book.slots, book.quotes
+    near = [np.append(slots[0], slots[:-1]), slots - 1, slots + 1]
+    moves = [np.abs(quotes.take(own, axis=0, mode="clip") / quotes[slots] - 1) for own in near]
+    slip = (np.abs(book.bought) * (_SLIP[book.log.reading] + np.max(moves, axis=0))).sum(axis=1)
+    worth = np.where(book.worth > 0, book.worth, np.inf)  # nothing counts after ruin
+    excess = np.sign(book.gaps) * np.maximum(np.abs(book.gaps) - slip, 0) / worth
+    held = np.abs(book.shares[:-1] * quotes[slots]).sum(axis=1) / worth
+    is_large = np.abs(excess) > _INTEREST + _DIVIDEND * held * (book.prices.market.kind != COINS)
+    days = np.array([line.at.toordinal() for line in book.log.lines])
+    total = np.where(is_large, 0, excess).cumsum()
+    return is_large | ((total > 0.02 + _INCOME * (days - days[0]) / 365) & (excess > 0))
 
 
 def _refusal(book: Book, n: int) -> InputError:
@@ -223,25 +164,19 @@ def _refusal(book: Book, n: int) -> InputError:
         quoted = abs(book.bought[n].sum() / book.logged[n].sum())
         return InputError(
             f"{log.name} fills at {line.price:g} on {day}, and the market's price is {quoted:g}. "
-            "Give the prices of the same asset, in the same currency. Across a split, give the "
-            "closes as they were traded beside the adjusted ones."
+            f"Give the prices of the same asset, in the same currency. {_ACROSS_A_SPLIT}"
         )
-    in_money = Book(replace(log, reading="values"), book.prices, book.capital)
-    if (
-        log.reading == "holdings"
-        and not in_money.stands_still
-        and in_money.misfit < book.misfit / 1e3
-    ):
-        as_values = option("reading", "values", flag="--as values")
-        cure = f"Its numbers fit money, and not units: give {as_values}."
-    else:
-        cure = (
-            "Look for a blank, a lost row, a lost asset or a cut number. State money that was paid "
-            "in or out in a column 'deposit'. Across a split, give the closes as they were traded "
-            "beside the adjusted ones."
-        )
-        if abs(book.gaps[n]) < _SLIP["holdings"] * book.worth[n]:
-            cure += f" Only if it is income or a cost of trading, give {option('real_moves')}."
+    cure = (
+        "Look for a blank, a lost row, a lost asset or a cut number. State money that was paid in "
+        f"or out in a column 'deposit'. {_ACROSS_A_SPLIT}"
+    )
+    in_money = Book.best(
+        replace(log, reading="values"), replace(book.prices, unadjusted=None), book.capital
+    )
+    if not in_money.stands_still and in_money.misfit < book.misfit / 1e3:
+        cure = f"Its numbers fit money, and not units: give {read_as('values')}."
+    elif abs(book.gaps[n]) < _SLIP["holdings"] * book.worth[n]:
+        cure += f" Only if it is income or a cost of trading, give {option('real_moves')}."
     return InputError(
         f"The cash and the {log.reading} of {log.name} cannot both hold on {day}: together they "
         f"{'gain' if book.gaps[n] > 0 else 'lose'} {abs(book.gaps[n]):,.2f} that no trade at these "
@@ -257,7 +192,7 @@ def _check_totals(book: Book, span: range) -> None:
     earlier = book.cash[:-1] if log.reading == "fills" else book.worth
     exposed = np.abs(book.shares[1:] * book.quotes[book.slots]).sum(axis=1)
     slack = 0.01 * np.abs(after) + (0 if log.reading == "fills" else 0.25 * exposed)
-    stated = np.array([getattr(line, what) for line in log.lines])
+    stated = book.said(what)
     wrong = np.minimum(np.abs(stated - ours), np.abs(stated - earlier)) > slack
     for n in np.flatnonzero(wrong & (book.slots <= span.stop) & (book.worth > 0))[:1]:
         cure = f"Check {option('capital')}, and" if book.capital else "Correct one of them, or"
@@ -275,14 +210,8 @@ def enter(book: Book, window: Window, terms: Terms) -> Ledger:
     days = np.arange(span.start, span.stop + 1)
     before = book.worth + book.gaps
     # To weight by time, money that is paid in buys a part of the account at that day's value.
-    owned = np.append(
-        1,
-        np.cumprod(
-            np.divide(
-                before, before + book.deposits, out=np.ones_like(before), where=book.deposits != 0
-            )
-        ),
-    )
+    after, has_deposit = before + book.deposits, book.deposits != 0
+    owned = np.cumprod([1, *np.divide(before, after, out=np.ones_like(after), where=has_deposit)])
     rows = np.searchsorted(book.slots, [span.start - 1, *days], side="right")
     shares, cash = (book.shares * owned[:, None])[rows], (book.cash * owned)[rows]
     quotes = book.quotes[days]
@@ -304,11 +233,11 @@ def enter(book: Book, window: Window, terms: Terms) -> Ledger:
     opening, *daily = units if market.is_basket else units[:, 0].tolist()
     capital = float(cash[0] + shares[0] @ quotes[0])
     account = Account(market, window, terms.costs(book.log), capital=capital, units=opening)
-    for exposure, *day in zip(
-        exposures.tolist(), left.tolist(), daily, traded.tolist(), costs.tolist(), strict=True
+    for own, (exposure, kept, *paid) in zip(
+        daily, np.c_[exposures, left, traded, costs].tolist(), strict=True
     ):
         if not account.done:
-            account.book(Decision(exposure, target=True), *day)
+            account.book(Decision(exposure, target=True), kept, own, *paid)
     entries, decisions, values = account.close()
     if entries[-1].net_worth:  # no later day would show what the last one's trades cost
         last = entries[-1]._replace(net_worth=float(worth[-1]))

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from fsra.data.sniff import cells, tickers
 from fsra.data.sniff.headings import NONE, locate_all, names_a_time, plain, words_of
 from fsra.data.sniff.sheet import Sheet
-from fsra.errors import InputError, unknown
+from fsra.errors import InputError, option, unknown
 from fsra.market import Floats
 from fsra.market.coverage import bare_symbol, matching
 
@@ -92,6 +92,11 @@ _NO_EXIT = re.compile("settle|expir|matur|updat|creat|submit|fill|exec|process|r
 _FEE = re.compile(r"(fee|commission|comm|tax|taxe|brokerage)s?|(transaction|trading)costs?")
 
 
+def read_as(reading: str) -> str:
+    """The option that asks for a reading, for a message."""
+    return option("reading", reading, flag=f"--as {reading}{' --capital N' * (reading == 'fills')}")
+
+
 def is_percent(heading: str) -> bool:
     """Whether a heading says that its numbers are percentages."""
     return re.search(r"%|pct|percent", heading, re.IGNORECASE) is not None
@@ -127,6 +132,7 @@ class Layout:
         self.sheet = sheet
         self.reading = reading
         self.assets = assets
+        self.has_numbers = cache(sheet.has_numbers)  # which reads all of a column of text
         self.used: dict[str, list[int]] = {"dates": [sheet.date_column]}
 
     @cached_property
@@ -188,7 +194,7 @@ class Layout:
 
     def numeric(self, columns: Iterable[int]) -> list[int]:
         """Those of the columns that hold numbers."""
-        return [i for i in columns if self.sheet.has_numbers(i)]
+        return [i for i in columns if self.has_numbers(i)]
 
     def total(self, columns: Iterable[int]) -> Floats:
         """Each row's sum over the columns. It is NaN where all are blank."""
@@ -201,7 +207,7 @@ class Layout:
 
     def holding(self, is_meant: Callable[[str], object]) -> list[int]:
         """The columns of text in which every cell that is not blank passes a test."""
-        texts = (i for i in self.filled if not self.sheet.has_numbers(i))
+        texts = (i for i in self.filled if not self.has_numbers(i))
         return [i for i in texts if all(map(is_meant, set(self.sheet.column(i)) - {""}))]
 
     def exit_column(self) -> list[int]:
@@ -300,7 +306,7 @@ class Layout:
         if not is_ticker and any(_ASIDE.fullmatch(w) and not own(w) for w in words_of(heading)):
             return False
         has_words = {"buy", "sell", "hold", "long", "short", "flat"}.intersection
-        return self.sheet.has_numbers(column) or bool(
+        return self.has_numbers(column) or bool(
             self.reading in DECISIONS and has_words(map(plain, set(self.sheet.column(column))))
         )
 
@@ -348,7 +354,7 @@ class Layout:
             for i in others
             if i not in orders and not self._split(sheet.heading(i))[0]
             if given or shared <= {*words_of(sheet.heading(i))}
-            if not sheet.has_numbers(i) or np.nan_to_num(sheet.spare_numbers(i)).any()
+            if not self.has_numbers(i) or np.nan_to_num(sheet.spare_numbers(i)).any()
         ]
         if strangers:
             names = ", ".join(map(sheet.heading, strangers[:10]))

@@ -9,19 +9,18 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from statistics import median_low
-from typing import Any
 
 import numpy as np
 
 from fsra.data.sniff.headings import columns_option, plain
 from fsra.errors import InputError, option
 from fsra.judging.columns import SOLE, Layout
-from fsra.judging.logs import Line, Log
-from fsra.judging.prices import COINS, Prices
-from fsra.judging.terms import Terms
+from fsra.judging.logs import Line, Log, Terms, deposits_of
+from fsra.judging.prices import COINS, Prices, uncovered
 from fsra.market import DAY, PERIODS_PER_YEAR, Floats
 from fsra.run import Track
 
@@ -52,8 +51,11 @@ def track_of(
     """
     first, last = terms.start or date.min, terms.end or date.max
     lines = [line for line in log.lines if first <= line.at.date() <= last]
-    read = _of_equity if log.reading == "equity" else _of_returns
-    lines, worth, opening = read(log.name, lines, layout, terms)
+    opening = terms.capital
+    if log.reading == "equity":
+        lines, worth = _of_equity(log.name, lines, layout)
+    else:
+        (lines, worth), opening = _of_returns(log.name, lines, layout, terms), 1.0
     if len(layout.used["values"]) == 1 and not any(abs(line.deposit) > 0 for line in lines[1:]):
         _check_own_returns(log.name, lines, worth, layout)
     by_day = {line.at.date(): value for line, value in zip(lines, worth, strict=True)}
@@ -64,64 +66,39 @@ def track_of(
         days, values = [_day_before(days), *days], [opening, *values]
     if len(days) < 2:
         raise InputError(f"{log.name} has fewer than two days with {log.reading}. Give more.")
-    more: dict[str, Any] = {}
-    market_moves = np.zeros(len(days) - 1)
+    track = Track(days, np.array(values), name=log.name, repeat=log.repeat, costs=terms.costs(log))
+    moves = np.zeros(len(days) - 1)
     if prices:
         market, rows = prices.market, _rows(log.name, days, prices)
-        market_moves = np.diff(np.log(np.array(market.prices)[rows]))
-        kind = market.kind
-        more = {
-            "prices": market.table[rows],
-            "assets": [*market.markets],
-            "synthetic": market.synthetic,
-            "notes": market.notes,
-        }
-    _check_jumps(log.name, days, np.array(values), market_moves, terms)
-    periods = _periods_per_year(days, kind)
-    return Track(
-        days,
-        np.array(values),
-        name=log.name,
-        repeat=log.repeat,
-        costs=terms.costs(log),
-        periods_per_year=periods,
-        **more,
-    )
+        moves, kind = np.diff(np.log(np.array(market.prices)[rows])), market.kind
+        track = replace(track, prices=market.table[rows], assets=[*market.markets])
+        track = replace(track, synthetic=market.synthetic, notes=market.notes)
+    _check_jumps(track, moves, terms)
+    return replace(track, periods_per_year=_periods_per_year(days, kind))
 
 
-def _of_equity(
-    name: str, lines: list[Line], layout: Layout, terms: Terms
-) -> tuple[list[Line], Floats, float | None]:
-    """The lines that have a net worth, its time-weighted values, and the capital if it is given."""
-    funded = next((n for n, line in enumerate(lines) if line.values.get(SOLE)), len(lines))
-    known = [n for n, line in enumerate(lines) if n >= funded and line.values]
-    if not known:
+def _of_equity(name: str, lines: list[Line], layout: Layout) -> tuple[list[Line], Floats]:
+    """The lines that have a net worth, and its time-weighted values."""
+    lines = [*dropwhile(lambda line: not line.values.get(SOLE), lines)]  # before its funding
+    if not (known := [n for n, line in enumerate(lines) if line.values]):
         raise InputError(f"{name} has no net worth above 0 in this window. Check its columns.")
-    stated = np.array([line.deposit for line in lines])
-    lines = [lines[n] for n in known]
-    worth = np.array([line.values[SOLE] for line in lines])
-    _check_is_worth(name, lines, worth, layout)
-    # A column of deposits has each day's, or their running total. The smoother curve tells which.
-    running = np.nan_to_num(
-        stated[np.maximum.accumulate(np.where(np.isnan(stated), 0, range(len(stated))))]
-    )
-    flows = [np.diff(own[known]) for own in (np.nan_to_num(stated).cumsum(), running)]
-    growths = [
-        np.divide(worth[1:] - own, worth[:-1], out=np.ones_like(own), where=worth[:-1] > 0)
-        for own in flows
-    ]
-    growth, deposits = min(
-        zip(growths, flows, strict=True), key=lambda own: np.abs(own[0] - 1).sum()
-    )
-    for n in np.flatnonzero((worth[:-1] == 0) & (worth[1:] > 0) & (deposits <= 0))[:1]:
+    read = [lines[n] for n in known]
+    worth = np.array([line.values[SOLE] for line in read])
+    _check_is_worth(name, read, worth, layout)
+
+    def growth(deposits: Floats) -> Floats:
+        earned = worth[1:] - np.diff(deposits.cumsum()[known])
+        return np.divide(earned, worth[:-1], out=np.ones_like(earned), where=worth[:-1] > 0)
+
+    deposits = deposits_of(lines, lambda own: np.abs(growth(own) - 1).sum())
+    for n in np.flatnonzero((worth[:-1] == 0) & (worth[1:] > 0) & (deposits[known[1:]] <= 0))[:1]:
         zero = np.flatnonzero(worth[: n + 1])[-1] + 1
         raise InputError(
-            f"{name} has a net worth of 0 on {lines[zero].at.date()}, and more again later. That "
+            f"{name} has a net worth of 0 on {read[zero].at.date()}, and more again later. That "
             "is a failed reading, and not ruin. Correct the row, or delete it."
         )
-    if not deposits.any():
-        return lines, worth, terms.capital
-    return lines, worth[0] * np.cumprod([1, *np.maximum(growth, 0)]), terms.capital
+    weighted = worth[0] * np.cumprod([1, *np.maximum(growth(deposits), 0)])
+    return read, weighted if deposits.any() else worth
 
 
 def _check_is_worth(name: str, lines: Sequence[Line], worth: Floats, layout: Layout) -> None:
@@ -163,8 +140,8 @@ def _check_is_worth(name: str, lines: Sequence[Line], worth: Floats, layout: Lay
 
 def _of_returns(
     name: str, lines: list[Line], layout: Layout, terms: Terms
-) -> tuple[list[Line], Floats, float | None]:
-    """The lines, the net worth after each from 1, and that 1. A blank first row is the start."""
+) -> tuple[list[Line], Floats]:
+    """The lines, and the net worth after each from a start of 1. A blank first row is the start."""
     known = [n for n, line in enumerate(lines) if line.values]
     if not known:
         raise InputError(f"{name} has no returns in this window. Check its columns.")
@@ -178,7 +155,7 @@ def _of_returns(
     step = math.inf if terms.hints.real_moves is True else _step([line.at.date() for line in lines])
     _check_are_returns(name, returns, step, heading)
     growth = np.exp(returns) if re.search("log(daily)?ret", heading) else 1 + returns
-    return lines, np.cumprod(growth), 1.0
+    return lines, np.cumprod(growth)
 
 
 def _check_are_returns(name: str, returns: Floats, step: float, heading: str) -> None:
@@ -187,7 +164,9 @@ def _check_are_returns(name: str, returns: Floats, step: float, heading: str) ->
     typical = float(np.median(np.abs(moving))) if moving.size else 0.0
     steps = np.abs(np.diff(moving)).mean() if moving.size > 4 else math.inf
     is_level = steps < 0.05 * typical and typical > 0.1
-    is_running = moving.size > 11 and typical > 0.002 and steps < 0.6 * moving.std()
+    is_running = (
+        moving.size > 14 and typical > 0.002 and steps < 0.7 * np.abs(moving - moving.mean()).mean()
+    )
     if is_level or is_running or re.search(f"^{_SO_FAR}|cumulative", heading):
         raise InputError(
             f"The numbers of {name} carry on from one row to the next, so they are not each "
@@ -229,7 +208,9 @@ def _check_own_returns(name: str, lines: Sequence[Line], worth: Floats, layout: 
         ]
         if max(fits) >= max(2, 0.5 * moving.sum()):
             apart = [apart[int(np.argmax(fits))]]
-        elif not re.search(f"{_SO_FAR}.*(ret|roi)", plain(sheet.heading(column))):
+        elif len({*logged}) == 1 or not re.search(
+            f"{_SO_FAR}.*(ret|roi)", plain(sheet.heading(column))
+        ):
             continue  # it may be about something else, as a running return is not
         for n in min(apart, key=len)[:1]:
             day = lines[n + 1].at.date()
@@ -248,9 +229,8 @@ def _cures(before: date, day: date) -> str:
     )
 
 
-def _check_jumps(
-    name: str, days: Sequence[date], worth: Floats, market: Floats, terms: Terms
-) -> None:
+def _check_jumps(track: Track, market: Floats, terms: Terms) -> None:
+    name, days, worth = track.name, track.days, track.worth
     moves = np.abs(np.diff(np.log(np.maximum(worth, 1e-300))))
     gaps = np.diff([day.toordinal() for day in days]) / _step(days)
     moves /= np.sqrt(np.where(gaps > _LONG_WEEKEND.days, gaps, 1))
@@ -271,11 +251,8 @@ def _rows(name: str, days: Sequence[date], prices: Prices) -> list[int]:
     market = prices.market
     slack = DAY if market.kind == COINS else _LONG_WEEKEND
     if days[1] < market.days[0] - slack or days[-1] > market.days[-1] + slack:
-        raise InputError(
-            f"{name} runs from {days[0]} to {days[-1]}, and the prices from {market.days[0]} to "
-            f"{market.days[-1]}. Give prices that cover it, or judge a part with {option('start')} "
-            f"and {option('end')}."
-        )
+        what = f"{name} runs from {days[0]} to {days[-1]}"
+        raise uncovered(what, market.days[0], market.days[-1])
     rows = [prices.as_of(day) for day in days]
     market.window(market.days[rows[0]], market.days[rows[-1]])  # refuses prices that cannot be true
     return rows

@@ -17,15 +17,13 @@ from fsra.data.sniff.sources import Source
 from fsra.errors import InputError, noting, option, unknown
 from fsra.evidence import verdict
 from fsra.evidence.timing import check_count
-from fsra.judging.checks import Checks, ClaimedReturn, check
 from fsra.judging.columns import CURVES, DECISIONS, READINGS, SOLE, Layout
 from fsra.judging.curves import track_of
 from fsra.judging.fills import read_fills
-from fsra.judging.logs import Log, log_sheet, read_logs
+from fsra.judging.logs import MISSING, Log, Terms, log_sheet, read_logs
 from fsra.judging.prices import Priced, PriceFiles, Prices
 from fsra.judging.rebuild import Rebuild
-from fsra.judging.review import Review
-from fsra.judging.terms import Terms
+from fsra.judging.review import Checks, ClaimedReturn, Review, check
 from fsra.lab.benchmark import Measure
 from fsra.market import as_day
 from fsra.run import Run, Track
@@ -106,9 +104,8 @@ def judge(
     )
     if reading is None:
         question = f"What are the entries of {sheet.name}? Say with --as (`reading` in Python):"
-        raise InputError(
-            "\n  ".join([question, *(_tried(sheet, r, files, terms) for r in READINGS)])
-        )
+        tried = (_tried(sheet, each, files, terms) for each in READINGS)
+        raise InputError("\n  ".join([question, *tried]))
     layout = Layout(sheet, reading, files.symbols)
     logs, market, items = _rebuilt(layout, files, terms)
     curves = _curves(curve, logs, files) if curve is not None else [own.worth for own in logs]
@@ -119,8 +116,7 @@ def judge(
         checks.append(replace(found, result=measure.of(found.result, timing)))
     results = _told_apart([own.result for own in checks])
     checks = [replace(own, result=result) for own, result in zip(checks, results, strict=True)]
-    said = [f"{Path(sheet.name).name} has {layout}.", *terms.sentences(logs[0], market)]
-    said += _on_the_days(logs, [result.track for result in results], market)
+    said = [f"{Path(sheet.name).name} has {layout}.", *_stated(logs[0], terms, market)]
     said += [note.replace(sheet.name, Path(sheet.name).name) for note in warned]
     return Review(verdict(results, trials=trials, placebos=placebos, seed=seed), checks, said)
 
@@ -247,23 +243,35 @@ def _told_apart(results: Sequence[Run | Track]) -> list[Run | Track]:
     return found
 
 
-def _on_the_days(logs: Sequence[Log], tracks: Sequence[Track], prices: Prices | None) -> list[str]:
-    """The window, the prices, and whatever in the log does not fit them."""
-    spans = {(track.days[0], track.days[-1]) for track in tracks}
-    first, last = min(start for start, _ in spans), max(end for _, end in spans)
-    window = "The window is" if len(spans) == 1 else "Each run has its own days, within"
-    found = [f"{window} {first} to {last} (--start, --end)."]
-    if logs[0].reading in CURVES:
-        found.append(f"By its dates, a year has {tracks[0].periods_per_year} of its rows.")
+def _stated(log: Log, terms: Terms, prices: Prices | None) -> list[str]:
+    """The terms in words, each with the option that changes it."""
+    reading, costs = log.reading, terms.costs(log)
+    times = "" if terms.scale == 1 else f", times {terms.scale:g}"
+    found = [f"It is taken as {reading}: {READINGS[reading]}{times}."]
+    if terms.capital:
+        found.append(f"It starts with {terms.capital:,.10g} in cash (--capital).")
+    if any(abs(line.deposit) > 0 for line in log.lines[1:]):
+        found.append("Its return is time-weighted: money paid in or out is no gain or loss.")
     if prices is None:
-        return found
-    if prices.market.detected:
-        found.append(f"The prices are {prices.market.detected}.")
-    if logs[0].reading in DECISIONS:
-        logged = {line.at.date() for log in logs for line in log.lines}
-        if odd := sorted(day for day in logged - set(prices.market.days) if first <= day <= last):
-            found.append(
-                f"{len(odd)} of the log's days lack a price, from {odd[0]} on. Each waits for the "
-                "next day that has one."
-            )
-    return [*found, *prices.notes]
+        return [*found, "With no prices (--prices), it is not compared with buy and hold."]
+    market, fee = prices.market, f"a fee of {100 * costs.fee:g}%" if costs.fee else "no fee"
+    when = f"the {market.timing} of its own day" + f", plus {terms.delay}" * bool(terms.delay)
+    if reading in CURVES:
+        found.append(f"Each row is as of {when} (--timing). Buy and hold pays {fee} (--fee).")
+    elif reading not in DECISIONS:
+        found += [
+            f"Each row is valued at {when} (--timing, --delay), and trades there if it has no "
+            "price or cash. What a trade gains or loses against that price stands under fees.",
+            f"On top of its own costs, it pays {fee} (--fee).",
+        ]
+    else:
+        gas = f" and {terms.gas:g} units of the asset" if terms.gas else ""
+        start = f"with {costs.invested:.0%} in the asset" if costs.invested else "in cash"
+        found += [
+            f"An entry fills at {when} (--timing, --delay). One that is stamped after "
+            f"{prices.clock} (--timezone), or on a day with no price, waits for the next.",
+            f"A day with no row {MISSING[terms.missing]} (--missing).",
+            f"Each trade pays {fee}{gas}{', with an overdraft' * terms.overdraft} (--fee, --gas).",
+            f"It starts {start} (--invested).",
+        ]
+    return [*found, *[f"The prices are {market.detected}."] * bool(market.detected), *prices.notes]

@@ -1,12 +1,13 @@
-"""A log's rows as each run's lines: what was decided, held or owned at each moment."""
+"""A log as each run's lines: what was decided, held or owned at each moment, and on what terms."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.sniff.headings import NO_COLUMNS
 from fsra.data.sniff.sheet import Sheet, read_sheet
 from fsra.data.sniff.sources import Source
-from fsra.errors import InputError, option
+from fsra.errors import InputError, option, unknown
 from fsra.judging.columns import BOOKS, CURVES, DECISIONS, SOLE, Layout
 from fsra.judging.rows import (
     deposits_in,
@@ -27,7 +28,21 @@ from fsra.judging.rows import (
     tickers_in,
     values_in,
 )
+from fsra.market import Floats
+from fsra.protocol import Costs
 
+MISSING = {
+    "hold": "trades nothing",
+    "repeat": "repeats the last decision",
+    "flat": "is spent in cash",
+}
+# The readings that can use each term. With any other, it would have to be ignored.
+_APPLIES = {
+    **dict.fromkeys(("gas", "overdraft", "missing", "invested"), DECISIONS),
+    "scale": (*DECISIONS, "returns"),
+    "delay": (*DECISIONS, *BOOKS, "fills"),
+    "capital": (*BOOKS, "fills", "equity"),
+}
 _CASH = ("CASH", "$CASH", "USD", "USDT")  # as the ticker of a row
 
 
@@ -69,6 +84,62 @@ class Log:
     def worth(self) -> dict[date, float]:
         """Net worth by day, where the log states it."""
         return {line.at.date(): line.worth for line in self.lines if not math.isnan(line.worth)}
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a log does not say, as `fsra.judge` describes it. None is left to the log."""
+
+    fee: float | None = None
+    gas: float = 0.0
+    overdraft: bool = False
+    delay: int = 0
+    missing: str = "hold"
+    invested: float | None = None
+    scale: float = 1.0
+    capital: float | None = None
+    start: date | None = None
+    end: date | None = None
+    hints: Hints = NO_HINTS  # for the days whose jumps the user says are real
+
+    def __post_init__(self) -> None:
+        if self.missing not in MISSING:
+            raise unknown("meaning of a missing day:", self.missing, MISSING)
+        if self.delay < 0:
+            raise InputError(f"The delay is {self.delay}. Give 0 days or more.")
+        if not 0 < self.scale < math.inf:
+            raise InputError(f"The scale is {self.scale}. Give a number above 0, such as 0.01.")
+        if self.capital is not None and not 0 < self.capital < 1e30:
+            raise InputError(f"The capital is {self.capital}. Give the money at the start.")
+
+    def check(self, reading: str, is_basket: bool = False) -> None:
+        """Refuse a term that a reading would have to ignore, or that it needs and lacks."""
+        for name, readings in _APPLIES.items():
+            is_for_one = is_basket and name in ("invested", "overdraft")
+            value = getattr(self, name)
+            if value and value != getattr(Terms, name) and (reading not in readings or is_for_one):
+                raise InputError(f"{option(name)} does not apply to these {reading}. Leave it out.")
+        if reading == "fills" and self.capital is None:
+            raise InputError(
+                f"Fills give a return only with the money at the start. Give {option('capital')}."
+            )
+
+    def costs(self, log: Log) -> Costs:
+        """A log starts in cash and pays no fee, unless it or the user says otherwise."""
+        fee = log.stated.get("fee_rate", 0.0) if self.fee is None else self.fee
+        share = log.stated.get("starting_share", 0.0) if self.invested is None else self.invested
+        return Costs(fee, self.gas, self.overdraft, share)
+
+
+def deposits_of(lines: Sequence[Line], misfit: Callable[[Floats], float]) -> Floats:
+    """The money paid in with each line after the first.
+
+    A column has each line's own, or their running total. It is the one with the smaller `misfit`.
+    """
+    stated = [line.deposit for line in lines]
+    running = np.nan_to_num([*accumulate(stated, lambda old, new: old if math.isnan(new) else new)])
+    each = np.nan_to_num([0, *stated[1:]])
+    return min(each, np.diff(running, prepend=running[0]), key=misfit)
 
 
 def log_sheet(source: Source, hints: Hints = NO_HINTS, with_columns: bool = True) -> Sheet:
@@ -147,7 +218,7 @@ def _check_one_account(
         busiest = max(Counter((stamps[row], owner) for row, owner in owners.items()).values())
         for column in (i for i in layout.filled if i not in known) if clashes > 1 else ():
             labels = sheet.labels(column)
-            most = busiest if sheet.has_numbers(column) else len(owners) / 2
+            most = busiest if layout.has_numbers(column) else len(owners) / 2
             if len(set(labels)) <= most and count(stamps, labels) >= moments + 0.9 * clashes:
                 raise several_runs(sheet, column)
 

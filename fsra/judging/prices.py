@@ -50,20 +50,17 @@ class Prices:
     zone: tzinfo | None = None
     notes: Sequence[str] = ()
 
-    def column(self, asset: str) -> int | None:
-        """An asset's place in the market's table. A lone one needs no name."""
-        return self._columns.get(asset) if self.market.is_basket else 0
-
-    @cached_property
-    def _columns(self) -> dict[str, int]:
-        return {symbol: column for column, symbol in enumerate(self.market.markets)}
+    def row(self, values: Mapping[str, float]) -> list[float]:
+        """A line's values in the order of the market's assets. A lone one needs no name."""
+        if not self.market.is_basket:
+            return [sum(values.values())]
+        return [values.get(symbol, 0.0) for symbol in self.market.markets]
 
     @cached_property
     def splits(self) -> Floats:
         """For each day and asset, how many shares one of the first day's has become."""
-        factors = self.market.table / (
-            self.market.table if self.unadjusted is None else self.unadjusted
-        )
+        assert self.unadjusted is not None
+        factors = self.market.table / self.unadjusted
         steps = np.vstack([np.ones_like(factors[:1]), factors[1:] / factors[:-1]])
         steps[np.maximum(steps, 1 / steps) < _SMALLEST_SPLIT] = 1
         for place in zip(*np.nonzero(steps != 1), strict=True):  # adjusted closes are rounded
@@ -118,6 +115,7 @@ class PriceFiles:
 
     def __init__(self, prices: Priced | None, options: Mapping[str, Any]) -> None:
         self.hints = Hints(**{k: v for k, v in options.items() if k in vars(NO_HINTS)})
+        self._given = prices, options
         self.kind: str | None = options.get("kind")
         self._options = {name: value for name, value in options.items() if value is not None}
         self._asset: str = self._options.pop("asset", UNNAMED)
@@ -196,7 +194,8 @@ class PriceFiles:
             )
         return {symbol: symbol for symbol in (named if len(named) == 1 else self._sources)}
 
-    def _read(self, source: Sheet | Market, name: str, timing: str) -> Market:
+    def _read(self, symbol: str, name: str, timing: str) -> Market:
+        source = self._sources[symbol]
         if isinstance(source, Market):
             return source if source.asset == name else replace(source, asset=name)
         return read_market(source, asset=name, timing=timing, **self._options)
@@ -214,28 +213,26 @@ class PriceFiles:
         if not self._sources:
             raise InputError(f"Its {reading} need prices. Give them with {option('prices')}.")
         names = self._chosen(logs)
-        markets = {
-            symbol: self._read(self._sources[symbol], name, timing)
-            for symbol, name in names.items()
-        }
+        markets = {symbol: self._read(symbol, name, timing) for symbol, name in names.items()}
         prices = Prices(next(iter(markets.values())))
         if len(markets) > 1:
             prices = _universe(markets, set().union(*(log.held for log in logs)), first, last)
             markets = {symbol: markets[symbol] for symbol in prices.market.markets}
         unadjusted = None
-        if reading in ("holdings", "fills") and any(
-            "adjusted by" in own.detected for own in markets.values()
-        ):
-            sheets = {id(own): own for own in self._sources.values() if isinstance(own, Sheet)}
-            plain = replace(self.hints, adjust=False)
-            sheets = {key: replace(own, hints=plain) for key, own in sheets.items()}
-            sources = {own: self._sources[own] for own in markets}
-            raw = (
-                self._read(sheets.get(id(own), own), names[symbol], timing)
-                for symbol, own in sources.items()
-            )
+        is_adjusted = any("adjusted by" in own.detected for own in markets.values())
+        if is_adjusted and reading in ("holdings", "fills"):
+            traded = PriceFiles(self._given[0], {**self._given[1], "adjust": False})
+            raw = (traded._read(symbol, names[symbol], timing) for symbol in markets)
             unadjusted = np.column_stack([_on(prices.market.days, own) for own in raw])
         return replace(prices, unadjusted=unadjusted, zone=self.hints.zone)
+
+
+def uncovered(what: str, first: date, last: date) -> InputError:
+    """The error for a log, described by `what`, whose prices run only from `first` to `last`."""
+    return InputError(
+        f"{what}, and the prices run from {first} to {last}. Give prices that cover it, or judge "
+        f"a part with {option('start')} and {option('end')}."
+    )
 
 
 def _on(days: Sequence[date], market: Market) -> list[float]:

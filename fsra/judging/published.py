@@ -21,10 +21,9 @@ from fsra.data.hints import Hints
 from fsra.data.market import read_market
 from fsra.files import read_text
 from fsra.judging.columns import SOLE, Layout
-from fsra.judging.logs import Line, Log, log_sheet, read_logs
+from fsra.judging.logs import Line, Log, Terms, log_sheet, read_logs
 from fsra.judging.prices import Prices
 from fsra.judging.rebuild import Rebuild
-from fsra.judging.terms import Terms
 from fsra.market import DAY, Basket, Market, Window, as_day
 from fsra.protocol import RELEASED
 from fsra.study import Study

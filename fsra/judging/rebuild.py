@@ -7,17 +7,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
+from itertools import dropwhile
 
 import numpy as np
 
 from fsra.errors import InputError, option
-from fsra.judging.books import Book, book_of, enter, slot_of
+from fsra.judging.books import Book, check_book, enter, slot_of
 from fsra.judging.columns import BOOKS, DECISIONS
-from fsra.judging.logs import Line, Log
-from fsra.judging.prices import Prices
+from fsra.judging.logs import Line, Log, Terms
+from fsra.judging.prices import Prices, uncovered
 from fsra.judging.rows import HOLD
-from fsra.judging.terms import Terms
-from fsra.market import DAY, PERIODS_PER_YEAR, Allocation, Decision, Window
+from fsra.market import DAY, PERIODS_PER_YEAR, Allocation, Decision, Floats, Window
 from fsra.run import Labels, Ledger, Run
 from fsra.simulator import Account
 
@@ -47,21 +47,21 @@ class Rebuild:
     @classmethod
     def of(cls, log: Log, prices: Prices, terms: Terms) -> Rebuild:
         """Find a log's days, and refuse it if it cannot have happened at these prices."""
-        window = _window(log, prices, terms)
-        if log.reading in BOOKS:  # a blank row only ends the window, and zeros precede the funding
-            lines = [line for line in log.lines if line.values or not math.isnan(line.cash)]
-            funded = next(
-                (n for n, own in enumerate(lines) if own.cash or any(own.values.values())), 0
-            )
-            log = replace(log, lines=lines[funded:])
-            window = _window(log, prices, terms) if funded else window
-        if (
+        book = None
+        if log.reading not in DECISIONS:  # zeros precede the funding, and a blank only ends a log
+            lines = dropwhile(lambda own: not (own.cash or any(own.values.values())), log.lines)
+            log = replace(log, lines=[*lines] or log.lines)
+            stated = [line for line in log.lines if line.values or not math.isnan(line.cash)]
+            book = Book.best(replace(log, lines=stated or log.lines), prices, terms.capital)
+        window = _window(log, prices, terms, book)
+        if book:
+            check_book(book, prices.market.span(window), terms)
+        elif (
             log.reading == "trades"
             and terms.invested is None
             and "starting_share" not in log.stated
         ):
             _check_sales(log, terms)
-        book = None if log.reading in DECISIONS else book_of(log, prices, terms, window)
         rebuild = cls(log, prices, terms, window, book)
         _check_listed(rebuild.run, prices)
         return rebuild
@@ -87,21 +87,34 @@ class Rebuild:
         )
 
     def _decided(self) -> Ledger:
-        market, costs = self.prices.market, self.terms.costs(self.log)
-        account = Account(market, self.window, costs)
+        market = self.prices.market
+        account = Account(market, self.window, self.terms.costs(self.log))
         for orders in _completed(self._by_day(), self.log, self.terms.missing):
-            if account.done:  # as after ruin
-                break
-            if orders and not orders[-1]:
-                account.trade(Allocation(None) if market.is_basket else Decision(None))
-            elif market.is_basket or len(orders) > 1:
-                account.trade(self._targets(orders, account, costs.fee) if orders else None)
-            else:
-                (value,) = orders[0].values() if orders else (0.0,)
-                account.trade(
-                    Decision(value, target=bool(orders) and self.log.reading == "positions")
-                )
+            if not account.done:  # as after ruin
+                account.trade(self._decision(orders, account))
         return account.close()
+
+    def _decision(self, orders: Sequence[Order], account: Account) -> object:
+        """A lone order as it is. Several, or a basket's, as the weights that they lead to."""
+        market, is_target = self.prices.market, self.log.reading == "positions"
+        if orders and not orders[-1]:
+            return Allocation(None) if market.is_basket else Decision(None)
+        if not orders:
+            return None if market.is_basket else 0.0
+        rows = [self.prices.row(order) for order in orders]
+        if len(rows) == 1 and not market.is_basket:
+            return Decision(rows[0][0], target=is_target)
+        held = account.units * market.table[market.index(account.view().day)]
+        weights = held / (held.sum() + account.cash)
+        for row in map(np.array, rows):
+            fee = self.terms.costs(self.log).fee
+            weights = (
+                np.where(row == HOLD, weights, row) if is_target else _traded(row, weights, fee)
+            )
+        weights = weights / max(1, np.abs(weights).sum())  # those that are kept may have drifted
+        if market.is_basket:
+            return dict(zip(market.markets, weights.tolist(), strict=True))
+        return Decision(float(weights[0]), target=True)
 
     def _by_day(self) -> list[list[Order]]:
         """What reaches the account on each day. Trades add up, and a position replaces the last."""
@@ -123,70 +136,28 @@ class Rebuild:
                     orders[:] = [order]
         return days
 
-    def _targets(self, orders: Sequence[Order], account: Account, fee: float) -> object:
-        """The weights that a day's orders lead to."""
-        market = self.prices.market
-        view = account.view()
-        if not market.is_basket:
-            held = account.units * view.price
-            weights = dict.fromkeys(orders[0], held / (held + account.cash))
-        else:
-            weights = view.weights
-            orders = [{a: value for a, value in own.items() if a in weights} for own in orders]
-        if self.log.reading == "positions":
-            weights = {a: weights[a] if value == HOLD else value for a, value in orders[0].items()}
-        else:
-            for trades in orders:
-                weights = _after_trades(trades, weights, fee)
-        gross = max(1, sum(map(abs, weights.values())))  # kept weights may have drifted
-        weights = {asset: weight / gross for asset, weight in weights.items()}
-        return weights if market.is_basket else Decision(sum(weights.values()), target=True)
 
-
-def _window(log: Log, prices: Prices, terms: Terms) -> Window:
+def _window(log: Log, prices: Prices, terms: Terms, book: Book | None) -> Window:
     """By default, from the first entry to the day after the last decision."""
-    market, lines = prices.market, log.lines
-    days = market.days
+    market, lines, days = prices.market, log.lines, prices.market.days
     first, last = lines[0].at.date(), lines[-1].at.date()
     active = next((line.at.date() for line in lines if any(line.values.values())), last)
     starts_early = terms.start is None and active < days[0] - WEEKEND
-    if (
-        starts_early
-        or (terms.end is None and last > days[-1])
-        or first >= days[-1]
-        or last < days[0]
-    ):
-        raise InputError(
-            f"{log.name} runs from {first} to {last}, and the prices from {days[0]} to {days[-1]}. "
-            f"Give prices that cover it, or judge a part with {option('start')} and "
-            f"{option('end')}."
-        )
+    ends_late = terms.end is None and last > days[-1]
+    if starts_early or ends_late or first >= days[-1] or last < days[0]:
+        raise uncovered(f"{log.name} runs from {first} to {last}", days[0], days[-1])
     start, latest = (slot_of(line, log.reading, prices) for line in (lines[0], lines[-1]))
-    end = latest
-    only_values = (
-        not lines[-1].values and not math.isnan(lines[-1].worth) and math.isnan(lines[-1].cash)
-    )
-    if log.reading == "fills" and _ends_open(log):
-        end = len(days)
-    elif log.reading != "values" and not only_values:
-        end += 1
+    only_values = not lines[-1].values and lines[-1].worth >= 0 and math.isnan(lines[-1].cash)
+    end = latest if only_values or log.reading == "values" else latest + 1
+    if book and log.reading == "fills" and book.shares[-1].any():
+        end = len(days)  # an open position is valued at the last price
     start_day, end_day = (days[min(place, len(days) - 1)] for place in (start, end))
-    if log.reading in BOOKS:  # which says nothing of the days before its first
-        start_day = max(start_day, terms.start or start_day)
-    else:
-        start_day = terms.start or start_day
+    if terms.start and (log.reading not in BOOKS or terms.start > start_day):
+        start_day = terms.start  # but a book says nothing of the days before its first
     window = market.window(start_day, terms.end or end_day)
-    if first >= window.end or (latest < market.index(window.start) and log.reading in DECISIONS):
+    if first >= window.end or (latest < market.index(window.start) and not book):
         raise InputError(f"{log.name} has no entry from {window.start} to {window.end}.")
     return window
-
-
-def _ends_open(log: Log) -> bool:
-    held = dict.fromkeys(log.assets, 0.0)
-    for line in log.lines:
-        for asset, units in line.values.items():
-            held[asset] = 0 if math.isclose(held[asset], -units) else held[asset] + units
-    return any(held.values())
 
 
 def _check_sales(log: Log, terms: Terms) -> None:
@@ -206,14 +177,13 @@ def _check_sales(log: Log, terms: Terms) -> None:
 def _check_listed(run: Run, prices: Prices) -> None:
     """An asset's price stands still outside its own days, which is true only if none is held."""
     for symbol, (first, last) in prices.listed.items():
-        held = np.abs(run.values[:-1, prices.column(symbol)]) > 1e-9 * run.entries[0].net_worth
+        held = (
+            np.abs(run.values[:-1, run.track.assets.index(symbol)])
+            > 1e-9 * run.entries[0].net_worth
+        )
         for day in (run.entries[n].day for n in np.flatnonzero(held).tolist()):
             if not first <= day < last:
-                raise InputError(
-                    f"{run.labels.strategy} holds {symbol} from {day}, and its prices run from "
-                    f"{first} to {last}. Give prices that cover it, or judge a part with "
-                    f"{option('start')} and {option('end')}."
-                )
+                raise uncovered(f"{run.labels.strategy} holds {symbol} from {day}", first, last)
 
 
 def _checked(log: Log, line: Line, scale: float) -> Order:
@@ -248,12 +218,10 @@ def _completed(days: list[list[Order]], log: Log, missing: str) -> list[list[Ord
     return completed
 
 
-def _after_trades(trades: Order, weights: Mapping[str, float], fee: float) -> dict[str, float]:
+def _traded(trades: Floats, weights: Floats, fee: float) -> Floats:
     """Sales come first. Each purchase then spends its share of the cash, or less if it runs out."""
-    sold = {asset: -min(share, 0) * weights[asset] for asset, share in trades.items()}
-    cash = 1 - sum(weights.values()) + (1 - fee) * sum(sold.values())
-    wanted = max(1, sum(max(share, 0) for share in trades.values()))
-    spent = {asset: max(share, 0) * cash / wanted for asset, share in trades.items()}
-    held = {a: w - sold.get(a, 0) + spent.get(a, 0) / (1 + fee) for a, w in weights.items()}
-    worth = sum(held.values()) + cash - sum(spent.values())
-    return {asset: value / worth for asset, value in held.items()}
+    sold, wanted = -np.minimum(trades, 0) * weights, np.maximum(trades, 0)
+    cash = 1 - weights.sum() + (1 - fee) * sold.sum()
+    spent = wanted * cash / max(1, wanted.sum())
+    held = weights - sold + spent / (1 + fee)
+    return held / (held.sum() + cash - spent.sum())

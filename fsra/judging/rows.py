@@ -15,7 +15,7 @@ import numpy as np
 from fsra.data.sniff.headings import columns_option, plain, words_of
 from fsra.data.sniff.sheet import Sheet
 from fsra.errors import InputError, option
-from fsra.judging.columns import CURVES, DECISIONS, SOLE, Layout, asset_among, is_percent
+from fsra.judging.columns import CURVES, DECISIONS, SOLE, Layout, asset_among, is_percent, read_as
 from fsra.market import Floats
 
 HOLD = math.inf  # stands for the word "hold" among positions, where it is no number
@@ -64,7 +64,7 @@ def runs_in(layout: Layout, rows: Iterable[int]) -> dict[tuple[str, int], list[i
         """It does not if it holds amounts, or only what one account is called on each day."""
         texts = sheet.labels(column)
         names = set(texts)
-        is_amount = sheet.has_numbers(column) and not all(map(str.isdecimal, names))
+        is_amount = layout.has_numbers(column) and not all(map(str.isdecimal, names))
         if is_amount or column in layout.used.get("values", ()):
             return False
         days = sorted(set(zip((at.date() for at in sheet.moments), texts, strict=True)))
@@ -97,7 +97,7 @@ def file_title(sheet: Sheet) -> str:
 def filled_rows(layout: Layout, open_is_filled: bool = False) -> list[int]:
     """The rows whose status, if they have one, says that they traded."""
     sheet = layout.sheet
-    columns = [i for i in layout.find("status") if not sheet.has_numbers(i)]
+    columns = [i for i in layout.find("status") if not layout.has_numbers(i)]
     if not columns and "status" not in sheet.named:  # whatever its heading
         columns = layout.holding(
             lambda text: any(own.fullmatch(plain(text)) for own in (_FILLED, _UNFILLED))
@@ -160,7 +160,7 @@ def values_in(layout: Layout, column: int) -> Floats:
         return values
     is_a_sign = reading == "trades" and column in layout.find("side") and not (values % 1 > 0).any()
     if reading in DECISIONS and (
-        is_a_sign or not sheet.has_numbers(column) or "size" in sheet.named
+        is_a_sign or not layout.has_numbers(column) or "size" in sheet.named
     ):
         sizes = layout.numeric(i for i in layout.find("size") if i != column)
         _check_shares(layout, sizes, "size")
@@ -171,7 +171,7 @@ def values_in(layout: Layout, column: int) -> Floats:
     if reading in DECISIONS:
         sizes = layout.headed("unit|share|quantity|qty|size|amount")
         _check_shares(layout, [column] if column in sizes else [], "value")
-    for side in (i for i in layout.find("side") if i != column and not sheet.has_numbers(i)):
+    for side in (i for i in layout.find("side") if i != column and not layout.has_numbers(i)):
         negative = "sell" if reading == "trades" else "short"
         if (flipped := np.array([plain(text) == negative for text in sheet.column(side)])).any():
             layout.take("side", [side])
@@ -187,13 +187,9 @@ def _check_shares(layout: Layout, sizes: Sequence[int], role: str) -> None:
         if not is_percent(heading) and (_IN_UNITS.search(plain(heading)) or is_priced):
             raise InputError(
                 f"{layout.sheet.name}: {heading!r} is in units or money, and {layout.reading} are "
-                f"shares of the account. Judge orders in units with {_as_fills()}, where N is the "
-                "money at the start. If it does hold shares of the account, head it 'fraction'."
+                f"shares of the account. Judge orders in units with {read_as('fills')}. If it "
+                "does hold shares of the account, head it 'fraction'."
             )
-
-
-def _as_fills() -> str:
-    return option("reading", "fills", flag="--as fills --capital N")
 
 
 def stated_terms(layout: Layout, fee_is_given: bool) -> dict[str, float]:
@@ -202,7 +198,8 @@ def stated_terms(layout: Layout, fee_is_given: bool) -> dict[str, float]:
     if exits := layout.exit_column():
         raise InputError(
             f"{sheet.name} has round trips, with their exits in {layout.quoted(exits)}. With units "
-            f"and prices, judge them with {_as_fills()}. Otherwise give each exit a row of its own."
+            f"and prices, judge them with {read_as('fills')}. Otherwise give each exit a row of "
+            "its own."
         )
     stated = {}
     for role in ("fee_rate", "starting_share"):
