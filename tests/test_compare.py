@@ -1,6 +1,7 @@
 """Is A better than B? And the papers' claims, which ask the same."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -113,9 +114,12 @@ def test_each_model_meets_its_own_and_what_is_not_recorded_is_said():
 @pytest.mark.paper_data
 def test_a_paper_s_printed_lead_is_set_against_the_interval():
     lab = fsra.Lab("fsra", "smollm3-3b")
-    found = evidence.compare(lab.run(["fs_reasoning", "cryptotrade"]), "cryptotrade", placebos=39)
+    results = lab.run(["fs_reasoning", "cryptotrade"])
+    found = evidence.compare(results, "cryptotrade", placebos=39)
     first, *_, pooled = found.table.to_dicts()
     assert first["printed_lead"] == pytest.approx(100 * np.log(177.47 / 170.83))  # Table 3's best
     assert (pooled["log_lead"], pooled["printed_lead"]) == pytest.approx((-3.1, 4.2), abs=0.05)
     assert (first["printed_ruled_out"], pooled["printed_ruled_out"]) == (False, True)
     assert "printed lead of 4.2 lies outside" in found.sentences[0]
+    namesakes = [replace(run, is_own=True) for run in results]
+    assert "printed" not in evidence.compare(namesakes, "cryptotrade", placebos=39).sentences[0]

@@ -122,6 +122,8 @@ def _printed_in(ours: Labels, theirs: Labels) -> float | None:
 
 def _printed_lead(windows: Sequence[Contrast]) -> float | None:
     """The mean over these windows, if the paper prints them all."""
+    if any(own.is_own for own in windows):
+        return None
     leads = [lead for own in windows if (lead := _printed_in(own.ours, own.theirs)) is not None]
     return fmean(leads) if len(leads) == len(windows) else None
 

@@ -174,6 +174,7 @@ class Contrast:
         timing: The timing part with its 95% interval. None if there is none to test.
         timing_p: The two-sided stand-in test of the difference in positions.
         over_repeats: The lead's interval and p-value on these very days. None without repeats.
+        is_own: Whether either side is a user's own strategy, of which no paper speaks.
         obstacle: The verdict, if it is one that no test can change.
         adjusted_timing_p: `timing_p`, allowing for the other tests of its table.
         adjusted_lead_p: The same for the lead.
@@ -190,6 +191,7 @@ class Contrast:
     timing: Interval | None
     timing_p: float | None
     over_repeats: Lead | None
+    is_own: bool
     obstacle: str
     adjusted_timing_p: float | None = None
     adjusted_lead_p: float | None = None
@@ -293,6 +295,7 @@ def _contrast(pairs: Sequence[Pairing], placebos: int, seed: int) -> Contrast:
         timing=timing,
         timing_p=timing_p,
         over_repeats=over_repeats,
+        is_own=any(run.is_own for side in match for run in side.runs),
         obstacle=obstacle,
     )
 

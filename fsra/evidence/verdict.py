@@ -401,8 +401,12 @@ def summary(
         _record(own, strategies, judged.get(own)) | _against(own, strategies, comparison)
         for own in strategies
     ]
+    shown, note = list(_SUMMARY), _SUMMARY_NOTE
+    if len(sizes := {(found.windows, found.repeats) for found in judged.values()}) == 1:
+        shown = [key for key in shown if key not in ("windows", "repeats")]
+        note = "Windows: {}. Runs in each: {}. {}".format(*sizes.pop(), note)
     name = f"{strategies[0].labels.study}_summary"
-    return _table(name, "Summary", records, _SUMMARY, _SUMMARY_NOTE, strategies)
+    return _table(name, "Summary", records, shown, note, strategies)
 
 
 def portfolio_table(runs: Runs, *, trials: int | None = None, seed: int = 0) -> Table:
