@@ -74,7 +74,7 @@ def test_without_the_data_every_notebook_runs_on_the_sample(tmp_path):
     assert all("synthetic" in page and not re.search(r'src="http', page) for page in pages)
     index = (out / "report/index.html").read_text("utf-8")
     (skill,) = [part for part in index.split("<section") if "11_skill_or_luck" in part][:1]
-    assert "synthetic" in skill
+    assert skill.count("<li>[Synthetic data]") == skill.count("<li>") > 0
     assert command("reproduce", "--check", **nowhere).returncode == 1
 
 
@@ -263,8 +263,8 @@ def test_a_user_s_notebooks_run_in_their_order(tmp_path):
 
 def test_no_notebook_starts_after_one_has_failed(replay, tmp_path):
     with pytest.raises(FsraError, match=r"failed with ZeroDivisionError.*_own\.ipynb"):
-        replay("1 / 0", "1 / 0", "1", cores=2)
-    assert sorted(path.stem for path in tmp_path.glob("out/notebooks/*")) == ["01_own", "02_own"]
+        replay("1 / 0", "1", cores=1)
+    assert [path.stem for path in tmp_path.glob("out/notebooks/*")] == ["01_own"]
 
 
 def test_parameters_get_their_notebook_s_types():

@@ -9,16 +9,15 @@ import logging
 import os
 import signal
 import sys
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from fsra import errors, progress
-from fsra.cli.forks import Template, kernel_template
+from fsra.cli.forks import forking
 from fsra.cli.notebooks import Plan, is_replay
 from fsra.errors import FsraError, InputError
 from fsra.files import check_ours
@@ -34,10 +33,6 @@ class _Task(NamedTuple):
     notebook: Path
     copy: Path  # where it is saved with its outputs
     parameters: dict[str, Any]
-
-
-class _Interrupted(Exception):
-    """Keeps a notebook from starting its next cell."""
 
 
 def execute(planned: Plan, out: Path, options: Mapping[str, Any], images: bool = True) -> None:
@@ -59,27 +54,22 @@ def execute(planned: Plan, out: Path, options: Mapping[str, Any], images: bool =
             f"Cannot write to {out}: {error.strerror}. Choose another --out."
         ) from None
     _check_replaceable(out)
-    tasks: list[_Task] = []
+    tasks: dict[Path, _Task] = {}
     for path, values in planned.items():
         ours = {"out": str(out), "options": {**values.get("options", {}), **options}}
-        parameters = {name: ours.get(name, value) for name, value in values.items()}
         copy = out / "notebooks" / path.name
-        _check_copy(path, copy, [task.copy for task in tasks])
-        tasks.append(_Task(path, copy, parameters))
+        if copy in tasks:
+            raise InputError(f"Two notebooks are named {copy.name}. Run them with an --out each.")
+        if copy.resolve() == path.resolve():
+            raise InputError(f"{path} would be replaced by its own copy. Choose another --out.")
+        check_ours(copy, EXECUTED)  # and never replace a notebook that someone works in
+        tasks[copy] = _Task(path, copy, {name: ours.get(name, own) for name, own in values.items()})
     env = {ENDS_WITH_CELL: "1"} | ({} if images else {NO_IMAGES: "1"})
     if len(tasks) == 1 or not is_replay(planned):
-        return _run_together(tasks, _Kernels(env), workers=1)
-    with kernel_template(env) as template:  # the slowest notebooks are listed last
-        _run_together(tasks[::-1], _Kernels(env, template), min(os.cpu_count() or 1, _MOST_WORKERS))
-
-
-def _check_copy(notebook: Path, copy: Path, others: Sequence[Path]) -> None:
-    """An executed copy replaces only an earlier one, never a notebook that someone works in."""
-    if copy in others:
-        raise InputError(f"Two notebooks are named {copy.name}. Run them with an --out each.")
-    if copy.resolve() == notebook.resolve():
-        raise InputError(f"{notebook} would be replaced by its own copy. Choose another --out.")
-    check_ours(copy, EXECUTED)
+        return _Kernels(env).run(tasks.values(), workers=1)
+    with forking(env) as provisioner:  # the slowest notebooks are listed last
+        workers = min(os.cpu_count() or 1, _MOST_WORKERS)
+        _Kernels(env, provisioner).run(reversed(tasks.values()), workers)
 
 
 def _check_replaceable(out: Path) -> None:
@@ -102,24 +92,48 @@ def _connection() -> Iterator[dict[str, str]]:
         yield {"transport": "ipc", "ip": f"{folder}/k"} if usable else {}
 
 
-def _literal(path: Path) -> str:
-    """papermill takes a path for a template."""
-    return str(path).replace("{", "{{").replace("}", "}}")
-
-
 class _Kernels:
-    """The kernels of one batch."""
+    """The kernels of one batch. Their provisioner, if any, forks them."""
 
-    def __init__(self, env: dict[str, str], template: Template | None = None) -> None:
-        self._env, self._template = env, template
+    def __init__(self, env: dict[str, str], provisioner: type | None = None) -> None:
+        self._env, self._provisioner = env, provisioner
         self._managers: list[Any] = []
-        self._interrupted = threading.Event()
+        self._failed = self._interrupted = False
+
+    def run(self, tasks: Iterable[_Task], workers: int) -> None:
+        """None starts after a failure. Ctrl-C interrupts their cells, and a second kills them."""
+        import papermill  # noqa: F401  (threads that import it together can deadlock)
+
+        logging.getLogger("papermill").setLevel(logging.ERROR)
+        with ThreadPoolExecutor(workers) as pool:
+            running: list[Future[None]] = []
+            try:
+                running += (pool.submit(self._unless_stopped, task) for task in tasks)
+                _wait_for(running)
+            except KeyboardInterrupt:
+                try:
+                    self._stop(at_once=False)
+                    print(f"\n{progress.FINISHING}", file=sys.stderr, flush=True)
+                    _wait_for(running)
+                except KeyboardInterrupt:
+                    self._stop(at_once=True)
+                raise
+        for future in running:
+            future.result()
+
+    def _unless_stopped(self, task: _Task) -> None:
+        try:
+            if not (self._failed or self._interrupted):
+                self._execute(task)
+        except BaseException:
+            self._failed = True
+            raise
 
     def _manager_class(self, connection: dict[str, str]) -> type:
         from jupyter_client.kernelspec import KernelSpec
         from jupyter_client.manager import AsyncKernelManager
 
-        managers, template = self._managers, self._template
+        managers, provisioner = self._managers, self._provisioner
         # The kernel that is named python3 may be another Python, which lacks the kit.
         launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         this_python = KernelSpec(argv=launch, language="python", env=self._env)
@@ -129,22 +143,21 @@ class _Kernels:
 
             def __init__(self, **settings: Any) -> None:
                 super().__init__(**settings, **connection)
-                if template:
-                    self.provisioner = template.provisioner(kernel_spec=this_python, parent=self)
+                if provisioner:
+                    self.provisioner = provisioner(kernel_spec=this_python, parent=self)
                 managers.append(self)
 
         return Manager
 
-    def _go_on(self, **_: Any) -> None:
-        if self._interrupted.is_set():
-            raise _Interrupted
+    def _before_cell(self, **_: Any) -> None:
+        if self._interrupted:
+            raise InterruptedError
 
-    def execute(self, task: _Task) -> None:
+    def _execute(self, task: _Task) -> None:
         import papermill
         from nbclient.exceptions import DeadKernelError
 
         name = task.notebook.stem
-        logging.getLogger("papermill").setLevel(logging.ERROR)
         print(f"Running {name}\n", end="", file=sys.stderr, flush=True)  # one write, for threads
         try:
             with _connection() as connection:
@@ -159,7 +172,7 @@ class _Kernels:
                     stderr_file=sys.stderr,
                     extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
                     kernel_manager_class=self._manager_class(connection),
-                    on_cell_start=self._go_on,
+                    on_cell_start=self._before_cell,
                 )
         except DeadKernelError:
             raise FsraError(
@@ -173,53 +186,20 @@ class _Kernels:
                 f"{name} failed with {error.ename}: {error.evalue}. See {task.copy}."
             ) from None
 
-    def stop(self, at_once: bool) -> None:
+    def _stop(self, at_once: bool) -> None:
         """Interrupt each kernel's cell, or kill the kernel."""
-        self._interrupted.set()
+        self._interrupted = True
         for manager in list(self._managers):
             if process := manager.provisioner:
                 with suppress(ProcessLookupError):
                     asyncio.run(process.kill() if at_once else process.send_signal(signal.SIGINT))
 
 
-def _run_together(tasks: Sequence[_Task], kernels: _Kernels, workers: int) -> None:
-    """Nothing is queued ahead, so that no task starts after a failure or an interrupt."""
-    import papermill  # noqa: F401  (threads that import it together can deadlock)
-
-    running: set[Future[None]] = set()
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            for task in tasks:
-                if len(running) == workers:
-                    done = _first_done(running)
-                    running -= done
-                    if any(future.exception() for future in done):
-                        running |= done
-                        break
-                running.add(pool.submit(kernels.execute, task))
-            _wait_for(running)
-        except KeyboardInterrupt:
-            _wind_down(kernels, running)
-            raise
-    for future in running:
-        future.result()
+def _literal(path: Path) -> str:
+    """papermill takes a path for a template."""
+    return str(path).replace("{", "{{").replace("}", "}}")
 
 
-def _first_done(running: set[Future[None]]) -> set[Future[None]]:
-    while not (done := wait(running, progress.WAKE_EVERY, FIRST_COMPLETED).done):
-        pass
-    return done
-
-
-def _wait_for(running: set[Future[None]]) -> None:
+def _wait_for(running: Sequence[Future[None]]) -> None:
     while wait(running, progress.WAKE_EVERY).not_done:
         pass
-
-
-def _wind_down(kernels: _Kernels, running: set[Future[None]]) -> None:
-    try:
-        kernels.stop(at_once=False)
-        print(f"\n{progress.FINISHING}", file=sys.stderr, flush=True)
-        _wait_for(running)
-    except KeyboardInterrupt:
-        kernels.stop(at_once=True)

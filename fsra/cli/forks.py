@@ -54,40 +54,29 @@ class _Fork:
     wait = poll  # Jupyter waits only once the process has ended
 
 
-class Template:
-    """The template process, which reads a kernel's arguments and answers with its process id."""
+def _provisioner(template: Any) -> type:
+    """The template reads a kernel's arguments, and answers with its process id."""
+    from jupyter_client.provisioning import LocalProvisioner
 
-    def __init__(self, process: Any) -> None:
-        self._process, self._lock = process, threading.Lock()
+    lock = threading.Lock()
 
-    def _fork(self, arguments: list[str]) -> _Fork:
-        with self._lock:
-            try:
-                self._process.stdin.write(f"{json.dumps(arguments)}\n".encode())
-                return _Fork(int(self._process.stdout.readline()))
-            except (OSError, ValueError):
-                raise FsraError("No kernel could start. Name one notebook, to see why.") from None
+    class Forking(LocalProvisioner):
+        process: Any
 
-    def provisioner(self, **settings: Any) -> Any:
-        """What launches the kernel of one of Jupyter's kernel managers, given as `parent`."""
-        from jupyter_client.provisioning import LocalProvisioner
-
-        fork = self._fork
-
-        class Forking(LocalProvisioner):
-            process: Any
-
-            async def launch_kernel(self, cmd: list[str], **_: Any) -> Any:
-                self.process = fork(cmd[cmd.index("-f") :])
-                self.pid = self.pgid = self.process.pid
+        async def launch_kernel(self, cmd: list[str], **_: Any) -> Any:
+            with lock, suppress(OSError, ValueError):
+                template.stdin.write(f"{json.dumps(cmd[cmd.index('-f') :])}\n".encode())
+                self.pid = self.pgid = pid = int(template.stdout.readline())
+                self.process = _Fork(pid)
                 return self.connection_info
+            raise FsraError("No kernel could start. Name one notebook, to see why.")
 
-        return Forking(**settings)
+    return Forking
 
 
 @contextmanager
-def kernel_template(env: dict[str, str]) -> Iterator[Template | None]:
-    """A template with `env` added to its environment. Only Linux can safely fork one."""
+def forking(env: dict[str, str]) -> Iterator[type | None]:
+    """Jupyter's provisioner for forks that have `env`. Only on Linux is forking safe."""
     if sys.platform != "linux":
         yield None
         return
@@ -102,7 +91,7 @@ def kernel_template(env: dict[str, str]) -> Iterator[Template | None]:
         start_new_session=True,  # Ctrl-C is for the batch to handle
     ) as process:
         try:
-            yield Template(process)
+            yield _provisioner(process)
         finally:
             process.kill()
 
