@@ -136,26 +136,20 @@ def is_bundle(name: object) -> bool:
     return str(name).lower().endswith(".zip")
 
 
-def _parsed(path: Path) -> dict[str, Any]:
+def read_settings(path: Path, newest: int = 1) -> dict[str, Any]:
+    """A versioned TOML file. It keeps its `format` key only if there are several formats."""
     text = read_text(path)
     if len(text) > MOST_SETTINGS:
         raise InputError(f"{path} is too large for settings: over {MOST_SETTINGS // 10**6} MB.")
-    too_deep = InputError(f"{path} nests lists or tables too deeply. Correct it.")
-    if _DEEP_KEY.search(text):  # which takes quadratic time and memory to parse
-        raise too_deep
     try:
+        if _DEEP_KEY.search(text):  # which takes quadratic time and memory to parse
+            raise RecursionError
         settings = tomllib.loads(text)
         json.dumps(settings, default=str)  # a message could not show what this cannot
     except RecursionError:
-        raise too_deep from None
+        raise InputError(f"{path} nests lists or tables too deeply. Correct it.") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from None
-    return settings
-
-
-def read_settings(path: Path, newest: int = 1) -> dict[str, Any]:
-    """A versioned TOML file. It keeps its `format` key only if there are several formats."""
-    settings = _parsed(path)
     version = settings.pop("format", None)
     if version is None:
         return settings

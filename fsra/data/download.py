@@ -12,13 +12,13 @@ import subprocess
 import tarfile
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from fsra import paths, progress
 from fsra.errors import DataUnavailable, RateLimited
@@ -32,6 +32,10 @@ FILES_AT_ONCE = 300  # through git; an interruption loses one such part at most
 ATTEMPTS = 6
 FIRST_PAUSE = 1.0
 MOST_SINGLY = 8  # for more files than this, all of a repository's are fetched together
+_GIT_SETTINGS = (
+    *("core.sparseCheckout=true", "core.sparseCheckoutCone=false", "core.longpaths=true"),
+    *("http.lowSpeedLimit=1", "http.lowSpeedTime=60"),  # gives up on a minute of silence
+)
 _CURE = (
     "Check the connection and the disk, then run again to resume, or set FSRA_DATA_MIRROR to a "
     "folder or URL that has the files."
@@ -40,18 +44,8 @@ _CURE = (
 _Files = Iterator[tuple[str, bytes]]
 
 
-class _Commit(NamedTuple):
-    repository: str  # as owner/name
-    sha: str
-
-
 class _Failure(Exception):
     """This way of getting the files did not work. The message says why."""
-
-    @property
-    def rate_limited(self) -> bool:
-        """Whether the host answered with HTTP 429."""
-        return bool(re.search(r"(HTTP|error:) 429", str(self)))
 
 
 @cache
@@ -88,9 +82,9 @@ def fetch_all(names: Iterable[str]) -> None:
     """Fetch those that are absent or damaged. Each is kept as it arrives, so a rerun resumes."""
     wanted = _missing(names)
     if not os.environ.get("FSRA_DATA_MIRROR"):
-        for commit, count in Counter(map(_commit_of, wanted)).items():
+        for (owner, name, sha), count in Counter(tuple(n.split("/")[:3]) for n in wanted).items():
             if count > MOST_SINGLY:
-                _fetch_together(commit)
+                _fetch_together(f"{owner}/{name}", sha)
         wanted = _missing(wanted)
     if wanted:
         _download(wanted[0])  # no progress is shown for a source that is not there
@@ -105,32 +99,28 @@ def _missing(names: Iterable[str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if not is_intact(folder / name, sums[name])]
 
 
-def _commit_of(name: str) -> _Commit:
-    owner, repository, commit, _ = name.split("/", 3)
-    return _Commit(f"{owner}/{repository}", commit)
-
-
-def _fetch_together(commit: _Commit) -> None:
-    """GitHub limits anonymous requests, so hundreds of files must not take one each."""
-    folder = f"{commit.repository}/{commit.sha}/"
+def _fetch_together(repository: str, sha: str) -> None:
+    """All of a commit's missing files, by the cheapest way that works."""
+    folder = f"{repository}/{sha}/"
     missing = _missing(name for name in registry() if name.startswith(folder))
     sums = {name.removeprefix(folder): registry()[name] for name in missing}
+    ways = [_from_archive, _from_git] if shutil.which("git") else [_from_archive]
     problem = "it lacks some pinned files"
-    with progress.bar(f"Downloading {commit.repository}", len(sums), "files") as bar:
-        for way in _ways_to(commit):
+    with progress.bar(f"Downloading {repository}", len(sums), "files") as bar:
+        for way in reversed(ways) if repository in LARGE else ways:
             try:
-                for path, content in way(commit, set(sums)):
+                for path, content in way(repository, sha, set(sums)):
                     if checksum(content) == sums.get(path):
                         write_bytes(paths.downloads() / folder / path, content)
                         del sums[path]
                         bar.update()
             except _Failure as failure:
-                if failure.rate_limited:
-                    raise _rate_limited("GitHub") from None
                 problem = str(failure)
+            if re.search(r"(HTTP|error:) 429", problem):
+                raise _rate_limited("GitHub")
             if len(sums) <= MOST_SINGLY:
                 return
-    raise DataUnavailable(f"Cannot get {commit.repository} from GitHub: {problem}. {_CURE}")
+    raise DataUnavailable(f"Cannot get {repository} from GitHub: {problem}. {_CURE}")
 
 
 def _rate_limited(source: str) -> RateLimited:
@@ -148,112 +138,80 @@ def _pooch() -> ModuleType:
 
 
 def _download(name: str) -> None:
-    from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
+    """pooch checks a temporary file, and only then moves it into place."""
+    from tenacity import Retrying
 
     pooch = _pooch()
     pooch.get_logger().setLevel("ERROR")
     source = os.environ.get("FSRA_DATA_MIRROR") or GITHUB
     remote = source.startswith(("http://", "https://"))
-    target = paths.downloads() / name
+    url, target = f"{source.rstrip('/')}/{name}", paths.downloads() / name
     downloader = pooch.HTTPDownloader(timeout=(10, 60), chunk_size=2**16) if remote else _copy
-    retrying = Retrying(
-        retry=retry_if_exception_type((OSError, ValueError)),
-        stop=_used_up if remote else stop_after_attempt(1),
-        wait=_pause,
-        reraise=True,
-    )
+    retrieve = partial(pooch.retrieve, fname=target.name, path=target.parent, downloader=downloader)
     try:
-        # pooch checks a temporary file, and only then moves it into place.
-        retrying(
-            pooch.retrieve,
-            f"{source.rstrip('/')}/{name}",
-            known_hash=registry()[name],
-            fname=target.name,
-            path=target.parent,
-            downloader=downloader,
+        Retrying(retry=lambda state: remote and _may_pass(state), wait=_pause)(
+            retrieve, url, registry()[name]
         )
-    except (OSError, ValueError) as error:
-        if _status(error) == 429:
+        return
+    except OSError as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status == 429:
             raise _rate_limited(source) from None
-        path = name.split("/", 3)[-1]
-        raise DataUnavailable(
-            f"Cannot get {path} from {source}: {_cause(error)}. {_CURE}"
-        ) from None
+        cause = f"HTTP {status}" if status else error.strerror or "the connection failed"
+    except ValueError:
+        cause = "its SHA-256 is not the pinned one"
+    raise DataUnavailable(f"Cannot get {name.split('/', 3)[-1]} from {source}: {cause}. {_CURE}")
+
+
+def _may_pass(state: Any) -> bool:
+    error = state.outcome.exception()
+    if (response := getattr(error, "response", None)) is None:  # offline users should hear soon
+        return isinstance(error, OSError | ValueError) and state.attempt_number < 3
+    is_busy = response.status_code == 429 or response.status_code >= 500
+    return is_busy and state.attempt_number < ATTEMPTS
+
+
+def _pause(state: Any) -> float:
+    response = getattr(state.outcome.exception(), "response", None)
+    asked = "" if response is None else response.headers.get("Retry-After", "")
+    backoff = FIRST_PAUSE * 2.0 ** (state.attempt_number - 1)
+    return min(float(asked), 120) if asked.isdigit() else backoff
 
 
 def _copy(url: str, output: str, _: Any) -> None:
     shutil.copyfile(Path(url.removeprefix("file://")).expanduser(), output)
 
 
-def _status(error: BaseException | None) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
-
-
-def _used_up(state: Any) -> bool:
-    status = _status(state.outcome.exception())
-    if status is None:
-        return state.attempt_number >= 3  # offline users should hear so within seconds
-    passing = status == 429 or status >= 500
-    return not passing or state.attempt_number >= ATTEMPTS
-
-
-def _pause(state: Any) -> float:
-    error = state.outcome.exception()
-    asked = error.response.headers.get("Retry-After", "") if _status(error) else ""
-    if asked.isdigit():
-        return min(float(asked), 120)
-    return FIRST_PAUSE * 2.0 ** (state.attempt_number - 1)
-
-
-def _cause(error: Exception) -> str:
-    if status := _status(error):
-        return f"HTTP {status}"
-    if isinstance(error, OSError):
-        return error.strerror or "the connection failed"
-    return "its SHA-256 is not the pinned one"
-
-
-def _ways_to(commit: _Commit) -> list[Callable[[_Commit, set[str]], _Files]]:
-    """The ways to get a commit's files, with the cheapest first."""
-    if not shutil.which("git"):
-        return [_from_archive]
-    return [_from_git, _from_archive] if commit.repository in LARGE else [_from_archive, _from_git]
-
-
-def _from_archive(commit: _Commit, wanted: set[str]) -> _Files:
+def _from_archive(repository: str, sha: str, wanted: set[str]) -> _Files:
     """Each wanted path with its content, as the archive arrives. Nothing is unpacked to disk."""
     import requests
     from urllib3.exceptions import HTTPError
 
-    url = f"{ARCHIVES}/{commit.repository}/tar.gz/{commit.sha}"
+    url = f"{ARCHIVES}/{repository}/tar.gz/{sha}"
     try:
         with requests.get(url, stream=True, timeout=(10, 60)) as response:
             if not response.ok:
                 raise _Failure(f"HTTP {response.status_code}")
             with tarfile.open(fileobj=response.raw, mode="r|gz") as archive:
-                yield from _members(archive, set(wanted))
+                for member in archive:
+                    path = member.name.partition("/")[2]  # below the one folder at the top
+                    usable = path in wanted and member.isfile() and member.size <= MOST_BYTES
+                    if usable and (content := archive.extractfile(member)):
+                        yield path, content.read()
+                        wanted.remove(path)
+                    if not wanted:
+                        return
     except (OSError, EOFError, HTTPError, tarfile.TarError):
         raise _Failure("the connection failed") from None
 
 
-def _members(archive: tarfile.TarFile, wanted: set[str]) -> _Files:
-    for member in archive:
-        path = member.name.partition("/")[2]  # below the one folder at the top
-        usable = path in wanted and member.isfile() and member.size <= MOST_BYTES
-        if usable and (content := archive.extractfile(member)):
-            yield path, content.read()
-            wanted.remove(path)
-        if not wanted:
-            return
-
-
-def _from_git(commit: _Commit, wanted: set[str]) -> _Files:
+def _from_git(repository: str, sha: str, wanted: set[str]) -> _Files:
     """The same, from a fetch with no file contents and a checkout of only the wanted paths."""
     with TemporaryDirectory(prefix="fsra-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         _git(folder, "init", "--template=")
-        _git(folder, "remote", "add", "origin", f"{REPOSITORIES}/{commit.repository}.git")
-        _git(folder, "fetch", "--depth=1", "--filter=blob:none", "--no-tags", "origin", commit.sha)
+        _git(folder, "remote", "add", "origin", f"{REPOSITORIES}/{repository}.git")
+        _git(folder, "fetch", "--depth=1", "--filter=blob:none", "--no-tags", "origin", sha)
         info = folder / ".git" / "info"
         info.mkdir(exist_ok=True)
         (info / "attributes").write_bytes(b"* -text -filter -ident\n")  # the sums are of raw bytes
@@ -262,21 +220,14 @@ def _from_git(commit: _Commit, wanted: set[str]) -> _Files:
             part = ordered[start : start + FILES_AT_ONCE]
             patterns = (re.sub(r"([\[\]*?\\])", r"\\\1", path) for path in part)
             (info / "sparse-checkout").write_bytes("".join(f"/{p}\n" for p in patterns).encode())
-            _git(folder, "read-tree", "--reset", "-u", commit.sha)
+            _git(folder, "read-tree", "--reset", "-u", sha)
             for path in part:
                 if (folder / path).is_file():
                     yield path, (folder / path).read_bytes()
 
 
 def _git(folder: Path, *words: str) -> None:
-    settings = {
-        "core.sparseCheckout": "true",
-        "core.sparseCheckoutCone": "false",
-        "core.longpaths": "true",
-        "http.lowSpeedLimit": "1",  # with the next, gives up on a minute of silence
-        "http.lowSpeedTime": "60",
-    }
-    flags = [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
+    flags = [word for setting in _GIT_SETTINGS for word in ("-c", setting)]
     # Under a git hook, these would point at the user's own repository.
     inherited = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
     environment = {name: value for name, value in os.environ.items() if name not in inherited}
@@ -285,7 +236,6 @@ def _git(folder: Path, *words: str) -> None:
         cwd=folder,
         env={**environment, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
         capture_output=True,
-        check=False,
     )
     if result.returncode:
         raise _Failure(

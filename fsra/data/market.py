@@ -13,7 +13,7 @@ from typing import Any
 
 from fsra import paths
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.news import read_filings, read_news, tagged_filings, tagged_news
+from fsra.data.news import Tagged, read_filings, read_news
 from fsra.data.prices import price_sheet, read_prices
 from fsra.data.sniff.days import Clock
 from fsra.data.sniff.sheet import Sheet
@@ -106,9 +106,10 @@ def read_market(
             table = once(statistics_sheet, statistics, how)
             known["statistics"] = read_statistics(table, how, clock, **about)
         if news is not None:
-            known["news"] = read_news(once(tagged_news, news, how, clock), **about)
+            known["news"] = read_news(once(Tagged, news, how, clock, "news"), **about)
         if filings is not None:
-            known["filings"] = read_filings(once(tagged_filings, filings, how), **about)
+            tagged = once(Tagged, filings, how, Clock(lenient=how.lenient), "filings")
+            known["filings"] = read_filings(tagged, **about)
         if known and closes:
             _say_what_waits(sheet.name, read.moved, timing, how.lenient)
     title = ""

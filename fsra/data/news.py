@@ -54,9 +54,12 @@ class DailyFiles(Mapping[date, Sequence[Article]]):
 
 
 class Tagged:
-    """Dated records by their tickers, so that each asset's are found without reading the rest."""
+    """A source's "news" or "filings" by ticker, so that it is parsed once for many assets."""
 
-    def __init__(self, dated: Sequence[tuple[date, _Record]], file: str) -> None:
+    def __init__(self, source: Source, hints: Hints, clock: Clock, file: str) -> None:
+        dated = _dated(source, hints, clock, file)
+        if file == "news":
+            dated = [(day, item) for day, record in dated for item in _items(record)]
         self._dated, self._file = dated, file
         self._untagged: list[int] = []
         self._by_tag: dict[str, list[int]] = {}
@@ -79,22 +82,11 @@ class Tagged:
         return [self._dated[number] for number in sorted(numbers)]
 
 
-def tagged_news(source: Source, hints: Hints = NO_HINTS, clock: Clock = UTC_DAYS) -> Tagged:
-    """A source's articles, which `read_news` takes in its place."""
-    dated = _dated(source, hints, clock, "news")
-    return Tagged([(day, item) for day, record in dated for item in _items(record)], "news")
-
-
-def tagged_filings(source: Source, hints: Hints = NO_HINTS) -> Tagged:
-    """A source's filings, which `read_filings` takes in its place."""
-    return Tagged(_dated(source, hints, Clock(lenient=hints.lenient), "filings"), "filings")
-
-
 def read_news(
     source: "Source | Tagged", hints: Hints = NO_HINTS, *, asset: str = UNNAMED, name: str = ""
 ) -> News:
     """Articles by the market day on which they became known, less those of other tickers."""
-    tagged = source if isinstance(source, Tagged) else tagged_news(source, hints)
+    tagged = source if isinstance(source, Tagged) else Tagged(source, hints, UTC_DAYS, "news")
     news: dict[date, list[Article]] = {}
     for day, item in tagged.about(asset, name):
         news.setdefault(day, []).extend(_articles(item))
@@ -105,7 +97,7 @@ def read_filings(
     source: "Source | Tagged", *, asset: str = UNNAMED, name: str = ""
 ) -> list[Filing]:
     """Records with a `form` and a `text`, or with lists of texts under `10k` and `10q`."""
-    tagged = source if isinstance(source, Tagged) else tagged_filings(source)
+    tagged = source if isinstance(source, Tagged) else Tagged(source, NO_HINTS, UTC_DAYS, "filings")
     filings = []
     for day, (place, fields, layout) in tagged.about(asset, name):
         lists = {plain(key): own for key, own in fields.items() if isinstance(own, list)}

@@ -8,8 +8,7 @@ from itertools import pairwise
 from statistics import median_low
 
 from fsra.data import flaws
-from fsra.data.adjusting import adjusted
-from fsra.data.bars import DailyBars, Quote, Traded, daily_bars, less_an_unfinished_close
+from fsra.data.bars import DailyBars, Quote, Traded, adjusted, daily_bars, less_an_unfinished_close
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.sniff import days, tickers
 from fsra.data.sniff.headings import has_meaning

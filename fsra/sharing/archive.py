@@ -173,19 +173,14 @@ def _listed(archive: zipfile.ZipFile, path: Path) -> tuple[Index, str]:
         check_name(name.removesuffix("/"), path)
         if count > 1:  # a reader who unzips it might see the other one
             raise InputError(f"{path} holds {name} twice. Get a new copy.")
-    top = _top(archive, path)
+    # A bundle that was unpacked and zipped again lies inside one folder.
+    if not (found := [name for name in names if re.fullmatch(rf"([^/]+/)?{INDEX}", name)]):
+        raise InputError(f"{path} has no {INDEX}. Give a file that `fsra bundle` wrote.")
+    top = min(found, key=len).removesuffix(INDEX)
     index = _index(_member(archive, top + INDEX, path), path)
     listed = {top + name for name in (INDEX, *index.files)}
     others = (name for name in names if name not in listed and not _LITTER.search(name))
     return replace(index, unlisted=[name.removeprefix(top) for name in others]), top
-
-
-def _top(archive: zipfile.ZipFile, path: Path) -> str:
-    """A bundle that was unpacked and zipped again lies inside one folder."""
-    found = [name for name in archive.namelist() if re.fullmatch(rf"([^/]+/)?{INDEX}", name)]
-    if not found:
-        raise InputError(f"{path} has no {INDEX}. Give a file that `fsra bundle` wrote.")
-    return min(found, key=len).removesuffix(INDEX)
 
 
 def _member(archive: zipfile.ZipFile, name: str, path: Path) -> bytes:

@@ -135,19 +135,15 @@ def _expected_tables(files: dict[str, bytes], results: Results) -> dict[str, byt
         for own, content in files.items():
             write_bytes(folder / own, content)
         again, tables = tables_of(folder)
-        _check_same(results, again)
+        for run, other in zip(results.runs, again.runs, strict=True):
+            if run.entries != other.entries:
+                raise InputError(
+                    f"{run.labels} decides differently when it is run again, so no bundle could "
+                    "replay it. Seed anything random in it."
+                )
         for table in tables:
             table.save(folder / TABLES)
         return {f"{TABLES}/{file.name}": file.read_bytes() for file in (folder / TABLES).iterdir()}
-
-
-def _check_same(first: Results, again: Results) -> None:
-    for run, other in zip(first.runs, again.runs, strict=True):
-        if run.entries != other.entries:
-            raise InputError(
-                f"{run.labels} decides differently when it is run again, so no bundle could replay "
-                "it. Seed anything random in it."
-            )
 
 
 def _check_shareable(
@@ -246,7 +242,7 @@ class _Contents:
             if str(own) in self._data_names.values():
                 own = PurePosixPath(DATA, str(len(self._data_names)), path.name)
             self._data_names[path] = str(own)
-            for file in _files_in(path):
+            for _, file in daily_files(path, NO_HINTS) if path.is_dir() else [(None, path)]:
                 self.data[str(own / file.relative_to(path).as_posix())] = read_bytes(file)
         return self._data_names[path]
 
@@ -284,8 +280,3 @@ class _Contents:
         kept["roles"] = {role: self._profile(member) for role, member in model.roles.items()}
         self.files[name] = settings_text({"format": 1, **kept}).encode()
         return name
-
-
-def _files_in(path: Path) -> list[Path]:
-    """A file, or those in a folder that the readers take."""
-    return [file for _, file in daily_files(path, NO_HINTS)] if path.is_dir() else [path]

@@ -92,18 +92,9 @@ class JournalEntry:
 
     def stored(self) -> dict[str, Any]:
         """The entry as it is written, less its hash."""
-        return {
-            "format": self.format,
-            "asset": self.asset,
-            "day": str(self.day),
-            "time": self.time.isoformat(),
-            "late": self.late,
-            "previous": self.previous,
-            "decisions": [decided._asdict() for decided in self.decisions],
-            "plan": self.plan,
-            "seen": self.seen,
-            "replies": self.replies,
-        }
+        kept = {key: own for key, own in vars(self).items() if key != "hash"}
+        decisions = [decided._asdict() for decided in self.decisions]
+        return kept | {"day": str(self.day), "time": self.time.isoformat(), "decisions": decisions}
 
 
 def _read_entry(path: Path, previous: str) -> JournalEntry:

@@ -195,11 +195,12 @@ def _compared(tables: Sequence[Table], folder: Path, index: Index) -> tuple[list
             dropped.update(gone)
         if old and old[0].keys().isdisjoint(new[0]):
             found.append("it has none of the replay's columns")
-        for key, text in _unequal(old, new):
-            if key in _CORRECTED.get(index.format, ()) or (key == "note" and not is_ours):
-                corrected.add(key)
-            else:
-                found.append(text)
+        for n, (then, now) in enumerate(zip(old, new, strict=False), start=1):
+            for key in (key for key in then if key in now and not _same(then[key], now[key])):
+                if key in _CORRECTED.get(index.format, ()) or (key == "note" and not is_ours):
+                    corrected.add(key)
+                else:
+                    found.append(f"{key} in row {n} is {then[key]!r}, and replays as {now[key]!r}")
         latex = folder / f"{stem}.tex"
         if found:
             differences.append(f"{stem}.csv differs: {'; '.join(found[:_MOST_SHOWN])}.")
@@ -223,14 +224,6 @@ def _rows(text: str, name: str) -> _Rows:
         return list(csv.DictReader(io.StringIO(text), restkey="(unnamed)", restval=""))
     except csv.Error as error:
         raise InputError(f"{name}.csv in the bundle is damaged: {error}. Get a new copy.") from None
-
-
-def _unequal(old: _Rows, new: _Rows) -> Iterator[tuple[str, str]]:
-    """Each cell that differs in a column that both have: the column, and the two values."""
-    for number, (then, now) in enumerate(zip(old, new, strict=False), start=1):
-        for key in then:
-            if key in now and not _same(then[key], now[key]):
-                yield key, f"{key} in row {number} is {then[key]!r}, and replays as {now[key]!r}"
 
 
 def _same(then: str, now: str) -> bool:

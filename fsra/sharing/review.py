@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -29,6 +29,11 @@ _RECORD_NOTE = (
     "Returns are in percent. The clean record leaves out days that were decided late or "
     "after their outcome. The e-value is its evidence of timing before fees, which starts near 1 "
     "and stays valid at every look."
+)
+
+_SKILL = (
+    "{strategy} already has an e-value of {e-value:.0f}: its timing beats chance before fees, by a "
+    "test that holds at every look."
 )
 
 
@@ -99,7 +104,8 @@ def review_journal(journal: Journal | str | Path, **options: Any) -> JournalRevi
         if not clean_days:
             sentences.append(f"{head}. No clean day has an outcome, so there is no ruling.")
         elif not is_over:
-            sentences += [f"{head}. The verdict waits for the last.", *_so_far(own, enough)]
+            sentences.append(f"{head}. The verdict waits for the last.")
+            sentences += [_SKILL.format_map(row) for row in own if row["e-value"] >= enough]
         elif clean_days < FEWEST_DAYS:
             sentences.append(f"{head}. A verdict needs {FEWEST_DAYS} clean days, so there is none.")
         else:
@@ -139,15 +145,6 @@ def _record(journal: Journal, repeats: Sequence[Run]) -> dict[str, Any]:
         "e-value": e_value(tracks, market=first.market) if tracks else None,
         "note": first.full_note,
     }
-
-
-def _so_far(rows: Sequence[Mapping[str, Any]], enough: float) -> list[str]:
-    return [
-        f"{row['strategy']} already has an e-value of {row['e-value']:.0f}: its timing beats "
-        "chance before fees, by a test that holds at every look."
-        for row in rows
-        if row["e-value"] >= enough
-    ]
 
 
 def clean_track(run: Run, left_out: Collection[date]) -> Track | None:

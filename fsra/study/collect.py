@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import median_low
 
 from fsra import paths, progress
-from fsra.data.adjusting import SMALLEST_SPLIT
+from fsra.data.bars import SMALLEST_SPLIT
 from fsra.data.market import read_market
 from fsra.data.public import OUTLETS, fetch_articles, fetch_prices, is_redirect, read_chain_export
 from fsra.errors import DataWarning, InputError, option, warn
