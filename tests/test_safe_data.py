@@ -330,7 +330,7 @@ def test_a_basket_parses_each_file_once(file, monkeypatch):
     prices = pd.concat(table(symbol=name, open=walk(n)) for n, name in enumerate(names))
     news = pd.DataFrame({"date": DAYS[0], "symbol": names, "title": names})
     parsed = []
-    for name in ("price_sheet", "tagged_news"):
+    for name in ("price_sheet", "Tagged"):
         parse = getattr(reading, name)
         monkeypatch.setattr(reading, name, lambda *a, parse=parse: parsed.append(1) or parse(*a))
     basket = fsra.read_basket(file(prices.to_csv()), news=news, kind="stock")

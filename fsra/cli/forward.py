@@ -20,6 +20,7 @@ from fsra.cli.output import verdict_json
 from fsra.errors import InputError
 from fsra.evidence.timing import check_count
 from fsra.lab import Lab
+from fsra.llm.spend import Estimate
 
 if TYPE_CHECKING:
     from fsra.sharing.journal import Decided, Journal, JournalEntry
@@ -44,19 +45,19 @@ def register(commands: Any) -> None:
 
 def run_forward(args: Namespace) -> None:
     """Decide the new days if a study is given, and print what the journal shows."""
-    from fsra.sharing.forward import estimate_forward, forward
+    from fsra.sharing.forward import forward, update
     from fsra.sharing.journal import Journal
     from fsra.sharing.review import review_journal
 
     check_count(None, args.trials)
     if args.study:
         lab = Lab(args.study, **lab_parameters(args), **lab_options(args), dry_run=args.dry_run)
-        chosen = (lab, args.journal, args.strategies, args.asset)
         if args.dry_run:
-            estimate = estimate_forward(*chosen, days=args.days)
+            calls = update(lab, Journal(args.journal), args.strategies, args.asset, args.days)
+            estimate = Estimate.of(calls)
             print(json.dumps(asdict(estimate)) if args.json else estimate)
             return
-        journal = forward(*chosen, days=args.days)
+        journal = forward(lab, args.journal, args.strategies, args.asset, days=args.days)
         note(f"{lab.client.calls} model calls, {lab.client.hits} cache hits, {lab.client.budget}.")
         if not journal.added:
             note(f"Nothing was added: the journal stands at {journal.entries[-1].day}.")

@@ -16,7 +16,7 @@ from typing import Any
 
 from fsra.agents.outside import CallsModel, name_of
 from fsra.agents.trader import Driver
-from fsra.data.flaws import is_jump
+from fsra.data.prices import is_jump
 from fsra.errors import DataWarning, InputError, NotRecorded, option, warn, worded_for
 from fsra.lab.jobs import Job
 from fsra.lab.lab import Lab, Names, Strategies, listed
@@ -25,7 +25,7 @@ from fsra.lab.strategies import source_of
 from fsra.llm.batch import Batch
 from fsra.llm.client import portable, replaying
 from fsra.llm.records import Record, record_of
-from fsra.llm.spend import Estimate, Planned
+from fsra.llm.spend import Planned
 from fsra.market import DAY, Basket, Decision, Market, Window, as_decision
 from fsra.run import manifest
 from fsra.sharing.forward_plan import PlannedJob, check_unchanged, planned_jobs
@@ -65,35 +65,19 @@ def forward(
         The journal, with the new entries in `added`. `fsra.evidence.review_journal` judges it.
     """
     if lab.dry_run:
-        raise InputError("This lab is a dry run. Use `estimate_forward`, which writes nothing.")
+        raise InputError("This lab is a dry run. For an estimate, run `fsra forward --dry-run`.")
     with _alone_in(Path(journal)):
         opened = Journal(journal)
-        _update(lab, opened, lab.strategies(strategies), assets, days)
+        update(lab, opened, strategies, assets, days)
     return opened
 
 
-def estimate_forward(
-    lab: Lab,
-    journal: str | Path,
-    strategies: Strategies = None,
-    assets: Names = None,
-    *,
-    days: int | None = None,
-) -> Estimate:
-    """The calls, tokens and cost in USD of the same `forward`. Nothing is sent or written."""
-    chosen = lab.strategies(strategies)
-    return Estimate.of(_update(lab, Journal(journal), chosen, assets, days, dry_run=True))
-
-
-def _update(
-    lab: Lab,
-    journal: Journal,
-    strategies: Sequence[Any],
-    assets: Names,
-    days: int | None,
-    dry_run: bool = False,
+def update(
+    lab: Lab, journal: Journal, given: Strategies, assets: Names, days: int | None
 ) -> list[Planned]:
-    """The first day shows which functions call a model, and after that the plan says."""
+    """The work of `forward`. A dry run's lab writes nothing, and gives the calls it would buy."""
+    strategies = lab.strategies(given)
+    # The first day shows which functions call a model, and after that the plan says.
     fixed = journal.plan["strategies"].values() if journal.entries else ()
     agents = {own["settings"].get("outside") for jobs in fixed for own in jobs.values()}
     for own in strategies:
@@ -102,7 +86,7 @@ def _update(
 
     def attempt() -> list[Planned]:
         try:
-            return _Update(lab, journal, strategies, assets, days, dry_run).run()
+            return _Update(lab, journal, strategies, assets, days).run()
         except CallsModel:
             if not journal.entries:
                 raise
@@ -131,16 +115,9 @@ class _Update:
     """One call of `forward`. Everything is checked before anything is bought."""
 
     def __init__(
-        self,
-        lab: Lab,
-        journal: Journal,
-        strategies: Sequence[Any],
-        assets: Names,
-        days: int | None,
-        dry_run: bool = False,
+        self, lab: Lab, journal: Journal, strategies: Sequence[Any], assets: Names, days: int | None
     ) -> None:
-        self._lab, self._journal = lab, journal
-        self._strategies, self._dry_run = strategies, dry_run
+        self._lab, self._journal, self._strategies = lab, journal, strategies
         fixed = journal.plan if journal.entries else {}
         # A journal keeps the defaults that it began under, such as how a stock starts.
         study = self._study = lab.study.under(fixed.get("study_format", 1)) if fixed else lab.study
@@ -160,8 +137,8 @@ class _Update:
         for asset, new in self._new.items():
             first, *_ = *journal.of(asset), *new
             self._first[asset] = self._jobs(asset, market_of(asset, seen_in([first.seen])))
-        for asset, own in fixed.get("strategies", {}).items():
-            check_unchanged(own, self._first[asset])
+            if fixed:
+                check_unchanged(fixed["strategies"][asset], self._first[asset])
 
     def run(self) -> list[Planned]:
         """Decide each new day. A dry run gives the calls that this would take."""
@@ -194,11 +171,11 @@ class _Update:
             if number < self._days:
                 jobs = {name: own.job for name, own in self._jobs(asset, market).items()}
                 calls = sum(job.expected_calls(1) for job in jobs.values())
-                batch = Batch(self._lab.client, expected=calls, dry_run=self._dry_run)
+                batch = Batch(self._lab.client, expected=calls, dry_run=self._lab.dry_run)
                 answers, replies = accounts.ask(jobs, market, batch)
                 entry = replace(entry, decisions=accounts.trade(answers, market), replies=replies)
                 yield from batch.planned
-            if not self._dry_run:
+            if not self._lab.dry_run:
                 self._append(entry)
 
     def _append(self, entry: JournalEntry) -> None:
