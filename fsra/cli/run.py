@@ -27,7 +27,7 @@ from fsra.cli.options import (
     market_options,
     note,
 )
-from fsra.cli.output import print_backtest, print_study_json
+from fsra.cli.output import print_backtest, run_json
 from fsra.data.market import read_basket, read_market
 from fsra.errors import FsraError, InputError, NotRecorded, warn
 from fsra.evidence import preference
@@ -42,22 +42,18 @@ from fsra.llm.spend import Estimate
 from fsra.market import UNNAMED, Market
 from fsra.market.controls import CONTROLS
 from fsra.protocol import Protocol, Spec
-from fsra.report import Table
+from fsra.report import Several, Table
+from fsra.run import Missing
 from fsra.run.results import Results
 from fsra.study import Study
 
 _ONLY_FOR_BASKETS = {*ALLOCATIONS, *PORTFOLIO_AGENT_NAMES, "sleeves"} - {*DEFAULTS}
 _RECALL = "recall_probe"
+_STUDIES = "sample (the default), fsra, cryptotrade, investorbench"
 
 
 def register(commands: Any) -> None:
     """Add the three commands to the `fsra` parser."""
-    _add_backtest(commands)
-    _add_run(commands)
-    _add_probe(commands)
-
-
-def _add_backtest(commands: Any) -> None:
     parser = add_command(commands, "backtest", backtest, "run a strategy on files of prices")
     add = parser.add_argument
     add("prices", metavar="PRICES", help="CSV, Excel, Parquet or JSON, daily or intraday")
@@ -66,52 +62,28 @@ def _add_backtest(commands: Any) -> None:
     add("--strategy", required=True, metavar="NAME", help=NAMES)
     add("--start", metavar="DAY", help="the first decision (default: the first day)")
     add("--end", metavar="DAY", help="the day whose open values the portfolio (default: the last)")
-    add(
-        "--gas",
-        type=float,
-        metavar="G",
-        help="units of the asset a trade (default: 0, or 0.00147 as released)",
-    )
+    add("--gas", type=float, help="units of the asset a trade (default: 0, or 0.00147 as released)")
     add(
         "-p",
         "--parameter",
         nargs=2,
         action="append",
-        default=[],
         metavar=("NAME", "VALUE"),
         help="fix a rule's parameter, as in -p window 20",
     )
     add_market_flags(parser)
     _add_running_flags(parser)
 
-
-def _add_run(commands: Any) -> None:
     parser = add_command(commands, "run", run, "run or record strategies in a study's windows")
     add = parser.add_argument
     add("strategies", nargs="*", metavar="STRATEGY", help=f"{NAMES} (default: the study's)")
-    add(
-        "--study",
-        default="sample",
-        metavar="S",
-        help="fsra, cryptotrade, investorbench, sample (the default) or a .toml file",
-    )
+    add("--study", default="sample", help=f"{_STUDIES} or a .toml file")
     add("--asset", action="append", metavar="SYMBOL", help="may be repeated (default: all)")
-    add(
-        "--regime",
-        action="append",
-        metavar="WINDOW",
-        help="may be repeated (default: all test windows)",
-    )
-    add(
-        "--against",
-        metavar="A",
-        help="compare every other strategy with this one, or every other model with this one",
-    )
+    add("--regime", action="append", help="a window; may be repeated (default: all test windows)")
+    add("--against", metavar="NAME", help="the strategy or the model to compare the others with")
     add("--each", action="store_true", help="print every run's figures before the summary")
     _add_running_flags(parser)
 
-
-def _add_probe(commands: Any) -> None:
     summary = "ask whether a model can trade, and whether it follows facts or opinions"
     parser = add_command(commands, "probe", probe, summary)
     parser.add_argument("--json", action="store_true", help="print JSON, with a row for each model")
@@ -124,18 +96,8 @@ def _add_running_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--control", choices=CONTROLS, default="", help="change what the strategy is shown")
     add("--verdict", action="store_true", help="also test whether each window shows skill or luck")
-    add(
-        "--trials",
-        type=int,
-        metavar="N",
-        help="how many strategies you tried in all, which verdicts then allow for",
-    )
-    add(
-        "--edge",
-        type=float,
-        metavar="E",
-        help="run nothing, and say what it takes to see this daily gain: 0.001 is 0.1%% a day",
-    )
+    add("--trials", type=int, metavar="N", help="how many strategies you tried, to allow for them")
+    add("--edge", type=float, help="only say what it takes to see this daily gain: 0.001 is 0.1%%")
     add("--volatility", type=float, metavar="V", help="for --edge (default: that of the prices)")
     add("--json", action="store_true", help="print JSON")
     add("--out", metavar="DIR", help="where manifests and tables go (default: the working cache)")
@@ -149,28 +111,29 @@ def backtest(args: Namespace) -> None:
     args.verdict |= args.trials is not None  # it serves nothing else here
     lab = _lab_of(args, train=True)
     lab.measure = Measure(args.benchmark, args.risk_free, **benchmark_hints(args))
-    try:
-        results = _backtested(args, lab)
-    except NotRecorded:
-        results = None if args.defaults or lab.client.live else _under_defaults_1(args, lab)
-        if results is None:
-            raise
-        note("It replays under defaults 1, as it was recorded. A live run uses today's defaults.")
+    results = _backtested(args, lab)
     if results is None:
         return
+    if results.missing:
+        results = _under_defaults_1(args, lab, results.missing[0])
     first = results.runs[0]
     files = replace(lab.study, name=first.labels.asset, synthetic=first.synthetic)
-    if not (recall := _recall(results, files)):
-        print_backtest(results.runs, _verdicts_of(args, lab, results), args.json)
-    else:
+    if recall := _recall(results, files):
         print(json.dumps(recall.to_dicts()) if args.json else recall)
+    else:
+        print_backtest(results.runs, _verdicts_of(args, lab, results), args.json)
 
 
-def _under_defaults_1(args: Namespace, lab: Lab) -> Results | None:
+def _under_defaults_1(args: Namespace, lab: Lab, missing: Missing) -> Results:
     """Flags have no format, so replies bought under the earlier defaults are looked for."""
-    with suppress(FsraError), redirect_stderr(io.StringIO()):
-        return _backtested(Namespace(**{**vars(args), "defaults": 1}), lab)
-    return None
+    found = None
+    if not (args.defaults or lab.client.live):
+        with suppress(FsraError), redirect_stderr(io.StringIO()):
+            found = _backtested(Namespace(**{**vars(args), "defaults": 1}), lab)
+    if not found or found.missing:
+        raise NotRecorded(str(missing))
+    note("It replays under defaults 1, as it was recorded. A live run uses today's defaults.")
+    return found
 
 
 def _backtested(args: Namespace, lab: Lab) -> Results | None:
@@ -185,10 +148,8 @@ def _backtested(args: Namespace, lab: Lab) -> Results | None:
         f"Costs: a fee of {100 * costs.fee:g}%, a gas charge of {costs.gas:g}, "
         f"{'with' if costs.overdraft else 'no'} overdraft. It starts {start}."
     )
-    results = _results_of(lab, [(_with_parameters(args, lab.protocol), setting)], args)
-    if results is not None and results.missing:
-        raise NotRecorded(str(results.missing[0]))
-    return results
+    strategy = _with_parameters(args, lab.protocol) if args.parameter else args.strategy
+    return _results_of(lab, [(strategy, setting)], args)
 
 
 def _market(args: Namespace) -> Market:
@@ -207,20 +168,17 @@ def _market(args: Namespace) -> Market:
 
 
 def _with_parameters(args: Namespace, protocol: Protocol) -> StrategyLike:
-    """The rule that `-p` makes of the strategy's name, or else that name."""
-    spec: str = args.strategy
-    name = Spec.parse(spec).name
-    if not args.parameter:
-        return spec
+    """The rule that `-p` makes of the strategy's name."""
+    name = Spec.parse(args.strategy).name
     tunable = DEFAULTS | {own: baseline.defaults for own, baseline in ALLOCATIONS.items()}
     if not tunable.get(name):
         choices = ", ".join(own for own, defaults in tunable.items() if defaults)
         raise InputError(f"{args.strategy} takes no -p. Only these do: {choices}.")
-    given = {key: typed(key, value, tunable[name]) for key, value in args.parameter}
+    fixed = {key: typed(key, value, tunable[name]) for key, value in args.parameter}
     if name in ALLOCATIONS:
-        return Allocator(name, given)
+        return Allocator(name, fixed)
     values = {"inverted": protocol.inverted_macd} if name == "macd" else {}
-    return Rule(name, values | given, **variant_of(args.strategy))
+    return Rule(name, values | fixed, **variant_of(args.strategy))
 
 
 def run(args: Namespace) -> None:
@@ -243,13 +201,13 @@ def run(args: Namespace) -> None:
     recall = _recall(results, lab.study)
     found = list(filter(None, [comparison, recall, summary]))
     if args.json:
-        print_study_json(results.runs, verdicts, comparison, summary, recall)
+        rows = [run_json(own, verdicts, summary, comparison, recall) for own in results.runs]
+        print(json.dumps(rows))
     elif found:
         each = traded.runs if args.each or len(results) == 1 else []
         print(*each, *verdicts, *found, sep="\n\n")
     if found:
-        own = lab.out / "runs" / _folder_for(results, against, args.trials)
-        _save(found, lab.out if args.out else own, bool(args.out))
+        _save(found, args, lab.out, _folder_for(results, against, args.trials))
     if results.missing:
         raise NotRecorded("\n".join(map(str, results.missing)))
 
@@ -271,18 +229,17 @@ def _folder_for(results: Results, against: str, trials: int | None) -> str:
     return f"{paths.slug(*words)[:80]}_{digest(repr([runs, against, trials]))[:8]}"
 
 
-def _save(exhibits: Sequence[Any], folder: Path, is_asked: bool) -> None:
+def _save(exhibits: Sequence[Any], args: Namespace, out: Path, name: str) -> None:
     """The summary is the last. A replay from a read-only cache must still end well."""
+    folder = out if args.out else out / "runs" / name
+    stem = folder / paths.slug(exhibits[-1].name)
     try:
-        for exhibit in exhibits:
-            exhibit.save(folder)
+        Several(exhibits).save(folder)
+        note(f"The summary is in {stem}.csv, and in .tex beside it.")
     except InputError as error:
-        if is_asked:
+        if args.out:
             raise
         warn(f"The summary was not saved. {error}")
-    else:
-        stem = folder / paths.slug(exhibits[-1].name)
-        note(f"The summary is in {stem}.csv, and in .tex beside it.")
 
 
 def probe(args: Namespace) -> None:

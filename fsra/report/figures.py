@@ -14,7 +14,7 @@ from fsra.report import names
 from fsra.report.exhibit import Several
 from fsra.report.plot import COLOURS, DASHES, Plot, canvas, legend
 from fsra.report.tables import titled
-from fsra.run import Labels, Missing, Run
+from fsra.run import Labels, Run
 from fsra.run.results import Results
 from fsra.study import Study
 
@@ -24,23 +24,11 @@ def _strategy_name(labels: Labels) -> str:
     return names.run_name(replace(labels, repeat=0)).replace(", long short", "")
 
 
-def _repeats(results: Results) -> list[list[Run | Missing]]:
-    groups: dict[Labels, list[Run | Missing]] = {}
-    for item in results:
-        groups.setdefault(replace(item.labels, repeat=0), []).append(item)
+def _repeats(runs: Sequence[Run]) -> list[list[Run]]:
+    groups: dict[Labels, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(replace(run.labels, repeat=0), []).append(run)
     return list(groups.values())
-
-
-def _recorded(items: Sequence[Run | Missing]) -> list[Run]:
-    return [item for item in items if isinstance(item, Run)]
-
-
-def _dates(axes: Any) -> None:
-    from matplotlib import dates
-
-    locator = dates.AutoDateLocator(minticks=2, maxticks=4)
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.DateFormatter("%d %b"))
 
 
 def _styles(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
@@ -71,6 +59,8 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
     Returns:
         The plot, with returns and positions in percent.
     """
+    from matplotlib.dates import AutoDateLocator, DateFormatter
+
     results = results.select(asset=asset)
     windows = {item.labels.regime: item.labels for item in results}
     protocols = " and ".join(dict.fromkeys(item.labels.protocol for item in results))
@@ -82,7 +72,7 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
     lanes = (2 + breaks) / 10 * max(len(styles), 3)
     title = titled(f"{asset}, {study.title}: {protocols} protocol", study.synthetic)
     title += "".join(f"\n{fill(note, 90)}" for note in names.asset_notes(study, [asset]))
-    if any(len(_recorded(own)) > 1 for own in _repeats(results)):
+    if any(len(own) > 1 for own in _repeats(results.runs)):
         title += "\nThin lines are repeats, and the full line is their mean"
     with canvas(title, 3.5 + 1.3 * lanes) as figure:
         grid = figure.subplots(
@@ -90,7 +80,7 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
         )
         for (regime, labels), top, bottom in zip(windows.items(), *grid, strict=True):
             own = results.select(regime=regime)
-            for runs in filter(None, map(_recorded, _repeats(own))):
+            for runs in _repeats(own.runs):
                 name = _strategy_name(runs[0].labels)
                 handles[name] = _draw_returns(top, runs, styles[name])
                 _draw_lane(bottom, runs, list(styles).index(name), styles[name]["color"], low)
@@ -102,7 +92,8 @@ def equity_plot(results: Results, study: Study, asset: str, kind: str = "main") 
                 top.set_yticks([])
             bottom.set(xlim=(as_day(labels.start), as_day(labels.end)), yticks=[])
             bottom.set(ylim=(-max(len(styles), 1), 0), xlabel=f"Held in {asset}, {low} to 100%")
-            _dates(bottom)
+            bottom.xaxis.set_major_locator(AutoDateLocator(minticks=2, maxticks=4))
+            bottom.xaxis.set_major_formatter(DateFormatter("%d %b"))
         grid[0, 0].set_ylabel("Return (%)")
         grid[1, 0].set_yticks([-0.6 - lane for lane in range(len(styles))], short, fontsize=7)
         grid[1, 0].grid(False, axis="y")
@@ -118,30 +109,23 @@ def equity_plots(results: Results, study: Study, kind: str = "main") -> Several:
 def _lane_names(full: Sequence[str]) -> list[str]:
     """Each strategy or variant, or the whole names if those do not tell the lanes apart."""
     short = [name.partition(" (")[0].split(", ")[-1] for name in full]
-    with_model = [names.stacked(name.split(", ", 1)[-1]) for name in full]
+    with_model = [name.split(", ", 1)[-1] for name in full]
     distinct = (own for own in (short, with_model) if len(set(own)) == len(own))
-    return next(distinct, list(map(names.stacked, full)))
+    return [*map(names.stacked, next(distinct, full))]
 
 
 def _draw_returns(axes: Any, runs: Sequence[Run], style: dict[str, Any]) -> Any:
     """Every repeat, and their mean. It gives the line for the legend."""
     days = runs[0].track.days
-    gains = [100 * (run.track.worth / run.track.worth[0] - 1) for run in runs]
-    thin = {"linewidth": 0.5, "alpha": 0.25} if len(runs) > 1 else {}
-    for own in gains:
-        (line,) = axes.plot(days, own, **style | thin)
+    gains = np.array([100 * (run.track.worth / run.track.worth[0] - 1) for run in runs])
     if len(runs) > 1:
-        (line,) = axes.plot(days, np.mean(gains, axis=0), **style)
-    return line
+        axes.plot(days, gains.T, **style | {"linewidth": 0.5, "alpha": 0.25})
+    return axes.plot(days, gains.mean(axis=0), **style)[0]
 
 
 def _draw_benchmark(axes: Any, run: Run) -> Any:
     prices = run.yardstick.prices(run.track.days)
     return axes.plot(run.track.days, 100 * (prices / prices[0] - 1), ":", color="black")[0]
-
-
-def _held(run: Run) -> list[float]:
-    return [100 * entry.exposure for entry in run.entries]
 
 
 def _draw_lane(axes: Any, runs: Sequence[Run], lane: int, colour: str, low: int) -> None:
@@ -150,11 +134,11 @@ def _draw_lane(axes: Any, runs: Sequence[Run], lane: int, colour: str, low: int)
     from matplotlib.transforms import Affine2D
 
     days = date2num(runs[0].track.days)
-    mean = np.mean([_held(run) for run in runs], axis=0)
+    held = np.array([[100 * entry.exposure for entry in run.entries] for run in runs])
+    mean = held.mean(axis=0)
     fitted = Affine2D().translate(0, -low).scale(1, 0.8 / (100 - low)).translate(0, -1 - lane)
     strip = {"transform": fitted + axes.transData}
     axes.fill_between(days, low, 100, color="#F0F0F0", linewidth=0, **strip)
     axes.fill_between(days, mean, step="post", color=colour, alpha=0.45, linewidth=0, **strip)
     line = {"drawstyle": "steps-post", "color": colour, "linewidth": 0.6 if len(runs) == 1 else 0.3}
-    for run in runs:
-        axes.plot(days, _held(run), **line, **strip)
+    axes.plot(days, held.T, **line, **strip)

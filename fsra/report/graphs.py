@@ -25,9 +25,8 @@ def graph_plot(agents: Mapping[str, Agent], name: str = "graph") -> Plot:
         One panel for each agent.
     """
     with canvas("", 3.1 * len(agents)) as figure:
-        for (title, agent), (axes,) in zip(
-            agents.items(), figure.subplots(len(agents), squeeze=False), strict=True
-        ):
+        panels = figure.subplots(len(agents), squeeze=False).flat
+        for (title, agent), axes in zip(agents.items(), panels, strict=True):
             _draw(axes, agent)
             axes.set_title(title)
     return Plot(name, figure)
@@ -94,9 +93,7 @@ def _draw(axes: Any, agent: Agent) -> None:
     alive = agent.upstream(agent.trader.name) | {role.speaker for role in agent.active}
     boxes = {}
     for name, place in places.items():
-        colour = COLOURS[0] if name in roles else "#777777"
-        if name == agent.trader.name:
-            colour = COLOURS[1]
+        colour = COLOURS[1 if name == agent.trader.name else 0] if name in roles else "#777777"
         box = {"boxstyle": "round,pad=0.45", "facecolor": "white", "edgecolor": colour}
         box["linestyle"] = "-" if name in alive else "--"
         ink = "black" if name in alive else "#999999"
@@ -128,6 +125,21 @@ def _draw(axes: Any, agent: Agent) -> None:
     axes.axis("off")
 
 
+def _removal(full: Agent, less: Agent, protocol: str) -> dict[str, Any]:
+    trader, removed = full.trader, {role.name: role.removed for role in full.roles}
+    unread = [name for name in trader.inputs if name not in less.trader.inputs]
+    behind = full.upstream(trader.name) - less.upstream(trader.name) - set(unread)
+    altered = [r.name for r in less.active if r is not less.trader and r.removed != removed[r.name]]
+    return {
+        "variant": less.variant,
+        "wiring": protocol,
+        "trader_no_longer_reads": ", ".join(unread),
+        "no_longer_reaches_it_indirectly": ", ".join(sorted(behind)),
+        "other_prompts_shortened": ", ".join(altered),
+        "can_change_a_decision": full.active != less.active,
+    }
+
+
 def removals_table(
     agent: str | Agent | list[str | Agent], protocols: Sequence[str] = _PROTOCOLS
 ) -> Table:
@@ -140,31 +152,12 @@ def removals_table(
     Returns:
         A row for each ablation under each wiring, with whether it can change a decision at all.
     """
-    records = []
     whole, *ablations = agent if isinstance(agent, list) else variants(agent)
     name = _graph(whole, protocols[0]).name
-    for ablation in ablations:
-        for protocol in sorted(protocols):
-            full = _graph(whole, protocol)
-            less = _graph(ablation, protocol)
-            trader = full.trader.name
-            unread = [own for own in full.trader.inputs if own not in less.trader.inputs]
-            behind = full.upstream(trader) - less.upstream(trader) - set(unread)
-            altered = [
-                r.name
-                for r in less.active
-                if r is not less.trader
-                and r.removed != next(f.removed for f in full.roles if f.name == r.name)
-            ]
-            records.append(
-                {
-                    "variant": less.variant,
-                    "wiring": protocol,
-                    "trader_no_longer_reads": ", ".join(unread),
-                    "no_longer_reaches_it_indirectly": ", ".join(sorted(behind)),
-                    "other_prompts_shortened": ", ".join(altered),
-                    "can_change_a_decision": full.active != less.active,
-                }
-            )
+    records = [
+        _removal(_graph(whole, protocol), _graph(ablation, protocol), protocol)
+        for ablation in ablations
+        for protocol in sorted(protocols)
+    ]
     caption = f"What each ablation of {names.strategy_name(name)} takes from the trader"
     return Table(f"{name}_removals", caption, records)

@@ -3,23 +3,19 @@
 import csv
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from fsra import paths
-from fsra.errors import unknown
 from fsra.market import as_day
 from fsra.run.metrics import PRINTED
-from fsra.study import Study
 
 PAPERS = {"fsra": "FS-ReasoningAgent", "cryptotrade": "CryptoTrade"}
 KEYS = ("paper", "table", "asset", "regime", "strategy", "model", "variant")
 Row = Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     """A kind of table: the paper that prints it, the study behind it, and its number by asset."""
 
     title: str
@@ -67,13 +63,6 @@ def splits() -> list[Row]:
 def where(rows: Any, **values: Any) -> list[Row]:
     """The rows that have all these values."""
     return [row for row in rows if all(row.get(key) == value for key, value in values.items())]
-
-
-def table_number(kind: str, study: Study, asset: str) -> int | None:
-    """The number of the printed table that these results can be compared with, if there is one."""
-    if kind not in KINDS:
-        raise unknown("kind of table", kind, KINDS)
-    return KINDS[kind].numbers.get(asset) if study.paper == KINDS[kind].study else None
 
 
 @cache

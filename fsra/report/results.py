@@ -7,21 +7,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from itertools import starmap
 from statistics import fmean, stdev
 from string import ascii_lowercase
 from typing import TYPE_CHECKING, Any
 
 from fsra.baselines.forecasters import NETWORKS
-from fsra.llm.relay import Relayed
-from fsra.protocol import PROTOCOLS, Costs
+from fsra.errors import unknown
+from fsra.protocol import FULL, PROTOCOLS, Costs
 from fsra.report import names, printed
 from fsra.report.drawing import MATCH, UNDEFINED, Marked
 from fsra.report.exhibit import Several, model_notes
 from fsra.report.printed import KINDS, PAPERS, Row, where
 from fsra.report.tables import Table, sectioned
-from fsra.run import NOT_RECORDED, Missing, Run
-from fsra.run.identity import FULL
+from fsra.run import NOT_RECORDED, Run
+from fsra.run.methods import settings_notes
 from fsra.run.metrics import PRINTED
 from fsra.run.results import Results
 from fsra.run.yardstick import Yardstick
@@ -31,222 +31,149 @@ from fsra.study.file import load_study
 if TYPE_CHECKING:
     import pandas as pd
 
-
-_BLOCKS = {"printed": "Printed", "released": "Ours, as released", "described": "Ours, as described"}
+_KEY = ("regime", "strategy", "variant", "model")
+_HEAD = ("asset", *_KEY, "protocol", "repeat")  # the labels that begin a row of results
+_ABLATIONS = ("agent_ablation", "reflection", "input_ablation")
+_GROUPS = {"": "Printed", "released": "Ours, as released", "described": "Ours, as described"}
 _HEADINGS = {
     "total_return": "Return %",
     "daily_mean": "Daily %",
     "sharpe": "Sharpe",
-    "actions": "B/H/S/U",
+    "buys": "B/H/S/U",
     "days_changed": "Changed",
 }
-_COUNTS = ("buys", "holds", "sells", "unreadable")
-_ABLATIONS = ("agent_ablation", "reflection", "input_ablation")
-_KEY = ("regime", "strategy", "variant", "model")
-_HEAD = ("asset", *_KEY, "protocol", "repeat")  # the labels that begin a row of results
+_EXPLAINED = {
+    "total_return": "Bold is the best in its column and window, and underlined the runner-up.",
+    MATCH: f"{MATCH} marks a row of ours that equals the print in every metric.",
+    "buys": "B/H/S/U counts buys, holds, sells and unreadable replies, which trade nothing.",
+    "days_changed": "Changed: on how many days the action is not the full agent's.",
+    "repeat": "Repeated runs show the means of those that are recorded, and the standard "
+    "deviation of their returns.",
+}
 
 
-def settings_notes(runs: Sequence[Run]) -> list[str]:
-    """The protocol, the costs, the repeats and how each model was asked."""
-    if not runs:
-        return []
-    parts = [f"{run.labels.protocol} protocol" for run in runs]
-    parts += [_costs(run) for run in runs]
-    agents = [run for run in runs if run.calls]
-    if agents:
-        repeats = 1 + max(run.labels.repeat for run in agents)
-        parts.append(f"{repeats} run{'s' if repeats > 1 else ''} of each agent")
-    days = (next(own for own in run.decisions if own.every_call) for run in agents)
-    parts += [_model(call.request) for first in days for call in first.every_call]
-    return [f"Settings: {'; '.join(dict.fromkeys(parts))}."]
+def _values(repeats: Sequence[Row], name: str) -> list[float]:
+    """Repeats that are not recorded have none, and must not hide those that are."""
+    return [record[name] for record in repeats if record.get(name) is not None]
 
 
-def _costs(run: Run) -> str:
-    text = f"a fee of {100 * run.costs.fee:g}%"
-    if run.costs.gas:
-        text += f" and a gas charge of {run.costs.gas:g}"
-    if run.costs.overdraft:
-        text += ", with overdraft"
-    share = run.starting_share
-    return f"{text}, starting {f'{share:.0%} invested' if share else 'in cash'}"
-
-
-def _model(request: Any) -> str:
-    model = request.model
-    if isinstance(request, Relayed):
-        return f"{model.label} with the agent's own prompts, sampling and limits"
-    sampling = [f"{name} {value}" for name, value in sorted(model.sampling.items())]
-    limits = f"up to {model.report_tokens} tokens a report and {model.decision_tokens} a decision"
-    return f"{model.label} with {', '.join([*sampling, f'the {model.form} form', limits])}"
-
-
-def _block(record: Row) -> str:
-    return str(record["protocol"] or "printed")
-
-
-@dataclass
-class _Layout:
-    """Pivots records into a line for each strategy, and gathers the notes that its cells cite."""
-
-    records: Sequence[Row]
-    ablation: bool
-    is_own: bool  # a user's, and not a paper's
-    said: Sequence[str]  # the notes on the whole table, which no letter repeats
-    _notes: dict[str, str] = field(default_factory=dict)
-    _command: str = ""
-    _matched: bool = False
-
-    def _fields(self) -> list[tuple[str, str]]:
-        """Each column of numbers: its block, such as "printed", and its measure."""
-        fields = []
-        for block in dict.fromkeys([*_BLOCKS, *map(_block, self.records)]):
-            own = [record for record in self.records if _block(record) == block]
-            if not own:
-                continue
-            shown = ["total_return", *([] if self.ablation else ["daily_mean"]), "sharpe"]
-            if any(record["source"] == "recorded" or record.get("unreadable") for record in own):
-                shown += ["actions", *(["days_changed"] if self.ablation else [])]
-            fields += [(block, name) for name in shown]
-        return fields
-
-    def columns(self) -> list[tuple[str, str]]:
-        groups = {block: _BLOCKS.get(block, block) for block in map(_block, self.records)}
-        if self.is_own:
-            groups = {block: f"As {block}" if len(groups) > 1 else "" for block in groups}
-        measures = [(groups[block], _HEADINGS[name]) for block, name in self._fields()]
-        return [("", "Strategy"), *measures]
-
-    def section(self, regime: str) -> list[list[Marked]]:
-        lines: dict[tuple[str, ...], list[Row]] = {}
-        for record in where(self.records, regime=regime):
-            # A printed forecaster names no library, and belongs on the same line as ours.
-            model = "" if record["strategy"] in NETWORKS else record["model"]
-            lines.setdefault((record["strategy"], record["variant"], model), []).append(record)
-        order = ["buy_and_hold", "benchmark", *names.STRATEGIES, *(key[0] for key in lines)]
-        keys = sorted(lines, key=lambda key: order.index(key[0]))
-        columns = [self._column([lines[key] for key in keys], *place) for place in self._fields()]
-        return [
-            [Marked(self._name(strategy, variant), more=model), *cells]
-            for (strategy, variant, model), *cells in zip(keys, *columns, strict=True)
-        ]
-
-    def _name(self, strategy: str, variant: str) -> str:
-        """The variants of a table's only agent do not repeat its name, so that rows stay short."""
-        name = names.strategy_name(strategy, variant)
-        is_only = all(record["strategy"] == strategy for record in self.records)
-        if is_only and where(self.records, variant="full"):
-            return name.removeprefix(f"{names.strategy_name(strategy)}, ")
-        return name
-
-    def _column(self, lines: Sequence[Sequence[Row]], block: str, name: str) -> list[Marked]:
-        asked = [[record for record in line if _block(record) == block] for line in lines]
-        # Repeats that are not recorded must not hide those that are.
-        groups = [[r for r in own if r["source"] != NOT_RECORDED] or own for own in asked]
-        values = [_mean(group, name) for group in groups]
-        ranked = [
-            round(value, 2) if value is not None and group[0]["variant"] != "decrease" else math.nan
-            for value, group in zip(values, groups, strict=True)
-        ]
-        top = sorted({value for value in ranked if not math.isnan(value)}, reverse=True)
-        marks = {}
-        if name in PRINTED and len(top) > 1:
-            marks = {top[0]: "best", top[1]: "second"}
-        return [
-            Marked(
-                _text(group, name),
-                marks.get(value, ""),
-                self._marks(line, own) if name == "total_return" else "",
-            )
-            for line, own, group, value in zip(lines, asked, groups, ranked, strict=True)
-        ]
-
-    def _marks(self, line: Sequence[Row], group: Sequence[Row]) -> str:
-        theirs = where(line, source="printed")
-        if theirs and group and _block(group[0]) != "printed" and _matches(theirs[0], group):
-            self._matched = True
-            return MATCH + self._note(group)
-        return self._note(group)
-
-    def _note(self, group: Sequence[Row]) -> str:
-        lacking = where(group, source=NOT_RECORDED)
-        note = group[0]["note"] if group else ""
-        for sentence in self.said:
-            note = note.replace(sentence, "").strip()
-        if lacking:  # the last repeat's command records the earlier ones too
-            note = lacking[-1]["note"]
-        if not note:
-            return ""
-        if lacking:  # one command stands for them all
-            self._command = self._command or note
-            note = (
-                f"Record the first of these with: {self._command} (the CSV file has each one's "
-                "command)"
-            )
-        laps, letter = divmod(len(self._notes), 26)
-        return self._notes.setdefault(note, ascii_lowercase[letter] * (laps + 1))
-
-    def notes(self) -> list[str]:
-        shown = {name for _, name in self._fields()}
-        general = ["Bold is the best in its column and window, and underlined the runner-up."]
-        if not self.is_own:
-            general.insert(0, "Our numbers are recomputed, or recorded where a model is named.")
-        if self._matched:
-            general.append(f"{MATCH} marks a row of ours that equals the print in every metric.")
-        if "actions" in shown:
-            general.append(
-                "B/H/S/U counts buys, holds, sells and unreadable replies, which trade nothing."
-            )
-        if "days_changed" in shown:
-            general.append("Changed: on how many days the action is not the full agent's.")
-        if any(record.get("repeat") for record in self.records):
-            general.append(
-                "Repeated runs show the means of those that are recorded, and the standard "
-                "deviation of their returns."
-            )
-        return [" ".join(general), *(f"({mark}) {text}" for text, mark in self._notes.items())]
-
-
-def _mean(group: Sequence[Row], name: str) -> float | None:
-    values: list[Any] = [record.get(name) for record in group]
-    return fmean(values) if values and None not in values else None
+def _mean(repeats: Sequence[Row], name: str) -> float:
+    return fmean(_values(repeats, name) or [math.nan])
 
 
 def _matches(row: Row, repeats: Sequence[Row]) -> bool:
     """Whether our mean equals each metric that a printed row gives, at two decimals."""
-    ours = {metric: _mean(repeats, metric) for metric in PRINTED}
-    given = [m for m in PRINTED if row[m] is not None]
-    return all(ours[m] is not None and f"{ours[m]:z.2f}" == f"{row[m]:z.2f}" for m in given)
+    given = (name for name in PRINTED if row[name] is not None)
+    return all(f"{_mean(repeats, name):z.2f}" == f"{row[name]:z.2f}" for name in given)
 
 
-def _text(group: Sequence[Row], name: str) -> str:
-    if any(record["source"] == NOT_RECORDED for record in group):
-        return NOT_RECORDED if name == "total_return" else ""
-    if name == "actions":
-        counts = [_mean(group, count) for count in _COUNTS]
-        return "/".join(f"{round(count, 1):g}" for count in counts if count is not None)
-    value = _mean(group, name)
-    if value is None or math.isnan(value):
-        return "" if value is None else UNDEFINED
+def _text(repeats: Sequence[Row], name: str) -> str:
+    values, mean = _values(repeats, name), _mean(repeats, name)
+    if not values:
+        is_lacking = name == "total_return" and where(repeats, source=NOT_RECORDED)
+        return NOT_RECORDED if is_lacking else ""
+    if math.isnan(mean):
+        return UNDEFINED
+    if name in ("buys", "days_changed"):
+        counts = ("buys", "holds", "sells", "unreadable") if name == "buys" else [name]
+        return "/".join(f"{round(_mean(repeats, count), 1):g}" for count in counts)
     if name == "daily_mean":
-        return f"{value:z.2f} ± {_mean(group, 'daily_std'):.2f}"
-    if name == "total_return" and len(group) > 1:
-        return f"{value:z.2f} (sd {stdev(record[name] for record in group):.2f}, n={len(group)})"
-    return f"{round(value, 1):g}" if name == "days_changed" else f"{value:z.2f}"
+        return f"{mean:z.2f} ± {_mean(repeats, 'daily_std'):.2f}"
+    if name == "total_return" and len(values) > 1:
+        return f"{mean:z.2f} (sd {stdev(values):.2f}, n={len(values)})"
+    return f"{mean:z.2f}"
+
+
+class _Pivot:
+    """Sets records out with a line for each strategy, and gathers the notes that its cells cite.
+
+    Args:
+        records: One for each run or printed row. A printed one has no protocol.
+        is_ablation: Whether the days that changed are shown, in place of daily returns.
+        said: The notes on the whole table, which no letter repeats.
+    """
+
+    def __init__(self, records: Sequence[Row], is_ablation: bool, said: Sequence[str]) -> None:
+        self.records, self.said = records, said
+        self.columns: list[tuple[str, str]] = []  # each a protocol and a measure
+        for protocol in dict.fromkeys([*_GROUPS, *(record["protocol"] for record in records)]):
+            own = where(records, protocol=protocol)
+            shown = ["total_return", *([] if is_ablation else ["daily_mean"]), "sharpe"]
+            if any(record["source"] == "recorded" or record.get("unreadable") for record in own):
+                shown += ["buys", *(["days_changed"] if is_ablation else [])]
+            self.columns += [(protocol, name) for name in shown if own]
+        self._letters: dict[str, str] = {}
+        self._command = ""
+        self._to_explain = {name for _, name in self.columns}
+
+    def section(self, regime: str) -> list[list[Marked]]:
+        """The lines of one window."""
+        records = where(self.records, regime=regime)
+        order = ["buy_and_hold", "benchmark", *names.STRATEGIES, *(r["strategy"] for r in records)]
+        lines: dict[tuple[str, str, str], list[Row]] = {}
+        for record in sorted(records, key=lambda own: order.index(own["strategy"])):
+            # A printed forecaster names no library, and belongs on the same line as ours.
+            model = "" if record["strategy"] in NETWORKS else record["model"]
+            lines.setdefault((record["strategy"], record["variant"], model), []).append(record)
+        columns = [self._column([*lines.values()], *column) for column in self.columns]
+        return [list(cells) for cells in zip(starmap(self._name, lines), *columns, strict=True)]
+
+    def _name(self, strategy: str, variant: str, model: str) -> Marked:
+        """The variants of a table's only agent do not repeat its name, so that rows stay short."""
+        name = names.strategy_name(strategy, variant)
+        is_only = all(record["strategy"] == strategy for record in self.records)
+        if is_only and where(self.records, variant=FULL):
+            name = name.removeprefix(f"{names.strategy_name(strategy)}, ")
+        return Marked(name, more=model)
+
+    def _column(self, lines: Sequence[Sequence[Row]], protocol: str, name: str) -> list[Marked]:
+        cells = [where(line, protocol=protocol) for line in lines]
+        ranked = [
+            round(_mean(own, name), 2) if line[0]["variant"] != "decrease" else math.nan
+            for line, own in zip(lines, cells, strict=True)
+        ]
+        top = sorted({value for value in ranked if not math.isnan(value)}, reverse=True)
+        marks = {top[0]: "best", top[1]: "second"} if name in PRINTED and len(top) > 1 else {}
+        column = []
+        for line, own, value in zip(lines, cells, ranked, strict=True):
+            note = ""
+            if name == "total_return" and own:
+                note = self._letter(own)
+                if protocol and any(_matches(row, own) for row in where(line, source="printed")):
+                    note = MATCH + note
+                    self._to_explain.add(MATCH)
+            column.append(Marked(_text(own, name), marks.get(value, ""), note))
+        return column
+
+    def _letter(self, repeats: Sequence[Row]) -> str:
+        note = repeats[0]["note"]
+        for sentence in self.said:
+            note = note.replace(sentence, "").strip()
+        if lacking := where(repeats, source=NOT_RECORDED):
+            # One command stands for all. The last repeat's records the earlier ones too.
+            self._command = self._command or lacking[-1]["note"]
+            more = "(the CSV file has each one's command)"
+            note = self._command and f"Record the first of these with: {self._command} {more}"
+        laps, letter = divmod(len(self._letters), 26)
+        return note and self._letters.setdefault(note, ascii_lowercase[letter] * (laps + 1))
+
+    def notes(self) -> list[str]:
+        """How to read the sections made so far, and then each letter's note."""
+        if any(_values(self.records, "repeat")):
+            self._to_explain.add("repeat")
+        key = " ".join(text for name, text in _EXPLAINED.items() if name in self._to_explain)
+        return [key, *(f"({letter}) {text}" for text, letter in self._letters.items())]
 
 
 def our_records(results: Results) -> list[dict[str, Any]]:
     """One record for each run. An ablation is also compared, day by day, with its full agent."""
-    return [
-        item.record(*_HEAD)
-        if isinstance(item, Missing)
-        else item.record(*_HEAD, **item.metrics, **_days_changed(item, results))
-        for item in results
-    ]
-
-
-def _days_changed(run: Run, results: Results) -> dict[str, int]:
-    full = results.full_agent_of(run) if run.calls else None
-    return {"days_changed": run.days_changed(full)} if full else {}
+    records = []
+    for item in results:
+        measures = dict(item.metrics) if isinstance(item, Run) else {}
+        if isinstance(item, Run) and item.calls and (full := results.full_agent_of(item)):
+            measures["days_changed"] = item.days_changed(full)
+        records.append(item.record(*_HEAD, **measures))
+    return records
 
 
 def decreases(records: Sequence[Row]) -> list[dict[str, Any]]:
@@ -317,8 +244,11 @@ def results_table(
         ours += decreases(ours)
     windows = {item.labels.regime: f"{item.labels.start} to {item.labels.end}" for item in results}
 
-    number, about = printed.table_number(kind, study, asset), KINDS[kind]
-    rows = where(printed.published(), paper=about.paper, table=number) if number else []
+    if kind not in KINDS:
+        raise unknown("kind of table", kind, KINDS)
+    about = KINDS[kind]
+    number = about.numbers.get(asset) if study.paper == about.study else None
+    rows = where(printed.published(), paper=about.paper, table=number)
     if beside_printed is None:
         beside_printed = bool(rows) and _is_the_papers(results, rows, asset, study)
     name, title, theirs = f"{study.name}_{kind}_{asset}", f"{about.title}, {asset}", []
@@ -331,25 +261,33 @@ def results_table(
             for row in rows
             if row["regime"] in windows
         ]
-    is_own = study.is_own or bool(rows and not beside_printed)
 
     said = [*names.asset_notes(study, [asset]), *model_notes(results.runs)]
-    layout = _Layout([*theirs, *ours], kind in _ABLATIONS, is_own, said)
-    sections = {f"{own.capitalize()}, {days}": layout.section(own) for own, days in windows.items()}
+    pivot = _Pivot([*theirs, *ours], kind in _ABLATIONS, said)
+    sections = {f"{own.capitalize()}, {days}": pivot.section(own) for own, days in windows.items()}
+    notes = [*pivot.notes(), *said]
+    groups = {protocol: _GROUPS.get(protocol, protocol) for protocol, _ in pivot.columns}
+    if study.is_own or (rows and not beside_printed):
+        groups = {protocol: f"As {protocol}" if len(groups) > 1 else "" for protocol in groups}
+        notes += settings_notes(results.runs)
+    else:
+        notes[0] = f"Our numbers are recomputed, or recorded where a model is named. {notes[0]}"
+    headings = [(groups[protocol], _HEADINGS[measure]) for protocol, measure in pivot.columns]
+
     # So that `frame` has the same columns even where no run is recorded.
     blank = dict.fromkeys((*_HEAD, "source")) | dict.fromkeys(PRINTED, math.nan)
     records = [blank | record for record in [*ours, *theirs]]
-    if layout.ablation:
+    if kind in _ABLATIONS:
         records = [{**own, "days_changed": own.get("days_changed", math.nan)} for own in records]
     return Table(
         name,
         title,
         records,
-        [*layout.notes(), *said, *settings_notes(results.runs if is_own else [])],
+        notes,
         data=names.data_label(study),
-        shown=sectioned(sections, layout.columns()),
-        # With several blocks, the daily means would take the type on a page below 7 points.
-        screen_only=["Daily %"] if len({*map(_block, records)}) > 1 else [],
+        shown=sectioned(sections, ["Strategy", *headings]),
+        # With several groups, the daily means would take the type on a page below 7 points.
+        screen_only=["Daily %"] if len(groups) > 1 else [],
     )
 
 

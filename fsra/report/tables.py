@@ -1,13 +1,11 @@
 """A table: a DataFrame with a name, a caption and notes, as text, HTML, LaTeX and CSV.
 
-pandas draws all four. This module adds what pandas leaves out: text from users and models stays
-text in each of them, and the same table always gives the same bytes.
+Text from users and models stays text in each, and the same table always gives the same bytes.
 """
 
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from pathlib import Path
@@ -19,14 +17,13 @@ from fsra import paths
 from fsra.errors import InputError, unknown
 from fsra.files import check_ours, write_text
 from fsra.report import drawing
-from fsra.report.drawing import Marked
+from fsra.run.trace import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Heading = str | tuple[str, str]  # or a group and the heading under it
 SYNTHETIC = "synthetic data"
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # what a spreadsheet would run
 
 
 class Table:
@@ -139,20 +136,20 @@ class Table:
 
     def to_csv(self, decimals: int | None = 4) -> str:
         """The frame as CSV text, rounded to so many decimals. With None it is not rounded."""
+        import pandas as pd
 
-        def cell(value: Any) -> str:
-            if isinstance(value, str) and _FORMULA.match(value):
-                return f"'{value}"
+        def cell(value: Any, key: str = "") -> str:
+            if isinstance(value, str):
+                return as_text(value)
+            is_p = isinstance(value, float) and (key == "p" or key.endswith("_p"))
+            if is_p and decimals and 0 < value < 10**-decimals:
+                return f"{value:.1e}"
             return "" if value != value else _text(value, f"z.{decimals}f" if decimals else "")
 
-        def p_value(value: Any) -> str:
-            is_tiny = decimals and isinstance(value, float) and 0 < value < 10**-decimals
-            return f"{value:.1e}" if is_tiny else cell(value)
-
-        cells = drawing.mapped(self._values, cell)
-        for key in (key for key in cells if key == "p" or key.endswith("_p")):
-            cells[key] = [*map(p_value, self._values[key])]
-        return cells.rename(columns=cell).to_csv(index=False, lineterminator="\n")
+        keys = list(self._values)
+        cells = [[*map(cell, row, keys)] for row in self._values.to_numpy()]
+        frame = pd.DataFrame(cells, columns=[*map(cell, keys)], dtype=object)
+        return frame.to_csv(index=False, lineterminator="\n")
 
     def to_html(self) -> str:
         """The table as it shows in Jupyter."""
@@ -232,10 +229,11 @@ def _flattened(given: Any) -> tuple[pd.DataFrame, dict[str, Heading]]:
     def value(own: Any) -> Any:
         if pd.isna(own) is True:
             return None
-        return own.date() if isinstance(own, pd.Timestamp) and own == own.normalize() else own
+        is_day = isinstance(own, pd.Timestamp) and own == own.normalize()
+        return own.date() if is_day else _plain(own)
 
-    plain = drawing.mapped(frame, lambda own: _plain(value(own)))
-    return plain.set_axis(list(headings), axis=1), headings
+    cells = [[*map(value, row)] for row in frame.astype(object).to_numpy()]
+    return pd.DataFrame(cells, columns=list(headings), dtype=object), headings
 
 
 def _plain(value: Any) -> Any:
@@ -267,21 +265,19 @@ def _laid_out(
             return p_text(value)
         return format(value, form) if form and is_number else _text(value)
 
-    parts: dict[str, list[list[str | Marked]]] = {}
+    parts: dict[str, list[list[str]]] = {}
     for row in values.to_dict("records"):
         parts.setdefault(_text(row.get(sections)), []).append([cell(row, key) for key in columns])
-    return sectioned(
-        parts, [("", own) if isinstance(own, str) else own for own in columns.values()]
-    )
+    return sectioned(parts, columns.values())
 
 
 def sectioned(
-    parts: Mapping[str, Sequence[Sequence[str | Marked]]], columns: Sequence[tuple[str, str]]
+    parts: Mapping[str, Sequence[Sequence[drawing.Cell]]], headings: Iterable[Heading]
 ) -> pd.DataFrame:
-    """What a `Table` shows, from each section's rows and each column's group and heading."""
+    """What a `Table` shows, from each section's rows and each column's heading."""
     import pandas as pd
 
     titles = [title for title, rows in parts.items() for _ in rows]
     cells = [row for rows in parts.values() for row in rows]
-    headings = pd.MultiIndex.from_tuples(columns, names=[None, None])
-    return pd.DataFrame(cells, titles, headings, dtype=object)
+    pairs = [("", own) if isinstance(own, str) else own for own in headings]
+    return pd.DataFrame(cells, titles, pd.MultiIndex.from_tuples(pairs, names=[None] * 2), object)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,20 +41,9 @@ class Labels:
     def stored(self) -> dict[str, Any]:
         """The labels in keys, listings and manifests.
 
-        This is a stored format. A new label may join it only where it is not at its default.
+        This is a stored format. A new label must be left out of it while at its default.
         """
-        return {
-            "study": self.study,
-            "asset": self.asset,
-            "regime": self.regime,
-            "start": self.start,
-            "end": self.end,
-            "strategy": self.strategy,
-            "variant": self.variant,
-            "model": self.model,
-            "protocol": self.protocol,
-            "repeat": self.repeat,
-        }
+        return dict(vars(self))
 
     def __str__(self) -> str:
         who = f" with {self.model}" if self.model else ""
@@ -70,31 +59,3 @@ def extended(variant: str, part: str) -> str:
 def run_key(labels: Labels, settings: Mapping[str, Any]) -> str:
     """The key under which a completely recorded run is listed."""
     return digest([labels.stored(), settings])
-
-
-def _flattened(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    for name, value in settings.items():
-        if name == "prompts":  # digests tell a reader nothing
-            continue
-        if isinstance(value, Mapping):
-            yield from _flattened(value)
-        elif isinstance(value, bool):
-            yield name, "yes" if value else "no"
-        else:
-            yield name, f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def distinctions(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Names for strategies that share their labels, such as "window=2" and "window=30".
-
-    They hold as few settings as tell the strategies apart, or else a number for each.
-    """
-    flat = [dict(_flattened(own)) for own in settings]
-    names: list[tuple[str, ...]] = [()] * len(flat)
-    for key in dict.fromkeys(key for own in flat for key in own):
-        longer = [(*name, f"{key}={own.get(key)}") for name, own in zip(names, flat, strict=True)]
-        if len(set(longer)) > len(set(names)):
-            names = longer
-    if len(set(names)) < len(names):
-        names = [(*name, f"#{number}") for number, name in enumerate(names, start=1)]
-    return ["+".join(name) for name in names]

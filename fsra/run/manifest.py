@@ -4,10 +4,11 @@ import json
 import platform
 import subprocess
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import distribution, version
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from fsra import paths
 from fsra.agents.trader import Call
@@ -17,55 +18,24 @@ from fsra.market import Market, Window
 from fsra.run.identity import Labels
 from fsra.run.run import Run
 
-
-def _git(*words: str) -> str | None:
-    """What git prints in the kit's clone. None if this is no clone, or git is absent or fails."""
-    if not (paths.ROOT / ".git").exists():
-        return None
-    try:
-        command = ["git", "--no-optional-locks", "-C", str(paths.ROOT), *words]
-        return subprocess.run(command, capture_output=True, check=True).stdout.decode().strip()
-    except (OSError, subprocess.CalledProcessError):
-        return None
+FORMAT = 1
 
 
-@cache
-def commit_here() -> str | None:
-    """The commit of the kit's clone, or None if it is no clone."""
-    return _git("rev-parse", "HEAD")
+def _git(*words: str) -> str:
+    """What git prints in the kit's clone. Nothing if this is none, or git is absent or fails."""
+    command = ["git", "--no-optional-locks", "-C", str(paths.ROOT), *words]
+    with suppress(OSError, subprocess.CalledProcessError):
+        if (paths.ROOT / ".git").exists():
+            return subprocess.run(command, capture_output=True, check=True).stdout.decode().strip()
+    return ""
 
 
 def current_commit() -> str | None:
     """The clone's commit, with "-modified" if the package differs, or the one pip installed."""
-    if here := commit_here():
+    if here := _git("rev-parse", "HEAD"):
         return f"{here}-modified" if _git("status", "--porcelain", "--", "fsra") else here
     origin = json.loads(distribution("fsra").read_text("direct_url.json") or "{}")
     return origin.get("vcs_info", {}).get("commit_id")
-
-
-FORMAT = 1
-
-
-class Sent(TypedDict):
-    """To which kind of server a call went, and the parameters that it accepted."""
-
-    server: str | None
-    settings: dict[str, Any] | None
-
-
-class RoleUsage(TypedDict):
-    """What one role's calls took, over a whole run."""
-
-    calls: int
-    bought_now: int
-    input_tokens: int
-    output_tokens: int
-    cost: float | None  # USD when they were made, or None if unknown
-    cut: int
-    withheld: int
-    dropped_articles: int
-    dropped_chars: int
-    sent: list[Sent]
 
 
 @cache
@@ -92,20 +62,22 @@ def data_digests(market: Market, windows: Sequence[Window], with_text: bool) -> 
     }
 
 
-def usage_by_role(calls: Sequence[Call], bought: Collection[str]) -> dict[str, RoleUsage]:
-    """What each role's calls took. `bought` has the keys of those that were paid for just now."""
-    roles: dict[str, list[Call]] = {}
-    for call in calls:
-        roles.setdefault(call.role, []).append(call)
-    return {role: _usage(own, bought) for role, own in roles.items()}
+def usage_by_role(calls: Sequence[Call], bought: Collection[str]) -> dict[str, dict[str, Any]]:
+    """What each role's calls took. `bought` has the keys of those that were paid for just now.
+
+    `cost` is in USD when they were made, or None if unknown. `sent` lists each kind of server that
+    answered, with the parameters that it accepted.
+    """
+    roles = dict.fromkeys(call.role for call in calls)
+    return {role: _usage([call for call in calls if call.role == role], bought) for role in roles}
 
 
-def _usage(calls: Sequence[Call], bought: Collection[str]) -> RoleUsage:
+def _usage(calls: Sequence[Call], bought: Collection[str]) -> dict[str, Any]:
     replies = [call.reply for call in calls]
     costs = [call.reply.cost(call.request.model) for call in calls]
-    sent: list[Sent] = []
+    sent: list[dict[str, Any]] = []
     for reply in replies:
-        how = Sent(server=reply.provenance.get("server"), settings=reply.provenance.get("sent"))
+        how = {"server": reply.provenance.get("server"), "settings": reply.provenance.get("sent")}
         if how not in sent:
             sent.append(how)
     return {
@@ -124,13 +96,8 @@ def _usage(calls: Sequence[Call], bought: Collection[str]) -> RoleUsage:
 
 def describe(labels: Labels, settings: Mapping[str, Any], **parts: Any) -> dict[str, Any]:
     """A run's manifest, with further `parts` such as its data's hashes."""
-    return {
-        "format": FORMAT,
-        "versions": versions(),
-        "labels": labels.stored(),
-        "settings": settings,
-        **parts,
-    }
+    head = {"format": FORMAT, "versions": versions(), "labels": labels.stored()}
+    return {**head, "settings": settings, **parts}
 
 
 def save(run: Run, folder: Path) -> Path:

@@ -2,57 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from fsra.baselines.rules import Rule
 from fsra.errors import InputError
+from fsra.llm.relay import Relayed
+from fsra.llm.request import Request
 from fsra.run.identity import FULL, Labels
 from fsra.run.run import Run
 
-TITLE = "fsra: a Jupyter-first reproducibility kit for LLM trading agents"  # as in CITATION.cff
-AUTHOR = "The fsra project"
+_REFERENCES = Path(__file__).with_name("references.bib")  # "(Holm, 1979)" cites holm1979 there
 _SAMPLING = ("temperature", "top_p", "seed", "reasoning_effort")
 _MOST_WINDOWS = 6  # that are listed one by one
 _FEWEST_DAYS = 20  # for a bound
-
-# Each article by how a sentence cites it.
-_FIELDS = ("author", "title", "journal", "year", "volume", "pages")
-_ARTICLES = {
-    "Nelson and Kim, 1993": (
-        "Nelson, C. R. and Kim, M. J.",
-        "Predictable Stock Returns: The Role of Small Sample Bias",
-        *("Journal of Finance", 1993, 48, "641--661"),
-    ),
-    "Phipson and Smyth, 2010": (
-        "Phipson, B. and Smyth, G. K.",
-        "Permutation P-values Should Never Be Zero: Calculating Exact P-values When Permutations "
-        "Are Randomly Drawn",
-        *("Statistical Applications in Genetics and Molecular Biology", 2010, 9, "Article 39"),
-    ),
-    "Holm, 1979": (
-        "Holm, S.",
-        "A Simple Sequentially Rejective Multiple Test Procedure",
-        *("Scandinavian Journal of Statistics", 1979, 6, "65--70"),
-    ),
-    "Lazarus et al., 2018": (
-        "Lazarus, E. and Lewis, D. J. and Stock, J. H. and Watson, M. W.",
-        "{HAR} Inference: Recommendations for Practice",
-        *(r"Journal of Business \& Economic Statistics", 2018, 36, "541--559"),
-    ),
-    "MacKinnon and White, 1985": (
-        "MacKinnon, J. G. and White, H.",
-        "Some Heteroskedasticity-Consistent Covariance Matrix Estimators with Improved Finite "
-        "Sample Properties",
-        *("Journal of Econometrics", 1985, 29, "305--325"),
-    ),
-    "Politis and Romano, 1994": (
-        "Politis, D. N. and Romano, J. P.",
-        "The Stationary Bootstrap",
-        *("Journal of the American Statistical Association", 1994, 89, "1303--1313"),
-    ),
-}
 
 # Each test by the column that holds its result. The two timing tests share one.
 _TESTS = {
@@ -98,34 +64,33 @@ def methods(runs: Sequence[Run], missing: int, findings: Sequence[Any]) -> Metho
         raise InputError("No run has a result, so there are no methods to describe. Record one.")
     used = {test for own in findings for test in _tests_in(own)} if findings else {*_tests_of(runs)}
     versions = [run.manifest.get("versions", {}) for run in runs]
-    version = _listed(own["fsra"] for own in versions if "fsra" in own)
+    version = listing(own["fsra"] for own in versions if "fsra" in own)
     hashes = [own["commit"] for own in versions if "commit" in own]
     commits = [f"commit {own[:8]}{own[40:]}" for own in hashes]  # "-modified" may follow a hash
     sentences = [
-        f"We used fsra {version}{_aside(commits)} to run {_listed(map(_strategy, runs))} on "
+        f"We used fsra {version}{_aside(commits)} to run {listing(map(_strategy, runs))} on "
         f"{_windows(runs)}.",
-        *_terms(runs),
-        *_models(runs),
+        *settings_notes(runs),
+        *(run.cutoff_warning for run in runs),
         f"Of {len(runs) + missing} planned runs, {missing} had no result." if missing else "",
         *(note for run in runs for note in run.yardstick.notes),
         *(sentence for test, sentence in _TESTS.items() if test in used),
     ]
     paragraph = " ".join(" ".join(dict.fromkeys(sentences)).split())
-    kit = {"author": f"{{{AUTHOR}}}", "title": f"{{{TITLE}}}", "note": f"Version {version}"}
-    entries = [_entry("misc", "fsra", kit)]
-    for cited, values in _ARTICLES.items():
-        if f"({cited})" in paragraph:
-            key = cited.split()[0].strip(",").lower() + cited[-4:]
-            entries.append(_entry("article", key, dict(zip(_FIELDS, values, strict=True))))
+    articles = re.findall(r"\((\w+)[^()]*, (\d{4})\)", paragraph)
+    cited = {"fsra", *(f"{author.lower()}{year}" for author, year in articles)}
+    entries = _REFERENCES.read_text("utf-8").replace("VERSION", version).strip().split("\n\n")
+    entries = [entry for entry in entries if re.split("[{,]", entry)[1] in cited]
     return Methods("\n\n".join([paragraph, *entries]) + "\n")
 
 
-def _entry(kind: str, key: str, fields: dict[str, Any]) -> str:
-    lines = "".join(f"  {name} = {{{value}}},\n" for name, value in fields.items())
-    return f"@{kind}{{{key},\n{lines}}}"
+def settings_notes(runs: Sequence[Run]) -> list[str]:
+    """Sentences on the runs' protocol, costs and repeats, and on how each model was asked."""
+    return [*_terms(runs), *_models(runs)]
 
 
-def _listed(parts: Iterable[str]) -> str:
+def listing(parts: Iterable[str]) -> str:
+    """Join words as a sentence does, without repeats: "BTC, ETH and SOL"."""
     *others, last = list(dict.fromkeys(parts)) or [""]
     return f"{', '.join(others)} and {last}" if others else last
 
@@ -142,7 +107,7 @@ def _strategy(run: Run) -> str:
 
 def _windows(runs: Sequence[Run]) -> str:
     windows = {(run.labels.asset, run.labels.start, run.labels.end) for run in runs}
-    assets = _listed(run.labels.asset for run in runs)
+    assets = listing(run.labels.asset for run in runs)
     if len(windows) > _MOST_WINDOWS:
         first, last = min(own[1] for own in windows), max(own[2] for own in windows)
         text = f"{assets}, in {len(windows)} windows between {first} and {last}"
@@ -150,7 +115,7 @@ def _windows(runs: Sequence[Run]) -> str:
         spans: dict[str, list[str]] = {}
         for asset, start, end in sorted(windows):
             spans.setdefault(asset, []).append(f"from {start} to {end}")
-        text = ", and on ".join(f"{asset} {_listed(own)}" for asset, own in spans.items())
+        text = ", and on ".join(f"{asset} {listing(own)}" for asset, own in spans.items())
     return f"{text}, on synthetic data" if any(run.synthetic for run in runs) else text
 
 
@@ -168,7 +133,7 @@ def _terms(runs: Sequence[Run]) -> Iterator[str]:
         )
         assets.setdefault(text, []).append(run.labels.asset)
     for text, own in assets.items():
-        yield f"{f'On {_listed(own)}, under' if len(assets) > 1 else 'Under'} the {text}."
+        yield f"{f'On {listing(own)}, under' if len(assets) > 1 else 'Under'} the {text}."
     if any(run.track.held.min() < -1e-9 for run in runs):
         yield "Short positions paid nothing for borrowing."
 
@@ -177,23 +142,32 @@ def _models(runs: Sequence[Run]) -> Iterator[str]:
     """Each model, how it was asked, and what became of its replies."""
     for label in dict.fromkeys(run.labels.model for run in runs if run.calls):
         own = [run for run in runs if run.labels.model == label and run.calls]
-        models = {call.request.model.name: call.request.model for run in own for call in run.calls}
+        calls = [call for run in own for call in run.calls]
+        models = {call.request.model.name: call.request.model for call in calls}
         named = (name + _aside([m.revision[:12], m.quantisation]) for name, m in models.items())
-        usage = [role for run in own for role in run.manifest.get("usage", {}).values()]
-        sent = [how["settings"] or {} for role in usage for how in role["sent"]]
+        sent = [call.reply.provenance.get("sent", {}) for call in calls]
         sampling = [
-            f"{key.replace('_', ' ')} {_listed(values)}"
+            f"{key.replace('_', ' ')} {listing(values)}"
             for key in _SAMPLING
             if (values := [str(how[key]) for how in sent if key in how])
         ]
+        asked = (_limits(call.request) for call in calls)
         repeats = len({run.labels.repeat for run in own})
         unreadable = sum(run.metrics["unreadable"] for run in own)
         yield (
-            f"{_listed(named)} made {sum(len(run.decisions) for run in own):,} decisions in "
-            f"{repeats} run{'s' * (repeats > 1)} of each agent and window{_aside(sampling)}; "
+            f"{listing(named)} made {sum(len(run.decisions) for run in own):,} decisions in "
+            f"{repeats} run{'s' * (repeats > 1)} of each agent and window"
+            f"{_aside([*sampling, *asked])}; "
             f"{unreadable:,} could not be read, and traded nothing."
         )
-        yield from (run.cutoff_warning for run in own)
+
+
+def _limits(request: Request) -> str:
+    if isinstance(request, Relayed):
+        return "with the agent's own prompts and limits"
+    model = request.model
+    limits = f"up to {model.report_tokens} tokens a report and {model.decision_tokens} a decision"
+    return f"the {model.form} form, {limits}"
 
 
 def _tests_in(finding: Any) -> Iterator[str]:

@@ -9,6 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 PRINTED = ("total_return", "daily_mean", "daily_std", "sharpe")
 
 
+def _ratio(gain: float, risk: float) -> float:
+    return float(gain / risk) if risk > 1e-12 else math.nan
+
+
 def daily_returns(net_worth: ArrayLike) -> NDArray[np.float64]:
     """N returns from N + 1 values."""
     worth = np.asarray(net_worth, dtype=float)
@@ -26,33 +30,13 @@ def total_return(net_worth: ArrayLike) -> float:
 def sharpe(returns: ArrayLike) -> float:
     """Mean over population deviation, per period, with no risk-free rate. NaN if nothing varies."""
     values = np.asarray(returns, dtype=float)
-    return float(values.mean() / values.std()) if values.std() > 1e-12 else math.nan
+    return _ratio(values.mean(), values.std())
 
 
 def max_drawdown(net_worth: ArrayLike) -> float:
     """The deepest fall from a peak, zero or negative. The initial capital is the first peak."""
     worth = np.asarray(net_worth, dtype=float)
     return float(100 * (worth / np.maximum.accumulate(worth) - 1).min())
-
-
-def annual_return(net_worth: ArrayLike, periods_per_year: int = 365) -> float:
-    """The return of a year at the same compound rate."""
-    worth = np.asarray(net_worth, dtype=float)
-    with np.errstate(over="ignore"):
-        return float(100 * ((worth[-1] / worth[0]) ** (periods_per_year / (len(worth) - 1)) - 1))
-
-
-def sortino(returns: ArrayLike) -> float:
-    """Mean over the root mean square of losses, with gains counted as 0. NaN without a loss."""
-    values = np.asarray(returns, dtype=float)
-    downside = math.sqrt(np.mean(np.minimum(values, 0) ** 2))
-    return float(values.mean() / downside) if downside > 1e-12 else math.nan
-
-
-def calmar(net_worth: ArrayLike, periods_per_year: int = 365) -> float:
-    """The annual return over the deepest fall. NaN if there was no fall."""
-    fall = -max_drawdown(net_worth)
-    return annual_return(net_worth, periods_per_year) / fall if fall > 1e-12 else math.nan
 
 
 class Regression(NamedTuple):
@@ -107,6 +91,9 @@ def summarise(
 ) -> dict[str, float]:
     """The papers' four metrics, and the usual others.
 
+    `annual_return` is that of a year at the same compound rate, and `calmar` is that over the
+    deepest fall. `sortino` is the mean over the root mean square of losses, a gain counting as 0.
+
     Args:
         net_worth: One value a day.
         periods_per_year: Trading days in a year.
@@ -118,20 +105,23 @@ def summarise(
     Returns:
         The figures by name. One that is undefined, such as a ratio over zero, is NaN.
     """
-    returns = daily_returns(net_worth)
+    worth, returns = np.asarray(net_worth, dtype=float), daily_returns(net_worth)
     counted = np.insert(returns, 0, 0.0) if leading_zero else returns
+    excess, drawdown = returns - risk_free, max_drawdown(worth)
+    with np.errstate(over="ignore"):
+        annual = float(100 * ((worth[-1] / worth[0]) ** (periods_per_year / len(returns)) - 1))
     figures = {
-        "total_return": total_return(net_worth),
+        "total_return": total_return(worth),
         "daily_mean": float(counted.mean()),
         "daily_std": float(counted.std()),
         "sharpe": sharpe(counted - risk_free),
         "annual_sharpe": sharpe(counted - risk_free) * math.sqrt(periods_per_year),
-        "max_drawdown": max_drawdown(net_worth),
-        "annual_return": annual_return(net_worth, periods_per_year),
-        "sortino": sortino(returns - risk_free),
-        "calmar": calmar(net_worth, periods_per_year),
+        "max_drawdown": drawdown,
+        "annual_return": annual,
+        "sortino": _ratio(excess.mean(), math.sqrt(np.mean(np.minimum(excess, 0) ** 2))),
+        "calmar": _ratio(annual, -drawdown),
     }
     if benchmark is not None:
-        line = regression(returns - risk_free, daily_returns(benchmark) - risk_free)
+        line = regression(excess, daily_returns(benchmark) - risk_free)
         figures |= {"alpha": line.alpha * periods_per_year, "beta": line.beta}
     return figures

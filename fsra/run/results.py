@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fsra.errors import InputError, unknown
-from fsra.run.identity import FULL, Labels, Spec, distinctions, extended
+from fsra.run.identity import FULL, Labels, Spec, extended
 from fsra.run.methods import Methods, methods
 from fsra.run.run import METRICS, Missing, Run, log_of
 from fsra.run.trace import NO_MATHS
@@ -29,28 +29,46 @@ def _same_strategy(one: Run | Missing, other: Run | Missing) -> bool:
     return one.strategy == other.strategy
 
 
+def _flattened(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if name == "prompts":  # digests tell a reader nothing
+            continue
+        if isinstance(value, Mapping):
+            yield from _flattened(value)
+        elif isinstance(value, bool):
+            yield name, "yes" if value else "no"
+        else:
+            yield name, f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _distinction(item: Run | Missing, rivals: Sequence[Run | Missing]) -> str:
+    """As few settings as tell the rivals apart, such as "window=2", or else its number."""
+    flat = [dict(_flattened(rival.settings)) for rival in rivals]
+    names: list[tuple[str, ...]] = [()] * len(flat)
+    for key in dict.fromkeys(key for own in flat for key in own):
+        longer = [(*name, f"{key}={own.get(key)}") for name, own in zip(names, flat, strict=True)]
+        if len(set(longer)) > len(set(names)):
+            names = longer
+    n = next(n for n, rival in enumerate(rivals) if _same_strategy(item, rival))
+    return "+".join(names[n] if len(set(names)) == len(names) else [*names[n], f"#{n + 1}"])
+
+
 def told_apart(items: Iterable[Item]) -> list[Item]:
     """The same runs, with what differs added to the variant of any that share their labels.
 
     Otherwise two different SMAs, or two lambdas, would pass for repeats of one strategy.
     """
-    items = list(items)
+    found: list[Any] = list(items)
     rivals: dict[Labels, list[Item]] = {}
-    for item in items:
+    for item in found:
         known = rivals.setdefault(item.labels, [])
         if not any(_same_strategy(item, other) for other in known):
             known.append(item)
-
-    def renamed(item: Any) -> Any:
-        known = rivals[item.labels]
-        if len(known) == 1:
-            return item
-        names = distinctions([other.settings for other in known])
-        name = next(n for n, other in zip(names, known, strict=True) if _same_strategy(item, other))
-        variant = extended(item.labels.variant, name)
-        return replace(item, labels=replace(item.labels, variant=variant))
-
-    return [renamed(item) for item in items]
+    for n, item in enumerate(found):
+        if len(known := rivals[item.labels]) > 1:
+            variant = extended(item.labels.variant, _distinction(item, known))
+            found[n] = replace(item, labels=replace(item.labels, variant=variant))
+    return found
 
 
 @dataclass(frozen=True)
@@ -134,10 +152,7 @@ class Results:
         import pandas as pd
 
         labels = [label.name for label in fields(Labels)]
-        rows = [
-            item.record(*labels, **(item.metrics if isinstance(item, Run) else {}))
-            for item in self.items
-        ]
+        rows = [item.record(*labels, **getattr(item, "metrics", {})) for item in self.items]
         figures = dict.fromkeys([*METRICS, *(key for run in self.runs for key in run.metrics)])
         frame = pd.DataFrame(rows, columns=[*labels, "source", *figures, "cutoff", "note"])
         frame["cutoff"] = [getattr(item, "cutoff", "") for item in self.items]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
+from html import escape
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,7 +18,7 @@ from fsra.market import Allocation, Decision, Market, Strategy, as_day
 from fsra.protocol import Costs
 from fsra.run import metrics
 from fsra.run.identity import SLEEVES, Labels
-from fsra.run.trace import Trace, facts_html
+from fsra.run.trace import NO_MATHS, Trace, as_text
 from fsra.run.track import Floats, Track
 from fsra.run.yardstick import Yardstick
 
@@ -88,10 +89,10 @@ class Missing:
     is_own: bool = False
     source = NOT_RECORDED
 
-    def record(self, *labels: str) -> dict[str, Any]:
-        """A row for a table: the named labels, the source, and the command as its note."""
+    def record(self, *labels: str, **measures: Any) -> dict[str, Any]:
+        """A row for a table, as from `Run.record`. Its note is the command."""
         head = {name: getattr(self.labels, name) for name in labels}
-        return {**head, "source": self.source, "note": self.command}
+        return {**head, "source": self.source, **measures, "note": self.command}
 
     def __repr__(self) -> str:
         lack = f"{self.lack} " if self.lack else ""
@@ -385,23 +386,25 @@ class Run:
         }
 
     def _facts(self) -> dict[str, str]:
-        m, calls = self.metrics, len(self.calls)
-        facts = {
-            "Total return": f"{m['total_return']:z.2f}%",
-            **self.yardstick.facts([entry.day for entry in self.entries]),
-            "Daily return": f"{m['daily_mean']:z.2f}% ± {m['daily_std']:.2f}%",
-            "Sharpe, daily": f"{m['sharpe']:z.2f}",
-            "Sharpe, annual": f"{m['annual_sharpe']:z.2f}",
-            "Sortino, daily": f"{m['sortino']:z.2f}",
-            "Alpha a year, and beta": f"{m['alpha']:z.2f}%, {m['beta']:z.2f}".replace(
-                "nan%", "nan"
-            ),
-            "Maximum drawdown": f"{m['max_drawdown']:z.2f}%",
-            "Mean exposure": f"{m['mean_exposure']:.0%}",
-            "Turnover": f"{m['turnover']:.2f}",
-            "Fees paid": f"{m['fees_paid']:,.0f} {self.market.currency}",
+        m, calls, index = self.metrics, len(self.calls), self.yardstick.benchmark
+        formats = {
+            "Total return": "{total_return:z.2f}%",
+            "Buy and hold": "{buy_and_hold_return:z.2f}%" if "buy_and_hold_return" in m else "",
+            "Benchmark": "{benchmark_return:z.2f}%" if index else "",
+            "Daily return": "{daily_mean:z.2f}% ± {daily_std:.2f}%",
+            "Sharpe, daily": "{sharpe:z.2f}",
+            "Sharpe, annual": "{annual_sharpe:z.2f}",
+            "Sortino, daily": "{sortino:z.2f}",
+            "Alpha a year, and beta": "{alpha:z.2f}%, {beta:z.2f}",
+            "Maximum drawdown": "{max_drawdown:z.2f}%",
+            "Mean exposure": "{mean_exposure:.0%}",
+            "Turnover": "{turnover:.2f}",
         }
-        notes = {
+        facts = {key: re.sub("nan%?", "undefined", own.format(**m)) for key, own in formats.items()}
+        facts["Benchmark"] += f" ({index.asset})" if index else ""
+        facts |= {
+            "Fees paid": f"{m['fees_paid']:,.0f} {self.market.currency}",
+            **self._activity(),
             "Empty or refused replies": f"{m['withheld']} of {calls}" if calls else "",
             "Parameters": ", ".join(f"{name} {value}" for name, value in self.parameters.items()),
             "Note": self.full_note,
@@ -409,8 +412,7 @@ class Run:
             "Data": "synthetic" if self.synthetic else "",
             "Source": "supplied" if self.supplied else "",
         }
-        facts = {name: text.replace("nan", "undefined") for name, text in facts.items()}
-        return facts | self._activity() | {name: text for name, text in notes.items() if text}
+        return {name: text for name, text in facts.items() if text}
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -418,7 +420,12 @@ class Run:
         )
 
     def _repr_html_(self) -> str:
-        return facts_html(str(self.labels), self._facts())
+        cell = '<td style="text-align:left">'
+        rows = "".join(
+            f"<tr>{cell}{name}</td>{cell}{escape(text)}</td></tr>"
+            for name, text in self._facts().items()
+        )
+        return f"<div {NO_MATHS}><b>{escape(str(self.labels))}</b><table>{rows}</table></div>"
 
 
 def log_of(runs: Sequence[Run]) -> pd.DataFrame:
@@ -443,9 +450,9 @@ def _rows(run: Run, name: str, reading: str) -> Iterator[dict[str, object]]:
         for asset, value in zip(run.track.assets, _values(run, day, reading), strict=True):
             yield {
                 "date": entry.day,
-                "run": _as_text(name),
+                "run": as_text(name),
                 "repeat": run.labels.repeat,
-                "asset": _as_text(asset),
+                "asset": as_text(asset),
                 reading: value,
                 **(cash if reading == "holdings" else terms),
                 "net_worth": entry.net_worth,
@@ -478,11 +485,6 @@ def _values(run: Run, day: int, reading: str) -> Sequence[float | str | None]:
     if isinstance(decision, Allocation):
         return ["hold"] * len(assets) if decision.targets is None else decision.targets.tolist()
     return [decision.action if decision.target or reading == "trades" else "hold"]
-
-
-def _as_text(name: str) -> str:
-    """Marked as text, if a spreadsheet would take it for a formula."""
-    return f"'{name}" if re.match(r"\s*[=+\-@]|[\t\r]", name) else name
 
 
 def _name(run: Run, runs: Sequence[Run]) -> str:

@@ -1,6 +1,7 @@
-"""Show one decision: every role's input and reply, laid out like the agent's graph."""
+"""Show one decision, with every role's input and reply, and keep outside text as text."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -21,19 +22,14 @@ _FAINT = "opacity:.7;font-size:.9em"
 NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'
 
 
+def as_text(cell: str) -> str:
+    """A cell of a CSV file, marked as text if a spreadsheet would take it for a formula."""
+    return f"'{cell}" if re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
+
+
 def bullets(sentences: Iterable[str]) -> str:
     """Sentences as an HTML list. They stay text."""
     return f"<ul {NO_MATHS}>{''.join(f'<li>{escape(text)}</li>' for text in sentences)}</ul>"
-
-
-def facts_html(title: str, facts: Mapping[str, str]) -> str:
-    """Named facts as an HTML table under a title. They stay text."""
-    rows = "".join(
-        f'<tr><td style="text-align:left">{escape(name)}</td>'
-        f'<td style="text-align:left">{escape(text)}</td></tr>'
-        for name, text in facts.items()
-    )
-    return f"<div {NO_MATHS}><b>{escape(title)}</b><table>{rows}</table></div>"
 
 
 @dataclass(frozen=True, repr=False)

@@ -82,10 +82,9 @@ class Track:
         if len(days) < 2 or any(before >= after for before, after in pairwise(days)):
             raise InputError("A track needs two days or more, in order and each only once.")
         object.__setattr__(self, "days", days)
-        self._store("worth", len(days))
-        self._store("benchmark", len(days))
-        self._store("prices", len(days), by_asset=True)
-        self._store("positions", len(days) - 1, by_asset=True)
+        for name in ("worth", "benchmark", "prices", "positions"):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _checked(name, given, len(days)))
         if self.worth[0] <= 0 or self.worth.min() < 0:
             raise InputError("Net worth must start above zero and never fall below. Ruin is 0.")
         for name in ("prices", "benchmark"):
@@ -96,10 +95,6 @@ class Track:
             raise InputError("Give a column of prices for each column of positions.")
         if width and len(self.assets) not in (0, width):
             raise InputError(f"There are {width} columns of prices. Give as many assets.")
-
-    def _store(self, name: str, rows: int, by_asset: bool = False) -> None:
-        if (given := getattr(self, name)) is not None:
-            object.__setattr__(self, name, _checked(name, given, rows, by_asset))
 
     @classmethod
     def of(cls, item: HasTrack) -> Track:
@@ -188,7 +183,8 @@ class Track:
         return f"Track of {self.labels.spec}, {span}: {self.total_return:z.2f}%"
 
 
-def _checked(name: str, given: ArrayLike, rows: int, by_asset: bool) -> Floats:
+def _checked(name: str, given: ArrayLike, days: int) -> Floats:
+    rows, by_asset = days - (name == "positions"), name in ("prices", "positions")
     try:
         values = np.array(given, dtype=float)
     except (TypeError, ValueError):

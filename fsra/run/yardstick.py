@@ -117,14 +117,6 @@ class Yardstick:
         rate = 100 * self.daily_rate(periods_per_year)
         return metrics.summarise(worth, periods_per_year, leading_zero, prices, rate) | beside
 
-    def facts(self, days: Sequence[date]) -> dict[str, str]:
-        """Lines for a result's description: buy and hold, and the benchmark's return beside it."""
-        if not self.benchmark:
-            return {}
-        own = f"{metrics.total_return(self.prices(days)):z.2f}% ({self.benchmark.asset})"
-        held = {} if self.held_return is None else {"Buy and hold": f"{self.held_return:z.2f}%"}
-        return held | {"Benchmark": own}
-
     @property
     def notes(self) -> list[str]:
         """Sentences that state the benchmark and the rate. The default needs none."""
