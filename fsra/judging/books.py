@@ -52,6 +52,7 @@ class Book:
         slots: For each line, the position of its price. One after the last price takes that.
         shares: What is held at the start and after each line, by asset. `cash` is the rest.
         bought: The value of each line's trades at the market's prices. `paid` is at its own.
+        quoted: The market's price for each line's largest number, in the log's own units.
         worth: Net worth before each line.
         deposits: The money paid in with each line.
         gaps: What each line gains from nowhere.
@@ -79,7 +80,10 @@ class Book:
         self.shares = np.vstack([np.zeros_like(shares[0]), shares])
         self.bought = np.diff(self.shares, axis=0) * self.quotes[self.slots]
         price, fees, stated = self.said("price")[:, None], self.said("fee"), self.said("worth")
-        self.paid = np.where(np.isnan(price), self.bought, self.logged * price)
+        self.paid = np.where(
+            np.isnan(price) | (log.reading != "fills"), self.bought, self.logged * price
+        )
+        self.quoted = (self.quotes / splits)[dated, np.abs(self.logged).argmax(axis=1)]
 
         cash = self.said("cash") + with_margin * np.nan_to_num(self.said("margin"))
         if log.reading == "fills" or np.isnan(cash).all():
@@ -134,11 +138,15 @@ def check_book(book: Book, span: range, terms: Terms) -> None:
             f"The values of {log.name} stay the same while the prices move, so they are not money. "
             f"If they are units, give {read_as('holdings')}."
         )
-    for n in np.flatnonzero(_is_unexplained(book) & (book.slots <= span.stop)).tolist():
+    prices = book.said("price")
+    is_mispriced = (prices > 0) & (np.abs(prices / book.quoted - 1) > 0.4)
+    for n in np.flatnonzero(
+        (is_mispriced | _is_unexplained(book)) & (book.slots <= span.stop)
+    ).tolist():
         day = log.lines[n].at.date()
         is_opening = reading != "fills" and day < (terms.start or day)
         if not (is_opening or terms.hints.is_real(day)):
-            raise _refusal(book, n)
+            raise (_mispriced if reading == "fills" or is_mispriced[n] else _refusal)(book, n)
     _check_totals(book, span)
 
 
@@ -157,15 +165,16 @@ def _is_unexplained(book: Book) -> np.ndarray:
     return is_large | ((total > 0.02 + _INCOME * (days - days[0]) / 365) & (excess > 0))
 
 
+def _mispriced(book: Book, n: int) -> InputError:
+    line = book.log.lines[n]
+    return InputError(
+        f"{book.log.name} has the price {line.price:g} on {line.at.date()}, and the market's is "
+        f"{book.quoted[n]:g}. Give the same asset's prices, in the same currency. {_ACROSS_A_SPLIT}"
+    )
+
+
 def _refusal(book: Book, n: int) -> InputError:
-    log, line = book.log, book.log.lines[n]
-    day = line.at.date()
-    if log.reading == "fills":
-        quoted = abs(book.bought[n].sum() / book.logged[n].sum())
-        return InputError(
-            f"{log.name} fills at {line.price:g} on {day}, and the market's price is {quoted:g}. "
-            f"Give the prices of the same asset, in the same currency. {_ACROSS_A_SPLIT}"
-        )
+    log, day = book.log, book.log.lines[n].at.date()
     cure = (
         "Look for a blank, a lost row, a lost asset or a cut number. State money that was paid in "
         f"or out in a column 'deposit'. {_ACROSS_A_SPLIT}"

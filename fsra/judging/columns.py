@@ -259,7 +259,7 @@ class Layout:
     def values(self) -> tuple[dict[int, str], bool]:
         """The columns of values, each with its asset or its run, and whether they are assets'."""
         given = self.named("value")
-        candidates = given or [i for i in self.filled if self._may_hold_values(i)]
+        candidates = given or [i for i in self.filled if self.is_unknown(i)]
         wide = {} if self.reading in CURVES else self._by_asset(given or self.filled)
         headed = [] if given else self.headed(*_HEADINGS[self.reading])
         describes_orders = self.reading in BOOKS and self.headed(_SIDE)
@@ -293,7 +293,8 @@ class Layout:
             next((j for j in numbers if is_sum(j, i)), i) for i in self.numeric(columns)
         ] or columns
 
-    def _may_hold_values(self, column: int) -> bool:
+    def is_unknown(self, column: int) -> bool:
+        """Whether a column could hold values, since its heading gives it no other meaning."""
         heading = self.sheet.heading(column)
         if heading in self.assets:
             return True
@@ -338,14 +339,14 @@ class Layout:
         if "value" in self.sheet.named:
             fitting = list(splits)
         elif not fitting and not self.headed(*_HEADINGS[self.reading]):  # as under a run's name
-            fitting = [i for i in splits if self._may_hold_values(i)]
+            fitting = [i for i in splits if self.is_unknown(i)]
         found: dict[str, list[int]] = {}
         for column in fitting:
             found.setdefault(splits[column][0], []).append(column)
         return {self.one("value", own)[0]: asset for asset, own in found.items()}
 
     def _check_priced(self, others: list[int], wide: dict[int, str], given: bool) -> None:
-        """Beside the assets' columns, one of numbers may be of an asset that has no prices."""
+        """A column beside the assets', and not their parent, may be an asset with no prices."""
         sheet = self.sheet
         orders = [] if given else [*self.find("side"), *self.find("size")]
         shared = set.intersection(*({*self._split(sheet.heading(i))[1]} for i in wide))
@@ -354,6 +355,7 @@ class Layout:
             for i in others
             if i not in orders and not self._split(sheet.heading(i))[0]
             if given or shared <= {*words_of(sheet.heading(i))}
+            if not all(sheet.heading(own).startswith(f"{sheet.heading(i)}>") for own in wide)
             if not self.has_numbers(i) or np.nan_to_num(sheet.spare_numbers(i)).any()
         ]
         if strangers:

@@ -97,6 +97,14 @@ def _of_equity(name: str, lines: list[Line], layout: Layout) -> tuple[list[Line]
             f"{name} has a net worth of 0 on {read[zero].at.date()}, and more again later. That "
             "is a failed reading, and not ruin. Correct the row, or delete it."
         )
+    paid = np.diff(deposits.cumsum()[known]) != 0
+    with_them, without = (np.abs(growth(own)[paid] - 1).sum() for own in (deposits, 0 * deposits))
+    if with_them > 2 * without + 0.02:
+        raise InputError(
+            f"{name} has money in {layout.quoted(layout.used['deposit'])} that its net worth does "
+            f"not show, from {read[paid.argmax() + 1].at.date()} on. Correct its sign or its day. "
+            "If it is not money paid in or out, delete that column."
+        )
     weighted = worth[0] * np.cumprod([1, *np.maximum(growth(deposits), 0)])
     return read, weighted if deposits.any() else worth
 

@@ -56,7 +56,7 @@ class Line(NamedTuple):
     worth: float = math.nan
     deposit: float = math.nan
     margin: float = math.nan
-    price: float = math.nan  # of a fill, like the fee
+    price: float = math.nan  # of a fill, or of a lone asset that is held
     fee: float = 0.0
 
 
@@ -235,6 +235,8 @@ class _Lines:
         said = {}
         if reading in BOOKS:
             said = {role: layout.amounts(role) for role in ("cash", "margin")}
+        if reading == "holdings" and len(layout.used["values"]) == 1 and not self._is_long:
+            said["price"] = layout.total(layout.numeric(layout.headed("price|last|close"))[:1])
         if reading not in CURVES:
             totals = layout.numeric(layout.find("worth"))
             is_clear = len(totals) == 1 and totals[0] not in layout.used["values"]

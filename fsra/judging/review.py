@@ -235,7 +235,7 @@ def _other_points(checks: Checks) -> list[str]:
             "better fills would do that, and the gain counts."
         )
     if checks.late_return is None:
-        return [*found, f"{name} is only a curve, so its timing cannot be tested."]
+        return found
     lead = "Even with no fee, it does not lead buy and hold."
     if fee is not None:
         lead = f"The fee that ends its lead over buy and hold is {_fee_in_words(fee)}."

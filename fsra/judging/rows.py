@@ -164,6 +164,8 @@ def values_in(layout: Layout, column: int) -> Floats:
     ):
         sizes = layout.numeric(i for i in layout.find("size") if i != column)
         _check_shares(layout, sizes, "size")
+        if reading == "trades" and not sizes and "size" not in sheet.named:
+            _check_unsized(layout, column, values)
         for size in layout.take("size", layout.one("size", sizes)):
             is_sized = (values != 0) & (values != HOLD)
             values[is_sized] *= np.abs(_numbers(sheet, size, reading))[is_sized]
@@ -177,6 +179,20 @@ def values_in(layout: Layout, column: int) -> Floats:
             layout.take("side", [side])
             values = np.where(flipped, -np.abs(values), values)
     return values
+
+
+def _check_unsized(layout: Layout, column: int, trades: Floats) -> None:
+    """A bare BUY spends everything. So a number that comes only with trades must be explained."""
+    for other in layout.numeric(i for i in layout.filled if i != column):
+        is_given = np.nan_to_num(layout.sheet.spare_numbers(other)) != 0
+        may_be = layout.is_unknown(other) or other in layout.headed("usdt?")
+        if may_be and (is_given == (np.abs(trades) > 0)).all():
+            problem = (
+                f"{layout.sheet.name}: {layout.quoted([other])} may be the size of each trade. If "
+                f"it is in units, judge the log with {read_as('fills')}. If it is a share of the "
+                "account, name it as the size, and if it is no size, name that as none."
+            )
+            raise layout.refusal(problem, "size=HEADING")
 
 
 def _check_shares(layout: Layout, sizes: Sequence[int], role: str) -> None:
