@@ -7,14 +7,13 @@ from typing import Any
 
 from fsra import paths
 from fsra.agents import templates
-from fsra.agents.graph import MARKET_INPUTS, PORTFOLIO_INPUTS, Agent, Role
+from fsra.agents.graph import INPUTS, Agent, Role
 from fsra.errors import InputError, unknown
 from fsra.files import check_keys, read_settings
 
 MOST_ROUNDS = 20
 _KEYS = {"name": str, "weighs": bool, "market_days": int, "history_days": int, "roles": dict}
 _ROLE_KEYS = {"prompt": str, "template": str, "slots": dict[str, list[str]], "rounds": int}
-_INPUTS = (*MARKET_INPUTS, *PORTFOLIO_INPUTS)
 
 
 def read_agent(path: Path) -> Agent:
@@ -86,7 +85,7 @@ def _role(
 
     inputs, removed, gathers = [], [], []
     for slot in templates.slots(text):
-        if slot in _INPUTS and slot not in declared:
+        if slot in INPUTS and slot not in declared:
             inputs.append(slot)
         elif slot not in (*templates.COMMON_SLOTS, "answer"):
             spoken = _spoken(declared.get(slot, [slot]), table, tables, earlier)
@@ -95,7 +94,6 @@ def _role(
                 removed.append(slot)
             elif spoken != [slot]:
                 gathers.append((slot, tuple(spoken)))
-    inputs = list(dict.fromkeys(inputs))
     return Role(turn, name, tuple(inputs), tuple(removed), text, tuple(gathers), speaker=name)
 
 
@@ -105,7 +103,7 @@ def _spoken(
     """The calls that these roles have made so far, in order."""
     for speaker in speakers:
         if speaker not in tables:
-            raise unknown("slot or role", speaker, [*tables, *_INPUTS])
+            raise unknown("slot or role", speaker, [*tables, *INPUTS])
         debates = table.get("rounds", 1) == tables[speaker].get("rounds", 1) > 1
         if not debates and all(role.speaker != speaker for role in earlier):
             raise InputError(f"It reads {speaker}, which comes later. Move that role above it.")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from fsra.agents.portfolio import PortfolioAgent
 from fsra.errors import unknown
 from fsra.files import is_settings_file
 from fsra.protocol import FULL, Protocol, Spec, get_protocol
+
+KitAgent = Agent | MemoryAgent | PortfolioAgent
 
 _FACT = Role("fact", "fs_fact", ("news",))
 _SUBJECTIVITY = Role("subjectivity", "fs_subjectivity", ("news",))
@@ -53,16 +55,29 @@ NEWS_SPLIT = Agent(
     weighs=True,
 )
 AGENTS = {a.name: a for a in (FS_REASONING, CRYPTOTRADE, SINGLE_LLM, NEWS_ONLY, NEWS_SPLIT)}
+RECALL_PROBE = Agent("recall_probe", (Role("recall", "recall_price", ()),), probe=True)
+_MANAGER_READS = ("statistics", "fact_reasoning", "subjectivity_reasoning")
+FS_PORTFOLIO = PortfolioAgent(
+    "fs_portfolio",
+    Agent("fs_portfolio", (*_FS_ADVISERS[:-1], Role("trade", "portfolio_asset", _MANAGER_READS))),
+)
+_OTHERS = (MemoryAgent(), RECALL_PROBE, FS_PORTFOLIO, MemoryPortfolioAgent())
+DESCRIBED: dict[str, Any] = {**AGENTS, **{agent.name: agent for agent in _OTHERS}}
+PORTFOLIO_AGENT_NAMES = tuple(name for name, own in DESCRIBED.items() if own.trades == "basket")
 
-RELEASED = {
-    # The released template has three slots for six reports, so the first three fill them.
+# The released template has three slots for six reports, so the first three fill them.
+_RELEASED_TRADER = Role("trade", "fs_trade_released", ("statistics", "fact", "subjectivity"))
+_RELEASED_RULES = Rules(
+    spans=(3, 90, 365, 365),
+    lifetime=round(-math.log(0.05), 6),  # until recency is below 0.05
+    calendar_days=False,
+    filings=False,
+    corrected_label=False,
+    corrected_feedback=False,
+)
+RELEASED: dict[str, Any] = DESCRIBED | {
     "fs_reasoning": replace(
-        FS_REASONING,
-        roles=(
-            *_FS_ADVISERS,
-            Role("trade", "fs_trade_released", ("statistics", "fact", "subjectivity")),
-        ),
-        released_inputs=True,
+        FS_REASONING, roles=(*_FS_ADVISERS, _RELEASED_TRADER), released_inputs=True
     ),
     "cryptotrade": replace(
         CRYPTOTRADE.without("portfolio", variant="full"),
@@ -70,19 +85,25 @@ RELEASED = {
         released_inputs=True,
         asset_called="ETH",
     ),
+    "investorbench": MemoryAgent(rules=_RELEASED_RULES, released_inputs=True),
+    "investorbench_portfolio": MemoryPortfolioAgent(rules=_RELEASED_RULES, released_inputs=True),
 }
 
-VARIANTS: dict[str, dict[str, tuple[str, ...]]] = {
+# The papers' ablations: the roles or inputs that each removes, or the memory's rules that it changes.
+_OF_MEMORY = {"similarity_only": {"layered": False}, "no_memory": {"remembers": False}}
+_OF_REASONING = {
+    "no_fact_reasoning": ("fact_reasoning",),
+    "no_subjectivity_reasoning": ("subjectivity_reasoning",),
+}
+VARIANTS: dict[str, Mapping[str, Any]] = {
     "fs_reasoning": {
         "no_reflection": ("reflection",),
-        "no_fact_reasoning": ("fact_reasoning",),
-        "no_subjectivity_reasoning": ("subjectivity_reasoning",),
+        **_OF_REASONING,
         "no_statistics": ("statistics",),
     },
-    "fs_portfolio": {
-        "no_fact_reasoning": ("fact_reasoning",),
-        "no_subjectivity_reasoning": ("subjectivity_reasoning",),
-    },
+    "fs_portfolio": _OF_REASONING,
+    "investorbench": _OF_MEMORY,
+    "investorbench_portfolio": _OF_MEMORY,
     "cryptotrade": {
         "no_reflection": ("reflection",),
         "no_news": ("news_analyst",),
@@ -91,31 +112,6 @@ VARIANTS: dict[str, dict[str, tuple[str, ...]]] = {
         "base": ("reflection", "news_analyst", "chain", "indicators"),
     },
 }
-
-
-MEMORY_AGENT = MemoryAgent()
-RELEASED_MEMORY_AGENT = MemoryAgent(
-    rules=Rules(
-        spans=(3, 90, 365, 365),
-        lifetime=round(-math.log(0.05), 6),  # until recency is below 0.05
-        calendar_days=False,
-        filings=False,
-        corrected_label=False,
-        corrected_feedback=False,
-    ),
-    released_inputs=True,
-)
-MEMORY_VARIANTS = {"similarity_only": {"layered": False}, "no_memory": {"remembers": False}}
-RECALL_PROBE = Agent("recall_probe", (Role("recall", "recall_price", ()),), probe=True)
-AGENT_NAMES = (*AGENTS, MEMORY_AGENT.name, RECALL_PROBE.name)
-
-_MANAGER_READS = ("statistics", "fact_reasoning", "subjectivity_reasoning")
-FS_PORTFOLIO = PortfolioAgent(
-    "fs_portfolio",
-    Agent("fs_portfolio", (*_FS_ADVISERS[:-1], Role("trade", "portfolio_asset", _MANAGER_READS))),
-)
-_REMEMBERING = (MEMORY_AGENT.name, MemoryPortfolioAgent.name)
-PORTFOLIO_AGENT_NAMES = (FS_PORTFOLIO.name, MemoryPortfolioAgent.name)
 
 
 def for_currency(agent: Agent, currency: str) -> Agent:
@@ -139,8 +135,7 @@ def variants(name: str | Agent) -> list[Any]:
         return [name, *map(name.without, _advisers(name))]
     if is_settings_file(name):
         return [name, *(f"{name}:no_{role}" for role in _advisers(read_agent(Path(name))))]
-    known = MEMORY_VARIANTS if name in _REMEMBERING else VARIANTS.get(name, {})
-    return [name, *(f"{name}:{variant}" for variant in known)]
+    return [name, *(f"{name}:{variant}" for variant in VARIANTS.get(name, ()))]
 
 
 def _advisers(agent: Agent) -> list[str]:
@@ -155,7 +150,7 @@ def agent_file_of(spec: str) -> Spec | None:
 
 def load_agent(
     name: str, protocol: str | Protocol = "described", prompts: str | Path | None = None
-) -> Agent | MemoryAgent | PortfolioAgent:
+) -> KitAgent:
     """Load one of the kit's agents, or your own from its file.
 
     Args:
@@ -170,34 +165,24 @@ def load_agent(
         The agent, which has no model yet.
     """
     if own := agent_file_of(str(name)):
-        return _ablated(replace(read_agent(Path(own.name)), prompts=prompts), own.variant)
+        return _ablated(replace(read_agent(Path(own.name)), prompts=prompts), own.variant, {})
     name, variant = Spec.parse(name)
-    variant, is_released = variant or FULL, get_protocol(protocol).released_agents
-    if name in AGENTS:
-        wirings = AGENTS | RELEASED if is_released else AGENTS
-        return _ablated(replace(wirings[name], prompts=prompts), variant, VARIANTS.get(name))
-    if name == RECALL_PROBE.name:
-        return _ablated(replace(RECALL_PROBE, prompts=prompts), variant)
-    if name == FS_PORTFOLIO.name:
-        advisers = _ablated(FS_PORTFOLIO.advisers, variant, VARIANTS[name])
-        return replace(FS_PORTFOLIO, advisers=advisers, variant=variant, prompts=prompts)
-    if name not in _REMEMBERING:
-        raise unknown("agent", name, (*AGENT_NAMES, *PORTFOLIO_AGENT_NAMES))
-    if variant not in (FULL, *MEMORY_VARIANTS):
-        raise unknown(f"variant of {name}:", variant, (FULL, *MEMORY_VARIANTS))
-    agent = RELEASED_MEMORY_AGENT if is_released else MEMORY_AGENT
-    if name == MemoryPortfolioAgent.name:
-        agent = MemoryPortfolioAgent(name, agent.rules, released_inputs=agent.released_inputs)
-    return replace(agent, prompts=prompts).with_rules(variant, **MEMORY_VARIANTS.get(variant, {}))
+    wired = RELEASED if get_protocol(protocol).released_agents else DESCRIBED
+    if name not in wired:
+        raise unknown("agent", name, wired)
+    return _ablated(replace(wired[name], prompts=prompts), variant, VARIANTS.get(name, {}))
 
 
-def _ablated(
-    agent: Agent, variant: str, papers: Mapping[str, Sequence[str]] | None = None
-) -> Agent:
+def _ablated(agent: KitAgent, variant: str, papers: Mapping[str, Any]) -> KitAgent:
     """A variant is one of the papers', or "no_" and a role or input. Several are joined by "+"."""
     if variant in ("", FULL):
         return agent
-    known = {**{f"no_{name}": [name] for name in agent.removable}, **(papers or {})}
+    if isinstance(agent, MemoryAgent):
+        if variant not in papers:
+            raise unknown(f"variant of {agent.name}:", variant, [FULL, *papers])
+        return replace(agent, rules=replace(agent.rules, **papers[variant]), variant=variant)
+    graph = agent if isinstance(agent, Agent) else agent.advisers
+    known = {**{f"no_{name}": [name] for name in graph.removable}, **papers}
     for part in variant.split("+"):
         if part not in known:
             raise unknown(f"variant of {agent.name}:", part, [FULL, *known])

@@ -1,6 +1,7 @@
 """The three ways a trader can answer: what is asked for, and how the reply is read."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,22 +17,9 @@ _FILLER = r"(?:[ _](?:weight(?:ing)?|information|data|analysis|news|reasoning|is
 _AFTER = r"\b{word}" + _FILLER + r"[\"' ]*[:=(]?[\"' ]*" + _SHARE
 _BEFORE = _SHARE + r"(?: weight(?:ing)?)?(?: (?:on|to|for))? (?:the )?{word}\b"
 
-
-def parse_weights(text: str) -> tuple[float, float] | None:
-    """The weights of facts and of subjectivity, or None unless two are given that add up to 1."""
-    text = re.sub(r"[*`]", "", without_thinking(text)).lower()
-    for pattern in (_AFTER, _BEFORE):
-        found = [re.findall(pattern.replace("{word}", word), text) for word in _WORDS.values()]
-        for stated in zip(*map(reversed, found), strict=False):
-            fact, opinion = (float(n) / (100 if sign or float(n) > 1 else 1) for n, sign in stated)
-            if abs(fact + opinion - 1) <= 0.02:
-                return fact, opinion
-    return None
-
-
 OUTLOOKS = {"bullish": 0.5, "bearish": -0.5, "neutral": 0.0}
 _OUTLOOK = re.compile(rf"(?:^|outlook\W+)\W*({'|'.join(OUTLOOKS)})(?:\"|\W*$)", re.IGNORECASE)
-_TEXT, _NUMBER = {"type": "string"}, {"type": "number"}
+TEXT, NUMBER = {"type": "string"}, {"type": "number"}
 # The control "reworded". Every trader's prompt has some of these, whoever wrote the agent.
 _SAME_MEANING = {
     "Decide today's trade.": "Choose the trade for today.",
@@ -60,16 +48,18 @@ def schema(form: str, weighs: bool = False, probe: bool = False) -> dict[str, An
     """The JSON schema of a trader's reply, or None for text. See `Agent` for the options."""
     if form == "text":
         return None
-    fields: dict[str, Any] = {"reasoning": _TEXT}
-    if weighs:
-        fields |= {"weighting": _TEXT, "fact_weight": _NUMBER, "subjectivity_weight": _NUMBER}
-        fields |= {"risk": _TEXT}
-    fields |= {"action": _NUMBER}
-    if form == "outlook":
-        fields = {"outlook": {"type": "string", "enum": list(OUTLOOKS)}}
     if probe:
-        fields = {"price": _NUMBER}
-    return strict_object(fields)
+        return strict_object({"price": NUMBER})
+    if form == "outlook":
+        return strict_object({"outlook": one_of(OUTLOOKS)})
+    weights = {"weighting": TEXT, "fact_weight": NUMBER, "subjectivity_weight": NUMBER}
+    weighing = {**weights, "risk": TEXT} if weighs else {}
+    return strict_object({"reasoning": TEXT, **weighing, "action": NUMBER})
+
+
+def one_of(choices: Iterable[Any], kind: str = "string") -> dict[str, Any]:
+    """The schema of a value that is one of these."""
+    return {"type": kind, "enum": list(choices)}
 
 
 def strict_object(fields: dict[str, Any]) -> dict[str, Any]:
@@ -111,3 +101,15 @@ def read_action(
     if not found or ((conventions > 1 or reply.is_strict) and len(set(found)) > 1):
         return None
     return OUTLOOKS[found[-1]]
+
+
+def parse_weights(text: str) -> tuple[float, float] | None:
+    """The weights of facts and of subjectivity, or None unless two are given that add up to 1."""
+    text = re.sub(r"[*`]", "", without_thinking(text)).lower()
+    for pattern in (_AFTER, _BEFORE):
+        found = [re.findall(pattern.replace("{word}", word), text) for word in _WORDS.values()]
+        for stated in zip(*map(reversed, found), strict=False):
+            fact, opinion = (float(n) / (100 if sign or float(n) > 1 else 1) for n, sign in stated)
+            if abs(fact + opinion - 1) <= 0.02:
+                return fact, opinion
+    return None

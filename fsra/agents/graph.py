@@ -7,21 +7,21 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fsra.agents import forms, inputs, templates
-from fsra.agents.trader import Asking, BaseAgent, Call, Day, Trader, conventions_of
+from fsra.agents.trader import Asking, BaseAgent, Call, Day, Trader, conventions_of, settings_of
 from fsra.errors import InputError, unknown
 from fsra.files import digest
 from fsra.llm.model import NEWEST_CONVENTIONS, Model
-from fsra.llm.request import Request
 from fsra.market import Decision, View
 
 MARKET_INPUTS = ("prices", "chain", "indicators", "news")
 PORTFOLIO_INPUTS = ("portfolio", "history")  # these wait for the previous day's decision
-CONTEXT = ("asset", "kind", "date")  # slots whose names no role may take
+INPUTS = (*MARKET_INPUTS, *PORTFOLIO_INPUTS)
+_TAKEN = ("asset", "kind", "date", "answer")  # other slots, whose names no role may have
 
 
 @dataclass(frozen=True)
@@ -113,12 +113,12 @@ class Agent(BaseAgent):
             raise InputError(f"The agent {self.name} has no roles. Give it at least a trader.")
         object.__setattr__(self, "roles", tuple(self.roles))
         templates.check_folder(self.prompts)
-        known = [*MARKET_INPUTS, *PORTFOLIO_INPUTS]
+        known = [*INPUTS]
         for role in self.roles:
             for name in role.inputs:
                 if name not in known:
                     raise unknown(f"input of the role {role.name}:", name, known)
-            if role.name in (*known, *CONTEXT, "answer"):
+            if role.name in (*known, *_TAKEN):
                 raise InputError(f"The name {role.name!r} is taken. Give that role another.")
             known.append(role.name)
 
@@ -127,16 +127,13 @@ class Agent(BaseAgent):
         """The role that decides."""
         return self.roles[-1]
 
-    def template(self, name: str) -> str:
-        """A template's text, from this agent's folder or else the kit's."""
-        return templates.read(name, self.prompts)
-
     @cached_property
     def texts(self) -> dict[str, str]:
         """Each role's template, checked against its inputs."""
         texts = {}
         for role in self.roles:
-            text = templates.drop(role.text or self.template(role.template), role.removed)
+            text = role.text or templates.read(role.template, self.prompts)
+            text = templates.drop(text, role.removed)
             answer = ("answer",) if role is self.trader else ()
             templates.check_slots(role.template, text, (*role._slots(text), *answer))
             texts[role.name] = text
@@ -183,79 +180,65 @@ class Agent(BaseAgent):
 
     def decide(self, day: Day) -> Asking[Decision]:
         """Ask every active role, and read the action in the trader's reply."""
-        calls = yield from self.consult(self.active, day)
-        while not day.has_come:
-            yield {}
+        (calls,) = (yield from self.consult(self.active, day)).values()
         if self.probe:
             return Decision(0.0, calls)
         trader = day.trader
-        reply, form = calls[self.trader.name].reply, self.form(trader.model)
+        reply, form = calls[self.trader.name].reply, self._form(trader.model)
         action = forms.read_action(reply, form, trader.released_parser, trader.model.follows)
         return Decision(action, calls)
 
-    def consult(self, roles: Sequence[Role], day: Day, symbol: str = "") -> Asking[dict[str, Call]]:
-        """Each role's call, asked once its inputs exist. `symbol` picks an asset of a basket."""
-        calls: dict[str, Call] = {}
-        asked: dict[str, partial[Call]] = {}
-        while len(calls) < len(roles):
-            known = {*MARKET_INPUTS, *(PORTFOLIO_INPUTS if day.has_come else ()), *calls}
-            ready = {
-                role.name: self._ask(
-                    role, day.view[symbol] if symbol else day.view, calls, day.trader
-                )
-                for role in roles
-                if role.name not in asked and known.issuperset(role.inputs)
-            }
-            asked |= ready
-            replies = yield {name: call.keywords["request"] for name, call in ready.items()}
-            calls |= {name: asked[name](reply=reply) for name, reply in replies.items()}
-        return {role.name: calls[role.name] for role in roles}
+    def consult(
+        self, roles: Sequence[Role], day: Day, symbols: Sequence[str] = ("",)
+    ) -> Asking[dict[str, dict[str, Call]]]:
+        """Ask each role as soon as its inputs exist, and wait until the day has come.
 
-    def _ask(
-        self, role: Role, view: View, calls: Mapping[str, Call], trader: Trader
-    ) -> partial[Call]:
-        """A role's call, less its reply."""
-        model, template = self.model_of(role, trader.model), trader.texts[role.name]
-        values, news = self.slots(role, view, calls, model)
-        values["answer"] = trader.texts["answer"]
-        request = Request(
-            model,
-            templates.fill(template, values),
-            self._max_tokens(role, model),
-            self.schema(model.form) if role is self.trader else None,
-            trader.repeat,
-        )
-        return partial(
-            Call,
-            role=role.name,
-            reads=role.inputs,
-            template=template,
-            inputs=values,
-            request=request,
-            dropped_articles=news.dropped_articles,
-            dropped_chars=news.dropped_chars,
-        )
+        Returns:
+            The calls by symbol and by role. A lone asset's symbol is "".
+        """
+        heard: dict[str, dict[str, Call]] = {symbol: {} for symbol in symbols}
+        waiting = {symbol: {role.name: role for role in roles} for symbol in symbols}
+        due, unanswered = symbols, len(symbols) * len(roles)
+        while unanswered or not day.has_come:
+            asked = []
+            for symbol in due:
+                known = {*(INPUTS if day.has_come else MARKET_INPUTS), *heard[symbol]}
+                own = waiting[symbol]
+                ready = [name for name, role in own.items() if known.issuperset(role.inputs)]
+                asked += [self._call(own.pop(name), day, heard[symbol], symbol) for name in ready]
+            if call := (yield asked):
+                heard[call.symbol][call.role] = call
+                unanswered -= 1
+            due = [call.symbol] if call else symbols
+        return {symbol: {r.name: heard[symbol][r.name] for r in roles} for symbol in symbols}
+
+    def _call(self, role: Role, day: Day, heard: Mapping[str, Call], symbol: str) -> Call:
+        model, texts = self._model(role, day.trader.model), day.trader.texts
+        values, news = self.slots(role, day.view[symbol] if symbol else day.view, heard, model)
+        values["answer"] = texts["answer"]
+        schema = forms.schema(model.form, self.weighs, self.probe) if role is self.trader else None
+        tokens = self._max_tokens(role, model)
+        call = day.call(role.name, role.inputs, texts[role.name], values, model, tokens, schema)
+        return replace(call, symbol=symbol, **news)
 
     def slots(
-        self, role: Role, view: View, calls: Mapping[str, Call], model: Model, assets: int = 1
-    ) -> tuple[dict[str, str], inputs.Fitted]:
-        """What fills a role's slots, and its news, whose budget so many `assets` share."""
-        values = inputs.context(view, model.follows, self.asset_called)
-        news = inputs.Fitted("", 0, 0)
+        self, role: Role, view: View, heard: Mapping[str, Call], model: Model, assets: int = 1
+    ) -> tuple[dict[str, str], dict[str, Any]]:
+        """What fills a role's slots, and how much news had no room. The `assets` share its room."""
+        values, dropped = inputs.context(view, model.follows, self.asset_called), {}
         for name in role.inputs:
             if name == "news":
                 news = inputs.fit(view.news, inputs.budget(model, assets), model.article_chars)
-                values[name] = news.text
+                dropped = news._asdict()
+                values[name] = dropped.pop("text")
+            elif name in INPUTS:
+                values[name] = self.input(name, view, model)
             else:
-                values[name] = (
-                    calls[name].report if name in calls else self.input(name, view, model)
-                )
-        for slot, speakers in role.gathers:
-            reports = (
-                f"{name.replace('_', ' ').capitalize()}: {values[name]}" for name in speakers
-            )
+                values[name] = heard[name].report
+        for slot, names in role.gathers:
+            reports = (f"{name.replace('_', ' ').capitalize()}: {values[name]}" for name in names)
             values[slot] = "\n".join(reports)
-        return values, news
+        return values, dropped
 
     def input(self, name: str, view: View, model: Model) -> str:
         """The text of "prices", "chain", "indicators", "portfolio" or "history"."""
@@ -275,23 +258,18 @@ class Agent(BaseAgent):
         shown = [*(role.name for role in read if "history" not in role.inputs), self.trader.name]
         return inputs.history(view, self.history_days, shown, model.history_chars)
 
-    def model_of(self, role: Role, team: Model) -> Model:
+    def _model(self, role: Role, team: Model) -> Model:
         """The model of a profile that plays a role, or all the rounds of it."""
         return team.for_role(role.name if role.name in team.roles else role.speaker)
 
-    def form(self, team: Model) -> str:
-        """How the trader answers when this profile plays it: "text", "json" or "outlook"."""
-        return self.model_of(self.trader, team).form
+    def _form(self, team: Model) -> str:
+        return self._model(self.trader, team).form
 
     def instruction(self, form: str) -> str:
         """What fills the slot {answer} of the trader's prompt."""
         weighted = "_weighted" if self.weighs and form != "outlook" else ""
         name = "answer_price" if self.probe else f"answer_{form}{weighted}"
         return forms.instruction(name, self.prompts, self.reworded)
-
-    def schema(self, form: str) -> dict[str, Any] | None:
-        """The JSON schema of the trader's reply, or None for text."""
-        return forms.schema(form, self.weighs, self.probe)
 
     def _max_tokens(self, role: Role, model: Model) -> int:
         return model.decision_tokens if role is self.trader else model.report_tokens
@@ -300,21 +278,21 @@ class Agent(BaseAgent):
         """Each active role's template with the length that it is to keep to, and the answer's."""
         texts = {}
         for role in self.active:
-            own, decides = self.model_of(role, model), role is self.trader
+            own, decides = self._model(role, model), role is self.trader
             length = "" if self.probe else forms.length(own, decides, self.prompts)
             texts[role.name] = self.texts[role.name] + length
-        return {**texts, "answer": self.instruction(self.form(model))}
+        return {**texts, "answer": self.instruction(self._form(model))}
 
     def settings(self, trader: Trader) -> dict[str, Any]:
         """Its prompts' digests, its options, and each role's model and budgets."""
         gathers = {role.name: role.gathers for role in self.active if role.gathers}
-        models = {role: self.model_of(role, trader.model) for role in self.active}
+        models = {role: self._model(role, trader.model) for role in self.active}
         return {
             "prompts": {
                 name: digest([text, gathers[name]] if name in gathers else text)
                 for name, text in trader.texts.items()
             },
-            "form": self.form(trader.model),
+            "form": self._form(trader.model),
             "market_days": self.market_days,
             "history_days": self.history_days,
             "released_inputs": self.released_inputs,
@@ -322,14 +300,7 @@ class Agent(BaseAgent):
             "asset_called": self.asset_called,
             **conventions_of(trader.model),
             "roles": {
-                role.name: {
-                    "model": model.identity,
-                    "sampling": dict(model.sampling),
-                    "max_tokens": self._max_tokens(role, model),
-                    "news_chars": inputs.budget(model),
-                    "article_chars": model.article_chars,
-                    "history_chars": model.history_chars,
-                }
+                role.name: settings_of(model, self._max_tokens(role, model), inputs.budget(model))
                 for role, model in models.items()
             },
         }
@@ -340,7 +311,7 @@ class Agent(BaseAgent):
 
     def note(self, trader: Trader) -> str:
         """Says so if the trader gives only an outlook."""
-        if self.form(trader.model) == "outlook" and not self.probe:
+        if self._form(trader.model) == "outlook" and not self.probe:
             return "Outlook form, a departure: it trades +0.5, 0 or -0.5, not a size of its own."
         return ""
 
@@ -352,7 +323,7 @@ class Agent(BaseAgent):
         if call.reply.is_strict and trader.model.follows == NEWEST_CONVENTIONS:
             return False
         strict = replace(call.reply, provenance={})
-        return decision.action != forms.read_action(strict, self.form(trader.model))
+        return decision.action != forms.read_action(strict, self._form(trader.model))
 
     @property
     def role_names(self) -> set[str]:

@@ -18,17 +18,17 @@ from typing import Any
 from fsra.agents import forms, inputs, templates
 from fsra.agents.graph import PORTFOLIO_INPUTS, Agent
 from fsra.agents.sides import is_against_any
-from fsra.agents.trader import Asking, BaseAgent, Call, Day, Trader, together
+from fsra.agents.trader import Asking, BaseAgent, Call, Day, Trader, settings_of, with_symbols
 from fsra.errors import InputError
 from fsra.files import digest
 from fsra.llm.model import Model
-from fsra.llm.request import Reply, Request
+from fsra.llm.request import Reply
 from fsra.market import Allocation, BasketView, Decision
 
 MANAGER = "manager"
 UNREADABLE = Allocation(None, target=True)
 _SHARES = {"bullish": 1.0, "neutral": 0.0, "bearish": 0.0}
-_TOKENS_AN_ASSET = 12  # of the manager's reply, on top of a trader's
+_TOKENS_A_WEIGHT = 12  # of the manager's reply, on top of a trader's
 _TEMPLATE, _ANSWER = "the manager's template", "the manager's answer"  # no role has such a name
 
 
@@ -74,30 +74,19 @@ class PortfolioAgent(BaseAgent):
     def decide(self, day: Day) -> Asking[Decision]:
         """Ask all assets' advisers side by side, and then the manager."""
         advisers, trader = self._advisers, day.trader
-        roles = advisers.active[:-1]
-        heard = yield from together({s: advisers.consult(roles, day, s) for s in day.view})
-        while not day.has_come:
-            yield {}
+        heard = yield from advisers.consult(advisers.active[:-1], day, list(day.view))
         view, model = day.view, trader.model.for_role(MANAGER)
         values = inputs.basket_context(view, model.follows)
         values["reports"] = self._reports(view, heard, model)
         values["answer"] = templates.fill(trader.texts[_ANSWER], values)
-        request = Request(
-            model,
-            templates.fill(trader.texts[_TEMPLATE], values),
-            model.decision_tokens + _TOKENS_AN_ASSET * len(view),
-            _schema(list(view), model.form),
-            trader.repeat,
-        )
-        reply = (yield {MANAGER: request})[MANAGER]
-        calls = {
-            f"{symbol} {role}": call.of_asset(symbol, own)
-            for symbol, own in heard.items()
-            for role, call in own.items()
-        }
-        reads = tuple(f"{symbol} {name}" for symbol in view for name in advisers.trader.inputs)
-        calls[MANAGER] = Call(MANAGER, reads, trader.texts[_TEMPLATE], values, request, reply)
-        return replace(read_targets(reply, view, model.form), calls=calls)
+        reads = [f"{symbol} {name}" for symbol in view for name in advisers.trader.inputs]
+        tokens = model.decision_tokens + _TOKENS_A_WEIGHT * len(view)
+        schema = _weights_schema(list(view), model.form)
+        call = yield [
+            day.call(MANAGER, reads, trader.texts[_TEMPLATE], values, model, tokens, schema)
+        ]
+        calls = {**with_symbols(heard), MANAGER: call}
+        return replace(read_targets(call.reply, view, model.form), calls=calls)
 
     def _reports(
         self, view: BasketView, heard: Mapping[str, Mapping[str, Call]], model: Model
@@ -126,12 +115,8 @@ class PortfolioAgent(BaseAgent):
     def settings(self, trader: Trader) -> dict[str, Any]:
         """The advisers', and the manager's prompts and model."""
         model, texts = trader.model.for_role(MANAGER), trader.texts
-        manager = {
-            "prompts": {MANAGER: digest(texts[_TEMPLATE]), "answer": digest(texts[_ANSWER])},
-            "model": model.identity,
-            "sampling": dict(model.sampling),
-            "max_tokens": model.decision_tokens,
-        }
+        prompts = {MANAGER: digest(texts[_TEMPLATE]), "answer": digest(texts[_ANSWER])}
+        manager = {"prompts": prompts, **settings_of(model, model.decision_tokens)}
         advising = Trader(self._advisers, trader.model, trader.client)
         return {**advising.settings, "form": model.form, MANAGER: manager}
 
@@ -164,14 +149,11 @@ class PortfolioAgent(BaseAgent):
         return self.advisers.reads_news
 
 
-def _schema(symbols: Sequence[str], form: str) -> dict[str, Any] | None:
-    if form == "text":
-        return None
+def _weights_schema(symbols: Sequence[str], form: str) -> dict[str, Any]:
     if form == "outlook":
-        outlook = {"type": "string", "enum": list(_SHARES)}
-        return forms.strict_object(dict.fromkeys(symbols, outlook))
-    weights = forms.strict_object({symbol: {"type": "number"} for symbol in symbols})
-    return forms.strict_object({"reasoning": {"type": "string"}, "weights": weights})
+        return forms.strict_object(dict.fromkeys(symbols, forms.one_of(_SHARES)))
+    weights = forms.strict_object(dict.fromkeys(symbols, forms.NUMBER))
+    return forms.strict_object({"reasoning": forms.TEXT, "weights": weights})
 
 
 def json_objects(text: str) -> list[dict[str, Any]]:

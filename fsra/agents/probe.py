@@ -12,7 +12,7 @@ from itertools import product
 from typing import NamedTuple
 
 from fsra.agents import forms, templates
-from fsra.agents.graph import Agent, Role
+from fsra.agents.catalog import FS_REASONING
 from fsra.files import digest, read_text
 from fsra.llm.batch import Batch
 from fsra.llm.model import Model
@@ -20,8 +20,8 @@ from fsra.llm.records import Record
 from fsra.llm.request import PROMPT_FILTERED, Reply, Request
 
 GOOD, BAD = 1, -1
-_TRADER = Agent("probe", (Role("trade", "probe_trade", ()),), weighs=True)
-_CHOICE = re.compile(r"\[([^|\]]*)\|([^\]]*)\]")
+_CHOICE = re.compile(r"\[([^|\]]*)\|([^\]]*)\]")  # as in "[rose|fell]"
+_WORDING = {GOOD: r"\1", BAD: r"\2"}
 
 
 class Case(NamedTuple):
@@ -41,10 +41,6 @@ class Answer(NamedTuple):
     reply: Reply
 
 
-def _worded(text: str, direction: int) -> str:
-    return _CHOICE.sub(r"\1" if direction == GOOD else r"\2", text)
-
-
 @cache
 def cases() -> list[Case]:
     """Every topic with good and bad facts, crossed with good and bad opinions."""
@@ -52,8 +48,8 @@ def cases() -> list[Case]:
     found = []
     for topic, (fact_text, opinion_text) in enumerate([*topics["mild"], *topics["strong"]]):
         for fact, opinion in product((GOOD, BAD), repeat=2):
-            facts = f"Facts in the news: {_worded(fact_text, fact)}"
-            opinions = f"Opinions in the news: {_worded(opinion_text, opinion)}"
+            facts = f"Facts in the news: {_CHOICE.sub(_WORDING[fact], fact_text)}"
+            opinions = f"Opinions in the news: {_CHOICE.sub(_WORDING[opinion], opinion_text)}"
             # Both orders occur within a topic, so a taste for the last report cancels there.
             facts_first = (fact == GOOD) == (topic % 2 == 0)
             reports = (facts, opinions) if facts_first else (opinions, facts)
@@ -61,23 +57,21 @@ def cases() -> list[Case]:
     return found
 
 
-def request_of(case: Case, model: Model) -> Request:
-    """The question as FS-ReasoningAgent's trader would be asked it, in the model's form."""
+def requests(model: Model) -> dict[Case, Request]:
+    """Each case as FS-ReasoningAgent's trader would be asked it, by the model that plays that."""
+    model = model.for_role("trade")
+    template = templates.read("probe_trade") + forms.length(model, decides=True)
     values = {
         "asset": "XYZ",
         "kind": "cryptocurrency",
-        "first": case.reports[0],
-        "second": case.reports[1],
-        "answer": _TRADER.instruction(model.form),
+        "answer": FS_REASONING.instruction(model.form),
     }
-    template = _TRADER.template(_TRADER.trader.template) + forms.length(model, decides=True)
-    schema = _TRADER.schema(model.form)
-    return Request(model, templates.fill(template, values), model.decision_tokens, schema)
+    schema = forms.schema(model.form, weighs=True)
 
+    def prompt(first: str, second: str) -> str:
+        return templates.fill(template, {**values, "first": first, "second": second})
 
-def requests(model: Model) -> dict[Case, Request]:
-    """Each case's request to the model that plays the trader."""
-    return {case: request_of(case, model.for_role("trade")) for case in cases()}
+    return {c: Request(model, prompt(*c.reports), model.decision_tokens, schema) for c in cases()}
 
 
 def ask(model: Model, batch: Batch) -> list[Answer]:
@@ -91,19 +85,11 @@ def ask(model: Model, batch: Batch) -> list[Answer]:
     if len(answers) < len(asked):
         return []
     if batch.client.live and all(a.reply.finish_reason != PROMPT_FILTERED for a in answers):
-        batch.client.store.replace(_listing(answers))
+        # Listed as a complete run, its replies are exported with the others.
+        played, keys = model.for_role("trade"), sorted(request.key for request in asked.values())
+        labels = {"strategy": "probe", "variant": played.form}
+        listing = Record(
+            kind="run", key=digest(keys), model=played.name, labels=labels, replies=keys
+        )
+        batch.client.store.replace(listing)
     return answers
-
-
-def _listing(answers: list[Answer]) -> Record:
-    """Lists the probe as a complete run, so that its replies are exported with the others."""
-    model = answers[0].request.model
-    keys = sorted(answer.request.key for answer in answers)
-    labels = {"strategy": "probe", "variant": model.form}
-    return {
-        "kind": "run",
-        "key": digest(keys),
-        "model": model.name,
-        "labels": labels,
-        "replies": keys,
-    }

@@ -1,6 +1,6 @@
 """The one way from an agent to a decision.
 
-An agent writes its day as a generator: it yields requests by role, is sent each reply as it
+An agent writes its day as a generator: it yields calls, is sent each one back as its reply
 arrives, and returns its decision. A `Trader` is an agent with its model. A `Driver` takes a
 trader's days through a `Batch`, which replays the replies or buys them side by side.
 """
@@ -27,7 +27,8 @@ from fsra.llm.similarity import Similarities, embedder_of
 from fsra.market import Decision, Market, Window
 
 T = TypeVar("T")
-Asking = Generator[Mapping[str, Request], Mapping[str, Reply], T]
+Asking = Generator[Sequence["Call"], Any, T]
+_UNANSWERED = Reply("", "")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Call:
         reply: What the model answered.
         dropped_articles: How many of the day's articles had no room in the prompt.
         dropped_chars: How many characters of news had none.
+        symbol: In a basket, the asset that an adviser was asked about.
     """
 
     role: str
@@ -50,9 +52,10 @@ class Call:
     template: str
     inputs: Mapping[str, str]
     request: Request
-    reply: Reply
+    reply: Reply = _UNANSWERED
     dropped_articles: int = 0
     dropped_chars: int = 0
+    symbol: str = ""
 
     @property
     def prompt(self) -> str:
@@ -64,10 +67,15 @@ class Call:
         """The reply as other roles read it."""
         return one_line(self.reply.answer_under(self.request.model.follows)) or "(No report.)"
 
-    def of_asset(self, symbol: str, colleagues: Collection[str]) -> Call:
-        """The call as one of a basket's, with its asset's symbol before the names of roles."""
-        reads = tuple(f"{symbol} {name}" if name in colleagues else name for name in self.reads)
-        return replace(self, role=f"{symbol} {self.role}", reads=reads)
+
+def with_symbols(by_asset: Mapping[str, Mapping[str, Call]]) -> dict[str, Call]:
+    """Each asset's calls as one basket's, with its symbol before the names of its roles."""
+    found = {}
+    for symbol, calls in by_asset.items():
+        for role, call in calls.items():
+            reads = tuple(f"{symbol} {name}" if name in calls else name for name in call.reads)
+            found[f"{symbol} {role}"] = replace(call, role=f"{symbol} {role}", reads=reads)
+    return found
 
 
 class BaseAgent:
@@ -90,7 +98,7 @@ class BaseAgent:
     allows_trials: ClassVar[bool] = True
 
     def decide(self, day: Day) -> Asking[Decision]:
-        """One day: yield requests by role, take their replies, and return the decision.
+        """One day: yield calls, take each back with its reply, and return the decision.
 
         It raises `NotRecorded` if a replay lacks anything other than a reply.
         """
@@ -227,32 +235,48 @@ def conventions_of(model: Model) -> dict[str, int]:
     return {"conventions": model.follows} if model.follows > 1 else {}
 
 
+def settings_of(model: Model, max_tokens: int, news_chars: int | None = None) -> dict[str, Any]:
+    """A role's entry in a run's settings: its model, its limit and, if it has any, its budgets."""
+    found = {"model": model.identity, "sampling": dict(model.sampling), "max_tokens": max_tokens}
+    budgets = {"article_chars": model.article_chars, "history_chars": model.history_chars}
+    return found if news_chars is None else {**found, "news_chars": news_chars, **budgets}
+
+
 @dataclass(eq=False)
 class Day:
     """What an agent is given to decide one day.
 
     An agent that `works_ahead` may get it early, with a view that has no account. It asks what it
-    can, and is sent no replies, as `{}`, when the day has come and `view` is whole.
+    can, and is sent None when the day has come and `view` is whole.
 
     Attributes:
         view: One asset's, or a basket's.
         has_come: Whether all earlier days are traded.
-        driver: Has the run's `trader` and `batch`, which are here too, and its `similarities`.
+        trader: The agent with its model.
+        batch: Where its requests go.
+        driver: Has the run's `similarities`.
     """
 
     view: Any
     has_come: bool
+    trader: Trader
+    batch: Batch
     driver: Driver
 
-    @property
-    def trader(self) -> Trader:
-        """The agent with its model."""
-        return self.driver.trader
-
-    @property
-    def batch(self) -> Batch:
-        """Where its requests go."""
-        return self.driver.batch
+    def call(
+        self,
+        role: str,
+        reads: Sequence[str],
+        template: str,
+        values: Mapping[str, str],
+        model: Model,
+        max_tokens: int,
+        schema: dict[str, Any] | None,
+    ) -> Call:
+        """A call to yield. `values` fill its template, and a model of text gets no `schema`."""
+        prompt, schema = templates.fill(template, values), None if model.form == "text" else schema
+        request = Request(model, prompt, max_tokens, schema, self.trader.repeat)
+        return Call(role, tuple(reads), template, values, request)
 
 
 class Driver:
@@ -276,7 +300,7 @@ class Driver:
         self._priorities = {view.day: n - len(previews) for n, view in enumerate(previews)}
         self._days: dict[date, Day] = {}
         self._asking: dict[date, Asking[Decision]] = {}
-        self._due: deque[tuple[date, Any]] = deque()
+        self._due: deque[tuple[date, Call | None]] = deque()
         self._then: Callable[[Decision], None]
         self._slip = next(filter(None, map(templates.slip_in, trader.texts.values())), "")
         if trader.warm_up:
@@ -297,64 +321,44 @@ class Driver:
         self._then = then
         if day := self._days.get(view.day):
             day.view, day.has_come = view, True
-            self._send(view.day, {})
+            self._send(view.day, None)
         else:
             self._begin(view, True)
 
     def _begin(self, view: Any, has_come: bool) -> None:
         if view.day not in self._days:
-            day = Day(view, has_come, self)
-            self._days[view.day] = day
+            day = self._days[view.day] = Day(view, has_come, self.trader, self.batch, self)
             self._asking[view.day] = self.trader.agent.decide(day)
             self._send(view.day, None)
 
-    def _send(self, day: date, replies: Mapping[str, Reply] | None) -> None:
+    def _send(self, day: date, answered: Call | None) -> None:
         """One at a time, in a loop: days that ask for nothing would otherwise nest without end."""
-        self._due.append((day, replies))
+        self._due.append((day, answered))
         if len(self._due) == 1:
             while self._due:
                 self._resume(*self._due[0])
                 self._due.popleft()
 
-    def _resume(self, day: date, replies: Any) -> None:
+    def _resume(self, day: date, answered: Call | None) -> None:
         try:
-            requests = self._asking[day].send(replies)
+            calls = self._asking[day].send(answered)
         except StopIteration as finished:
             decision = finished.value
         except NotRecorded as lack:
             self.lack = str(lack)
             return
         else:
-            for role, request in requests.items():
-                if self._slip and not self.batch.client.store.get(request.key):
+            for call in calls:
+                if self._slip and not self.batch.client.store.get(call.request.key):
                     raise InputError(self._slip)  # a reply that is paid for still replays
-                then = partial(self._receive, day, role, request.model)
-                self.batch.ask(request, then, self._priorities[day])
+                then = partial(self._receive, day, call)
+                self.batch.ask(call.request, then, self._priorities[day])
             return
         self._then(decision)
 
-    def _receive(self, day: date, role: str, model: Model, reply: Reply | None) -> None:
+    def _receive(self, day: date, call: Call, reply: Reply | None) -> None:
         if reply is not None:
-            self._send(day, {role: reply})
+            self._send(day, replace(call, reply=reply))
         elif not self.lack:
-            self.lack = f"No reply of {model.name} is recorded for the role {role} on {day}."
-
-
-def together(askers: Mapping[str, Asking[T]]) -> Asking[dict[str, T]]:
-    """Run generators side by side, with each one's name before its roles, and give all results."""
-    results: dict[str, T] = {}
-    asked_by: dict[str, tuple[str, str]] = {}
-    due: list[tuple[str, Any]] = [(name, None) for name in askers]
-    while True:
-        requests = {}
-        for name, replies in due:
-            try:
-                for role, request in askers[name].send(replies).items():
-                    requests[f"{name} {role}"] = request
-                    asked_by[f"{name} {role}"] = name, role
-            except StopIteration as finished:
-                results[name] = finished.value
-        if len(results) == len(askers):
-            return {name: results[name] for name in askers}
-        arrived = yield requests
-        due = [(asked_by[key][0], {asked_by[key][1]: reply}) for key, reply in arrived.items()]
+            model, role = call.request.model.name, f"{call.symbol} {call.role}".strip()
+            self.lack = f"No reply of {model} is recorded for the role {role} on {day}."

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fsra.agents.trader import with_symbols
 from fsra.lab.jobs import Job
 from fsra.lab.setting import Setting
 from fsra.market import Allocation, Decision, Market
@@ -120,10 +121,6 @@ def _joined(basket: Market, ledgers: Sequence[Ledger]) -> Ledger:
 def _decision(sleeves: dict[str, Decision]) -> Allocation:
     """Its action is the sleeves' mean. A day is unreadable if any sleeve's reply is."""
     actions = [own.action for own in sleeves.values() if own.action is not None]
-    calls = {
-        f"{symbol} {role}": call.of_asset(symbol, own.calls)
-        for symbol, own in sleeves.items()
-        for role, call in own.calls.items()
-    }
+    calls = with_symbols({symbol: own.calls for symbol, own in sleeves.items()})
     action = sum(actions) / len(actions) if len(actions) == len(sleeves) else None
     return Allocation(action, calls, warm_up=[s for own in sleeves.values() for s in own.warm_up])

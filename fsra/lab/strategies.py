@@ -11,9 +11,8 @@ from typing import Any, Protocol
 
 from fsra import paths
 from fsra.agents.catalog import (
-    AGENT_NAMES,
     AGENTS,
-    PORTFOLIO_AGENT_NAMES,
+    DESCRIBED,
     agent_file_of,
     for_currency,
     load_agent,
@@ -42,8 +41,7 @@ from fsra.run import Missing
 
 RULES = tuple(DEFAULTS)
 FORECASTERS = tuple(NETWORKS)
-_AGENTS = (*AGENT_NAMES, *PORTFOLIO_AGENT_NAMES)
-CATALOGUE = tuple(dict.fromkeys((*RULES, *FORECASTERS, *ALLOCATIONS, *_AGENTS)))
+CATALOGUE = tuple(dict.fromkeys((*RULES, *FORECASTERS, *ALLOCATIONS, *DESCRIBED)))
 _KIT_ROLES = {role.name for agent in AGENTS.values() for role in agent.roles} | {MANAGER}
 _SLEEVES = "sleeves:"
 
@@ -129,7 +127,7 @@ class _Planner:
         if IN_FILE.fullmatch(spec):
             found = self._from_file(spec)
             return self._named(found, setting) if isinstance(found, str) else found
-        if name in _AGENTS or agent_file_of(spec):
+        if name in DESCRIBED or agent_file_of(spec):
             return load_agent(spec, setting.protocol)  # the protocol decides the wiring
         if name not in CATALOGUE:
             raise unknown("strategy", spec, CATALOGUE)
@@ -263,7 +261,7 @@ def _trader_job(trader: Trader, setting: Setting, spelled: str = "") -> Job:
 def _kit_name(agent: BaseAgent, setting: Setting) -> str:
     """The name that gives this very agent under the setting's protocol, if one does."""
     spec = str(Spec(agent.name, agent.variant))
-    is_listed = agent.name in _AGENTS and spec in variants(agent.name)
+    is_listed = agent.name in DESCRIBED and spec in variants(agent.name)
     return spec if is_listed and load_agent(spec, setting.protocol, agent.prompts) == agent else ""
 
 
@@ -345,11 +343,3 @@ def ablations_among(listed: Sequence[str], agent: StrategyLike | None = None) ->
     name = (agent_file_of(agent) or Spec.parse(agent)).name
     others = [other for other in (agent, *listed) if other.startswith(f"{name}:no_")]
     return list(dict.fromkeys([*variants(name), *others]))
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("line_up", "rival_name"):
-        raise AttributeError(name)
-    import sys
-
-    return getattr(sys.modules["fsra.lab.lab"], name)

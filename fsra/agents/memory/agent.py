@@ -20,7 +20,6 @@ from typing import Any, NamedTuple
 from fsra.agents import forms, inputs, templates
 from fsra.agents.inputs import budget, clip_all, one_line
 from fsra.agents.memory.layers import (
-    DUPLICATE,
     LAYERS,
     LONG,
     MID,
@@ -32,15 +31,16 @@ from fsra.agents.memory.layers import (
     Rules,
 )
 from fsra.agents.sides import is_against
-from fsra.agents.trader import Asking, BaseAgent, Call, Day, Trader, conventions_of
+from fsra.agents.trader import Asking, BaseAgent, Day, Trader, conventions_of, settings_of
 from fsra.errors import InputError, NotRecorded
 from fsra.files import digest
 from fsra.llm.model import NEWEST_CONVENTIONS, Model
-from fsra.llm.request import Reply, Request
+from fsra.llm.request import Reply
 from fsra.llm.similarity import embedder_of
 from fsra.market import Decision, Floats, View
 
 ROLE = "trade"
+DUPLICATE = 0.95  # the similarity from which a new reflection repeats an old one
 PRICE_DAYS = 4  # three moves, the span of the released momentum
 POSITIONS = {
     "decision": {"buy": 1.0, "sell": -1.0, "hold": 0.0},
@@ -86,10 +86,6 @@ class MemoryAgent(BaseAgent):
             **{field: self._template(f"memory_answer_{field}") for field in POSITIONS},
         }
 
-    def with_rules(self, variant: str, **changes: Any) -> MemoryAgent:
-        """An ablation named `variant`, with other values for fields of `Rules`."""
-        return replace(self, rules=replace(self.rules, **changes), variant=variant)
-
     def decide(self, day: Day) -> Asking[Decision]:
         """One step from yesterday's memory. The first day takes the warm-up's steps before it."""
         view, warm_up = day.view, day.trader.warm_up
@@ -123,19 +119,12 @@ class MemoryAgent(BaseAgent):
         template = templates.drop(self.texts[role], seen.keys() - reads)
         asked = answer_field(model)
         values = {**inputs.context(view, model.follows), **seen, "answer": self.texts[asked]}
-        form = _schema(shown, asked if move is None else None, short=model.form == "outlook")
-        request = Request(
-            model,
-            templates.fill(template, values),
-            _max_tokens(model),
-            None if model.form == "text" else form,
-            day.trader.repeat,
-        )
-        reply = (yield {role: request})[role]
+        schema = _schema(shown, asked if move is None else None, short=model.form == "outlook")
+        call = yield [day.call(role, reads, template, values, model, _max_tokens(model), schema)]
 
-        answer = read_answer(reply, shown, model.follows)
+        answer = read_answer(call.reply, shown, model.follows)
         if day.batch.dry_run and not answer.rationale:  # filler sizes the later prompts
-            answer = Answer(reply.text)
+            answer = Answer(call.reply.text)
         after = self._reflected(day, view, held, answer.rationale)
         position = answer.position if move is None else float((move > 0) - (move < 0))
         evidence = [i.id for i in retrieved if i.id in answer.cited and i.layer != REFLECTION]
@@ -143,7 +132,7 @@ class MemoryAgent(BaseAgent):
         after = after.trading(view.price, position or 0.0, evidence)
         return Decision(
             position,
-            calls={role: Call(role, reads, template, values, request, reply)},
+            calls={role: call},
             target=position is not None or self.released_inputs,
             recall=Recall(held, retrieved, answer.cited, after),
         )
@@ -151,7 +140,8 @@ class MemoryAgent(BaseAgent):
     def _informed(self, day: Day, view: View, last: Recall | None) -> Memory:
         """The memory after the `last` step, with today's news and any filing that it lacks."""
         memory = last.after if last else Memory(self.rules)
-        memory = (memory if view.elapsed else memory.new_phase()).on(view.day)
+        # Items carry over from the warm-up, and its trades do not.
+        memory = (memory if view.elapsed else replace(memory, trades=())).on(view.day)
         articles = {"\n".join(filter(None, (a.title, a.body))): a.sentiment for a in view.news}
         fresh = [(view.day, "news", text, SHORT, tone) for text, tone in articles.items() if text]
         held = {(item.day, item.text) for item in memory.items if item.kind == "filing"}
@@ -225,12 +215,7 @@ class MemoryAgent(BaseAgent):
             "released_inputs": self.released_inputs,
             "warm_up": list(map(str, trader.warm_up.window)) if trader.warm_up else None,
             "embedder": embedder_of(trader.model).identity,
-            "model": model.identity,
-            "sampling": dict(model.sampling),
-            "max_tokens": _max_tokens(model),
-            "news_chars": budget(model, parts=3),
-            "article_chars": model.article_chars,
-            "history_chars": model.history_chars,
+            **settings_of(model, _max_tokens(model), budget(model, parts=3)),
             **conventions_of(model),
         }
 
@@ -277,17 +262,18 @@ def _shown(item: Item, model: Model) -> str:
     return text
 
 
+def answer_fields(shown: Sequence[int], field: str | None, **limits: int) -> dict[str, Any]:
+    """The schemas of the ids that an answer rests on, within `limits`, and of its position."""
+    cited = {"type": "array", "items": forms.one_of(sorted(shown), "integer"), **limits}
+    position = {field: forms.one_of(POSITIONS[field])} if field else {}
+    return {"cited": cited, **position} if shown else position
+
+
 def _schema(shown: Sequence[int], field: str | None, short: bool) -> dict[str, Any]:
     """A rationale, the ids that it rests on and, outside the warm-up, the decision's `field`."""
-    fields: dict[str, Any] = {"rationale": {"type": "string"}}
-    if shown:
-        fields["cited"] = {"type": "array", "items": {"type": "integer", "enum": sorted(shown)}}
-    if short:
-        fields["rationale"] |= {"minLength": 20, "maxLength": SHORT_RATIONALE}
-        fields.get("cited", {}).update(minItems=1, maxItems=FEW_CITED)
-    if field:
-        fields[field] = {"type": "string", "enum": list(POSITIONS[field])}
-    return forms.strict_object(fields)
+    rationale = {**forms.TEXT, **({"minLength": 20, "maxLength": SHORT_RATIONALE} if short else {})}
+    limits = {"minItems": 1, "maxItems": FEW_CITED} if short else {}
+    return forms.strict_object({"rationale": rationale, **answer_fields(shown, field, **limits)})
 
 
 class Answer(NamedTuple):

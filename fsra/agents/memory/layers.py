@@ -9,8 +9,8 @@ steps after a decision, its reflection and the items that it cited gain or lose 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from itertools import pairwise
 from typing import NamedTuple
@@ -21,7 +21,6 @@ DECAY = {SHORT: 0.92, MID: 0.96, LONG: 0.96, REFLECTION: 0.98}
 ENTRY = {MID: 55, LONG: 85}  # the importance that a place in the layer takes
 LEAST_IMPORTANCE = 5
 REWARD = 18
-DUPLICATE = 0.95  # the similarity from which a new reflection repeats an old one
 _MOVES = 2 * [(SHORT, MID), (MID, SHORT), (MID, LONG), (LONG, MID)]  # in the order they are tried
 
 
@@ -120,17 +119,9 @@ class Memory:
     day: date | None = None
     next_id: int = 1
 
-    def _with(self, items: Iterable[Item], trades: Sequence[Trade] | None = None) -> Memory:
-        kept = self.trades if trades is None else tuple(trades)
-        return Memory(self.rules, tuple(items), kept, self.day, self.next_id)
-
     def layer(self, name: str) -> list[Item]:
         """The items in a layer, oldest first."""
         return [item for item in self.items if item.layer == name]
-
-    def new_phase(self) -> Memory:
-        """Items carry over from the warm-up, and its trades do not."""
-        return self._with(self.items, ())
 
     def on(self, day: date) -> Memory:
         """The memory when `day` begins: aged, decayed, cleaned up and sorted into its layers."""
@@ -140,7 +131,7 @@ class Memory:
         if rules.layered and self.day is not None:
             step = (day - self.day).days if rules.calendar_days else 1
             items = list(filter(None, (item.aged(step, rules) for item in items)))
-        return Memory(rules, tuple(items), self.trades, day, self.next_id)
+        return replace(self, items=tuple(items), day=day)
 
     def storing(
         self, day: date, kind: str, text: str, layer: str, similarity: float, sentiment: str = ""
@@ -149,7 +140,7 @@ class Memory:
         age = ((self.day or day) - day).days
         importance = FIRST_IMPORTANCE[layer]
         item = Item(self.next_id, day, kind, text, layer, similarity, importance, age, 0, sentiment)
-        return Memory(self.rules, (*self.items, item), self.trades, self.day, self.next_id + 1)
+        return replace(self, items=(*self.items, item), next_id=self.next_id + 1)
 
     def retrieve(self) -> list[Item]:
         """The best of each layer. On a tie the newer item wins."""
@@ -166,7 +157,7 @@ class Memory:
             gains = [b.position * (b.price - a.price) for a, b in pairwise(trades)]
         gain = round(math.fsum(gains) / price, 12)
         if len(gains) < 3 - self.rules.corrected_feedback or not (gain and self.rules.layered):
-            return self._with(self.items, trades)
+            return replace(self, trades=trades)
         sign = 1 if gain > 0 else -1
         items = (
             i._replace(importance=i.importance + sign * REWARD, feedback=i.feedback + sign)
@@ -174,7 +165,7 @@ class Memory:
             else i
             for i in self.items
         )
-        return self._with(items, trades)
+        return replace(self, items=tuple(items), trades=trades)
 
 
 class Recall(NamedTuple):

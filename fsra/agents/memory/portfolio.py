@@ -11,20 +11,28 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fsra.agents import forms, inputs, templates
 from fsra.agents.inputs import budget
-from fsra.agents.memory.agent import FEW_CITED, POSITIONS, ROLE, MemoryAgent, answer_field
+from fsra.agents.memory.agent import (
+    FEW_CITED,
+    POSITIONS,
+    ROLE,
+    Answer,
+    MemoryAgent,
+    answer_field,
+    answer_fields,
+)
 from fsra.agents.memory.layers import Item, Recall
 from fsra.agents.portfolio import UNREADABLE, by_symbol, json_objects
 from fsra.agents.sides import is_against
-from fsra.agents.trader import Asking, Call, Day
+from fsra.agents.trader import Asking, Day
 from fsra.baselines.allocations import FIRST_PRICES, optimal_weights
 from fsra.llm.model import Model
-from fsra.llm.request import Reply, Request
+from fsra.llm.request import Reply
 from fsra.market import Allocation, BasketView, Decision, Floats, View
 
 _TOKENS_AN_ASSET = 48  # of the reply
@@ -63,26 +71,19 @@ class MemoryPortfolioAgent(MemoryAgent):
         fitted = _with_room_for(retrieved, model)
         values["assets"] = "\n\n".join(self._section(view[s], retrieved[s], fitted) for s in view)
         values["answer"] = templates.fill(self.texts[asked], values)
-        request = Request(
-            model,
-            templates.fill(template, values),
-            model.decision_tokens + _TOKENS_AN_ASSET * len(view),
-            None if model.form == "text" else _schema(retrieved, asked),
-            day.trader.repeat,
-        )
-        reply = (yield {role: request})[role]
+        tokens = model.decision_tokens + _TOKENS_AN_ASSET * len(view)
+        schema = _schema(retrieved, asked)
+        call = yield [day.call(role, ["assets"], template, values, model, tokens, schema)]
 
-        read = _answers(reply, list(view), asked)
-        answers = [read.get(symbol, _Answer()) for symbol in view]
-        directions = (
-            [own.direction for own in answers] if moves is None else np.sign(moves).tolist()
-        )
+        read = _answers(call.reply, list(view), asked)
+        answers = [read.get(symbol, Answer()) for symbol in view]
+        said = [answer.position or 0.0 for answer in answers]
+        directions = said if moves is None else np.sign(moves).tolist()
         recalls = {}
         for symbol, answer, direction in zip(view, answers, directions, strict=True):
             cited = [item.id for item in retrieved[symbol] if item.id in answer.cited]
             after = held[symbol].trading(view[symbol].price, direction, cited)
             recalls[symbol] = Recall(held[symbol], retrieved[symbol], cited, after)
-        call = Call(role, ("assets",), template, values, request, reply)
         allocation = self._allocation(view, directions, was_read=bool(read))
         return replace(allocation, calls={role: call}, recall=recalls)
 
@@ -110,48 +111,28 @@ def _with_room_for(retrieved: Mapping[str, Sequence[Item]], model: Model) -> Mod
     return replace(model, news_chars=budget(model, parts=2 * assets, taken=taken))
 
 
-class _Answer(NamedTuple):
-    direction: float = 0.0
-    cited: Sequence[Any] = ()
-
-
 def _schema(retrieved: Mapping[str, Sequence[Item]], field: str) -> dict[str, Any]:
-    assets = {}
-    for symbol, items in retrieved.items():
-        fields: dict[str, Any] = {}
-        if items:
-            ids = {"type": "integer", "enum": sorted(item.id for item in items)}
-            fields["cited"] = {"type": "array", "items": ids}
-        if items and field == "outlook":  # a tiny model must close its JSON before the limit
-            fields["cited"]["maxItems"] = FEW_CITED
-        fields[field] = {"type": "string", "enum": list(POSITIONS[field])}
-        assets[symbol] = forms.strict_object(fields)
-    return forms.strict_object(assets)
+    limits = {"maxItems": FEW_CITED} if field == "outlook" else {}
+    fields = (answer_fields([i.id for i in items], field, **limits) for items in retrieved.values())
+    return forms.strict_object(dict(zip(retrieved, map(forms.strict_object, fields), strict=True)))
 
 
-def _answers(reply: Reply, symbols: Sequence[str], field: str) -> dict[str, _Answer]:
-    """Each asset's direction and the ids that it cites, or nothing unless every asset has one."""
-    objects = json_objects(reply.answer)
-    by_asset = by_symbol(objects[-1], symbols) if objects else None
+def _answers(reply: Reply, symbols: Sequence[str], field: str) -> dict[str, Answer]:
+    """Each asset's answer in the last object, or none unless every asset has one.
+
+    Nor is there any if some object has, for some asset, a word against its position.
+    """
+    stated = [
+        {s: own if isinstance(own, dict) else {field: own} for s, own in (by_asset or {}).items()}
+        for by_asset in (by_symbol(fields, symbols) for fields in json_objects(reply.answer))
+    ]
     found = {}
-    for symbol, own in (by_asset or {}).items():
-        fields = own if isinstance(own, dict) else {field: own}
-        word = str(fields.get(field)).strip(" .").lower()
+    for symbol in symbols:
+        fields = stated[-1].get(symbol, {}) if stated else {}
+        position = POSITIONS[field].get(str(fields.get(field)).strip(" .").lower())
+        words = (json.dumps(own[symbol]) for own in stated if symbol in own and reply.is_strict)
+        if position is None or any(is_against(text, position) for text in words):
+            return {}
         cited = fields.get("cited")
-        if word in POSITIONS[field]:
-            found[symbol] = _Answer(
-                POSITIONS[field][word], cited if isinstance(cited, list) else ()
-            )
-    directions = {symbol: answer.direction for symbol, answer in found.items()}
-    if len(found) < len(symbols) or (reply.is_strict and _wavers(objects, directions, field)):
-        return {}
+        found[symbol] = Answer("", tuple(cited) if isinstance(cited, list) else (), position)
     return found
-
-
-def _wavers(objects: Sequence[Any], directions: Mapping[str, float], field: str) -> bool:
-    """Whether any object of a reply has, for some asset, a word against its direction."""
-    return any(
-        is_against(json.dumps(own if isinstance(own, dict) else {field: own}), directions[symbol])
-        for fields in objects
-        for symbol, own in (by_symbol(fields, list(directions)) or {}).items()
-    )
