@@ -7,7 +7,7 @@ from helpers import FIXTURES, market_of
 
 import fsra
 from fsra.agents import inputs, templates
-from fsra.agents.catalog import AGENT_NAMES
+from fsra.agents.catalog import AGENTS
 from fsra.agents.inputs import budget, fit
 from fsra.errors import InputError, NotRecorded
 from fsra.files import checksum
@@ -212,11 +212,11 @@ def test_prompts_are_pinned(live, conventions):
     pins = json.loads((FIXTURES / "pins.json").read_text())
     sums = {path.name: checksum(path.read_bytes()) for path in templates.BUILT_IN.iterdir()}
     assert sums == pins["templates"]
-    keys = {}
+    keys, names = {}, [*AGENTS, "investorbench", "recall_probe"]
     for form in ("text", "json", "outlook"):
         lab = live(settings={"embedder": "other", "form": form, "conventions": conventions})
         for protocol in ("described", "released"):
-            for run in lab.run(AGENT_NAMES, regimes="bear", protocol=protocol):
+            for run in lab.run(names, regimes="bear", protocol=protocol):
                 keys[f"{run.labels.strategy} {protocol} {form}"] = run.calls[-1].request.key
     assert keys == pins[f"last_keys_{conventions}"]
 

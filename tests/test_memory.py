@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fsra
-from fsra.agents.catalog import RELEASED_MEMORY_AGENT
 from fsra.agents.memory.agent import read_answer
 from fsra.agents.memory.layers import LONG, MID, REFLECTION, SHORT, Memory, Rules
 from fsra.errors import InputError
@@ -20,7 +19,7 @@ from fsra.llm.request import Reply
 from fsra.llm.similarity import local_model
 from fsra.run.metrics import investorbench
 
-RELEASED = RELEASED_MEMORY_AGENT.rules
+RELEASED = fsra.load_agent("investorbench", "released").rules
 DAYS = [date(2024, 3, 1) + timedelta(days=n) for n in range(400)]
 
 

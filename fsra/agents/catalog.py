@@ -61,7 +61,8 @@ FS_PORTFOLIO = PortfolioAgent(
     "fs_portfolio",
     Agent("fs_portfolio", (*_FS_ADVISERS[:-1], Role("trade", "portfolio_asset", _MANAGER_READS))),
 )
-_OTHERS = (MemoryAgent(), RECALL_PROBE, FS_PORTFOLIO, MemoryPortfolioAgent())
+MEMORY_AGENT = MemoryAgent()
+_OTHERS = (MEMORY_AGENT, RECALL_PROBE, FS_PORTFOLIO, MemoryPortfolioAgent())
 DESCRIBED: dict[str, Any] = {**AGENTS, **{agent.name: agent for agent in _OTHERS}}
 PORTFOLIO_AGENT_NAMES = tuple(name for name, own in DESCRIBED.items() if own.trades == "basket")
 
@@ -89,7 +90,7 @@ RELEASED: dict[str, Any] = DESCRIBED | {
     "investorbench_portfolio": MemoryPortfolioAgent(rules=_RELEASED_RULES, released_inputs=True),
 }
 
-# The papers' ablations: the roles or inputs that each removes, or the memory's rules that it changes.
+# The papers' ablations: the memory's rules that each changes, or else what it removes.
 _OF_MEMORY = {"similarity_only": {"layered": False}, "no_memory": {"remembers": False}}
 _OF_REASONING = {
     "no_fact_reasoning": ("fact_reasoning",),

@@ -81,10 +81,8 @@ class PortfolioAgent(BaseAgent):
         values["answer"] = templates.fill(trader.texts[_ANSWER], values)
         reads = [f"{symbol} {name}" for symbol in view for name in advisers.trader.inputs]
         tokens = model.decision_tokens + _TOKENS_A_WEIGHT * len(view)
-        schema = _weights_schema(list(view), model.form)
-        call = yield [
-            day.call(MANAGER, reads, trader.texts[_TEMPLATE], values, model, tokens, schema)
-        ]
+        template, schema = trader.texts[_TEMPLATE], _weights_schema(list(view), model.form)
+        call = yield [day.call(MANAGER, reads, template, values, model, tokens, schema)]
         calls = {**with_symbols(heard), MANAGER: call}
         return replace(read_targets(call.reply, view, model.form), calls=calls)
 

@@ -61,12 +61,8 @@ def requests(model: Model) -> dict[Case, Request]:
     """Each case as FS-ReasoningAgent's trader would be asked it, by the model that plays that."""
     model = model.for_role("trade")
     template = templates.read("probe_trade") + forms.length(model, decides=True)
-    values = {
-        "asset": "XYZ",
-        "kind": "cryptocurrency",
-        "answer": FS_REASONING.instruction(model.form),
-    }
-    schema = forms.schema(model.form, weighs=True)
+    answer, schema = FS_REASONING.instruction(model.form), forms.schema(model.form, weighs=True)
+    values = {"asset": "XYZ", "kind": "cryptocurrency", "answer": answer}
 
     def prompt(first: str, second: str) -> str:
         return templates.fill(template, {**values, "first": first, "second": second})
@@ -86,10 +82,8 @@ def ask(model: Model, batch: Batch) -> list[Answer]:
         return []
     if batch.client.live and all(a.reply.finish_reason != PROMPT_FILTERED for a in answers):
         # Listed as a complete run, its replies are exported with the others.
-        played, keys = model.for_role("trade"), sorted(request.key for request in asked.values())
-        labels = {"strategy": "probe", "variant": played.form}
-        listing = Record(
-            kind="run", key=digest(keys), model=played.name, labels=labels, replies=keys
-        )
+        own, keys = model.for_role("trade"), sorted(request.key for request in asked.values())
+        labels = {"strategy": "probe", "variant": own.form}
+        listing = Record(kind="run", key=digest(keys), model=own.name, labels=labels, replies=keys)
         batch.client.store.replace(listing)
     return answers

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsra.errors import InputError, unknown
-from fsra.files import check_keys
+from fsra.baselines.rules import completed
 from fsra.market import BasketView, Floats
 
 SHRINKAGE = 0.1  # of a covariance matrix, towards its mean variance, so that it can be inverted
@@ -141,14 +140,8 @@ class Allocator:
     parameters: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.name not in ALLOCATIONS:
-            raise unknown("portfolio baseline", self.name, ALLOCATIONS)
-        defaults = ALLOCATIONS[self.name].defaults
-        check_keys(dict(self.parameters), dict.fromkeys(defaults, int), self.name)
-        for key, value in self.parameters.items():
-            if value < (least := 2 if key == "window" else 1):
-                raise InputError(f"{self.name}: {key} is {value}. Give at least {least}.")
-        object.__setattr__(self, "parameters", {**defaults, **self.parameters})
+        defaults = {name: own.defaults for name, own in ALLOCATIONS.items()}
+        object.__setattr__(self, "parameters", completed("portfolio baseline", self, defaults))
 
     def __call__(self, view: BasketView) -> dict[str, float] | None:
         every = self.parameters.get("every")

@@ -66,6 +66,18 @@ DEFINITIONS = {
 DEFAULTS = {name: definition.defaults for name, definition in DEFINITIONS.items()}
 
 
+def completed(kind: str, baseline: Any, known: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """A baseline's `parameters`, checked, with the defaults that are `known` for its `name`."""
+    name, given = baseline.name, dict(baseline.parameters)
+    if name not in known:
+        raise unknown(kind, name, known)
+    check_keys(given, {key: type(value) for key, value in known[name].items()}, name)
+    for key, value in given.items():
+        if type(known[name][key]) is int and value < (least := 2 if key == "window" else 1):
+            raise InputError(f"{name}: {key} is {value}. Give at least {least}.")
+    return {**known[name], **given}
+
+
 @dataclass(frozen=True)
 class Rule:
     """One of the papers' rules with parameters of your choice, as in `Rule("sma", {"window": 5})`.
@@ -86,16 +98,7 @@ class Rule:
     long_short: bool = False
 
     def __post_init__(self) -> None:
-        if self.name not in DEFAULTS:
-            raise unknown("rule", self.name, DEFAULTS)
-        defaults = DEFAULTS[self.name]
-        check_keys(dict(self.parameters), {k: type(v) for k, v in defaults.items()}, self.name)
-        p = {**defaults, **self.parameters}
-        for key, value in p.items():
-            least = 2 if key == "window" else 1
-            if type(defaults[key]) is int and value < least:
-                raise InputError(f"{self.name}: {key} is {value}. Give at least {least}.")
-        object.__setattr__(self, "parameters", p)
+        object.__setattr__(self, "parameters", completed("rule", self, DEFAULTS))
 
     @property
     def variant(self) -> str:
@@ -109,11 +112,10 @@ class Rule:
         source = view if self.indicators_from is None else self.indicators_from.view(view.day)
         known = [price for price in source.history(length) if price > 0]
         signal = float(self.signal(indicators, view.price, known))
-        if self.crossings:
-            if len(known) < 2:
-                return 0.0
-            if signal == self.signal(indicators, view.history(2)[0], known[:-1]):
-                return 0.0
+        if self.crossings and (
+            len(known) < 2 or signal == self.signal(indicators, view.history(2)[0], known[:-1])
+        ):
+            return 0.0
         return Decision(signal, target=True) if self.long_short else SIZE * signal
 
     def signal(self, on: ModuleType, price: Any, known: Any) -> Any:

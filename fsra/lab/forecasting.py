@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from typing import Any
 
 from fsra import progress
 from fsra.baselines.forecasters import (
@@ -86,61 +87,23 @@ class Trainer:
         store: Holds the forecasts.
         train: Whether to train a network that is not recorded.
         executor: Takes the training of each network, if there is one.
-        grid: The strategies and settings that will be asked for. One asset's windows among them
-            share their training and their look-back.
+        grid: The strategies and settings that will be asked for. A network is trained once for
+            all the windows of an asset among them.
     """
 
     def __init__(
-        self,
-        store: Store,
-        train: bool = False,
-        executor: Executor | None = None,
-        grid: Sequence[tuple[object, Setting]] = (),
+        self, store: Store, train: bool, executor: Executor | None, grid: Sequence[Any]
     ) -> None:
         self._store, self._train, self._executor, self._grid = store, train, executor, grid
         self._training = cache(_training)  # it may read a file, and every network needs it
-        self._found: dict[tuple[str, Setting], list[Job | Missing]] = {}
+        self._trials = cache(self._records)
 
-    def jobs(self, name: str, setting: Setting) -> list[Job | Missing]:
+    def jobs(self, name: str, setting: Setting) -> Sequence[Job | Missing]:
         """A forecaster's job for each seed, or one `Missing` if it is not recorded."""
         if setting.control:
             raise InputError(f"{name} reads only returns. Run it without a control.")
-        if (name, setting) not in self._found:
-            place = setting.market, setting.validation
-            alike = (
-                s for own, s in self._grid if own == name and (s.market, s.validation) == place
-            )
-            settings = list(dict.fromkeys([setting, *alike]))
-            jobs = self._jobs(name, settings)
-            each = len(jobs) // len(settings)
-            for n, own in enumerate(settings):
-                self._found[name, own] = jobs[n * each : (n + 1) * each]
-        return self._found[name, setting]
-
-    def _records(self, tasks: Sequence[Task]) -> list[Record]:
-        """One for each task, or none at all if any is not recorded."""
-        lacking: dict[Network, list[Task]] = {}
-        for task in tasks:
-            if self._store.get(task.key) is None:
-                lacking.setdefault(task.network, []).append(task)
-        if lacking and not self._train:
-            return []
-        if lacking:
-            with progress.bar(f"Training {tasks[0].network.name}", len(lacking), "networks") as bar:
-                for found in (self._executor.map if self._executor else map)(
-                    _train, list(lacking.values())
-                ):
-                    for record in found:
-                        self._store.add(record)
-                    bar.update()
-        return [kept for task in tasks if (kept := self._store.get(task.key))]
-
-    def _jobs(self, name: str, settings: Sequence[Setting]) -> list[Job | Missing]:
-        """A job for each seed in each of one asset's windows."""
-        first = settings[0]
-        market = first.market
-        training = self._training(first.study, market, first.validation)
-        validation = first.validation
+        market, validation = place = setting.market, setting.validation
+        labels, training = setting.labels(name, "", MODEL), self._training(setting.study, *place)
         if validation is None or len(training) < FEWEST_RETURNS:
             needs = f"a validation window with {FEWEST_RETURNS} days of {market.asset} before it"
             if self._train:
@@ -148,37 +111,40 @@ class Trainer:
                     f"A forecaster needs {needs} to train on. Start later, or give longer prices "
                     "(`history` in a study)."
                 )
-            return [Missing(s.labels(name, "", MODEL), f"{needs}, and --train") for s in settings]
-        networks = [Network(name, lookback, 0, training) for lookback in LOOKBACKS]
-        trials = self._records([Task.of(network, market, validation) for network in networks])
-        usable = [_strategy(record) for record in trials if not record["rejected"]]
-        places = [(setting, seed) for setting in settings for seed in range(SEEDS)]
-        found = []
-        if usable:
-            lookback = first.best(usable, validation).lookback
-            found = self._records(
-                [
-                    Task.of(Network(name, lookback, seed, training), market, s.window)
-                    for s, seed in places
-                ]
-            )
+            return [Missing(labels, f"{needs}, and --train")]
+        networks = tuple(Network(name, lookback, 0, training) for lookback in LOOKBACKS)
+        trials, found = self._trials(networks, market, validation), []
+        if usable := [_strategy(record) for record in trials if not record["rejected"]]:
+            lookback = setting.best(usable, validation).lookback
+            seeds = [Network(name, lookback, seed, training) for seed in range(SEEDS)]
+            alike = (s for own, s in self._grid if (own, s.market, s.validation) == (name, *place))
+            found = self._records(seeds, market, setting.window, *(s.window for s in alike))
         if not found:
-            return [
-                Missing(s.labels(name, "", MODEL), s.command(name, "--train")) for s in settings
-            ]
-        skipped = ", ".join(str(r["settings"]["lookback"]) for r in trials if r["rejected"])
+            return [Missing(labels, setting.command(name, "--train"))]
         note = f"Look-back {lookback}, chosen on validation."
-        if skipped:
+        if skipped := ", ".join(str(r["settings"]["lookback"]) for r in trials if r["rejected"]):
             note += f" The network rejects look-back {skipped}."
+        job = partial(setting.job, note=note)
         return [
-            s.job(
-                s.labels(name, "", MODEL, seed),
-                _strategy(record),
-                parameters=record["settings"],
-                note=note,
-            )
-            for (s, seed), record in zip(places, found, strict=True)
+            job(replace(labels, repeat=seed), _strategy(record), parameters=record["settings"])
+            for seed, record in enumerate(found)
         ]
+
+    def _records(
+        self, networks: Sequence[Network], market: Market, *windows: Window
+    ) -> list[Record]:
+        """Each one's for the first window, or none if any lacks it. Training serves them all."""
+        keys = {network: Task.of(network, market, windows[0]).key for network in networks}
+        if lacking := [network for network in networks if not self._store.get(keys[network])]:
+            if not self._train:
+                return []
+            work = [[Task.of(own, market, w) for w in dict.fromkeys(windows)] for own in lacking]
+            with progress.bar(f"Training {lacking[0].name}", len(lacking), "networks") as bar:
+                for found in (self._executor.map if self._executor else map)(_train, work):
+                    for record in found:
+                        self._store.add(record)
+                    bar.update()
+        return [kept for key in keys.values() if (kept := self._store.get(key))]
 
 
 def _strategy(record: Record) -> Forecaster:

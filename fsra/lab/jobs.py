@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from fsra.agents.outside import Outside, Watch
-from fsra.agents.trader import Call, Driver, Trader
+from fsra.agents.trader import Driver, Trader
 from fsra.errors import FsraError, InputError, NotRecorded, option, warn
 from fsra.lab.imports import IN_FILE
 from fsra.llm.batch import Batch
@@ -51,10 +51,6 @@ def ask(strategy: Callable[[Any], Any], view: Any) -> Any:
         ) from error
 
 
-def _is_greedy(calls: Sequence[Call]) -> bool:
-    return {call.reply.provenance.get("sent", {}).get("temperature") for call in calls} == {0}
-
-
 @dataclass(frozen=True, eq=False)
 class Job:
     """One run that is ready to be made: a strategy, with all that it will be run on.
@@ -65,7 +61,7 @@ class Job:
         window: Its days.
         strategy: A function of a view, or a `Trader`.
         costs: What each trade is charged.
-        leading_zero: See `Run`, which also takes `parameters`, `note` and `caveats` from here.
+        leading_zero: See `Run`, which also takes `parameters`, `note`, `caveats` and `is_own`.
         command: The command that records it.
         shown: In a control, the market that the strategy sees.
         watch: For a user's function, what keeps it from calling a model unseen.
@@ -83,6 +79,7 @@ class Job:
     shown: Market | None = None
     caveats: Sequence[str] = ()
     watch: Watch | None = None
+    is_own: bool = False
 
     @cached_property
     def trader(self) -> Trader | None:
@@ -120,6 +117,11 @@ class Job:
         """A new account at the start of its window."""
         return Account(self.market, self.window, self.costs, self.shown)
 
+    def fetch_news(self) -> None:
+        """Download any news of its windows that is not here yet."""
+        for market in self.market.markets.values():
+            fetch_news(market, self.windows)
+
     def _data_digests(self, with_text: bool) -> Mapping[str, Any]:
         if with_text and self.market.is_basket:
             markets = self.market.markets.items()
@@ -141,6 +143,7 @@ class Job:
     def finish(self, ledger: Ledger, bought: Collection[str] = ()) -> Run:
         """The run of a ledger. `bought` has the keys of the replies that were paid for just now."""
         calls = [call for decision in ledger.decisions for call in decision.every_call]
+        temperatures = {call.reply.provenance.get("sent", {}).get("temperature") for call in calls}
         needs_no_model = not (self.labels.model or calls or self.shown)
         run = Run(
             labels=self.labels,
@@ -154,7 +157,7 @@ class Job:
                 *self.caveats,
                 *caveats((call.request.model, call.reply) for call in calls),
                 *self._misread(ledger),
-                *([_SAME_DRAW] if self.labels.repeat and _is_greedy(calls) else []),
+                *([_SAME_DRAW] if self.labels.repeat and temperatures == {0} else []),
             ),
             manifest=manifest.describe(
                 self.labels,
@@ -165,6 +168,7 @@ class Job:
             costs=self.costs,
             market=self.market,
             strategy=self.strategy if needs_no_model else None,
+            is_own=self.is_own,
         )
         if run.ruined_on:
             ruin = f"Ruined on {run.ruined_on}: nothing was left, and trading stopped."
@@ -181,7 +185,7 @@ class _Play:
         self.account = job.account()
         self._listed = batch.client.store.get(job.key) is not None
         if batch.client.live or batch.dry_run or self._listed:
-            _fetch_news(job)
+            job.fetch_news()
         self._driver = Driver(job.trader, batch, self.account.previews())
         self._driver.decide(self.account.view(), self._trade)
 
@@ -223,17 +227,13 @@ class _Play:
         )
 
     def result(self) -> Run | Missing:
+        job = self.job
         if self.change:
-            raise NotRecorded(f"{self.change} Restore them, or record it again: {self.job.command}")
+            raise NotRecorded(f"{self.change} Restore them, or record it again: {job.command}")
         if self.account.done:
             return self._run
         lack = self._driver.lack if isinstance(self._driver.trader.agent, Outside) else ""
-        return Missing(self.job.labels, self.job.command, self.job.settings, lack)
-
-
-def _fetch_news(job: Job) -> None:
-    for market in job.market.markets.values():
-        fetch_news(market, job.windows)
+        return Missing(job.labels, job.command, job.settings, lack, is_own=job.is_own)
 
 
 def _play(jobs: Sequence[Job], batch: Batch) -> list[_Play]:
@@ -244,7 +244,7 @@ def _play(jobs: Sequence[Job], batch: Batch) -> list[_Play]:
 
 def _trial(job: Job, client: Client) -> _Play:
     """Replay a job before anything is bought for it."""
-    _fetch_news(job)
+    job.fetch_news()
     return _play([job], Batch(client.replaying()))[0]
 
 
@@ -277,14 +277,6 @@ def _still_replays(job: Job, client: Client) -> bool | None:
     return not change
 
 
-def _play_agents(jobs: Sequence[Job], client: Client) -> list[_Play]:
-    jobs = [_as_recorded(job, client, buys=client.live) for job in jobs]
-    for n, job in enumerate(jobs):
-        if client.live and _still_replays(job, client) is False:
-            jobs[n] = replace(job, caveats=(*job.caveats, _BOUGHT_AGAIN))
-    return _play(jobs, Batch(client, expected=sum(job.expected_calls() for job in jobs)))
-
-
 def _simulate(job: Job) -> Run:
     account = job.account()
     with job.watched() as strategy:
@@ -295,8 +287,8 @@ def _simulate(job: Job) -> Run:
 
 def run_jobs(
     jobs: Sequence[Job], client: Client, executor: Executor | None, made: dict[Any, Run]
-) -> list[Run | Missing]:
-    """One result for each job, in order. `executor` takes the jobs that call no model.
+) -> dict[Job, Run | Missing]:
+    """The result of each job. `executor` takes the jobs that call no model.
 
     `made` keeps the runs of users' functions. If one raises `CallsModel` and the jobs are planned
     again, the others, which may have state, are then not run twice.
@@ -310,11 +302,13 @@ def run_jobs(
     plain = [job for job, name in names.items() if name not in made]
     for job, run in zip(plain, (executor.map if executor else map)(_simulate, plain), strict=True):
         made[names[job]] = run
-    results: dict[Job, Run | Missing] = {job: made[name] for job, name in names.items()}
-    agents = [job for job in jobs if job.trader]
-    plays = _play_agents(agents, client)
-    results |= {job: play.result() for job, play in zip(agents, plays, strict=True)}
-    return [results[job] for job in jobs]
+    agents = {job: _as_recorded(job, client, buys=client.live) for job in jobs if job.trader}
+    for job, own in agents.items():
+        if client.live and _still_replays(own, client) is False:
+            agents[job] = replace(own, caveats=(*own.caveats, _BOUGHT_AGAIN))
+    batch = Batch(client, expected=sum(job.expected_calls() for job in agents))
+    plays = dict(zip(agents, _play([*agents.values()], batch), strict=True))
+    return {job: plays[job].result() if job.trader else made[names[job]] for job in jobs}
 
 
 def plan_jobs(jobs: Sequence[Job], client: Client) -> list[Planned]:

@@ -20,7 +20,7 @@ from fsra.lab import options
 from fsra.lab.benchmark import Measure
 from fsra.lab.jobs import Job, plan_jobs, run_jobs
 from fsra.lab.options import RECORDED, default_models, refuse_slips, stated_options
-from fsra.lab.setting import Setting
+from fsra.lab.setting import Setting, terms
 from fsra.lab.sleeves import SleevesJob
 from fsra.lab.strategies import (
     RULES,
@@ -238,7 +238,7 @@ class Lab:
     ) -> list[Setting]:
         """The places where `run` would try a strategy: each asset in each window."""
         study = load_study(study or self.study, self.allow_python)
-        protocol = protocol or self.protocol
+        protocol = get_protocol(protocol or self.protocol)
         return [
             replace(Setting.in_study(study, symbol, regime, protocol, self.fee), control=control)
             for symbol in listed(assets or study.experiment.assets or study.assets)
@@ -252,9 +252,9 @@ class Lab:
             return Setting.in_study(self.study, asset, "reasoning", self.protocol, self.fee)
         market = self.study.market(asset)
         following = market.days[market.index(day) + 1 :] or [as_day(day)]
-        setting = Setting.in_market(market, day, following[0], self.protocol, self.study.costs)
-        costs = setting.costs if self.fee is None else replace(setting.costs, fee=self.fee)
-        return replace(setting, costs=costs, study=self.study)
+        costs = terms(market, self.protocol, self.study.costs_of(asset), self.fee)
+        setting = Setting.in_market(market, day, following[0], self.protocol, costs)
+        return replace(setting, study=self.study)
 
     def run(
         self,
@@ -298,7 +298,7 @@ class Lab:
 
     def run_pairs(self, pairs: Sequence[Pair]) -> Results:
         """Like `run`, for pairs of a strategy and a setting that do not form a grid."""
-        with self.tallied(lambda: self.planned(pairs)):
+        with self.tallied(lambda: self._planned(pairs)):
             results = self.results(pairs)
         for run in results.runs:
             if run.labels.model:
@@ -338,8 +338,7 @@ class Lab:
 
     def _results(self, pairs: Sequence[Pair], made: dict[Any, Run]) -> Results:
         found = jobs_of(pairs, self)
-        jobs = _single_jobs(found, self.study)
-        runs = dict(zip(jobs, run_jobs(jobs, self.client, self.executor, made), strict=True))
+        runs = run_jobs(_single_jobs(found, self.study), self.client, self.executor, made)
 
         def result(job: Job | SleevesJob | Missing) -> Run | Missing:
             if isinstance(job, SleevesJob):
@@ -366,9 +365,9 @@ class Lab:
 
     def estimate_pairs(self, pairs: Sequence[Pair]) -> Estimate:
         """Like `estimate`, for the pairs of `run_pairs`."""
-        return Estimate.of(self.planned(pairs))
+        return Estimate.of(self._planned(pairs))
 
-    def planned(self, pairs: Sequence[Pair]) -> list[Planned]:
+    def _planned(self, pairs: Sequence[Pair]) -> list[Planned]:
         """Each call that a live run of these pairs would buy."""
         idle = copy(self)
         idle.train = False

@@ -27,18 +27,21 @@ LIVE_CALL = "the same call with --live or --base-url (in Python, with a live Cli
 S = TypeVar("S", bound=Strategy)
 
 
-def terms(market: Market, protocol: Protocol, given: Costs | None = None) -> Costs:
-    """The costs and the start in a market. A stock starts in cash, and pays a stock's fee.
+def terms(
+    market: Market, protocol: Protocol, given: Costs | None = None, fee: float | None = None
+) -> Costs:
+    """The costs and the start in a market: those `given`, or else the usual ones, with any `fee`.
 
-    A basket has one fee, so one that holds a coin pays a coin's.
+    A stock starts in cash, and pays a stock's fee. A basket has one fee, so one that holds a coin
+    pays a coin's.
     """
     coins = [own.kind == "cryptocurrency" for own in market.markets.values()]
-    if market.defaults == 1 or all(coins):
-        return given or protocol.costs
-    is_papers = any(protocol.costs == own.costs for own in PROTOCOLS.values())
-    usual = Costs() if any(coins) else STOCK_COSTS
-    costs = given or (usual if is_papers else protocol.costs)
-    return replace(costs, invested=costs.invested or 0.0)
+    costs = given or protocol.costs
+    if market.defaults > 1 and not all(coins):
+        if not given and any(costs == own.costs for own in PROTOCOLS.values()):
+            costs = Costs() if any(coins) else STOCK_COSTS
+        costs = replace(costs, invested=costs.invested or 0.0)
+    return costs if fee is None else replace(costs, fee=fee)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,21 +82,14 @@ class Setting:
 
     @classmethod
     def in_study(
-        cls,
-        study: Study,
-        symbol: str,
-        regime: str,
-        protocol: str | Protocol,
-        fee: float | None = None,
+        cls, study: Study, symbol: str, regime: str, protocol: Protocol, fee: float | None = None
     ) -> Setting:
         """The window named `regime` of a study's asset or basket."""
         market = study.market(symbol)
-        protocol = get_protocol(protocol)
         with worded_for("study"):
             window = market.window(*study.window(symbol, regime))
         validation = study.asset(symbol).windows.get(VALIDATION)
-        costs = terms(market, protocol, study.costs_of(symbol))
-        costs = costs if fee is None else replace(costs, fee=fee)
+        costs = terms(market, protocol, study.costs_of(symbol), fee)
         return cls(market, window, protocol, costs, validation, study, regime)
 
     @classmethod
@@ -149,45 +145,32 @@ class Setting:
 
     def job(self, labels: Labels, strategy: Any, **details: Any) -> Job:
         """A strategy's job here, with the caveats of its data. `details` are fields of `Job`."""
-        may_read_news = isfunction(strategy) and any(
-            own.news for own in self.market.markets.values()
-        )
-        reads_news = strategy.agent.reads_news if isinstance(strategy, Trader) else may_read_news
-        caveats = [*self._caveats(reads_news), *details.pop("caveats", ())]
-        return Job(
-            labels,
-            self.market,
-            self.window,
-            strategy,
-            self.costs,
-            shown=self.shown,
-            caveats=caveats,
-            **details,
-        )
+        details |= {"shown": self.shown, "caveats": self._caveats(strategy)}
+        return Job(labels, self.market, self.window, strategy, self.costs, **details)
 
-    def _caveats(self, reads_news: bool) -> list[str]:
+    def _caveats(self, strategy: Any) -> list[str]:
         """What results on a user's own data must say. Notebook 01 reports on the papers'."""
         if self.study and not self.study.is_own:
             return []
-        found = notes_on_prices(self.market, self.window)
-        if not self.market.synthetic:
-            found += notes_on_inputs(self.market, self.window, reads_news)
+        market, costs = self.market, self.costs
+        found = notes_on_prices(market, self.window)
+        if not market.synthetic:
+            news = isfunction(strategy) and any(own.news for own in market.markets.values())
+            news = strategy.agent.reads_news if isinstance(strategy, Trader) else news
+            found += notes_on_inputs(market, self.window, news)
         for note in found:
             warn(note)
-        return [*found, *self._papers_terms()]
-
-    def _papers_terms(self) -> list[str]:
-        """Nobody would guess that doing nothing earns half of the market's return."""
-        costs, market = self.costs, self.market
         if costs.invested is not None or market.is_basket or market.synthetic:
-            return []
+            return found
+        # Nobody would guess that doing nothing earns half of the market's return.
         why = "As in the papers" if market.kind == "cryptocurrency" else "Under defaults 1"
-        return [f"{why}, it starts with half in the asset. Each trade pays {100 * costs.fee:g}%."]
+        start = f"{why}, it starts with half in the asset. Each trade pays {100 * costs.fee:g}%."
+        return [*found, start]
 
     def command(self, strategy: str, *options: str) -> str:
         """The command that runs a strategy here."""
-        is_named = self.study and self.study.argument and self.regime
-        if not (self.study and is_named and self.protocol in PROTOCOLS.values()):
+        is_named = self.regime and self.protocol in PROTOCOLS.values()
+        if not (self.study and self.study.argument and is_named):
             return LIVE_CALL
         where = ["--study", self.study.argument, "--asset", self.market.asset]
         where += ["--regime", self.regime, "--protocol", self.protocol.name]

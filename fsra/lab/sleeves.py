@@ -45,13 +45,11 @@ def sleeve_settings(setting: Setting, borrow: bool) -> list[Setting]:
     found = []
     for symbol, market in basket.markets.items():
         windows = study.assets[symbol].windows if study else {}
-        own = replace(
-            setting, market=market, validation=windows.get(VALIDATION, setting.validation)
-        )
+        validation = windows.get(VALIDATION, setting.validation)
+        own = replace(setting, market=market, validation=validation)
         if study and borrow and setting.regime in windows:
             longer = Setting.in_study(study, symbol, setting.regime, setting.protocol)
-            if _covers(longer, setting):
-                own = longer
+            own = longer if _covers(longer, setting) else own
         found.append(own)
     return found
 
@@ -75,20 +73,18 @@ class SleevesJob:
     def join(self, runs: Sequence[Run | Missing]) -> Run | Missing:
         """The portfolio's run from those of its `parts`, or what records those that it lacks."""
         first = runs[0]
-        variant = extended(first.labels.variant, SLEEVES)
-        labels = self.setting.labels(
-            first.labels.strategy, variant, first.labels.model, first.labels.repeat
-        )
+        own, variant = first.labels, extended(first.labels.variant, SLEEVES)
+        labels = self.setting.labels(own.strategy, variant, own.model, own.repeat)
         if lacking := [run for run in runs if isinstance(run, Missing)]:
             commands = dict.fromkeys(run.command for run in lacking)
-            return Missing(labels, " && ".join(commands), lacking[0].settings)
+            return Missing(labels, " && ".join(commands), lacking[0].settings, is_own=first.is_own)
         made = [run for run in runs if isinstance(run, Run)]
         basket, window = self.setting.market, self.setting.window
         longer = [run.labels.asset for run in made if len(run.decisions) > len(basket.span(window))]
         cash = 1 - self.setting.costs.starting_share
         note = _NOTE.format("half" if cash == 0.5 else f"{cash:.0%}")
         note += _BORROWED.format(" and ".join(longer)) if longer else ""
-        job = self.setting.job(labels, None, note=note)
+        job = self.setting.job(labels, None, note=note, is_own=first.is_own)
         run = job.finish(_joined(basket, [self._traded_here(run) for run in made]))
         settings = {**first.settings, "costs": run.settings["costs"]}
         return replace(run, manifest={**run.manifest, "settings": settings})

@@ -10,14 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from fsra import paths
-from fsra.agents.catalog import (
-    AGENTS,
-    DESCRIBED,
-    agent_file_of,
-    for_currency,
-    load_agent,
-    variants,
-)
+from fsra.agents.catalog import AGENTS, DESCRIBED, agent_file_of, for_currency, load_agent, variants
 from fsra.agents.graph import Agent
 from fsra.agents.outside import Outside, Watch, name_of
 from fsra.agents.portfolio import MANAGER
@@ -44,6 +37,7 @@ FORECASTERS = tuple(NETWORKS)
 CATALOGUE = tuple(dict.fromkeys((*RULES, *FORECASTERS, *ALLOCATIONS, *DESCRIBED)))
 _KIT_ROLES = {role.name for agent in AGENTS.values() for role in agent.roles} | {MANAGER}
 _SLEEVES = "sleeves:"
+_IN_FILES = BaseAgent | Rule | Allocator | Sleeves  # what a file may define, beside functions
 
 StrategyLike = str | BaseAgent | Sleeves | Callable[[Any], Any]
 Pair = tuple[StrategyLike, Setting]
@@ -82,7 +76,7 @@ class _Planner:
 
     def __init__(self, lab: LabLike, pairs: Sequence[Pair]) -> None:
         self._lab = lab
-        self._from_file = cache(from_file)
+        self._from_file = cache(defined_in)
         self._trainer = Trainer(lab.client.store, lab.train, lab.executor, pairs)
 
     def jobs(self, strategy: StrategyLike, setting: Setting, spelled: str = "") -> Jobs:
@@ -109,9 +103,10 @@ class _Planner:
             case str() if strategy in FORECASTERS:
                 return self._trainer.jobs(strategy, setting)
             case str():
-                return [_rule_job(setting, *_chosen_rule(strategy, setting))]
+                rule, note = _chosen_rule(strategy, setting)
+                return [_rule_job(rule, setting, note=note)]
             case Rule():
-                return [_rule_job(setting, strategy)]
+                return [_rule_job(strategy, setting, is_own=True)]
             case Allocator():
                 labels = setting.labels(strategy.name)
                 return [setting.job(labels, strategy, parameters=strategy.parameters)]
@@ -125,7 +120,7 @@ class _Planner:
         if spec.startswith(_SLEEVES):
             return Sleeves(spec.removeprefix(_SLEEVES))
         if IN_FILE.fullmatch(spec):
-            found = self._from_file(spec)
+            found = self._from_file(spec, _IN_FILES)
             return self._named(found, setting) if isinstance(found, str) else found
         if name in DESCRIBED or agent_file_of(spec):
             return load_agent(spec, setting.protocol)  # the protocol decides the wiring
@@ -143,8 +138,8 @@ class _Planner:
         if source in lab.outside:
             first_prompt = [] if spelled else lab.outside[source]
             return self.jobs(Outside(function, first_prompt=first_prompt), setting, spelled)
-        job = setting.job(setting.labels(name_of(function)), function)
-        return [replace(job, watch=Watch(source, lab.models[0], lab.client.base_url))]
+        watch = Watch(source, lab.models[0], lab.client.base_url)
+        return [setting.job(setting.labels(name_of(function)), function, watch=watch, is_own=True)]
 
     def _sleeves(self, strategy: StrategyLike, setting: Setting, spelled: str = "") -> Jobs:
         """Only a model's decisions are borrowed from a longer window."""
@@ -213,16 +208,11 @@ def _chosen_rule(spec: str, setting: Setting) -> tuple[Rule, str]:
     return rule, note
 
 
-def _rule_job(setting: Setting, rule: Rule, note: str = "") -> Job:
+def _rule_job(rule: Rule, setting: Setting, **details: Any) -> Job:
     if rule.indicators_from:
         rule = replace(rule, indicators_from=setting.beside(rule.indicators_from))
-    return setting.job(
-        setting.labels(rule.name, rule.variant),
-        rule,
-        leading_zero=setting.protocol.leading_zero,
-        parameters=rule.parameters,
-        note=note,
-    )
+    details |= {"leading_zero": setting.protocol.leading_zero, "parameters": rule.parameters}
+    return setting.job(setting.labels(rule.name, rule.variant), rule, **details)
 
 
 def _worded(agent: Agent, setting: Setting) -> Agent:
@@ -250,12 +240,10 @@ def _trader_job(trader: Trader, setting: Setting, spelled: str = "") -> Job:
             f"The control {REWORDED} cannot change the prompts of {agent.name}. Give an agent made "
             "of roles, by its name, its file or as an Agent."
         )
-    return setting.job(
-        setting.labels(agent.name, agent.variant, model.label, trader.repeat),
-        trader,
-        note=agent.note(trader),
-        command=_command(trader, setting, spelled),
-    )
+    labels = setting.labels(agent.name, agent.variant, model.label, trader.repeat)
+    is_kits = Spec.parse(spelled or _kit_name(agent, setting)).name in DESCRIBED
+    details = {"note": agent.note(trader), "command": _command(trader, setting, spelled)}
+    return setting.job(labels, trader, is_own=bool(agent.prompts) or not is_kits, **details)
 
 
 def _kit_name(agent: BaseAgent, setting: Setting) -> str:
@@ -312,21 +300,13 @@ def check_roles(jobs: Sequence[Job], listed: Sequence[str]) -> None:
             raise unknown(f"role in the profile of {model.name}:", min(strangers), choices)
 
 
-def from_file(spec: str) -> StrategyLike:
-    """The function or agent that "file.py:name" names. The file is run. Other names are kept."""
-    if not IN_FILE.fullmatch(spec):
-        return spec
-    strategy: StrategyLike = defined_in(spec, BaseAgent | Rule | Allocator | Sleeves)
-    return strategy
-
-
 def graph_of(strategy: StrategyLike, protocol: str = "described") -> Agent | None:
     """The graph of roles that a strategy is or names, if it is one."""
     if isinstance(strategy, str) and not strategy.startswith(_SLEEVES):
         if agent_file_of(strategy) or Spec.parse(strategy).name in AGENTS:
             strategy = load_agent(strategy, protocol)
-        else:
-            strategy = from_file(strategy)
+        elif IN_FILE.fullmatch(strategy):
+            strategy = defined_in(strategy, _IN_FILES)
     return strategy if isinstance(strategy, Agent) else None
 
 

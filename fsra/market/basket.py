@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -14,8 +14,7 @@ import numpy as np
 
 from fsra.errors import InputError
 from fsra.files import digest
-from fsra.market.decision import Step
-from fsra.market.market import PERIODS_PER_YEAR, Market, View
+from fsra.market.market import PERIODS_PER_YEAR, BaseView, Market, View
 from fsra.market.records import Floats, Window, as_day
 
 _MOST_NAMED = 4  # a larger basket is named by its size
@@ -110,20 +109,9 @@ class Basket(Market):
             self._sound.add(window)
         return window
 
-    def view(self, day: date | str, cash: float = 0.0, holdings: float = 0.0) -> BasketView:  # type: ignore[override]
-        """What a strategy that holds only `cash` would be shown on a day."""
-        return BasketView(self, self.index(day), cash)
-
-    def view_at(
-        self,
-        position: int,
-        cash: float = 0.0,
-        units: Any = None,
-        steps: Sequence[Step] = (),
-        elapsed: int = 0,
-    ) -> BasketView:
-        """The view at a position in `days`. The arguments are those of `Market.view_at`."""
-        return BasketView(self, position, cash, units, steps, elapsed)
+    def view_at(self, position: int, *account: Any, **more: Any) -> BasketView:
+        """The view at a position in `days`. The other arguments are those of `BaseView`."""
+        return BasketView(self, position, *account, **more)
 
     def value(self, units: Any, position: int) -> float:
         """What so many units of each asset are worth at a position in `days`."""
@@ -194,7 +182,8 @@ def _described(days: Sequence[date], left_out: Mapping[str, Sequence[date]]) -> 
     return f"{text}; days left out: {'; '.join(losses)}" if losses else text
 
 
-class BasketView(Mapping[str, View]):
+@dataclass(eq=False, repr=False)
+class BasketView(BaseView, Mapping[str, View]):
     """What is known of a basket on one day. `view["BTC"]` is that asset's own `View`.
 
     Attributes:
@@ -203,54 +192,32 @@ class BasketView(Mapping[str, View]):
         cash: The portfolio's cash, in the basket's currency.
     """
 
-    def __init__(
-        self,
-        basket: Basket,
-        position: int,
-        cash: float = 0.0,
-        units: Floats | None = None,
-        steps: Sequence[Step] = (),
-        elapsed: int = 0,
-    ) -> None:
-        self._basket = basket
-        self._position = position
-        self._units = np.zeros(len(basket.markets)) if units is None else units
-        self._steps = steps
-        self.day = basket.days[position]
-        self.cash = cash
-        self.elapsed = elapsed
+    _market: Basket
+
+    def __post_init__(self) -> None:
+        self.units = np.full(len(self), self.units)  # a copy, so that the account's stay its own
 
     def __getitem__(self, symbol: str) -> View:
-        units = float(self._units[self._basket.columns[symbol]])
-        market = self._basket.markets[symbol]
-        return View(market, self._position, self.cash, units, elapsed=self.elapsed)
+        market, units = self._market.markets[symbol], self.units[self._market.columns[symbol]]
+        return View(market, self._position, self.cash, float(units), elapsed=self.elapsed)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._basket.markets)
+        return iter(self._market.markets)
 
     def __len__(self) -> int:
-        return len(self._basket.markets)
+        return len(self._market.markets)
 
     def __repr__(self) -> str:
-        return f"BasketView({self._basket.asset}, {self.day})"
-
-    @property
-    def units(self) -> Floats:
-        """What it holds of each asset, in the order of its symbols."""
-        return self._units.copy()
+        return f"BasketView({self._market.asset}, {self.day})"
 
     @property
     def weights(self) -> dict[str, float]:
         """Each asset's share of net worth before today's trade. A short one is negative."""
-        held = self._units * self._basket.table[self._position]
+        held = self.units * self._market.table[self._position]
         worth = self.cash + held.sum()
         return dict(zip(self, (held / worth if worth else held).tolist(), strict=True))
 
     def history(self, length: int) -> Floats:
         """The last `length` prices as an array of shape (days, assets), ending with today's."""
         stop = self._position + 1
-        return self._basket.table[max(0, stop - length) : stop].copy()
-
-    def steps(self, length: int) -> Sequence[Step]:
-        """This strategy's last `length` decisions, oldest first."""
-        return tuple(self._steps[max(0, self.elapsed - length) : self.elapsed])
+        return self._market.table[max(0, stop - length) : stop].copy()

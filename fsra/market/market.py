@@ -226,29 +226,15 @@ class Market:
         Returns:
             The view at that day's decision.
         """
-        return View(self, self.index(day), cash, holdings)
+        view: View = self.view_at(self.index(day), cash, holdings)
+        return view
 
-    def view_at(
-        self,
-        position: int,
-        cash: float = 0.0,
-        units: Any = None,
-        steps: Sequence[Step] = (),
-        elapsed: int = 0,
-    ) -> Any:
-        """The `View` at a position in `days`, or a basket's `BasketView`.
-
-        Args:
-            position: That of the day of the decision.
-            cash: The account's cash.
-            units: What it holds: a float, or for a basket an array. The default is nothing.
-            steps: Its decisions so far.
-            elapsed: How many of them were made before this day.
-        """
-        return View(self, position, cash, units or 0.0, steps, elapsed)
+    def view_at(self, position: int, *account: Any, **more: Any) -> Any:
+        """The view at a position in `days`. The other arguments are those of `BaseView`."""
+        return View(self, position, *account, **more)
 
     def value(self, units: Any, position: int) -> float:
-        """What `units`, as in `view_at`, are worth at a position in `days`."""
+        """What a view's `units` are worth at a position in `days`."""
         return float(units * self.prices[position])
 
     def previous(self, position: int) -> date:
@@ -301,7 +287,45 @@ class Market:
         )
 
 
-class View:
+@dataclass(eq=False, repr=False)
+class BaseView:
+    """What the views of one asset and of a basket share: a day, and the account on that day.
+
+    Args:
+        _market: The data, of which the view shows only what was known.
+        _position: That of the day in the market's `days`.
+        cash: The account's cash.
+        units: What it holds: a float, or for a basket an array in the order of its symbols.
+        _steps: Its decisions so far.
+        elapsed: How many of them were made before this day.
+    """
+
+    _market: Market
+    _position: int
+    cash: float = 0.0
+    units: Any = 0.0
+    _steps: Sequence[Step] = ()
+    elapsed: int = 0
+
+    @property
+    def day(self) -> date:
+        """The day of the decision."""
+        return self._market.days[self._position]
+
+    def steps(self, length: int) -> Sequence[Step]:
+        """This strategy's latest decisions in this window.
+
+        Args:
+            length: How many.
+
+        Returns:
+            For each, oldest first, its `day`, its `decision` and the `daily_return` in percent.
+        """
+        return tuple(self._steps[max(0, self.elapsed - length) : self.elapsed])
+
+
+@dataclass(eq=False, repr=False)
+class View(BaseView):
     """What is known at one day's open: that open, and the statistics and news of earlier days.
 
     Where decisions are made at the close, it has that close and that day's news too.
@@ -317,35 +341,14 @@ class View:
         asset: The market's symbol. Its `name`, `kind` and `currency` are here too.
     """
 
-    def __init__(
-        self,
-        market: Market,
-        position: int,
-        cash: float = 0.0,
-        holdings: float = 0.0,
-        steps: Sequence[Step] = (),
-        elapsed: int = 0,
-    ) -> None:
-        self._market = market
-        self._position = position
-        self._steps = steps
-        self.asset = market.symbol
-        self.name = market.name
-        self.kind = market.kind
-        self.currency = market.currency
-        self.day = market.days[position]
-        self.price = market.prices[position]
-        self.cash = cash
-        self.holdings = holdings
-        self.elapsed = elapsed
+    def __post_init__(self) -> None:
+        market = self._market
+        self.asset, self.name, self.kind = market.symbol, market.name, market.kind
+        self.price, self.currency = market.prices[self._position], market.currency
+        self.holdings: float = self.units
 
     def __repr__(self) -> str:
         return f"View({self.asset}, {self.day})"
-
-    @property
-    def units(self) -> float:
-        """Its `holdings`, under the name that a `BasketView` shares."""
-        return self.holdings
 
     def _last(self, length: int) -> range:
         return range(max(0, self._position + 1 - length), self._position + 1)
@@ -409,17 +412,6 @@ class View:
         market = self._market
         days = market.fresh_days(self._position)
         return [article for day in days for article in market.news.get(day, ())]
-
-    def steps(self, length: int) -> Sequence[Step]:
-        """This strategy's latest decisions in this window.
-
-        Args:
-            length: How many.
-
-        Returns:
-            For each, oldest first, its `day`, its `decision` and the `daily_return` in percent.
-        """
-        return tuple(self._steps[max(0, self.elapsed - length) : self.elapsed])
 
 
 Strategy = Callable[[View], Decision | float | None]

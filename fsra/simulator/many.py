@@ -33,25 +33,20 @@ def simulate_many(prices: ArrayLike, actions: ArrayLike, costs: Costs = DESCRIBE
     Returns:
         Net worth of shape (series, N + 1). Each series starts at 1,000,000.
     """
-    prices, actions = _checked(prices, actions)
+    prices, actions = np.asarray(prices, dtype=float), np.asarray(actions, dtype=float)
+    if prices.ndim != 1 or actions.shape[1:] != (len(prices) - 1,) or not actions.size:
+        raise InputError(
+            f"Prices have shape {prices.shape} and actions {actions.shape}. Give N + 1 prices and "
+            "a row of N actions for each series."
+        )
+    if not (np.isfinite(prices) & (prices > 0)).all():
+        raise InputError("A price is missing or not above zero. Correct it.")
     # Each day's row holds its actions until it is overwritten with the net worth that they lead to.
     worth = np.empty((len(prices), len(actions)))
     worth[0] = CAPITAL
     _copy_by_day(actions, worth[1:])
     _fill_all(prices, worth[1:], costs)
     return worth.T
-
-
-def _checked(prices: ArrayLike, actions: ArrayLike) -> tuple[Floats, Floats]:
-    p, a = np.asarray(prices, dtype=float), np.asarray(actions, dtype=float)
-    if p.ndim != 1 or a.ndim != 2 or a.shape[1] != len(p) - 1 or not a.size:
-        raise InputError(
-            f"Prices have shape {p.shape} and actions {a.shape}. Give N + 1 prices and a row of "
-            "N actions for each series."
-        )
-    if not (np.isfinite(p) & (p > 0)).all():
-        raise InputError("A price is missing or not above zero. Correct it.")
-    return p, a
 
 
 def _copy_by_day(actions: Floats, days: Floats) -> None:
@@ -109,12 +104,6 @@ class Paths(NamedTuple):
     worth: Floats  # N + 1 days
     positions: Floats  # N days
 
-    @classmethod
-    def of(cls, run: HasTrack) -> "Paths":
-        """The path of a run, or of a track that has the positions of one asset."""
-        track = Track.of(run)
-        return cls(price_path(track), track.worth, track.held[:, 0])
-
     @property
     def moves(self) -> Floats:
         """The asset's daily returns, as fractions."""
@@ -160,7 +149,7 @@ def price_path(track: Track) -> Floats:
 def orders(run: HasTrack) -> tuple[Floats, list[bool]]:
     """A run's actions, and for each whether it is a target. A track's are its positions."""
     if not isinstance(run, Run):
-        positions = Paths.of(run).positions
+        positions = Track.of(run).held[:, 0]
         return positions, [True] * len(positions)
     return np.array([e.action for e in run.entries[:-1]]), [d.target for d in run.decisions]
 
