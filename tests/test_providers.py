@@ -16,7 +16,7 @@ from fsra import paths
 from fsra.cli import main
 from fsra.errors import InputError, ModelError
 from fsra.lab.options import model_flags
-from fsra.llm import faults, similarity
+from fsra.llm import endpoint, similarity
 from fsra.llm.credentials import Credential
 from fsra.llm.providers import PROVIDERS
 from fsra.llm.request import Request
@@ -127,14 +127,14 @@ def test_flex_halves_the_estimate_waits_longer_and_is_never_dropped(ask, server)
 
 
 def turns(monkeypatch, pace, sizes):
-    monkeypatch.setattr(faults, "time", SimpleNamespace(monotonic=lambda: 1000.0))
+    monkeypatch.setattr(endpoint, "time", SimpleNamespace(monotonic=lambda: 1000.0))
     return [pace.book(size) for size in sizes]
 
 
 def test_calls_are_paced_by_requests_and_by_tokens(monkeypatch):
-    assert turns(monkeypatch, faults.Pace(30, None), [1] * 4) == [0, 2, 4, 6]
+    assert turns(monkeypatch, endpoint.Pace(30, None), [1] * 4) == [0, 2, 4, 6]
     sizes = [400, 400, 400, 400, 2000, 10]
-    assert turns(monkeypatch, faults.Pace(None, 1000), sizes) == [0, 0, 60, 60, 120, 180]
+    assert turns(monkeypatch, endpoint.Pace(None, 1000), sizes) == [0, 0, 60, 60, 120, 180]
 
 
 def test_the_pace_counts_the_reply_limit(server, monkeypatch):

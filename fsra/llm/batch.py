@@ -256,7 +256,7 @@ class Batch:
             return
         with suppress(OSError):  # a log on a full disk must not stop calls that are paid for
             if self._bar is None:
-                self._bar = progress.bar("Model", self._to_buy, "calls")
+                self._bar = progress.bar("Model", max(self._to_buy, len(self.bought)), "calls")
                 if not self._to_buy:  # an outside agent does not say how many it will make
                     self._bar.bar_format = "{desc}: {n} {unit}{postfix}, {elapsed} gone"
             self._bar.total = max(self._to_buy, len(self.bought))

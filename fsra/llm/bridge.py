@@ -34,12 +34,13 @@ from fsra.llm.providers import OPENAI_KEY, OPENAI_URL, PROVIDERS, provider_at
 from fsra.llm.relay import Relayed, as_stream
 from fsra.llm.request import Reply
 
-NO_KEY = "sk-held-by-fsra"
+_NO_KEY = "sk-held-by-fsra"
 _NO_UPLOADS = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
 }
+_PORTS = {"http": 80, "https": 443}
 _SDKS = ("openai", "anthropic", "groq")
 _IDLE = "fsra answers a model call only while a strategy that it runs is deciding a day."
 
@@ -123,7 +124,7 @@ class Session:
         urls += [model.address for model in (self.team, *self.team.roles.values())]
         urls += [PROVIDERS[name].url for name in ("ollama", "lmstudio")]  # ports of their own
         known = (urlsplit(url) for url in urls if url)
-        places = {_place(own.hostname, own.port or _port_of(own.scheme)) for own in known}
+        places = {_place(own.hostname, own.port or _PORTS.get(own.scheme)) for own in known}
         if place not in places and not provider_at(f"//{host}").url:
             self._allowed.add(place)
             return
@@ -138,10 +139,6 @@ class Session:
 
 def _place(host: str | None, port: Any) -> tuple[str, Any]:
     return "localhost" if host in THIS_MACHINE else str(host).lower(), str(port)
-
-
-def _port_of(scheme: str) -> int:
-    return 443 if scheme == "https" else 80
 
 
 def _addresses_of_clients() -> list[str]:
@@ -318,11 +315,13 @@ def _server() -> _Server:
 def _stand_ins(models: Iterable[Model]) -> dict[str, str]:
     url = _server().url
     keys = {own.key_variable for own in PROVIDERS.values()} | {own.api_key_env for own in models}
-    direct = ",".join(filter(None, [exported("no_proxy") or exported("NO_PROXY"), "127.0.0.1"]))
+    direct = exported("no_proxy") or exported("NO_PROXY")
+    if direct != "*":  # or calls to the bridge would leave through a proxy
+        direct = f"{direct},127.0.0.1".lstrip(",")
     return {
-        **dict.fromkeys([OPENAI_KEY, *filter(variable, keys)], NO_KEY),
+        **dict.fromkeys([OPENAI_KEY, *filter(variable, keys)], _NO_KEY),
         **dict.fromkeys([OPENAI_URL, "OPENAI_API_BASE"], url),
-        **dict.fromkeys(["no_proxy", "NO_PROXY"] * (direct != "*,127.0.0.1"), direct),
+        **dict.fromkeys(["no_proxy", "NO_PROXY"], direct),
         **_NO_UPLOADS,
     }
 
@@ -339,7 +338,7 @@ def bridge() -> None:
 
 def is_bridged() -> bool:
     """Whether clients that are made now would call the kit."""
-    return os.environ.get(OPENAI_KEY) == NO_KEY
+    return os.environ.get(OPENAI_KEY) == _NO_KEY
 
 
 @contextmanager

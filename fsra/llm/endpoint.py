@@ -6,31 +6,35 @@ and a third silence are recorded. A filtered prompt is counted, and nothing is c
 """
 
 import math
+import random
 import threading
-from collections.abc import Sequence
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from fsra.errors import ModelError, option, warn
 from fsra.files import canonical
-from fsra.llm.faults import ATTEMPTS, Fault, Pace, Retries, Then, fault_of
+from fsra.llm.faults import ATTEMPTS, Fault, FaultRule, Then
 from fsra.llm.model import Model
 from fsra.llm.origins import host_of
 from fsra.llm.providers import last_part, provider_at
 from fsra.llm.relay import Relayed, read_whole
 from fsra.llm.request import PROMPT_FILTERED, Provenance, Reply, Request, Usage
 from fsra.llm.responses import BROKEN_OFF, Response, read_response, read_vectors
-from fsra.llm.server import Parameters, Server, as_recorded
-from fsra.llm.spend import Budget, Meter
-from fsra.llm.token_limits import MOST_TOKENS, CutCheck, TokenLimits
+from fsra.llm.server import CutCheck, Parameters, Server, as_recorded
+from fsra.llm.spend import MOST_TOKENS, Budget, Meter, TokenLimits
 
+T = TypeVar("T")
 FIRST_PAUSE = 0.5
-LONGEST_PAUSE = 30.0
-LONGEST_RETRY_AFTER = 900.0
+_LONGEST_PAUSE = 30.0
+_LONGEST_RETRY_AFTER = 900.0
+_MINUTE = 60.0
 _MOST_SILENCES = 3
 _TEMPLATE_TOKENS = 64
 _DEARER_TIERS = ("priority", "fast")
@@ -43,6 +47,42 @@ class Stopped(Exception):
 def _tokens_in(text: str) -> int:
     """An estimate on the high side."""
     return len(text.encode()) // 3 + _TEMPLATE_TOKENS
+
+
+class Pace:
+    """Spaces one model's calls to its limits. A call counts as its prompt plus its reply limit."""
+
+    def __init__(self, requests_per_minute: int | None, tokens_per_minute: int | None) -> None:
+        # Requests are spread evenly, since services also enforce their limits by the second.
+        self._gap = _MINUTE / requests_per_minute if requests_per_minute else 0.0
+        self._most_tokens = tokens_per_minute
+        self._recent: deque[tuple[float, int]] = deque()  # each call's time and tokens
+        self._next_at = 0.0
+        self._lock = threading.Lock()
+
+    def pause(self, seconds: float) -> None:
+        """Hold back every call, because the server has asked one of them to wait."""
+        with self._lock:
+            self._next_at = max(self._next_at, time.monotonic() + seconds)
+
+    def book(self, tokens: int) -> float:
+        """Take the next turn for a call of this size. Returns the seconds until it comes."""
+        with self._lock:
+            now = time.monotonic()
+            turn = max(now, self._next_at)
+            if self._most_tokens:
+                used = sum(count for _, count in self._recent)
+                while self._recent and used + tokens > self._most_tokens:
+                    sent_at, count = self._recent.popleft()
+                    turn = max(turn, sent_at + _MINUTE)
+                    used -= count
+                self._recent.append((turn, tokens))
+            self._next_at = turn + self._gap
+            return turn - now
+
+
+def _fault_of(state: RetryCallState) -> Fault:
+    return cast(Fault, state.outcome and state.outcome.exception())
 
 
 class Endpoint:
@@ -60,14 +100,13 @@ class Endpoint:
         self._host = host_of(model, base_url)
         self._dearer_tier = ""
         self._pace = Pace(model.requests_per_minute, model.tokens_per_minute)
-        self._retries = Retries(self._pace, FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER)
         self._cuts = CutCheck(self._server.url, self._count)
 
     def preflight(self) -> None:
         """A server that is not there is reported at once; one that is loading gets a minute."""
 
         def used_up(state: RetryCallState) -> bool:
-            return state.attempt_number >= (ATTEMPTS if fault_of(state).status else 3)
+            return state.attempt_number >= (ATTEMPTS if _fault_of(state).status else 3)
 
         retrying = Retrying(
             retry=retry_if_exception_type(Fault),
@@ -141,7 +180,7 @@ class Endpoint:
         while True:
             sent = self._parameters.of(request, limit)
             try:
-                return self._retries.call(partial(self._attempt, request, sent, limit, stop), stop)
+                return self._retried(partial(self._attempt, request, sent, limit, stop), stop)
             except Fault as fault:
                 if fault.rule.then is Then.SKIP_PROMPT:
                     return Reply("", PROMPT_FILTERED), False
@@ -149,6 +188,39 @@ class Endpoint:
                     return Reply("", "length"), True
                 if not self._parameters.adjust(fault, sent):
                     raise self._server.explain(fault, request) from None
+
+    def _retried(self, attempt: Callable[[], T], stop: threading.Event) -> T:
+        """The result of the first attempt that succeeds. Otherwise the last fault is raised."""
+        failures = Counter[FaultRule]()
+
+        def used_up(state: RetryCallState) -> bool:
+            rule = _fault_of(state).rule
+            failures[rule] += 1
+            return failures[rule] >= rule.attempts or state.attempt_number >= ATTEMPTS
+
+        def pause(state: RetryCallState) -> float:
+            if (asked := _fault_of(state).retry_after) is not None:
+                return max(0.0, asked) * random.uniform(1, 1.25)
+            doubled = FIRST_PAUSE * 2.0 ** (state.attempt_number - 1)
+            return min(_LONGEST_PAUSE, doubled) * random.uniform(0.5, 1)
+
+        def hold_back_all(state: RetryCallState) -> None:
+            if (asked := _fault_of(state).retry_after or 0) > _LONGEST_RETRY_AFTER:
+                raise ModelError(
+                    f"The server asks for a pause of {asked:.0f} s ({_fault_of(state)}). Run again "
+                    "after that; every reply so far is cached."
+                ) from None
+            self._pace.pause(asked)
+
+        retrying = Retrying(
+            retry=retry_if_exception_type(Fault),
+            stop=used_up,
+            wait=pause,
+            before_sleep=hold_back_all,
+            sleep=cast(Any, stop.wait),
+            reraise=True,
+        )
+        return retrying(attempt)
 
     def _attempt(
         self, request: Request, sent: dict[str, Any], limit: int, stop: threading.Event
@@ -222,17 +294,17 @@ class Endpoint:
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """Buy a vector for each text."""
         text, stop = "".join(texts), threading.Event()
-        most_input = len(text.encode())
+        most_input, body = len(text.encode()), {"input": list(texts), "encoding_format": "float"}
 
         def attempt() -> list[list[float]]:
             stop.wait(self._pace.book(_tokens_in(text)))
             with self._meter.attempt(most_input, 0, partial(self._go_on, stop)) as charge:
-                vectors, tokens = read_vectors(self._server.embeddings(texts), len(texts))
+                vectors, tokens = read_vectors(self._server.post("/embeddings", body), len(texts))
                 charge.amount = self._model.cost(tokens or most_input, 0)
                 return vectors
 
         try:
-            return self._retries.call(attempt, stop)
+            return self._retried(attempt, stop)
         except Fault as fault:
             raise self._server.explain(fault) from None
 

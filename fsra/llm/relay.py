@@ -43,14 +43,13 @@ class Relayed(Request):
     earlier that day. A limit that the kit adds is left out, since it never cuts a reply.
     """
 
-    sent_to: str = CHAT
     written: dict[str, Any] = field(default_factory=dict)
     nth: int = 0
     about: str = ""
 
     def __post_init__(self) -> None:
         # This is a stored format: a change here orphans every reply that anyone has paid for.
-        content = [self.model.identity, self.sent_to, self.written, self.repeat, self.nth]
+        content = [self.model.identity, self.path, self.written, self.repeat, self.nth]
         object.__setattr__(self, "key", digest(["relayed", *content]))
 
     @classmethod
@@ -67,11 +66,6 @@ class Relayed(Request):
         limit = max((body[name] for name in _LIMITS if name in body), default=model.decision_tokens)
         prompt = "\n\n".join(f"[{name}]\n{text}" for name, text in _parts(body).items())
         return cls(model, prompt, limit, None, repeat, path, body, about=about)
-
-    @property
-    def path(self) -> str:
-        """Where it is sent, below the base URL."""
-        return self.sent_to
 
     @property
     def body(self) -> dict[str, Any]:
@@ -230,7 +224,7 @@ def _chunks(body: dict[str, Any], with_usage: bool) -> Iterator[dict[str, Any]]:
         if calls := delta.get("tool_calls"):
             delta["tool_calls"] = [{**call, "index": n} for n, call in enumerate(calls)]
         first = {"delta": delta, "logprobs": choice.get("logprobs"), "finish_reason": None}
-        last = {"delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}
+        last: dict[str, Any] = {"delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}
         for step in (first, last):
             yield {**chunk, "choices": [{"index": index, **step}]}
     if with_usage:
@@ -238,7 +232,9 @@ def _chunks(body: dict[str, Any], with_usage: bool) -> Iterator[dict[str, Any]]:
 
 
 def _events(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    begun = {"response": {**body, "status": "in_progress", "output": [], "usage": None}}
+    begun: dict[str, Any] = {
+        "response": {**body, "status": "in_progress", "output": [], "usage": None}
+    }
     yield from (("created", begun), ("in_progress", begun))
     for index, item in enumerate(body["output"]):
         place = {"output_index": index, "item_id": item.get("id")}

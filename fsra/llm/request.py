@@ -56,6 +56,7 @@ class Request:
     max_tokens: int
     schema: Mapping[str, Any] | None = None
     repeat: int = 0
+    path: str = CHAT  # below the base URL
     key: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -74,11 +75,6 @@ class Request:
     def body(self) -> dict[str, Any]:
         """What is sent beside the parameters: one user message, as some models refuse any other."""
         return {"messages": [{"role": "user", "content": self.prompt}]}
-
-    @property
-    def path(self) -> str:
-        """Where it is sent, below the base URL."""
-        return CHAT
 
 
 class Usage(TypedDict, total=False):

@@ -1,6 +1,8 @@
 """One OpenAI-compatible server: what it serves, what it takes, and what its faults mean."""
 
-from collections.abc import Mapping, Sequence
+import math
+import threading
+from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Any, NoReturn
 
@@ -10,10 +12,14 @@ from fsra.llm.faults import OPTIONS_IN_CURES, Fault, Then
 from fsra.llm.model import Model, is_default
 from fsra.llm.providers import OTHER, PROVIDERS, listed_name, provider_at, same_model
 from fsra.llm.relay import RESPONSES, Relayed
-from fsra.llm.request import Request
+from fsra.llm.request import CHARS_PER_TOKEN, Request
 from fsra.llm.transport import Transport
 
 _LISTING_SECONDS = 20
+_USUAL_CONTEXTS = [2**power for power in range(10, 18)]
+_ONE_TOKEN = " the"
+_PADDING = 400  # tokens
+_NOISE = 100  # counts closer than this are the same
 _OWNERS = {provider.owner: provider for provider in PROVIDERS.values() if provider.owner}
 # Other values of these, in a profile's `sampling`, would change who answers or what it costs.
 _FIXED: dict[str, tuple[Any, ...]] = {
@@ -43,10 +49,6 @@ class Server:
     def post(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
         """The JSON that answers a request for this model. A failure is a `Fault`."""
         return self._transport.exchange(path, {"model": self.name, **body}, self.model.patience)
-
-    def embeddings(self, texts: Sequence[str]) -> dict[str, Any]:
-        """The JSON that holds a vector for each text."""
-        return self.post("/embeddings", {"input": list(texts), "encoding_format": "float"})
 
     def _models(self, prefix: str = "") -> list[dict[str, Any]]:
         listing = self._transport.exchange(f"{prefix}/models", None, _LISTING_SECONDS).get("data")
@@ -217,3 +219,50 @@ def as_recorded(sent: dict[str, Any]) -> dict[str, Any]:
     if "response_format" in sent:
         return {**sent, "response_format": sent["response_format"]["type"]}
     return sent
+
+
+class CutCheck:
+    """Finds a server that cuts prompts in silence: there, a longer prompt counts the same.
+
+    `count` gives the tokens that the server counts in a prompt, or infinity if it objects.
+    """
+
+    def __init__(self, url: str, count: Callable[[str], float]) -> None:
+        self._url, self._count = url, count
+        self._whole_bytes = 0.0  # prompts up to this size are known to arrive whole
+        self._probing = threading.Lock()
+
+    def check(self, prompt: str, counted: int) -> None:
+        """Raise if the server cut this prompt. A count that looks too low costs a probe."""
+        size = len(prompt.encode())  # a Chinese character is three bytes, and about one token
+        at_usual_limit = any(abs(context - counted) <= 8 for context in _USUAL_CONTEXTS)
+        too_few = counted < 0.75 * size / CHARS_PER_TOKEN
+        if counted < 200 or not (at_usual_limit or too_few):
+            return
+        with self._probing:
+            if size <= self._whole_bytes:
+                return
+            if abs(self._count(_ONE_TOKEN * _PADDING + prompt) - counted) > _NOISE:
+                self._whole_bytes = size
+            elif self._count("Say OK.") >= counted:
+                self._whole_bytes = math.inf  # this server's counts mean nothing
+            else:
+                raise self._error(prompt, counted)
+
+    def _context(self, counted: int) -> int:
+        """Some versions cut to the context. Others cut to half of it, so they pass a bit more."""
+        more = self._count(_ONE_TOKEN * int(1.3 * counted))
+        context = 2 * counted if more > 1.05 * counted else counted
+        return next((usual for usual in _USUAL_CONTEXTS if abs(usual - context) <= 16), context)
+
+    def _error(self, prompt: str, counted: int) -> ModelError:
+        size, context = len(prompt.encode()), self._context(counted)
+        cure = option("context", context)
+        if size > 1.2 * len(prompt):  # the news is fitted by characters, and these are large
+            half_in_bytes = 3 * context // 2
+            cure += f" and news_chars = {half_in_bytes * len(prompt) // size} in the profile"
+        return ModelError(
+            f"{self._url} cut a prompt of {size:,} bytes to {counted} tokens without saying so. "
+            f"Enlarge its context (OLLAMA_CONTEXT_LENGTH for Ollama), or fit the news to it with "
+            f"{cure}."
+        )

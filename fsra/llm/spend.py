@@ -8,25 +8,28 @@ So only what no bill has yet shown can pass the cap, by the excess of the calls 
 at the start, and later at most the concurrency. The cost is then printed as "over the cap".
 """
 
+import json
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from fsra.errors import BudgetExceeded, InputError, option
-from fsra.files import canonical
+from fsra.files import canonical, digest, write_text
 from fsra.llm.credentials import OWN_FOLDER
 from fsra.llm.faults import Fault
 from fsra.llm.model import Model, is_foreign
 from fsra.llm.providers import Provider, price_share, provider_at
 from fsra.llm.request import CHARS_PER_TOKEN, Reply, Request
-from fsra.llm.token_limits import MOST_TOKENS, TokenLimits
 
 FIRST_CAP = 1  # USD, where the kit must suggest one
 TYPICAL_REPLY_TOKENS = 300
+MOST_TOKENS = 32_768  # what a reasoning model may need: the most that a limit is raised to
+_LIMITS_FORMAT = 1
 _HEADROOM = 2  # times the largest output or bill so far, where nothing else bounds the next
 
 
@@ -92,11 +95,11 @@ class Budget:
             )
 
     @contextmanager
-    def reserve(self, worst: float | Callable[[], float | None] | None) -> Iterator[Charge]:
-        """Wait until `worst` fits under the cap. A function is asked again after each wait."""
+    def reserve(self, worst: Callable[[], float | None]) -> Iterator[Charge]:
+        """Wait until the worst case fits under the cap. It is asked for again after each wait."""
         with self._changed:
             while True:
-                charge = Charge(worst() if callable(worst) else worst)
+                charge = Charge(worst())
                 held = charge.amount or 0.0
                 if held and self.cap is None:
                     raise BudgetExceeded(f"The server has billed {self}. {_ask_for_cap()}")
@@ -127,6 +130,56 @@ class Budget:
         if not self.unpriced:
             return f"${self.spent:.4f}"
         return f"${self.spent:.4f} + unknown" if self.spent else "cost unknown"
+
+
+class TokenLimits:
+    """The room that one model needs under one sampling, so that a rerun need not pay to learn it.
+
+    It is kept in the folder `appetites` of the `cache`, if there is one. Delete that to start anew.
+    """
+
+    def __init__(self, model: Model, cache: Path | None) -> None:
+        name = digest([model.identity, dict(model.sampling)])[:16]
+        self._path = cache / "appetites" / f"{name}.json" if cache else None
+        self._raised: dict[int, int] = {}  # the limit to send in place of each that was too low
+        self.longest_overrun = 0  # the most output that was billed for a call with a lower limit
+        self._lock = threading.Lock()
+        if self._path:
+            self._load(self._path)
+
+    def limit_for(self, asked: int) -> int:
+        """The limit to send in place of the one that a request asks for."""
+        return self._raised.get(asked, asked)
+
+    def raise_limit(self, asked: int, limit: int) -> None:
+        """Remember that requests with the limit `asked` need this higher one."""
+        with self._lock:
+            self._raised[asked] = max(limit, self.limit_for(asked))
+            self._save()
+
+    def note_output(self, tokens: int, limit: int) -> None:
+        """Remember a bill for more tokens than the limit allowed."""
+        with self._lock:
+            if tokens > max(limit, self.longest_overrun):
+                self.longest_overrun = tokens
+                self._save()
+
+    def _load(self, path: Path) -> None:
+        with suppress(OSError, ValueError, KeyError, TypeError):  # it can all be learnt again
+            kept = json.loads(path.read_bytes())
+            if kept["format"] == _LIMITS_FORMAT:
+                self._raised = {int(asked): int(limit) for asked, limit in kept["raised"]}
+                self.longest_overrun = int(kept["longest_overrun"])
+
+    def _save(self) -> None:
+        kept = {
+            "format": _LIMITS_FORMAT,
+            "raised": sorted(self._raised.items()),
+            "longest_overrun": self.longest_overrun,
+        }
+        if self._path:
+            with suppress(InputError):  # a full disk must not cost the reply in hand
+                write_text(self._path, json.dumps(kept))
 
 
 class Meter:
