@@ -23,7 +23,7 @@ from fsra.study.file import load_study
 _IMPORTED = (
     *("ipykernel.kernelapp", "ipykernel.debugger", "scipy.stats"),
     *("matplotlib.pyplot", "matplotlib.backends.backend_agg"),
-    *("pandas.io.formats.style", "pandas.plotting._matplotlib"),
+    "pandas.plotting._matplotlib",
 )
 _ENV = {
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",  # a kernel would name it too late

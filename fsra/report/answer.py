@@ -9,6 +9,7 @@ from typing import Any
 
 from fsra import paths
 from fsra.run import Run
+from fsra.run.methods import listing
 from fsra.run.results import Results
 from fsra.run.trace import NO_MATHS
 
@@ -58,12 +59,6 @@ def answer(lab: Any, *parts: str | Iterable[str], data: str = "") -> Answer:
     given = (text for part in parts for text in ([part] if isinstance(part, str) else part))
     sentences = [" ".join(text.split()) for text in given if text]
     return Answer(sentences, f"This notebook's files are in {folder.as_posix()}/.", synthetic)
-
-
-def listing(parts: Iterable[str]) -> str:
-    """Join words as a sentence does, without repeats: "BTC, ETH and SOL"."""
-    *others, last = list(dict.fromkeys(parts)) or [""]
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def recorded(results: Results) -> tuple[Results, str]:
