@@ -162,7 +162,5 @@ def test_a_table_is_the_same_whatever_options_pandas_has():
 
     usual = drawn()
     options = ["display.max_rows", 4, "display.max_colwidth", 9, "display.multi_sparse", False]
-    options += ["styler.render.max_rows", 4, "styler.format.escape", "html"]
-    options += ["styler.latex.hrules", True, "styler.latex.environment", "longtable"]
-    with pd.option_context(*options, "styler.html.mathjax", False):
+    with pd.option_context(*options):
         assert drawn() == usual

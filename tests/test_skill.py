@@ -12,7 +12,7 @@ import fsra
 from fsra import evidence, report
 from fsra.errors import InputError
 from fsra.evidence import stand_in
-from fsra.run.yardstick import Yardstick
+from fsra.run.metrics import Yardstick
 
 
 def slow_z(w, r):

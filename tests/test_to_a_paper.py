@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from datetime import date, timedelta
 from itertools import pairwise
 from statistics import fmean, linear_regression, pstdev
@@ -159,6 +160,23 @@ def test_a_users_table_has_no_printed_row_and_no_papers_name(kind, strategies, o
     assert not re.search("'s Table|Printed|Ours", table.to_latex())
     asked = report.results_table(results, lab.study, "BTC", kind, beside_printed=True)
     assert "printed" in set(asked.frame.source)
+
+
+@pytest.mark.paper_data
+def test_a_kit_strategys_name_does_not_make_a_users_strategy_the_papers(file):
+    def sma(view):
+        return 0.1
+
+    def name_of_table(strategy, **options):
+        lab = fsra.Lab("fsra", "nobody", **options)
+        return report.results_table(lab.run(strategy, "BTC", "bull"), lab.study, "BTC").name
+
+    agent = fsra.load_agent("fs_reasoning")
+    edited = file((ROOT / "fsra/agents/prompts/fs_trade.txt").read_text() + "!", "fs_trade.txt")
+    assert name_of_table("fs_reasoning") == name_of_table(agent) == "fsra_table_3"
+    assert name_of_table("fs_reasoning", prompts=edited.parent) == "fsra_main_BTC"
+    for own in (replace(agent, history_days=9), sma, fsra.Rule("sma", {"window": 2})):
+        assert name_of_table(own) == "fsra_main_BTC"
 
 
 def test_a_kit_table_takes_the_users_name_and_caption():

@@ -8,7 +8,7 @@ from fsra.data.market import read_market
 from fsra.errors import InputError
 from fsra.market import Market, Window
 from fsra.run import Missing, Run, Track, metrics
-from fsra.run.yardstick import Yardstick, yearly_rate
+from fsra.run.metrics import Yardstick, yearly_rate
 from fsra.simulator.many import benchmark_of
 
 Result = TypeVar("Result", bound=Run | Track | Missing)

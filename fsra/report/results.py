@@ -22,9 +22,8 @@ from fsra.report.printed import KINDS, PAPERS, Row, where
 from fsra.report.tables import Table, sectioned
 from fsra.run import NOT_RECORDED, Run
 from fsra.run.methods import settings_notes
-from fsra.run.metrics import PRINTED
+from fsra.run.metrics import PRINTED, Yardstick
 from fsra.run.results import Results
-from fsra.run.yardstick import Yardstick
 from fsra.study import Study
 from fsra.study.file import load_study
 

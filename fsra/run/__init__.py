@@ -4,16 +4,5 @@ from fsra.protocol import Spec
 from fsra.run.identity import Labels
 from fsra.run.run import NOT_RECORDED, Entry, Ledger, Missing, Run
 from fsra.run.track import Track
-from fsra.run.yardstick import Yardstick
 
-__all__ = [
-    "NOT_RECORDED",
-    "Entry",
-    "Labels",
-    "Ledger",
-    "Missing",
-    "Run",
-    "Spec",
-    "Track",
-    "Yardstick",
-]
+__all__ = ["NOT_RECORDED", "Entry", "Labels", "Ledger", "Missing", "Run", "Spec", "Track"]

@@ -12,7 +12,8 @@ from fsra.baselines.rules import Rule
 from fsra.errors import InputError
 from fsra.llm.relay import Relayed
 from fsra.llm.request import Request
-from fsra.run.identity import FULL, Labels
+from fsra.protocol import FULL
+from fsra.run.identity import Labels
 from fsra.run.run import Run
 
 _REFERENCES = Path(__file__).with_name("references.bib")  # "(Holm, 1979)" cites holm1979 there

@@ -7,7 +7,8 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fsra.errors import InputError, unknown
-from fsra.run.identity import FULL, Labels, Spec, extended
+from fsra.protocol import FULL, Spec
+from fsra.run.identity import Labels, extended
 from fsra.run.methods import Methods, methods
 from fsra.run.run import METRICS, Missing, Run, log_of
 from fsra.run.trace import NO_MATHS

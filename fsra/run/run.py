@@ -18,9 +18,9 @@ from fsra.market import Allocation, Decision, Market, Strategy, as_day
 from fsra.protocol import Costs
 from fsra.run import metrics
 from fsra.run.identity import SLEEVES, Labels
+from fsra.run.metrics import Yardstick
 from fsra.run.trace import NO_MATHS, Trace, as_text
 from fsra.run.track import Floats, Track
-from fsra.run.yardstick import Yardstick
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -16,7 +16,7 @@ from fsra.market import Floats, as_day
 from fsra.protocol import Costs
 from fsra.run import metrics
 from fsra.run.identity import Labels
-from fsra.run.yardstick import Yardstick
+from fsra.run.metrics import Yardstick
 
 _LARGEST = 1e100  # whose square a statistic can still hold
 _FREE = Costs(fee=0)

@@ -19,8 +19,8 @@ from fsra.evidence.verdict import Verdict, verdict
 from fsra.report import Findings, Table, names
 from fsra.report.figures import equity_plot
 from fsra.report.plot import Plot
-from fsra.report.results import settings_notes
 from fsra.run import Labels, Run, Track
+from fsra.run.methods import settings_notes
 from fsra.run.results import Results
 from fsra.sharing.journal import Journal
 from fsra.study import Asset, Study
