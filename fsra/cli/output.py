@@ -77,7 +77,7 @@ def print_backtest(runs: Sequence[Run], verdicts: Sequence[Verdict], as_json: bo
     if as_json:
         print(json.dumps(summary))
         return
-    print_runs(runs, verdicts, as_json=False)
+    print(*runs, *verdicts, sep="\n\n")
     if len(runs) > 1:
         mean, spread = summary["total_return"], summary["spread"]["total_return"]
         print(f"\nTotal return over {len(runs)} runs: mean {mean:z.2f}%, sd {spread:.2f}.")

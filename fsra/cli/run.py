@@ -222,8 +222,7 @@ def _folder_for(results: Results, against: str, trials: int | None) -> str:
     parts = ("study", "asset", "regime", "spec", "model")
     words = dict.fromkeys(str(getattr(own.labels, part)) for part in parts for own in results)
     runs = [
-        [run.labels.stored(), run.settings, run.manifest["data"], run.metrics["total_return"]]
-        + [run.manifest[key] for key in ("benchmark", "risk_free") if key in run.manifest]
+        [run.labels, run.settings, run.manifest["data"], run.yardstick.stored(), run.metrics]
         for run in results.runs
     ]
     return f"{paths.slug(*words)[:80]}_{digest(repr([runs, against, trials]))[:8]}"

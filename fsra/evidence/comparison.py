@@ -24,10 +24,10 @@ from fsra.evidence.wording import (
     table_of,
 )
 from fsra.market.controls import CONTROLS
-from fsra.protocol import FULL
+from fsra.protocol import FULL, Spec
 from fsra.report import Findings, Table, names, printed
 from fsra.report.exhibit import model_notes
-from fsra.run import NOT_RECORDED, Labels, Spec
+from fsra.run import NOT_RECORDED, Labels
 from fsra.run.results import Results
 from fsra.study import VALIDATION, Study
 

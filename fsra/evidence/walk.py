@@ -25,10 +25,10 @@ from fsra.lab.strategies import RULES, Pair, StrategyLike
 from fsra.llm.spend import Estimate
 from fsra.market import Floats, Market, Window, as_day
 from fsra.market.coverage import notes_on_prices
-from fsra.protocol import Costs
+from fsra.protocol import Costs, Spec
 from fsra.report import Table, names
 from fsra.report.exhibit import model_notes
-from fsra.run import NOT_RECORDED, Run, Spec
+from fsra.run import NOT_RECORDED, Run
 from fsra.simulator.many import buy_and_hold, replay
 
 if TYPE_CHECKING:
