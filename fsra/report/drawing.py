@@ -199,13 +199,13 @@ def _tex_rows(shown: pd.DataFrame) -> list[str]:
     groups, rules, last = [], "", 0
     for group, span in _groups(shown):
         groups.append(rf"\multicolumn{{{span}}}{{c}}{{{_tex(group)}}}")
-        rules += rf" \cmidrule(lr){{{last + 1}-{last + span}}}" if group else ""
+        rules += rf"\cmidrule(lr){{{last + 1}-{last + span}}}" if group else ""
         last += span
-    drawn = [rf"{' & '.join(groups)} \\{rules}"] if groups else []
+    drawn = [rf"{' & '.join(groups)} \\ {rules}"] if groups else []
     drawn.append(_tex_row(heading for _, heading in shown))
     for title, own in _sections(shown, map(_tex_row, shown.to_numpy())):
         above = rf"\multicolumn{{{shown.shape[1]}}}{{l}}{{\textit{{{_tex(title)}}}}} \\"
-        drawn += [rf"\midrule{above if title else ''}", *own]
+        drawn += [r"\midrule", above, *own] if title else [r"\midrule", *own]
     return drawn
 
 
