@@ -1,6 +1,7 @@
 import csv
 import io
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 from itertools import pairwise
 
@@ -65,6 +66,15 @@ def test_a_missing_run_says_so_with_its_command():
     for text in (table.to_html(), table.to_latex(), table.to_csv()):
         assert "not recorded" in text
         assert "fsra run single" in text
+
+
+def test_a_caveat_of_one_run_has_a_letter_and_one_of_every_run_has_none():
+    lab = fsra.Lab()
+    first, second = lab.run(["buy_and_hold", "macd"], regimes="bull")
+    runs = replace(first, caveats=["Both."]), replace(second, caveats=["Both.", "One."])
+    table = report.results_table(fsra.Results(runs), lab.study, "SYN")
+    assert [cell.note for cell in column(table, "Return %")] == ["", "a"]
+    assert {"(a) One.", "Both."} <= set(table.notes)
 
 
 def test_unreadable_replies_and_spread_are_shown(live, server):

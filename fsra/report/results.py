@@ -89,11 +89,11 @@ class _Pivot:
     Args:
         records: One for each run or printed row. A printed one has no protocol.
         is_ablation: Whether the days that changed are shown, in place of daily returns.
-        said: The notes on the whole table, which no letter repeats.
+        common: The notes that every run has, which no letter repeats.
     """
 
-    def __init__(self, records: Sequence[Row], is_ablation: bool, said: Sequence[str]) -> None:
-        self.records, self.said = records, said
+    def __init__(self, records: Sequence[Row], is_ablation: bool, common: Sequence[str]) -> None:
+        self.records, self.common = records, common
         self.columns: list[tuple[str, str]] = []  # each a protocol and a measure
         for protocol in dict.fromkeys([*_GROUPS, *(record["protocol"] for record in records)]):
             own = where(records, protocol=protocol)
@@ -146,7 +146,7 @@ class _Pivot:
 
     def _letter(self, repeats: Sequence[Row]) -> str:
         note = repeats[0]["note"]
-        for sentence in self.said:
+        for sentence in self.common:
             note = note.replace(sentence, "").strip()
         if lacking := where(repeats, source=NOT_RECORDED):
             # One command stands for all. The last repeat's records the earlier ones too.
@@ -262,7 +262,8 @@ def results_table(
         ]
 
     said = [*names.asset_notes(study, [asset]), *model_notes(results.runs)]
-    pivot = _Pivot([*theirs, *ours], kind in _ABLATIONS, said)
+    common = [note for note in said if all(note in run.notes for run in results.runs)]
+    pivot = _Pivot([*theirs, *ours], kind in _ABLATIONS, common)
     sections = {f"{own.capitalize()}, {days}": pivot.section(own) for own, days in windows.items()}
     notes = [*pivot.notes(), *said]
     groups = {protocol: _GROUPS.get(protocol, protocol) for protocol, _ in pivot.columns}
