@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsra.baselines.arrays import moving_average
 from fsra.baselines.rules import Rule, rule_actions
 from fsra.market import Floats
+from fsra.market.indicators import Arrays
 
 WARM_UP = 30
 VOLATILITY = 0.03
@@ -165,7 +165,7 @@ def _below_its_mean(w: World, _: np.random.Generator) -> Floats:
 
 
 def _below_a_month(w: World, _: np.random.Generator) -> Floats:
-    return np.sign(moving_average(w.prices, WARM_UP) - w.prices)[WARM_UP:-1]
+    return np.sign(Arrays.moving_average(w.prices, WARM_UP) - w.prices)[WARM_UP:-1]
 
 
 RULES = {
@@ -205,7 +205,7 @@ class Universe(NamedTuple):
 
     def past(self, days: int, power: int = 1) -> Floats:
         """The mean of the last `days` moves, or of their squares, as known at each decision."""
-        return moving_average(self.moves**power, days)[WARM_UP - 1 : -1]
+        return Arrays.moving_average(self.moves**power, days)[WARM_UP - 1 : -1]
 
 
 def universe(

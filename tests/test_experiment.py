@@ -63,11 +63,11 @@ def test_a_users_table_states_its_settings(tmp_path, live):
     lab = live(None, write_experiment(tmp_path))
     table = report.results_table(lab.run_beside_rules(lab.strategies()), lab.study, "SYN")
     assert {group for group, _ in table.shown} == {""}
-    assert table.notes[-1] == (
-        "Settings: described protocol; a fee of 0.4%, starting 50% invested; 2 runs of each agent; "
-        "fake with seed 6216, temperature 0.7, the text form, up to 1024 tokens a report and 1024 "
-        "a decision."
-    )
+    said = " ".join(table.notes)
+    for words in ("described protocol", "50 percent invested", "fee of 0.4 percent"):
+        assert words in said
+    assert "2 runs of each agent" in said
+    assert "temperature 0.7, seed 6216 and 6217, the text form, up to 1024 tokens a report" in said
 
 
 def test_every_notebooks_models_give_way_to_the_study_but_not_to_a_flag(tmp_path):

@@ -77,6 +77,13 @@ def test_the_command_records_that_very_run(server, file, monkeypatch, options, s
     assert results().missing == []
 
 
+def test_a_single_day_pays_the_labs_fee():
+    lab = fsra.Lab(fee=0.01)
+    days = (lab.study.case("reasoning").day, "2025-05-05")
+    runs = lab.results([("buy_and_hold", lab.day("SYN", day)) for day in days])
+    assert [run.metrics["fees_paid"] for run in runs] == [0.01 * 500_000] * 2
+
+
 def test_labs_that_differ_write_to_different_folders():
     changes = [{}, {"temperature": 0.7}, {"repeats": 2}, {"settings": {"news_chars": 300}}]
     assert len({fsra.Lab(**change).out for change in changes}) == len(changes)

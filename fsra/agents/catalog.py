@@ -11,8 +11,7 @@ from fsra.agents.agent_file import read_agent
 from fsra.agents.graph import Agent, Role
 from fsra.agents.memory.agent import MemoryAgent
 from fsra.agents.memory.layers import Rules
-from fsra.agents.memory.portfolio import MemoryPortfolioAgent
-from fsra.agents.portfolio import PortfolioAgent
+from fsra.agents.portfolio import MemoryPortfolioAgent, PortfolioAgent
 from fsra.errors import unknown
 from fsra.files import is_settings_file
 from fsra.protocol import FULL, Protocol, Spec, get_protocol

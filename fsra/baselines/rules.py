@@ -6,12 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from operator import itemgetter
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsra.baselines import arrays
 from fsra.errors import InputError, unknown
 from fsra.files import check_keys
 from fsra.market import Decision, Floats, Market, View, indicators
@@ -22,22 +20,22 @@ WINDOWS = (5, 10, 15, 20, 25, 30)
 VARIANTS = ("crossings", "long_short")
 
 
-# Each signal is written once. `on` is `market.indicators` for one day, or `baselines.arrays` for
-# every day of many paths. It gives 1 to buy, -1 to sell and 0 to do nothing.
-def _sma(on: ModuleType, price: Any, known: Any, window: int) -> Any:
+# Each signal is written once. `on` is `market.indicators` for one day, or its `Arrays` for every
+# day of many paths. It gives 1 to buy, -1 to sell and 0 to do nothing.
+def _sma(on: Any, price: Any, known: Any, window: int) -> Any:
     return on.side(price, on.moving_average(known, window))
 
 
-def _slma(on: ModuleType, price: Any, known: Any, short: int, long: int) -> Any:
+def _slma(on: Any, price: Any, known: Any, short: int, long: int) -> Any:
     return on.side(on.moving_average(known, short), on.moving_average(known, long))
 
 
-def _macd(on: ModuleType, price: Any, known: Any, inverted: bool, **spans: int) -> Any:
+def _macd(on: Any, price: Any, known: Any, inverted: bool, **spans: int) -> Any:
     signal = on.side(*on.macd(known, **spans))
     return -signal if inverted else signal
 
 
-def _bollinger(on: ModuleType, price: Any, known: Any, window: int, k: float) -> Any:
+def _bollinger(on: Any, price: Any, known: Any, window: int, k: float) -> Any:
     lower, upper = on.bollinger_bands(known, window, k)
     return 1.0 * (on.side(price, lower) < 0) - 1.0 * (on.side(price, upper) > 0)
 
@@ -118,8 +116,8 @@ class Rule:
             return 0.0
         return Decision(signal, target=True) if self.long_short else SIZE * signal
 
-    def signal(self, on: ModuleType, price: Any, known: Any) -> Any:
-        """1 to buy, -1 to sell and 0 to do nothing, from the indicators in the module `on`."""
+    def signal(self, on: Any, price: Any, known: Any) -> Any:
+        """1 to buy, -1 to sell and 0 to do nothing, from the indicators in `on`."""
         signal = DEFINITIONS[self.name].signal
         return signal(on, price, known, **self.parameters) if signal else 0
 
@@ -165,7 +163,7 @@ def rule_actions(rule: Rule, prices: Floats, first: int = 0) -> Floats:
         actions = np.full(prices[first:].shape, 1.0 if rule.long_short else np.nan)
         actions[0] = 1
         return actions
-    signals = rule.signal(arrays, prices, prices)
+    signals = rule.signal(indicators.Arrays, prices, prices)
     actions = signals if rule.long_short else SIZE * signals
     if rule.crossings:
         changed = np.diff(signals, axis=0, prepend=signals[:1]) != 0

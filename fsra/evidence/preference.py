@@ -22,8 +22,8 @@ from fsra.agents.forms import parse_weights
 from fsra.agents.probe import Answer, ask, cases, requests
 from fsra.lab import listed
 from fsra.lab.lab import Lab, ModelLike
+from fsra.lab.options import live_flags
 from fsra.lab.setting import LIVE_CALL
-from fsra.lab.strategies import live_flags
 from fsra.llm.batch import Batch
 from fsra.llm.model import Model
 from fsra.llm.origins import caveats

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from fsra.agents.outside import Outside, Watch
@@ -34,7 +34,7 @@ _SAME_DRAW = "At temperature 0, repeats differ only as far as the server does."
 _BOUGHT_AGAIN = "Its data has changed since it was first recorded, so replies were bought again."
 
 
-def ask(strategy: Callable[[Any], Any], view: Any) -> Any:
+def _ask(strategy: Callable[[Any], Any], view: Any) -> Any:
     """Its answer. An error that too few prices would explain says so, and keeps its cause."""
     try:
         return strategy(view)
@@ -278,11 +278,9 @@ def _still_replays(job: Job, client: Client) -> bool | None:
 
 
 def _simulate(job: Job) -> Run:
-    account = job.account()
     with job.watched() as strategy:
-        while not account.done:
-            account.trade(ask(strategy, account.view()))
-    return job.finish(account.close())
+        ledger = job.account().play(partial(_ask, strategy))
+    return job.finish(ledger)
 
 
 def run_jobs(

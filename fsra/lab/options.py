@@ -3,20 +3,25 @@ records a missing run all come from this table. Those that change results are th
 study's `[experiment]` too."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
+from fsra import paths
 from fsra.errors import InputError, option
 from fsra.files import check_keys
 from fsra.llm import providers
+from fsra.llm.client import Client
 from fsra.llm.model import CONVENTIONS, FORMS, SERVICE_TIERS, GivenText, Model, is_foreign
 from fsra.llm.profile import REFERENCE_MODEL, load_model
 from fsra.llm.providers import PROVIDERS
+from fsra.llm.spend import FIRST_CAP
 from fsra.llm.store import Store
 from fsra.protocol import PROTOCOLS
 from fsra.study import Study
 from fsra.study.study import KEYS, seen_from
+
+RECORDED = "recorded"  # as `models`: all those whose replies ship with the study
 
 
 @dataclass(frozen=True)
@@ -182,7 +187,23 @@ def model_flags(model: Model, stated: Mapping[str, Any] | None = None) -> list[s
     return flags if plain == model else None
 
 
-RECORDED = "recorded"  # as `models`: all those whose replies ship with the study
+def live_flags(
+    model: Model, client: Client, stated: Mapping[str, Any] | None = None
+) -> list[str] | None:
+    """The flags that buy this model's replies into this client's cache, if any flags do."""
+    served = replace(model, base_url=client.base_url) if client.base_url else model
+    flags = model_flags(served, stated)
+    if flags is None:
+        return None
+    if client.budget.cap is not None:
+        flags += ["--max-cost", f"{client.budget.cap:g}"]
+    elif any(own.input_price or own.output_price for own in (model, *model.roles.values())):
+        flags += ["--max-cost", str(FIRST_CAP)]
+    if client.same_model:
+        flags += ["--same-model"]
+    if client.store.folder != paths.working_cache():
+        flags += ["--cache", str(client.store.folder)]
+    return [*flags, "--live"]
 
 
 def stated_options(study: Study) -> dict[str, Any]:

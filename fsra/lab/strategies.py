@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from fsra import paths
 from fsra.agents.catalog import AGENTS, DESCRIBED, agent_file_of, for_currency, load_agent, variants
 from fsra.agents.graph import Agent
 from fsra.agents.outside import Outside, Watch, name_of
@@ -22,12 +21,11 @@ from fsra.errors import InputError, unknown
 from fsra.lab.forecasting import Trainer
 from fsra.lab.imports import IN_FILE, defined_in
 from fsra.lab.jobs import Job
-from fsra.lab.options import model_flags, stated_options
+from fsra.lab.options import live_flags, stated_options
 from fsra.lab.setting import LIVE_CALL, Setting
 from fsra.lab.sleeves import Sleeves, SleevesJob, sleeve_settings
 from fsra.llm.client import Client
 from fsra.llm.model import Model
-from fsra.llm.spend import FIRST_CAP
 from fsra.market.controls import REWORDED
 from fsra.protocol import FULL, Spec
 from fsra.run import Missing
@@ -84,9 +82,10 @@ class _Planner:
         if isinstance(strategy, str):
             spelled = strategy
             strategy = self._named(spelled, setting)
-        if setting.market.is_basket and _trades(strategy) == "asset":
+        is_basket = setting.market.is_basket
+        if is_basket and _trades(strategy) == "asset":
             return self._sleeves(strategy, setting, spelled)
-        if not setting.market.is_basket and _trades(strategy) == "basket":
+        if not is_basket and _trades(strategy) == "basket":
             raise InputError(
                 f"This strategy is for a portfolio, and {setting.market.asset} is one asset. Give "
                 "several price files, a study's basket, or a fsra.Basket."
@@ -264,25 +263,6 @@ def _command(trader: Trader, setting: Setting, spelled: str) -> str:
     if trader.agent.prompts:
         flags += ["--prompts", str(trader.agent.prompts)]
     return setting.command(spelled, *flags)
-
-
-def live_flags(
-    model: Model, client: Client, stated: Mapping[str, Any] | None = None
-) -> list[str] | None:
-    """The flags that buy this model's replies into this client's cache, if any flags do."""
-    served = replace(model, base_url=client.base_url) if client.base_url else model
-    flags = model_flags(served, stated)
-    if flags is None:
-        return None
-    if client.budget.cap is not None:
-        flags += ["--max-cost", f"{client.budget.cap:g}"]
-    elif any(own.input_price or own.output_price for own in (model, *model.roles.values())):
-        flags += ["--max-cost", str(FIRST_CAP)]
-    if client.same_model:
-        flags += ["--same-model"]
-    if client.store.folder != paths.working_cache():
-        flags += ["--cache", str(client.store.folder)]
-    return [*flags, "--live"]
 
 
 def check_roles(jobs: Sequence[Job], listed: Sequence[str]) -> None:

@@ -104,7 +104,7 @@ class Account:
     ) -> None:
         self._market, self._costs, self._shown = market, costs, shown or market
         self._symbols = market.markets if market.is_basket else None
-        self._prices: Any = market.table if market.is_basket else market.prices
+        self._prices: Any = market.table if self._symbols else market.prices
         self._span = market.span(market.window(*window))
         self._today = self._span.start
         if units is None:
@@ -187,6 +187,12 @@ class Account:
         holdings = float(held.sum()) / price if self._symbols else units
         return Entry(day, price, self._net_worth, action, traded, cost, cash, holdings)
 
+    def play(self, strategy: Callable[[Any], Any]) -> Ledger:
+        """Ask a function of a view on each day that is left, and close."""
+        while not self.done:
+            self.trade(strategy(self.view()))
+        return self.close()
+
     def close(self) -> Ledger:
         """The ledger, once every day is decided. Its last entry only values what is held."""
         held = self.units * self._prices[self._today]
@@ -199,7 +205,4 @@ def simulate(
     market: Market, strategy: Callable[[Any], Any], window: Window, costs: Costs
 ) -> Ledger:
     """The ledger of a function of a view, asked on each day of a window."""
-    account = Account(market, window, costs)
-    while not account.done:
-        account.trade(strategy(account.view()))
-    return account.close()
+    return Account(market, window, costs).play(strategy)
