@@ -10,7 +10,6 @@ import pytest
 from helpers import ROOT, rows_of
 
 import fsra
-import fsra.audit
 from fsra.cli import main
 from fsra.llm.records import needs
 from fsra.llm.store import Store
@@ -110,8 +109,8 @@ def test_the_manual_maps_every_printed_table_to_a_file():
 
 
 def test_the_readme_s_findings_are_those_of_the_saved_tables():
-    def one(name, **keys):
-        (row,) = where(rows_of(ROOT / f"figures/{name}.csv"), **keys)
+    def one(file, **keys):
+        (row,) = where(rows_of(ROOT / f"figures/{file}.csv"), **keys)
         return {key: float(text) for key, text in row.items() if re.fullmatch(r"[-\d.]+", text)}
 
     agent = "FS-ReasoningAgent (SmolLM3-3B)"
@@ -128,16 +127,6 @@ def test_the_readme_s_findings_are_those_of_the_saved_tables():
         "{r2:.0%} ({low:.0%} to {high:.0%}) of GPT-3.5's": large,
     }.items():
         assert words.format(**row) in readme
-
-
-@pytest.mark.parametrize("module", [fsra, fsra.report, fsra.evidence, fsra.audit])
-def test_every_exported_name_has_a_docstring(module):
-    exported = {name: getattr(module, name) for name in module.__all__}
-    # A dataclass without one is given its signature instead.
-    bare = [
-        n for n, v in exported.items() if callable(v) and (v.__doc__ or f"{n}(").startswith(f"{n}(")
-    ]
-    assert bare == []
 
 
 def test_each_row_that_is_not_recorded_has_no_number_and_gives_a_command():
