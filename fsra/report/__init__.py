@@ -1,13 +1,13 @@
 """Tables and figures. Each shows itself in a notebook and saves itself to files."""
 
-from fsra.report.answer import answer, listing, recorded
-from fsra.report.exhibit import Findings, Several, study_table
+from fsra.report.exhibit import Findings, Several, answer, recorded, study_table
 from fsra.report.explorer import explore
 from fsra.report.figures import equity_plot, equity_plots
 from fsra.report.graphs import graph_plot, removals_table, wirings_plot
 from fsra.report.plot import STYLE, Plot
 from fsra.report.results import reproduced, results_table, results_tables
 from fsra.report.tables import Table
+from fsra.run.methods import listing
 
 __all__ = [
     "STYLE",

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
+from functools import cache, cached_property
 from html import escape, unescape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -82,27 +82,20 @@ class Explorer:
         runs: Runs on the same days.
         search: Words that a day's reasoning must hold for it to be shown.
         show_inputs: Whether the news is shown, and prices as they are, not as an index from 100.
-        day: The position in the window of the only day to show.
+        searched: The position in the window of each day to look at.
     """
 
     runs: Sequence[Run]
-    search: str = ""
-    show_inputs: bool = False
-    day: int | None = None
+    search: str
+    show_inputs: bool
+    searched: Sequence[int]
 
-    @property
+    @cached_property
     def days(self) -> list[int]:
         """The position in the window of each day that is shown."""
         words = self.search.lower()
-        return [
-            n
-            for n in self._searched
-            if not words or any(words in reply.lower() for reply in self._replies(n))
-        ]
-
-    @property
-    def _searched(self) -> Sequence[int]:
-        return range(len(self.runs[0].decisions)) if self.day is None else [self.day]
+        found = (n for n in self.searched if any(words in own.lower() for own in self._replies(n)))
+        return list(found if words else self.searched)
 
     def _replies(self, n: int) -> list[str]:
         return [call.reply.text for run in self.runs for call in run.decisions[n].calls.values()]
@@ -173,7 +166,7 @@ class Explorer:
         )
 
     def _title(self) -> str:
-        which = "One day" if len(self._searched) == 1 else "Every day"
+        which = "One day" if len(self.searched) == 1 else "Every day"
         return f"{which} of {names.window_name(self.runs[0])}"
 
     def _repr_html_(self) -> str:
@@ -182,7 +175,7 @@ class Explorer:
             key = "; ".join(f"({n}) {names.run_name(r.labels)}" for n, r in enumerate(self.runs, 1))
         key += "."
         if self.search:
-            key += f' {len(self.days)} of {len(self._searched)} days mention "{self.search}".'
+            key += f' {len(self.days)} of {len(self.searched)} days mention "{self.search}".'
         days = "".join(map(self._day, self.days))
         if len(self.days) > 1:
             key += " Click a day to read it."
@@ -267,4 +260,5 @@ def explore(
             'results.select(asset="BTC", regime="bull").'
         )
     shown = found[0].synthetic if show_inputs is None else show_inputs
-    return Explorer(found, search, shown, None if day is None else found[0].position_of(day))
+    days = range(len(found[0].decisions)) if day is None else [found[0].position_of(day)]
+    return Explorer(found, search, shown, days)
