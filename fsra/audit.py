@@ -12,9 +12,9 @@ import numpy as np
 from fsra.evidence.contrast import LogLead, lead_of
 from fsra.lab import Lab
 from fsra.lab.strategies import RULES
+from fsra.protocol import FULL, Spec
 from fsra.report.printed import KINDS, published
 from fsra.run import Run
-from fsra.run.identity import FULL, Spec
 from fsra.run.results import Results
 from fsra.study import Study
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from fsra.cli.options import add_command, add_market_flags, add_term_flags, market_options, note
-from fsra.cli.output import print_backtest, print_runs, verdict_json
+from fsra.cli.output import print_backtest, run_json, verdict_json
 from fsra.errors import InputError
 from fsra.run import Run
 from fsra.simulator.many import benchmark_of
@@ -164,4 +164,4 @@ def _print_json(review: Review, reading: str) -> None:
     elif len(review.verdict.judgements) == 1:
         print_backtest(runs, [review.verdict], as_json=True)
     else:
-        print_runs(runs, [review.verdict], as_json=True)
+        print(json.dumps([run_json(run, [review.verdict]) for run in runs]))
