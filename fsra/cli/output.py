@@ -57,14 +57,6 @@ def run_json(
     return found
 
 
-def print_runs(runs: Sequence[Run], verdicts: Sequence[Verdict], as_json: bool) -> None:
-    """Print each run, and the verdicts on their windows."""
-    if as_json:
-        print(json.dumps([run_json(run, verdicts) for run in runs]))
-    elif runs:
-        print(*runs, *verdicts, sep="\n\n")
-
-
 def print_backtest(runs: Sequence[Run], verdicts: Sequence[Verdict], as_json: bool) -> None:
     """Print one run, or its repeats with their means and spread."""
     summary = run_json(runs[0], verdicts)
