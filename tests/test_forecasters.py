@@ -38,6 +38,24 @@ def test_recorded_forecasts_are_chosen_on_validation_and_trained_before_it(sampl
     )
 
 
+def test_a_network_is_trained_once_for_all_windows_and_then_replays(monkeypatch, tmp_path):
+    trained = []
+
+    def last_move(network, inputs):
+        trained.append((network.lookback, network.seed))
+        return {forecasters.name_of(known): known[-1] for known in inputs}
+
+    monkeypatch.setenv("FSRA_RECORDINGS", str(tmp_path / "none"))
+    monkeypatch.setattr(forecasters.Network, "forecast", last_move)
+    runs = fsra.Lab(train=True).run("lstm").runs
+    # All look-backs tie on validation, so the first gets the three seeds.
+    assert trained == [(days, 0) for days in forecasters.LOOKBACKS] + [(1, 0), (1, 1), (1, 2)]
+    assert len(runs) == 3 * 3
+    for run in runs:
+        assert run.actions[1:] == list(np.sign(np.diff(run.prices[:-1])) / 2)
+    assert [run.entries for run in fsra.Lab().run("lstm")] == [run.entries for run in runs]
+
+
 @pytest.mark.extras
 def test_a_grid_runs_on_a_dask_cluster(monkeypatch, tmp_path):
     import distributed

@@ -217,9 +217,8 @@ class Agent(BaseAgent):
         values, news = self.slots(role, day.view[symbol] if symbol else day.view, heard, model)
         values["answer"] = texts["answer"]
         schema = forms.schema(model.form, self.weighs, self.probe) if role is self.trader else None
-        tokens = self._max_tokens(role, model)
-        call = day.call(role.name, role.inputs, texts[role.name], values, model, tokens, schema)
-        return replace(call, symbol=symbol, **news)
+        asked = role.name, role.inputs, texts[role.name], values
+        return day.call(*asked, model, self._max_tokens(role, model), schema, symbol=symbol, **news)
 
     def slots(
         self, role: Role, view: View, heard: Mapping[str, Call], model: Model, assets: int = 1

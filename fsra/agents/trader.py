@@ -272,11 +272,12 @@ class Day:
         model: Model,
         max_tokens: int,
         schema: dict[str, Any] | None,
+        **more: Any,
     ) -> Call:
-        """A call to yield. `values` fill its template, and a model of text gets no `schema`."""
+        """A call to yield, with any `more` of its fields. A model of text gets no `schema`."""
         prompt, schema = templates.fill(template, values), None if model.form == "text" else schema
         request = Request(model, prompt, max_tokens, schema, self.trader.repeat)
-        return Call(role, tuple(reads), template, values, request)
+        return Call(role, tuple(reads), template, values, request, **more)
 
 
 class Driver:
