@@ -9,11 +9,10 @@ from fake_server import completion
 from helpers import rows_of
 
 import fsra
-from fsra.agents import probe
 from fsra.cli import main
-from fsra.evidence.preference import revealed_weight
+from fsra.evidence.preference import cases, revealed_weight
 
-CASES = probe.cases()
+CASES = cases()
 
 
 def answering(server, action):

@@ -132,8 +132,8 @@ class WalkForward:
 
     @cached_property
     def _costs(self) -> Costs:
-        costs = terms(self._market, self.lab.protocol, self.lab.study.costs_of(self.asset))
-        return costs if self.lab.fee is None else replace(costs, fee=self.lab.fee)
+        lab = self.lab
+        return terms(self._market, lab.protocol, lab.study.costs_of(self.asset), lab.fee)
 
     @cached_property
     def _firsts(self) -> list[int]:

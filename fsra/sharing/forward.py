@@ -147,8 +147,7 @@ class _Update:
     def _jobs(self, asset: str, seen: Market) -> dict[str, PlannedJob]:
         """Those that decide the last day of a market."""
         lab, study, day = self._lab, self._study, seen.days[-1]
-        costs = terms(study.market(asset), lab.protocol, study.costs_of(asset))
-        costs = costs if lab.fee is None else replace(costs, fee=lab.fee)
+        costs = terms(study.market(asset), lab.protocol, study.costs_of(asset), lab.fee)
         validation = study.asset(asset).windows.get(VALIDATION)
         window = Window(day, day + DAY)
         setting = Setting(_padded(seen), window, lab.protocol, costs, validation, study)
