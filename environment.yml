@@ -8,7 +8,6 @@ dependencies:
   - charset-normalizer>=3.3,<4
   - diskcache>=5.6.3,<6
   - filelock>=3.16,<5
-  - jinja2>=3.1.6,<4
   - jupyterlab>=4.4,<5
   - matplotlib-base>=3.10,<4
   - nbconvert>=7.16.6,<8

@@ -13,6 +13,7 @@ from fsra.llm.store import Store
 
 
 def register(commands: Any) -> None:
+    """Add `fsra cache` and its actions to the commands."""
     actions = add_command(
         commands, "cache", None, "inspect, export, import or verify cached replies"
     ).add_subparsers(required=True, metavar="ACTION")
@@ -47,6 +48,7 @@ def _report(outcome: Outcome, summary: str) -> bool:
 
 
 def info(args: Namespace) -> bool:
+    """Print each model's records. Like the actions below, it gives whether there were problems."""
     store = Store(args.cache)
     outcome = Outcome()
     places = {
@@ -68,6 +70,7 @@ def info(args: Namespace) -> bool:
 
 
 def export(args: Namespace) -> bool:
+    """Merge the working cache into a file or a folder of recordings."""
     store = Store(args.cache)
     target = args.path or store.recordings
     if paths.INSTALLED and target.is_relative_to(paths.ROOT):  # an upgrade would delete them
@@ -79,6 +82,7 @@ def export(args: Namespace) -> bool:
 
 
 def import_(args: Namespace) -> bool:
+    """Add a file's or a folder's records to the working cache."""
     outcome = exchange.import_(Store(args.cache), args.path)
     return _report(
         outcome, f"Imported {outcome.added} records, and had {outcome.unchanged} already"
@@ -86,5 +90,6 @@ def import_(args: Namespace) -> bool:
 
 
 def verify(args: Namespace) -> bool:
+    """Check every record, and that each listed run is whole."""
     outcome = exchange.verify(Store(args.cache), *args.paths)
     return _report(outcome, f"{outcome.added} records are sound")
