@@ -137,8 +137,11 @@ def deposits_of(lines: Sequence[Line], misfit: Callable[[Floats], float]) -> Flo
     A column has each line's own, or their running total. It is the one with the smaller `misfit`.
     """
     stated = [line.deposit for line in lines]
-    carried: list[float] = [*accumulate(stated, lambda old, new: old if math.isnan(new) else new)]
-    running = np.nan_to_num(carried)
+
+    def latest(old: float, new: float) -> float:
+        return old if math.isnan(new) else new
+
+    running = np.nan_to_num([*accumulate(stated, latest)])
     each = np.nan_to_num([0, *stated[1:]])
     return min(each, np.diff(running, prepend=running[0]), key=misfit)
 
