@@ -10,7 +10,7 @@ import sys
 from datetime import date, timedelta
 from pathlib import Path
 
-from fsra.evidence.preference import BAD, GOOD, cases
+from fsra.agents.probe import BAD, GOOD, cases
 
 FIRST_TEST_DAY, TEST_DAYS, QUIET_DAYS = date(2025, 10, 1), 48, 60
 VOLATILITY, CUE, NOISE = 0.03, 0.6, 0.8  # the squares of the last two add up to 1

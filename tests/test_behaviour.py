@@ -15,7 +15,6 @@ from fsra import paths
 from fsra.errors import InputError
 from fsra.evidence import Track
 from fsra.evidence.behaviour import IMITATION, behaviour, cue_test, explained, signals, tone
-from fsra.evidence.preference import cases
 from fsra.market import indicators
 
 WEEK_SIGN = "sign of the week's move"
@@ -132,7 +131,7 @@ def test_the_planted_files_are_what_their_script_writes(tmp_path):
 def test_a_reader_of_facts_passes_on_facts_alone_and_profits():
     good = {
         report.partition(": ")[2]
-        for case in cases()
+        for case in fsra.agents.probe.cases()
         for report in case.reports
         if case.fact > 0 and report.startswith("Facts")
     }

@@ -9,10 +9,11 @@ from fake_server import completion
 from helpers import rows_of
 
 import fsra
+from fsra.agents import probe
 from fsra.cli import main
-from fsra.evidence.preference import cases, revealed_weight
+from fsra.evidence.preference import revealed_weight
 
-CASES = cases()
+CASES = probe.cases()
 
 
 def answering(server, action):

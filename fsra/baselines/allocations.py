@@ -144,6 +144,7 @@ class Allocator:
         object.__setattr__(self, "parameters", completed("portfolio baseline", self, defaults))
 
     def __call__(self, view: BasketView) -> dict[str, float] | None:
+        """The target weights on a day of rebalancing, and otherwise None."""
         every = self.parameters.get("every")
         if view.elapsed % every if every else view.elapsed:
             return None

@@ -78,6 +78,7 @@ class Forecaster:
     forecasts: Mapping[str, float] = field(repr=False)
 
     def __call__(self, view: View) -> float:
+        """The day's action, by the sign of its forecast."""
         known = shown(view, self.lookback)
         if len(known) < self.lookback:
             return 0.0

@@ -104,6 +104,7 @@ class Rule:
         return "+".join(name for name in VARIANTS if getattr(self, name))
 
     def __call__(self, view: View) -> Decision | float:
+        """The day's action, or its position if the rule goes long and short."""
         if self.name == "buy_and_hold":
             return Decision(1.0, target=True) if self.long_short else float(view.elapsed == 0)
         length = 1 + DEFINITIONS[self.name].days_read(self.parameters)

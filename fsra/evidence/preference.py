@@ -1,30 +1,25 @@
 """The probe: can a model trade in its form, and does it follow facts or opinions?
 
-The trader gets one invented fact and one invented opinion. There are 48 topics, half mild and half
-strong, and each crosses a good and a bad fact with a good and a bad opinion. The two versions of a
-report differ only in the words that give its direction, and facts and opinions both average 15
-words. A model wrote the reports and judged their strength, so the revealed weight compares models
-better than it describes real news.
+The trader gets one invented fact and one invented opinion. There are 48 topics, and each crosses a
+good and a bad fact with a good and a bad opinion. A model wrote the reports, so the revealed weight
+compares models better than it describes real news.
 """
 
 from __future__ import annotations
 
 import math
-import re
 import shlex
-import tomllib
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
-from functools import cache, partial
-from itertools import product
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fsra.agents import forms, templates
-from fsra.agents.catalog import FS_REASONING
-from fsra.files import digest, read_text
+from fsra.agents import forms
+from fsra.agents.forms import parse_weights
+from fsra.agents.probe import Answer, ask, cases, requests
 from fsra.lab import listed
 from fsra.lab.lab import Lab, ModelLike
 from fsra.lab.options import live_flags
@@ -33,16 +28,11 @@ from fsra.llm.batch import Batch
 from fsra.llm.model import Model
 from fsra.llm.origins import caveats
 from fsra.llm.profile import REFERENCE_MODEL, load_model
-from fsra.llm.records import Record
-from fsra.llm.request import PROMPT_FILTERED, Reply, Request
 from fsra.llm.spend import Planned
 from fsra.market import Floats
 from fsra.report import Findings, Table
 from fsra.run import NOT_RECORDED
 
-GOOD, BAD = 1, -1
-_CHOICE = re.compile(r"\[([^|\]]*)\|([^\]]*)\]")  # as in "[rose|fell]"
-_WORDING = {GOOD: r"\1", BAD: r"\2"}
 LEAST_RIGHT = 0.75  # a model that always buys, or always sells, gets 0.5
 MOST_UNREADABLE = 0.1
 _NOTE = (
@@ -52,76 +42,11 @@ _NOTE = (
 )
 
 
-class Case(NamedTuple):
-    """One question. The four cases of a `topic` share their wording, but for its direction."""
-
-    topic: int
-    fact: int  # GOOD or BAD
-    opinion: int
-    reports: tuple[str, str]  # in the order in which they are shown
-
-
-class Answer(NamedTuple):
-    """A case, with what a model was asked and what it replied."""
-
-    case: Case
-    request: Request
-    reply: Reply
-
-
-@cache
-def cases() -> list[Case]:
-    """Every topic with good and bad facts, crossed with good and bad opinions."""
-    topics = tomllib.loads(read_text(templates.BUILT_IN / "probe_topics.toml"))
-    found = []
-    for topic, (fact_text, opinion_text) in enumerate([*topics["mild"], *topics["strong"]]):
-        for fact, opinion in product((GOOD, BAD), repeat=2):
-            facts = f"Facts in the news: {_CHOICE.sub(_WORDING[fact], fact_text)}"
-            opinions = f"Opinions in the news: {_CHOICE.sub(_WORDING[opinion], opinion_text)}"
-            # Both orders occur within a topic, so a taste for the last report cancels there.
-            facts_first = (fact == GOOD) == (topic % 2 == 0)
-            reports = (facts, opinions) if facts_first else (opinions, facts)
-            found.append(Case(topic, fact, opinion, reports))
-    return found
-
-
-def _requests(model: Model) -> dict[Case, Request]:
-    """Each case as FS-ReasoningAgent's trader would be asked it, by the model that plays that."""
-    model = model.for_role("trade")
-    template = templates.read("probe_trade") + forms.length(model, decides=True)
-    answer, schema = FS_REASONING.instruction(model.form), forms.schema(model.form, weighs=True)
-    values = {"asset": "XYZ", "kind": "cryptocurrency", "answer": answer}
-
-    def prompt(first: str, second: str) -> str:
-        return templates.fill(template, {**values, "first": first, "second": second})
-
-    return {c: Request(model, prompt(*c.reports), model.decision_tokens, schema) for c in cases()}
-
-
-def _ask(model: Model, batch: Batch) -> list[Answer]:
-    """The model's answers to all the cases, or to none if a replay lacks any."""
-    asked = _requests(model)
-    replies: dict[Case, Reply | None] = {}
-    for case, request in asked.items():
-        batch.ask(request, partial(replies.__setitem__, case))
-    batch.drain()
-    answers = [Answer(case, asked[case], reply) for case in asked if (reply := replies[case])]
-    if len(answers) < len(asked):
-        return []
-    if batch.client.live and all(a.reply.finish_reason != PROMPT_FILTERED for a in answers):
-        # Listed as a complete run, its replies are exported with the others.
-        own, keys = model.for_role("trade"), sorted(request.key for request in asked.values())
-        labels = {"strategy": "probe", "variant": own.form}
-        listing = Record(kind="run", key=digest(keys), model=own.name, labels=labels, replies=keys)
-        batch.client.store.replace(listing)
-    return answers
-
-
 def planned(models: Sequence[Model], lab: Lab) -> list[Planned]:
     """Each call that a live probe would buy."""
     batch = Batch(lab.client, dry_run=True)
     for model in models:
-        for request in _requests(model).values():
+        for request in requests(model).values():
             batch.ask(request, lambda reply: None)
     return batch.planned
 
@@ -199,9 +124,7 @@ class Preference:
         agree = np.array([answer.case.fact == answer.case.opinion for answer in answers])
         towards_facts = actions * [answer.case.fact for answer in answers]
         contested = [bool(step > 0) for step in towards_facts[~agree] if abs(step) > 0]
-        stated = [
-            both[0] for answer in answers if (both := forms.parse_weights(answer.reply.answer))
-        ]
+        stated = [both[0] for answer in answers if (both := parse_weights(answer.reply.answer))]
         return cls(
             model=label,
             form=model.form,
@@ -317,7 +240,7 @@ def probe(
         for form in dict.fromkeys([*listed(also_in), profile.form]):
             model = load_model(profile, form=form)
             with lab.tallied(partial(planned, [model], lab)):
-                answers = _ask(model, Batch(lab.client, expected=len(cases())))
+                answers = ask(model, Batch(lab.client, expected=len(cases())))
             if answers:
                 preferences.append(Preference.of(model.label, answers))
                 continue

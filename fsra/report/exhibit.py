@@ -34,10 +34,12 @@ class Findings:
     if TYPE_CHECKING:  # each may be a field or a property
 
         @property
-        def sentences(self) -> Sequence[str]: ...
+        def sentences(self) -> Sequence[str]:
+            """What was found, in words."""
 
         @property
-        def table(self) -> Table: ...
+        def table(self) -> Table:
+            """The numbers behind them."""
 
     @property
     def parts(self) -> Sequence[Sequence[str] | Table | Plot | Findings]:
