@@ -10,6 +10,7 @@ import sys
 
 import pytest
 from browser import chromium, jupyterlab
+from fake_server import with_tools
 from helpers import ROOT, command, market_of, rows_of
 
 import fsra
@@ -161,3 +162,16 @@ def test_the_quickstart_renders_in_jupyterlab(jupyter):
         expect(day.get_by_text("Scripted").last).to_be_hidden()
         day.locator("summary").first.click()
         expect(day.get_by_text("Scripted").first).to_be_visible()
+
+
+def test_the_readme_s_agent_is_bought_once_and_then_replayed(tmp_path, monkeypatch, server):
+    readme = (ROOT / "README.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "agent.py").write_text(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1])
+    (line,) = re.findall(r"^fsra (run agent.py.*)", readme, re.MULTILINE)
+    words = shlex.split(line.replace("gpt-6-luna", "fake"), comments=True)
+    server.respond = with_tools
+    assert main(["init"]) == 0
+    assert main([*words, "--base-url", server.url, "--price", "1", "1"]) == 0
+    assert main(words[:-2]) == 0  # without the cap, nothing may be bought
+    assert len(server.requests) == 16  # two windows of eight days
