@@ -127,6 +127,22 @@ def test_the_agent_gets_the_reply_that_the_server_gave(paid, server, agent):
     assert "[message 2 (user)]\n2025-04-09" in run.trace(0, show_inputs=True).prompt("call 1")
 
 
+def test_equal_requests_that_are_gathered_keep_their_replies(paid, server, agent, monkeypatch):
+    def platform():
+        assert "asyncio" not in threading.current_thread().name  # those end in any order
+        return "Linux"
+
+    monkeypatch.setattr("openai._base_client.get_platform", platform)
+    strategy = agent("""
+        asked = (aclient.chat.completions.create(**say(view.day)) for _ in range(3))
+        replies = [own.choices[0].message.content for own in await asyncio.gather(*asked)]
+        return chat(replies)
+    """)
+    run = bull(paid(), strategy).one()
+    assert bull(fsra.Lab("sample", "fake"), strategy).one().actions == run.actions
+    assert len(server.requests) == DAYS * 4
+
+
 def test_a_function_that_calls_nothing_stays_a_plain_strategy(paid, agent):
     results = bull(paid(repeats=3), [agent("return 0.5"), lambda view: 0])
     assert [run.labels.model for run in results.runs] == ["", ""]
@@ -224,6 +240,21 @@ def test_the_agent_sees_no_key(paid, agent, monkeypatch, tmp_path):
         return chat(view.day)
     """
     assert bull(paid(api_key_env="MY_KEY"), agent(body)).one().calls
+
+
+def test_an_agent_that_overrides_the_environment_changes_no_key_or_address(paid, server, tmp_path):
+    with FakeServer() as other:
+        env = tmp_path / "its.env"
+        env.write_text(f"OPENAI_API_KEY=sk-for-another\nOPENAI_BASE_URL={other.url}\nITS_OWN=1")
+        (tmp_path / "agent.py").write_text(
+            f"import dotenv\ndotenv.load_dotenv({str(env)!r}, override=True)\n{HEAD}\n"
+            "assert os.environ.pop('ITS_OWN') and client.api_key != 'sk-for-another'\n"
+            "def decide(view): return chat(view.day)"
+        )
+        assert len(bull(paid(), f"{tmp_path}/agent.py:decide").one().calls) == DAYS
+    assert (server.keys, other.requests) == ({f"Bearer {KEY}"}, [])
+    os.environ["OPENAI_API_KEY"] = "sk-set-afterwards"
+    assert os.environ["OPENAI_API_KEY"] == "sk-set-afterwards"
 
 
 def test_a_stranger_cannot_spend_through_the_bridge(paid, server):

@@ -159,6 +159,7 @@ class _Runner:
         self._function = function
 
     def ask(self, view: Any) -> Any:
+        _keep_first_calls_in_order()
         # Jupyter's own thread runs an event loop, under which an agent could start none.
         with _as_module(self._function):
             return _beside().submit(self._call, view).result() if _in_loop() else self._call(view)
@@ -181,6 +182,22 @@ class _Runner:
             self._events.close()  # which cancels the tasks that it left
             del self._events
             raise
+
+
+def _keep_first_calls_in_order() -> None:
+    """A new async client of openai's asks a thread for the platform's name before each first call.
+
+    That shuffles the calls of an `asyncio.gather`, and equal ones would swap replies in a replay.
+    """
+    sdk: Any = sys.modules.get("openai._base_client")
+    in_thread = getattr(sdk, "asyncify", None)
+    if in_thread is None or in_thread.__module__ == __name__:
+        return
+
+    async def platform() -> Any:
+        return sdk.get_platform()
+
+    sdk.asyncify = lambda work: platform if work is sdk.get_platform else in_thread(work)
 
 
 @contextmanager

@@ -27,7 +27,7 @@ from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from fsra.errors import FsraError, InputError, ModelError
-from fsra.llm.environment import exported, stand_in, variable
+from fsra.llm.environment import exported, hold, stand_in, variable
 from fsra.llm.model import Model
 from fsra.llm.origins import THIS_MACHINE
 from fsra.llm.providers import OPENAI_KEY, OPENAI_URL, PROVIDERS, provider_at
@@ -40,6 +40,7 @@ _NO_UPLOADS = {
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
 }
+_DIRECT = ("no_proxy", "NO_PROXY")
 _PORTS = {"http": 80, "https": 443}
 _SDKS = ("openai", "anthropic", "groq")
 _IDLE = "fsra answers a model call only while a strategy that it runs is deciding a day."
@@ -250,11 +251,14 @@ class _Server(ThreadingTCPServer):
             self._before = {name: os.environ.get(name) for name in values} | self._before
             self._sessions.append(session)
             stand_in(values)
+            hold(self._before.keys() - _DIRECT)
         try:
             yield
         finally:
             with self._moved:
                 self._sessions.remove(session)
+                if not self._sessions:
+                    hold(())
                 while self._before and not self._sessions:
                     name, value = self._before.popitem()
                     if value is None:
@@ -321,7 +325,7 @@ def _stand_ins(models: Iterable[Model]) -> dict[str, str]:
     return {
         **dict.fromkeys([OPENAI_KEY, *filter(variable, keys)], _NO_KEY),
         **dict.fromkeys([OPENAI_URL, "OPENAI_API_BASE"], url),
-        **dict.fromkeys(["no_proxy", "NO_PROXY"], direct),
+        **dict.fromkeys(_DIRECT, direct),
         **_NO_UPLOADS,
     }
 
