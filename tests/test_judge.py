@@ -108,6 +108,25 @@ def totals(review):
         ("date,what,qty,fill|D0,sell,1,101", "fills", {"capital": 100}, 41),
         ("date,qty,result|D3,1,ok|D3,1,rejected", "fills", {"capital": 200}, -30),
         ("date,qty,price,cost|D0,1,100,1|D1,-1,110,1", "fills", {"capital": 100}, 8),
+        ("date,qty,price,IBCommission,Taxes|D3,1,120,-2,-1", "fills", {"capital": 200}, -31.5),
+        ("date,qty,price,fee,swap|D3,1,120,-2,4", "fills", {"capital": 200}, -29),
+        ("date,成交数量,成交价格,手续费,印花税|D3,1,120,2,1", "fills", {"capital": 200}, -31.5),
+        ("date,qty,price,multiplier|D3,1,120,10", "fills", {"capital": 2000}, -30),
+        ("date,vol,price,isBuyer|D0,1,100,true|D1,1,110,false", "fills", {"capital": 100}, 10),
+        ("date,amount,filled,price,rate|D3,9,1,120,0.1", "fills", {"capital": 200}, -30),
+        (
+            "date,pair,side,price,executed,amount,fee|D0,AAA,BUY,100,1AAA,100USDT,0.01AAA"
+            "|D1,AAA,SELL,110,0.99AAA,108.9USDT,1USDT",
+            "fills",
+            {"capital": 100},
+            7.9,
+        ),
+        ("date,return_bps|D0,500|D1,-500", "returns", {}, -0.25),
+        ("date,return_pct|D0,5|D1,-5", "returns", {}, -0.25),
+        ("date,net_return,cost|D0,0.05,0.001|D1,-0.05,0", "returns", {}, -0.25),
+        ("date,initial_capital,equity|D1,100,101|D2,100,103", "equity", {}, 3),
+        ("date,starting_value,ending_value|D1,100,101|D2,101,103", "equity", {}, 3),
+        ("date,initial_capital,nav|D0,90,99|D1,90,100|D2,90,103", "equity", {"start": DAYS[1]}, 3),
         ("date,equity,cash,total|D0,60,40,100|D1,66,40,106", "equity", {}, 6),
         ("date,r|D0,0.05|D1,-0.05", "returns", {}, -0.25),
         ("date,Return (%)|D0,|D1,5|D2,-5", "returns", {"prices": None}, -0.25),
@@ -268,6 +287,14 @@ def test_holdings_are_valued_at_the_prices_that_they_paid(judged, file):
         assert totals(judged(log, "holdings", prices, kind="stock")) == [pytest.approx(total)]
 
 
+def test_market_values_say_when_holdings_are_counted(judged, file):
+    prices = file(dated("date,open,close|D0,100,102|D1,103,104|D2,105,108"), "bars.csv")
+    for first, last in ((100, 103), (102, 104)):
+        log = f"date,units,market_value,cash|D0,1,{first},10|D1,1,{last},10"
+        expected = 100 * (last - first) / (first + 10)
+        assert totals(judged(log, "holdings", prices, end=DAYS[1])) == [pytest.approx(expected)]
+
+
 def test_a_stock_with_only_closes_never_fills_at_the_close_before(judged, file):
     prices = file(dated("date,close|D0,100|D1,110|D2,99|D3,120"), "closes.csv")
     review = judged("date,position|D1,1", "positions", prices, kind="stock")
@@ -354,6 +381,11 @@ def test_the_reading_is_never_guessed(judged):
         ("date,who,qty|D0,a,1|D0,b,1|D1,a,-1|D2,b,-1", "fills", {"capital": 500}, "run=who"),
         ("date,AAA,cash|D0,0.6,0.4|D1,0.6,0.4", "holdings", {}, "add up to 1"),
         ("date,cash,market_value|D0,40,60|D1,40,66", "equity", {}, "only a part"),
+        ("date,pct_change|D0,0.01|D1,-0.02", "returns", {}, "as small as fractions"),
+        ("date,position_pct|D0,0.5|D1,1", "positions", {}, "as small as fractions"),
+        ("date,side,size_pct|D0,buy,0.5", "trades", {}, "as small as fractions"),
+        ("date,return,cost|D0,0.01,0.001|D1,0.02,0", "returns", {}, "before the costs"),
+        ("date,nav|D0,1000|D1,1012|D2,1031|D3,1000", "equity", {}, "first 1,000 on 2024-01-18"),
         ("date,r|D0,1.5|D1,-0.8", "returns", {}, "percentages"),
         ("date,r|D0,0.01|D1,|D2,0.01", "returns", {}, "no return on 2024-01-16"),
         ("date,x|D0,100|D1,101|D2,99|D3,99.5|D4,102", "returns", {}, "net worth as equity"),

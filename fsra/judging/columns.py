@@ -46,7 +46,12 @@ _HEADINGS: dict[str, tuple[str, ...]] = {
     "positions": ("(target)?(position|weight|exposure|allocation)|target", _SIDE, "trade"),
     "holdings": (r"holding|\w*held|\w*owned", "position(size|qty)?", _UNITS),
     "values": (_STOCK, "value|amount|position|holding|exposure|notional"),
-    "equity": (_WORTH, "value|portfolio|capital", "(account|total)?balance"),
+    "equity": (
+        _WORTH,
+        "value|portfolio|capital",
+        "(end|ending|closing)(value|equity|balance|capital|nav)",
+        "(account|total)?balance",
+    ),
     "returns": ("(daily|period|simple|net|strategy|portfolio|log)*(return|ret)|pctchange",),
     "run": (
         "(run|model|agent|strategy|llm|method|trader|entrant|experiment|account|bot)"
@@ -64,6 +69,7 @@ _HEADINGS: dict[str, tuple[str, ...]] = {
     "margin": ("(margin|collateral)(used|held)?|(used|reserved|frozen|locked)(margin|cash)",),
     "part": (f"{_STOCK}|position|holding|invested|unreali[sz]ed\\w*|cash(balance)?|balance",),
     "worth": (_WORTH,),
+    "opening": ("(initial|start|starting|beginning|opening)(value|equity|balance|capital|nav)",),
     "deposit": (
         "(net|total|cum|cumulative|external|capital)*"
         "(deposit|withdrawal|contribution|(cash|in|out)?flow|transfer)|depositswithdrawal",
@@ -89,7 +95,11 @@ _ASIDE = re.compile(
 _OWN_WORDS = {"positions": "weight", "values": "value|amount", "equity": "value|total|price"}
 _OWN_WORDS |= {"returns": "return|ret", "holdings": "amount"}
 _NO_EXIT = re.compile("settle|expir|matur|updat|creat|submit|fill|exec|process|report|news|data")
-_FEE = re.compile(r"(fee|commission|comm|tax|taxe|brokerage)s?|(transaction|trading)costs?")
+_FEE = re.compile(
+    r"(fee|\w*commission|comm|tax|taxe|brokerage|charge|duty|levy|swap|gebuhr(en)?|frais)s?"
+    r"|(transaction|trading|borrow)costs?|手续费|佣金|印花税|过户费"
+)
+_WITH_COIN = re.compile(r"([\d.,]+) ?([A-Z]{2,})")
 
 
 def read_as(reading: str) -> str:
@@ -107,6 +117,22 @@ def asset_among(text: str, assets: Collection[str]) -> str | None:
     exact = [asset for asset in assets if asset.upper().lstrip("0") == text.upper().lstrip("0")]
     found = exact or [asset for asset in assets if matching([text], asset)]
     return found[0] if len(found) == 1 else None
+
+
+def _without_coins(sheet: Sheet) -> Sheet:
+    """Exchanges write amounts as 0.5BTC. The coin of a fee gets a column of its own."""
+    for column, heading in enumerate(map(plain, sheet.header)):
+        if re.fullmatch("executed|filled|amount|(trading)?total|fee", heading):
+            found = [*map(_WITH_COIN.fullmatch, sheet.column(column))]
+            if all(found):
+                is_fee, width = heading == "fee", len(sheet.header)
+                rows = [
+                    [*row[:column], own[1], *[*row, *[""] * width][column + 1 : width]]
+                    + [own[2]] * is_fee
+                    for row, own in zip(sheet.rows, filter(None, found), strict=True)
+                ]
+                sheet = replace(sheet, header=[*sheet.header, *["Fee Coin"] * is_fee], rows=rows)
+    return sheet
 
 
 class Layout:
@@ -129,7 +155,7 @@ class Layout:
                 i for i, text in enumerate(sheet.header) if re.fullmatch(_ENTRY, plain(text))
             ]
             sheet = replace(sheet, date_column=entries[0]) if entries else sheet
-        self.sheet = sheet
+        self.sheet = sheet = _without_coins(sheet) if reading == "fills" else sheet
         self.reading = reading
         self.assets = assets
         self.has_numbers = cache(sheet.has_numbers)  # which reads all of a column of text
@@ -299,7 +325,7 @@ class Layout:
         if heading in self.assets:
             return True
         roles = ["repeat", "order", "cash", "margin", "deposit", "fee_rate", "starting_share"]
-        roles += [] if self.reading in CURVES else ["worth"]
+        roles += ["opening"] if self.reading in CURVES else ["worth"]
         if names_a_time(heading) or any(column in self.find(role) for role in roles):
             return False
         is_ticker = heading.isupper() and not self.sheet.heading(self.sheet.date_column).isupper()

@@ -54,6 +54,8 @@ def track_of(
     opening = terms.capital
     if log.reading == "equity":
         lines, worth = _of_equity(log.name, lines, layout)
+        if opening is None and terms.start is None:
+            opening = _stated_opening(lines[0], layout)
     else:
         (lines, worth), opening = _of_returns(log.name, lines, layout, terms), 1.0
     if len(layout.used["values"]) == 1 and not any(abs(line.deposit) > 0 for line in lines[1:]):
@@ -109,6 +111,15 @@ def _of_equity(name: str, lines: list[Line], layout: Layout) -> tuple[list[Line]
     return read, weighted if deposits.any() else worth
 
 
+def _stated_opening(first: Line, layout: Layout) -> float | None:
+    """The net worth before the first line. Beside a starting cash, a value is only the rest."""
+    columns = layout.numeric(layout.find("opening"))
+    if len(columns) != 1 or layout.headed("startingcash") or abs(first.deposit) > 0:
+        return None
+    stated = float(layout.total(layout.take("opening", columns))[first.row])
+    return stated if stated > 0 else None
+
+
 def _check_is_worth(name: str, lines: Sequence[Line], worth: Floats, layout: Layout) -> None:
     """Refuse returns, profits, and the cash or the positions alone."""
     sheet, columns = layout.sheet, layout.used["values"]
@@ -162,8 +173,19 @@ def _of_returns(
     heading = plain(name if len(columns) > 1 else layout.sheet.heading(columns[0]))
     step = math.inf if terms.hints.real_moves is True else _step([line.at.date() for line in lines])
     _check_are_returns(name, returns, step, heading)
+    _check_are_net(name, heading, layout)
     growth = np.exp(returns) if re.search("log(daily)?ret", heading) else 1 + returns
     return lines, np.cumprod(growth)
+
+
+def _check_are_net(name: str, heading: str, layout: Layout) -> None:
+    """Costs that are shares of the account may or may not have been taken from the returns."""
+    for column in () if "net" in heading else layout.numeric(layout.headed("cost|fee|commission")):
+        if 0 < np.abs(np.nan_to_num(layout.sheet.spare_numbers(column))).max() < 0.05:
+            raise InputError(
+                f"The returns of {name} may be before the costs in {layout.quoted([column])}. If "
+                "they are, subtract those. Then, or if they are not, delete that column."
+            )
 
 
 def _check_are_returns(name: str, returns: Floats, step: float, heading: str) -> None:
@@ -250,6 +272,15 @@ def _check_jumps(track: Track, market: Floats, terms: Terms) -> None:
             raise InputError(
                 f"{name} jumps by {worth[n + 1] / worth[n] - 1:+.1%} on {day}, far beyond its "
                 f"other moves. {_cures(days[n], day)} Only if trading made that jump, say so with "
+                f"{option('real_moves')}."
+            )
+    # Trading hardly ever leaps from an odd sum to the very round one that it began with.
+    is_reset = (worth[1:] == worth[0]) & (worth[:-1] % 10 != 0) & (moves > 0.01)
+    for n in np.flatnonzero(is_reset & (worth[0] % 1000 == 0)).tolist():
+        if not terms.hints.is_real(day := days[n + 1]):
+            raise InputError(
+                f"{name} is back at exactly its first {worth[0]:,.0f} on {day}, as after a "
+                f"restart. {_cures(days[n], day)} Only if trading did that, say so with "
                 f"{option('real_moves')}."
             )
 

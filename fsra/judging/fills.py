@@ -14,7 +14,7 @@ import numpy as np
 from fsra.data.sniff import cells
 from fsra.data.sniff.headings import plain, words_of
 from fsra.errors import InputError, option
-from fsra.judging.columns import WHEN, Layout, is_percent
+from fsra.judging.columns import WHEN, Layout, asset_among, is_percent
 from fsra.judging.logs import Line, Log
 from fsra.judging.rows import file_title, filled_rows, runs_in, several_runs, tickers_in
 from fsra.market import Floats
@@ -22,17 +22,25 @@ from fsra.market import Floats
 _UNITS = "(qty|quantity|size|unit|share|amount)"
 
 _FILLED_SIZE = f"(filled|fill|executed|exec|cum){_UNITS}|{_UNITS}(filled|executed)|filled|executed"
-_SIZES = (_FILLED_SIZE, "(order|trade)?(qty|quantity|unit|share|size)", "amount|volume|contract")
+_SIZES = (
+    _FILLED_SIZE,
+    "(order|trade)?(qty|quantity|unit|share|size)|成交数量",
+    "amount|volume|vol|contract",
+)
 _PRICES = (
     "(avg|average)?(fill|filled|exec|executed|execution)(avg)?(price|px)|(avg|average)(price|px)?",
-    "(trade|t|unit)?(price|px)|rate|fill",
+    "(trade|t|unit)?(price|px)|成交(价格|均价)",
+    "rate|fill",
 )
 _ENTRY_PRICE = "(avg)?(entry|open|buy)(price|rate|px)|entry|pricein"
 _EXIT_PRICE = "(avg)?(exit|close|sell)(price|rate|px)|exit|priceout"
-_MONEY = "(net|gross|total|trade|txn|order)?(amount|notional|proceed|dollar|cost|value)|total"
+_MONEY = (
+    "(net|gross|total|trade|txn|order)?(amount|notional|proceed|dollar|cost|value)|total|netcash"
+)
 _PROFIT = "(net|gross|reali[sz]ed)?(pnl|pl|profit|profitloss)(abs|net|comm)?"
 _BUYS = {"buy", "bought", "bot", "b", "cover", "purchase", "买入", "買入"}
 _SELLS = {"sell", "sold", "sld", "s", "sale", "卖出", "賣出"}
+_CURRENCY = "(B|FD)?USD[TC]?|EUR|GBP|JPY|CNY|CAD|AUD|CHF|HKD|INR|KRW|"
 _DEAREST = 0.05  # of a trade's value: a larger difference is no fee
 
 
@@ -50,6 +58,8 @@ def read_fills(layout: Layout, fee_is_given: bool = False) -> list[Log]:
     layout.sheet = layout.sheet.only(_traded_rows(layout, bool(exits)))
     sheet = layout.sheet
     units = _signed(layout, bool(exits))
+    multipliers = layout.amounts("multiplier", "(contract)?multiplier")
+    units *= np.where(multipliers > 0, multipliers, 1)
     prices = layout.amounts("price", *([_ENTRY_PRICE] if exits else []), *_PRICES)
     fees, exit_fees = _fees(layout, fee_is_given)
     entered, left = _moments(layout, exits)
@@ -62,10 +72,13 @@ def read_fills(layout: Layout, fee_is_given: bool = False) -> list[Log]:
     else:
         logged, expected = layout.numeric(layout.headed(_MONEY)), -units * prices
     cash = np.full(len(units), np.nan) if exits else layout.amounts("cash")
+    in_kind = _in_kind(layout, tickers, is_possible=not exits) * fees
+    fees = np.where(in_kind, in_kind * prices, fees)
     if _is_priced(layout):
         implied = _reconciled(layout, logged, expected, np.abs(units * prices), bool(exits))
-        if implied.sum() > 1.05 * (fees + exit_fees).sum():  # its money knows of further costs
+        if implied.sum() > 1.05 * abs((fees + exit_fees).sum()):  # its money knows of more costs
             fees = np.where(np.isnan(expected), fees, implied - exit_fees)
+    units -= in_kind
     runs = runs_in(layout, np.flatnonzero(units).tolist())
     if len(runs) == 1 and not exits and "run" not in sheet.named:
         _check_one_account(layout, units, tickers, entered)
@@ -181,6 +194,8 @@ def _signed(layout: Layout, has_exits: bool) -> Floats:
         sides = [*layout.total(layout.take("side", signs[:1]))]
     elif shorts := layout.take("side", layout.headed("isshort|short")):
         sides = [-1 if text.lower() in ("true", "1") else 1 for text in sheet.column(shorts[0])]
+    elif buys := layout.take("side", layout.headed("isbuy(er)?|buyer")):
+        sides = [1 if text.lower() in ("true", "1") else -1 for text in sheet.column(buys[0])]
     elif not has_exits and not (sizes < 0).any() and "side" not in sheet.named:
         _check_no_side(layout)
     for side, size, place in zip(sides, sizes, sheet.places, strict=True):
@@ -223,16 +238,33 @@ def _fees(layout: Layout, fee_is_given: bool) -> tuple[Floats, Floats]:
         )
     columns = [i for i in columns if i not in rates and not re.search("cum|pnl|net", headings[i])]
     columns = layout.take("fee", [i for i in columns if "total" in headings[i]][:1] or columns)
-    for unit in layout.headed("(fee|commission)(currency|ccy|asset|coin)") if columns else ():
-        for text, place in zip(sheet.column(unit), sheet.places, strict=True):
-            if not re.fullmatch(r"(B|FD)?USD[TC]?|EUR|GBP|JPY|CNY|", text.upper()):
-                raise InputError(f"{place}: the fee is in {text}. Give it in the prices' currency.")
     paid = {i: np.nan_to_num(layout.total([i])) for i in columns}
-    paid = {i: -own if own.sum() < 0 else own for i, own in paid.items()}  # as a broker signs them
+    # A broker may write charges as negative. It always does for a swap, which can be earned.
+    paid = {i: -own if own.sum() < 0 or "swap" in headings[i] else own for i, own in paid.items()}
     late = [i for i in columns if re.search("exit|close", headings[i])]
     nothing = np.zeros(len(sheet.rows))
     at_entry = sum((paid[i] for i in columns if i not in late), nothing)
     return at_entry, sum((paid[i] for i in late), nothing)
+
+
+def _in_kind(layout: Layout, tickers: list[str], is_possible: bool) -> Floats:
+    """1 for each row whose fee is paid in the coin that it trades. A third coin has no price."""
+    sheet, fees = layout.sheet, layout.used["fee"]
+    found = np.zeros(len(tickers))
+    patterns = [r"\w*(fee|commission)(currency|ccy|asset|coin)"]
+    patterns += ["currency"] * any(sheet.heading(i).startswith("fee.") for i in fees)
+    charged = np.nan_to_num(layout.total(fees)) != 0
+    for column in layout.headed(*patterns):
+        for row, text in enumerate(sheet.column(column)):
+            if charged[row] and not re.fullmatch(_CURRENCY, text.upper()):
+                is_own = asset_among(text, layout.assets) == tickers[row]
+                if not (is_own and is_possible and layout.used["price"]):
+                    raise InputError(
+                        f"{sheet.places[row]}: the fee is in {text}. Give it in the prices' "
+                        "currency, and name that beside it."
+                    )
+                found[row] = 1
+    return found
 
 
 def _moments(layout: Layout, exits: list[int]) -> tuple[list[datetime], Sequence[datetime | None]]:
@@ -270,6 +302,8 @@ def _reconciled(
     sheet = layout.sheet
     fees = np.zeros(len(expected))
     listed = np.abs(np.nan_to_num(layout.total(layout.used["fee"])))
+    # Such a heading may be the whole account's, or the units that were ordered.
+    other = "(total)?(value)?" + "|amount" * bool(layout.headed(_FILLED_SIZE))
     for column in (i for i in columns if i not in (*layout.used["size"], *layout.used["fee"])):
         heading = sheet.heading(column)
         logged = np.array(sheet.spare_numbers(column))
@@ -281,8 +315,8 @@ def _reconciled(
             wrong |= lacking < -0.005 * traded - 0.01
         if plain(heading) == "cost" and (np.abs(logged) < _DEAREST * traded).any():
             lacking, wrong = np.nan_to_num(np.abs(logged)), np.abs(logged) > _DEAREST * traded
-        if wrong.mean() > 0.5 and re.fullmatch("(total)?(value)?", plain(heading)):
-            continue  # such a heading may be the whole account's
+        if wrong.mean() > 0.5 and re.fullmatch(other, plain(heading)):
+            continue
         if wrong.any():
             row = int(np.argmax(wrong))
             raise InputError(

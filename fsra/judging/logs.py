@@ -248,6 +248,9 @@ class _Lines:
         if reading == "equity" or reading in BOOKS:
             said["deposit"] = deposits_in(layout)
         self._said = {role: own.tolist() for role, own in said.items() if not np.isnan(own).all()}
+        is_valued = reading == "holdings" and "worth" not in self._said
+        valued = layout.numeric(layout.headed("(market|mkt)(value|val)"))[:1] if is_valued else []
+        self._money = sheet.spare_numbers(valued[0]) if valued else []
         numbered = layout.numeric(layout.find("order")) if reading in BOOKS else []
         self._numbers = np.nan_to_num(layout.total(numbered[:1])).tolist()
 
@@ -288,6 +291,10 @@ class _Lines:
                     self._add(held, asset or ticker, column[row], row)
             for role, column in self._said.items():
                 self._add(said, role, column[row], row)
+        if self._money and "cash" in said and all(units >= 0 for units, _ in held.values()):
+            # What its assets are worth shows whether it counts at the open or at the close.
+            money = sum(self._money[row] for row in {row for _, row in held.values()})
+            said["worth"] = said["cash"][0] + money, rows[-1]
         return Line(
             self._sheet.moments[rows[-1]],
             {asset: value for asset, (value, _) in held.items()},

@@ -147,7 +147,25 @@ def _numbers(sheet: Sheet, column: int, reading: str) -> Floats:
     if words or reading == "returns":
         in_percent = is_percent(sheet.heading(column))
         found[[row for row in rows if in_percent or "%" in str(texts[row])]] /= 100
-    return found
+    return found / 1e4 if {"bp", "bps"} & {*words_of(sheet.heading(column))} else found
+
+
+def _check_percent(sheet: Sheet, column: int, fractions: Floats, reading: str) -> None:
+    """Programs write fractions under "pct_change" and "position_pct" as often as percentages."""
+    heading = sheet.heading(column)
+    sizes = np.abs(fractions[np.isfinite(fractions) & (fractions != 0)])
+    if (
+        not is_percent(heading)
+        or not sizes.size
+        or "%" in "".join([heading, *sheet.column(column)])
+    ):
+        return
+    if np.median(sizes) < 0.0005 if reading == "returns" else sizes.max() <= 0.01:
+        raise InputError(
+            f"{sheet.name}: {heading!r} speaks of percent, but its numbers are as small as "
+            "fractions. If 0.01 means 1%, take that word out of the heading. If it means 0.01%, "
+            "put % in the heading."
+        )
 
 
 def values_in(layout: Layout, column: int) -> Floats:
@@ -156,6 +174,8 @@ def values_in(layout: Layout, column: int) -> Floats:
     if reading == "equity" and "value" not in sheet.named and (parts := layout.named("worth")):
         return layout.total(layout.take("values", parts))
     values = _numbers(sheet, column, reading)
+    if reading == "returns" or (reading in DECISIONS and len(layout.used["values"]) == 1):
+        _check_percent(sheet, column, values, reading)
     if reading in CURVES or len(layout.used["values"]) > 1:
         return values
     is_a_sign = reading == "trades" and column in layout.find("side") and not (values % 1 > 0).any()
@@ -168,7 +188,9 @@ def values_in(layout: Layout, column: int) -> Floats:
             _check_unsized(layout, column, values)
         for size in layout.take("size", layout.one("size", sizes)):
             is_sized = (values != 0) & (values != HOLD)
-            values[is_sized] *= np.abs(_numbers(sheet, size, reading))[is_sized]
+            shares = np.abs(_numbers(sheet, size, reading))
+            _check_percent(sheet, size, shares, reading)
+            values[is_sized] *= shares[is_sized]
         return values
     if reading in DECISIONS:
         sizes = layout.headed("unit|share|quantity|qty|size|amount")
