@@ -123,6 +123,7 @@ def totals(review):
         ),
         ("date,return_bps|D0,500|D1,-500", "returns", {}, -0.25),
         ("date,return_pct|D0,5|D1,-5", "returns", {}, -0.25),
+        ("date,r|D0,5%|D1,(5.00%)", "returns", {}, -0.25),
         ("date,net_return,cost|D0,0.05,0.001|D1,-0.05,0", "returns", {}, -0.25),
         ("date,initial_capital,equity|D1,100,101|D2,100,103", "equity", {}, 3),
         ("date,starting_value,ending_value|D1,100,101|D2,101,103", "equity", {}, 3),

@@ -246,7 +246,7 @@ def number_or_none(cell: Cell, mark: str) -> float | None:
         return math.nan
     text = _DECORATION.sub("", text).removesuffix("%")
     if text.startswith("(") and text.endswith(")"):
-        text = f"-{text[1:-1]}"
+        text = f"-{text[1:-1]}".removesuffix("%")
     point = re.escape(mark)
     group = "," if mark == "." else "."
     whole = rf"(?:\d+|\d{{1,3}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}})"
