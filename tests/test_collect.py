@@ -193,8 +193,10 @@ def test_it_resumes_after_a_rate_limit_and_asks_again_for_empty_days(web, tmp_pa
     ]
     path.write_text(edited := path.read_text() + "# mine\n")
     web.trouble, web.requests = lambda day, number: None, []
-    assert collect(*ARGUMENTS, tmp_path).name == "btc-usd_2.toml"
+    assert collect(*ARGUMENTS, tmp_path).name == "btc-usd.toml"
     assert (len(web.requests), path.read_text()) == (1, edited)
+    path.write_text(edited := f"synthetic = true\n{edited}")
+    assert (collect(*ARGUMENTS, tmp_path).name, path.read_text()) == ("btc-usd_2.toml", edited)
 
 
 @pytest.mark.extras

@@ -66,7 +66,7 @@ _SUMMARY = (
 )
 _PORTFOLIOS = (
     *("name", "total_return", "benchmark_return", "market", "selection", "timing", "fees"),
-    *(*_BOUND, "selection_p", "timing_p", "adjusted_p", "verdict"),
+    *(*_BOUND, "adjusted_p", "verdict"),
 )
 _MEASURES = (
     *("windows", "repeats", "days", "total_return", "window_spread", "repeat_spread"),
