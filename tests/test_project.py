@@ -119,12 +119,16 @@ def test_the_readme_s_findings_are_those_of_the_saved_tables():
     lead = one("claims_leads", model="SmolLM3-3B", claim=claim)
     trend = one("fsra_behaviour", strategy=agent, driver="sign of the week's move")
     large = one("published_behaviour", strategy="CryptoTrade, GPT-3.5", driver="technical signals")
+    reworded = one("fsra_rewording", variant="reworded")
+    cue = one("planted_slopes", strategy=agent, cue="fact")
     readme = " ".join((ROOT / "README.md").read_text("utf-8").replace("−", "-").split())
     for words, row in {
         "at most {upper:.0f} points a year,** or {upper_after_fees:.0f} after": bound,
         "{lead:.1f} log points a window (90% interval {low:.1f} to {high:.1f})": lead,
         "{r2:.0%} of the variance of its actions (95% interval {low:.0%} to {high:.0%})": trend,
         "{r2:.0%} ({low:.0%} to {high:.0%}) of GPT-3.5's": large,
+        "rewording one question changes {actions_changed:.0f}.": reworded,
+        "a slope of {slope:.2f} (90% interval {low:.2f} to {high:.2f})": cue,
     }.items():
         assert words.format(**row) in readme
 
