@@ -103,6 +103,14 @@ class Sheet:
             self, rows=[self.rows[i] for i in rows], places=[self.places[i] for i in rows]
         )
 
+    def with_column(self, index: int, heading: str, values: Sequence[Cell]) -> Sheet:
+        """The sheet with a column replaced, or with one added if `index` is its `width`."""
+        header, *rows = (
+            [*[*row, *[""] * index][:index], value, *row[index + 1 :]]
+            for row, value in zip([self.header, *self.rows], [heading, *values], strict=True)
+        )
+        return replace(self, header=list(map(str, header)), rows=rows)
+
     def locate(self, column: str) -> int:
         """The column that a user gave by its heading or its number."""
         return locate(str(column), self.header, self.width, self.name)
