@@ -6,7 +6,7 @@ from typing import Any
 from fsra import evidence, report
 from fsra.agents.catalog import load_agent, variants
 from fsra.agents.graph import Agent, Role
-from fsra.agents.memory.agent import MemoryAgent
+from fsra.agents.investorbench import MemoryAgent
 from fsra.agents.outside import Outside
 from fsra.agents.parse import parse_action
 from fsra.agents.portfolio import PortfolioAgent

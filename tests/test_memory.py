@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fsra
-from fsra.agents.memory.agent import read_answer
-from fsra.agents.memory.layers import LONG, MID, REFLECTION, SHORT, Memory, Rules
+from fsra.agents.investorbench import read_answer
+from fsra.agents.memory import LONG, MID, REFLECTION, SHORT, Memory, Rules
 from fsra.errors import InputError
 from fsra.llm.request import Reply
 from fsra.llm.similarity import local_model

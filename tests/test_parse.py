@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fsra import parse_action
 from fsra.agents.forms import parse_weights, read_action
-from fsra.agents.memory.agent import read_answer
+from fsra.agents.investorbench import read_answer
 from fsra.agents.parse import parse_released
 from fsra.agents.portfolio import read_targets
 from fsra.llm.request import Reply

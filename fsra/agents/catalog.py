@@ -9,8 +9,8 @@ from typing import Any
 
 from fsra.agents.agent_file import read_agent
 from fsra.agents.graph import Agent, Role
-from fsra.agents.memory.agent import MemoryAgent
-from fsra.agents.memory.layers import Rules
+from fsra.agents.investorbench import MemoryAgent
+from fsra.agents.memory import Rules
 from fsra.agents.portfolio import MemoryPortfolioAgent, PortfolioAgent
 from fsra.errors import unknown
 from fsra.files import is_settings_file

@@ -7,7 +7,6 @@ optimiser makes weights. An answer that is unreadable or infeasible trades nothi
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +17,7 @@ import numpy as np
 
 from fsra.agents import forms, inputs, templates
 from fsra.agents.graph import PORTFOLIO_INPUTS, Agent
-from fsra.agents.memory.agent import (
+from fsra.agents.investorbench import (
     FEW_CITED,
     POSITIONS,
     ROLE,
@@ -27,8 +26,8 @@ from fsra.agents.memory.agent import (
     answer_field,
     answer_fields,
 )
-from fsra.agents.memory.layers import Item, Recall
-from fsra.agents.sides import is_against, is_against_any
+from fsra.agents.memory import Item, Recall
+from fsra.agents.sides import is_against, is_against_any, json_objects
 from fsra.agents.trader import Asking, BaseAgent, Call, Day, Trader, settings_of, with_symbols
 from fsra.baselines.allocations import FIRST_PRICES, optimal_weights
 from fsra.errors import InputError
@@ -177,8 +176,7 @@ def read_targets(reply: Reply, symbols: Mapping[str, object], form: str) -> Allo
 
     So are weights whose signs the reply's words contradict.
     """
-    objects = _json_objects(reply.answer)
-    stated = [_by_symbol(fields.get("weights", fields), list(symbols)) for fields in objects]
+    stated = [_by_symbol(own.get("weights", own), list(symbols)) for own in _objects(reply)]
     weights = [own for own in stated if own is not None]
     if not weights or any(own != weights[0] for own in weights):
         return _UNREADABLE
@@ -288,7 +286,7 @@ def _answers(reply: Reply, symbols: Sequence[str], field: str) -> dict[str, Answ
     """
     stated = [
         {s: own if isinstance(own, dict) else {field: own} for s, own in (by_asset or {}).items()}
-        for by_asset in (_by_symbol(fields, symbols) for fields in _json_objects(reply.answer))
+        for by_asset in (_by_symbol(fields, symbols) for fields in _objects(reply))
     ]
     found = {}
     for symbol in symbols:
@@ -302,19 +300,8 @@ def _answers(reply: Reply, symbols: Sequence[str], field: str) -> dict[str, Answ
     return found
 
 
-def _json_objects(text: str) -> list[dict[str, Any]]:
-    """The outermost JSON objects in a text."""
-    decoder = json.JSONDecoder(strict=False)
-    found = []
-    end = 0
-    for brace in list(re.finditer(r'\{\s*"', text))[:1000]:
-        if brace.start() >= end:
-            try:
-                fields, end = decoder.raw_decode(text, brace.start())
-            except (ValueError, RecursionError):
-                continue
-            found.append(fields)
-    return found
+def _objects(reply: Reply) -> list[dict[str, Any]]:
+    return [fields for _, fields, _ in json_objects(reply.answer, most=1000)]
 
 
 def _by_symbol(fields: Any, symbols: Sequence[str]) -> dict[str, Any] | None:

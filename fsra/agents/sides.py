@@ -7,6 +7,8 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from fsra.llm.request import without_thinking
@@ -29,7 +31,8 @@ _QUOTATION = re.compile(
 _ENDS = r"-1(?:\.0+)? *(?:,|;|to|and|\.\.+|-) *\+?1(?:\.0+)?(?![.\d]*\d)"
 _SCALE = re.compile(rf"\[ *{_ENDS} *\]|(?:from |between )?{_ENDS}")
 _TABLE = re.compile(r"^ *(\|.*)\n *\|[-:| ]+\n((?: *\|.*\n?)+)", re.MULTILINE)
-_MOST_OBJECTS = 50  # a reply of nothing but braces must not take quadratic time
+_OBJECT = re.compile(r'\{\s*"')
+_decode = json.JSONDecoder(strict=False).raw_decode
 DEGREE = r"(?:slight|small|moderate|partial|strong|cautious|modest|light)(?:ly)?"
 # These words tie a value to another day, another person or a condition.
 ELSEWHERE = (
@@ -62,17 +65,23 @@ def plain(reply: str) -> str:
     return _SCALE.sub("", _QUOTATION.sub("(quotation)", text))
 
 
+def json_objects(text: str, most: int) -> Iterator[tuple[int, dict[str, Any], int]]:
+    """Each outermost JSON object in a text, between its start and its end.
+
+    Only the first `most` braces are tried, so that a reply of nothing else is read quickly.
+    """
+    end = 0
+    for brace in islice(_OBJECT.finditer(text), most):
+        if brace.start() >= end:
+            with suppress(ValueError, RecursionError):
+                fields, end = _decode(text, brace.start())
+                yield brace.start(), fields, end
+
+
 def _from_json(text: str) -> str:
-    decoder, position = json.JSONDecoder(strict=False), 0
-    parts = []
-    for brace in list(re.finditer(r'\{\s*"', text))[:_MOST_OBJECTS]:
-        if brace.start() < position:
-            continue
-        try:
-            fields, end = decoder.raw_decode(text, brace.start())
-        except (ValueError, RecursionError):
-            continue
-        parts += [text[position : brace.start()], *_lines_of(fields)]
+    parts, position = [], 0
+    for start, fields, end in json_objects(text, most=50):
+        parts += [text[position:start], *_lines_of(fields)]
         position = end
     return "\n".join([*parts, text[position:]])
 

@@ -31,7 +31,7 @@ Asking = Generator[Sequence["Call"], Any, T]
 _UNANSWERED = Reply("", "")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Call:
     """What one role read and replied on one day.
 
@@ -41,7 +41,7 @@ class Call:
         template: Its prompt, with the slots still empty.
         inputs: What filled each slot.
         request: What was asked.
-        reply: What the model answered.
+        reply: What the model answered, once it has.
         dropped_articles: How many of the day's articles had no room in the prompt.
         dropped_chars: How many characters of news had none.
         symbol: In a basket, the asset that an adviser was asked about.
@@ -359,7 +359,8 @@ class Driver:
 
     def _receive(self, day: date, call: Call, reply: Reply | None) -> None:
         if reply is not None:
-            self._send(day, replace(call, reply=reply))
+            call.reply = reply
+            self._send(day, call)
         elif not self.lack:
             model, role = call.request.model.name, f"{call.symbol} {call.role}".strip()
             self.lack = f"No reply of {model} is recorded for the role {role} on {day}."

@@ -68,8 +68,10 @@ def usage_by_role(calls: Sequence[Call], bought: Collection[str]) -> dict[str, d
     `cost` is in USD when they were made, or None if unknown. `sent` lists each kind of server that
     answered, with the parameters that it accepted.
     """
-    roles = dict.fromkeys(call.role for call in calls)
-    return {role: _usage([call for call in calls if call.role == role], bought) for role in roles}
+    by_role: dict[str, list[Call]] = {}
+    for call in calls:
+        by_role.setdefault(call.role, []).append(call)
+    return {role: _usage(own, bought) for role, own in by_role.items()}
 
 
 def _usage(calls: Sequence[Call], bought: Collection[str]) -> dict[str, Any]:

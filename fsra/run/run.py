@@ -194,7 +194,7 @@ class Run:
         """One for each day. None marks an unreadable reply, which traded nothing."""
         return [None if d.action is None else float(d.action) for d in self.decisions]
 
-    @property
+    @cached_property
     def calls(self) -> list[Call]:
         """Every model call in order, each with its `role`, `prompt` and `reply`."""
         return [call for decision in self.decisions for call in decision.every_call]

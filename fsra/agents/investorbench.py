@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from fsra.agents import forms, inputs, templates
 from fsra.agents.inputs import budget, clip_all, one_line
-from fsra.agents.memory.layers import (
+from fsra.agents.memory import (
     LAYERS,
     LONG,
     MID,

@@ -1,1 +1,0 @@
-"""InvestorBench's agent: perception, a layered memory and one deciding model."""
