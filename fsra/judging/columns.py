@@ -125,13 +125,10 @@ def _without_coins(sheet: Sheet) -> Sheet:
         if re.fullmatch("executed|filled|amount|(trading)?total|fee", heading):
             found = [*map(_WITH_COIN.fullmatch, sheet.column(column))]
             if all(found):
-                is_fee, width = heading == "fee", len(sheet.header)
-                rows = [
-                    [*row[:column], own[1], *[*row, *[""] * width][column + 1 : width]]
-                    + [own[2]] * is_fee
-                    for row, own in zip(sheet.rows, filter(None, found), strict=True)
-                ]
-                sheet = replace(sheet, header=[*sheet.header, *["Fee Coin"] * is_fee], rows=rows)
+                numbers, coins = zip(*(own.groups() for own in filter(None, found)), strict=True)
+                sheet = sheet.with_column(column, sheet.heading(column), numbers)
+                if heading == "fee":
+                    sheet = sheet.with_column(sheet.width, "Fee Coin", coins)
     return sheet
 
 
