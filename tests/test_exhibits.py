@@ -12,7 +12,7 @@ from helpers import ROOT, column
 import fsra
 from fsra import report
 from fsra.errors import InputError
-from fsra.report.drawing import MATCH
+from fsra.report.tables import MATCH
 
 
 def test_a_plot_draws_the_numbers_of_its_table():

@@ -130,7 +130,9 @@ def test_a_models_gaps_are_left_out_and_said_once(lab):
 
 
 def test_an_answer_drops_empty_sentences(lab):
-    said = report.answer(lab, "One.", "", [f"{report.listing('ABA')}.", report.listing([])])
+    said = report.answer(
+        lab, "One.", "", [f"{report.listing('ABA')}.", report.listing([])], data="printed"
+    )
     assert said.sentences == ["One.", "A and B."]
 
 

@@ -2,12 +2,13 @@
 
 from fsra.report.exhibit import Findings, Several, answer, recorded, study_table
 from fsra.report.explorer import explore
-from fsra.report.figures import equity_plot, equity_plots
-from fsra.report.graphs import graph_plot, removals_table, wirings_plot
+from fsra.report.figures import equity_plot, equity_plots, graph_plot, removals_table
 from fsra.report.plot import STYLE, Plot
 from fsra.report.results import reproduced, results_table, results_tables
 from fsra.report.tables import Table
 from fsra.run.methods import listing
+
+wirings_plot = graph_plot
 
 __all__ = [
     "STYLE",
@@ -27,5 +28,4 @@ __all__ = [
     "results_table",
     "results_tables",
     "study_table",
-    "wirings_plot",
 ]

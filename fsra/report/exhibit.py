@@ -151,29 +151,18 @@ def as_exhibit(
 
 @dataclass(frozen=True, repr=False)
 class Answer:
-    """A notebook's answer to its question. The report shows it first, and on its first page.
-
-    Args:
-        sentences: The answer, with the main point first.
-        saved: Where the notebook's files are.
-        synthetic: Whether it comes from synthetic data, which each point then says.
-    """
+    """What `answer` gives. The report shows it first on its page, and on the first page."""
 
     sentences: Sequence[str]
-    saved: str = ""
-    synthetic: bool = False
-
-    @property
-    def _points(self) -> list[str]:
-        return [f"[Synthetic data] {own}" if self.synthetic else own for own in self.sentences]
+    saved: str  # where the notebook's files are
 
     def _repr_html_(self) -> str:
-        points = "".join(f"<li>{escape(point)}</li>" for point in self._points)
+        points = "".join(f"<li>{escape(point)}</li>" for point in self.sentences)
         saved = f'<p class="fsra-saved" style="opacity:.7">{escape(self.saved)}</p>'
         return f"<div {NO_MATHS}><ul>{points}</ul>{saved}</div>"
 
     def __repr__(self) -> str:
-        return "\n".join([*self._points, "", self.saved])
+        return "\n".join([*self.sentences, "", self.saved])
 
 
 def answer(lab: Any, *parts: str | Iterable[str], data: str = "") -> Answer:
@@ -192,8 +181,9 @@ def answer(lab: Any, *parts: str | Iterable[str], data: str = "") -> Answer:
     if folder.is_relative_to(figures := paths.figures().resolve()):
         folder = "figures" / folder.relative_to(figures)
     given = (text for part in parts for text in ([part] if isinstance(part, str) else part))
-    sentences = [" ".join(text.split()) for text in given if text]
-    return Answer(sentences, f"This notebook's files are in {folder.as_posix()}/.", synthetic)
+    label = "[Synthetic data] " if synthetic else ""
+    sentences = [label + " ".join(text.split()) for text in given if text]
+    return Answer(sentences, f"This notebook's files are in {folder.as_posix()}/.")
 
 
 def recorded(results: Results) -> tuple[Results, str]:

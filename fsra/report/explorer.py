@@ -192,7 +192,10 @@ class Explorer:
     def save(self, folder: Path) -> None:
         """Write one page that needs nothing else."""
         labels = self.runs[0].labels
-        name = paths.slug("explore", labels.asset, labels.regime, labels.strategy)
+        who = dict.fromkeys(
+            part for run in self.runs for part in (run.labels.spec, run.labels.model)
+        )
+        name = paths.slug("explore", labels.asset, labels.regime, *who)
         path = Path(folder) / f"{name}.html"
         check_ours(path, b"data-explorer")
         write_text(path, page(self._title(), self._repr_html_()))
