@@ -4,19 +4,13 @@ import sys
 
 import pytest
 from fake_server import completion
-from helpers import FIXTURES, ROOT, rows_of
+from helpers import FIXTURES, FSRA, ROOT, rows_of
 
 from fsra.cli import main
 
 YAHOO, SAMPLE = str(FIXTURES / "prices/yahoo.csv"), ROOT / "data/sample"
-AGENT = [
-    str(SAMPLE / "prices.csv"),
-    "--news",
-    str(SAMPLE / "news.jsonl"),
-    "--stats",
-    str(SAMPLE / "statistics.csv"),
-]
-AGENT += ["--strategy", "cryptotrade", "--start", "2025-04-09", "--end", "2025-04-17"]
+AGENT = [f"{SAMPLE}/prices.csv", "--news", f"{SAMPLE}/news.jsonl", "--strategy", "cryptotrade"]
+AGENT += ["--stats", f"{SAMPLE}/statistics.csv", "--start", "2025-04-09", "--end", "2025-04-17"]
 
 
 @pytest.fixture
@@ -35,16 +29,10 @@ def test_buy_and_hold(backtest):
     assert result.keys() >= {"daily_mean", "daily_std", "sharpe", "max_drawdown", "fees_paid"}
 
 
-def test_a_fixed_parameter(backtest):
-    assert backtest(YAHOO, "--strategy", "sma", "-p", "window", "2")["actions"][:3] == [
-        0,
-        0.5,
-        -0.5,
-    ]
-
-
-def test_an_undefined_sharpe_ratio_is_null(backtest):
-    assert backtest(YAHOO, "--strategy", "sma", "--end", "2024-03-02")["sharpe"] is None
+def test_a_fixed_parameter_and_an_undefined_sharpe_ratio(backtest):
+    sma = [YAHOO, "--strategy", "sma"]
+    assert backtest(*sma, "-p", "window", "2")["actions"][:3] == [0, 0.5, -0.5]
+    assert backtest(*sma, "--end", "2024-03-02")["sharpe"] is None
 
 
 def test_an_agent_is_estimated_run_and_replayed(backtest, server):
@@ -109,10 +97,7 @@ def test_a_plan_buys_nothing(backtest, server):
     [
         (["backtest", YAHOO, "--strategy", "macdd"], "Did you mean 'macd'"),
         (["backtest", "absent.csv", "--strategy", "sma"], "Cannot read absent.csv"),
-        (
-            ["backtest", YAHOO, "--strategy", "sma", "--start", "2030-01-01"],
-            "no price for 2030-01-01",
-        ),
+        (["backtest", YAHOO, "--strategy", "sma", "--start", "2030-01-01"], "no price for 2030"),
         (["backtest", YAHOO, "--strategy", "sma", "--start", "1 March"], "YYYY-MM-DD"),
         (["backtest", YAHOO, "--strategy", "sma", "--fee", "4"], "0.004 is 0.4%"),
         (["backtest", YAHOO, "--strategy", "sma", "-p", "window", "2.5"], "whole number"),
@@ -143,3 +128,18 @@ def test_bad_input_gets_a_message_and_no_output(capsys, words, problem):
 def test_starting_imports_nothing_heavy():
     code = "import sys, fsra.cli; print(*{'pandas', 'openai', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_reader_that_stops_early_causes_no_traceback():
+    words = [*FSRA, "backtest", YAHOO, "--strategy", "sma"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"BrokenPipe" not in process.stderr.read()
+
+
+def test_a_mistake_in_a_notebook_is_one_line():
+    code = "import fsra; fsra.Lab(repeat=3)"
+    words = [sys.executable, "-m", "IPython", "--colors=nocolor", "--HistoryManager.enabled=False"]
+    shown = subprocess.run([*words, "-c", code], capture_output=True, text=True, check=False)
+    (line,) = (shown.stdout + shown.stderr).strip().splitlines()
+    assert "Did you mean 'repeats'" in line

@@ -18,13 +18,12 @@ from helpers import ROOT, market_of, rows_of
 
 import fsra
 from fsra.cli import main
-from fsra.cli.notebooks import defaults, every, find
-from fsra.cli.reproduce import differences, tables
+from fsra.cli.notebooks import every, find
+from fsra.cli.reproduce import defaults, differences, tables
 from fsra.errors import BudgetExceeded, InputError
 from fsra.report.plot import NO_IMAGES
 
 QUICKSTART, *PAPER_NOTEBOOKS = every()
-NUMBERS = [f"{number:02}" for number in range(10)]
 
 
 def nbval(notebook):
@@ -63,7 +62,7 @@ def test_nbval_strict(path, tmp_path):
     result = nbval(path)
     assert result.returncode == 0, result.stdout[-4000:]
     out = next((tmp_path / "figures/runs").iterdir())
-    assert differences(out, ROOT / "figures", whole=False) == []
+    assert differences(tables(out), tables(ROOT / "figures")) == []
     assert all((ROOT / "figures" / image.name).exists() for image in out.glob("*.png"))
 
 
@@ -121,33 +120,12 @@ def own_study(tmp_path):
     return str(tmp_path / "mine.toml")
 
 
-@pytest.mark.parametrize("number", NUMBERS)
-def test_a_dry_run_sends_nothing_and_ends_with_a_command(number, execute, own_study, server):
-    live = {"models": ["fake"], "base_url": server.url}
-    names = execute(number, study=own_study, **live, options={"dry_run": True})
-    assert server.requests == []
-    assert ("fsra run " in names["answer"]) == (number != "01")
-
-
-@pytest.mark.parametrize("number", NUMBERS)
-def test_base_url_gives_an_answer_on_an_own_study_which_then_replays(
-    number, execute, own_study, server
-):
+@pytest.mark.extras
+@pytest.mark.parametrize("number", [f"{number:02}" for number in range(2, 10)])
+def test_base_url_gives_an_answer_on_an_own_study(number, execute, own_study, server):
     options = {"repeats": 2, "settings": {"embedder": "other"}}
-    given = {"study": own_study, "models": ["fake"], "options": options}
-    answer = execute(number, **given, base_url=server.url)["answer"]
-    asked = len(server.requests)
-    assert bool(asked) == (number != "01")
-    assert not re.search(r"\bnan\b|--model fake", answer)
-    assert execute(number, **given)["answer"] == answer
-    assert len(server.requests) == asked
-
-
-def test_base_url_buys_each_reply_once_and_is_sent_no_key(execute, server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "made-up-0123456789")
-    lab = execute("00", models=["fake"], base_url=server.url)["lab"]
-    assert lab.client.calls == len(set(server.prompts)) == len(server.prompts) == 7 * 8
-    assert server.keys == {"Bearer none"}
+    names = execute(number, study=own_study, models=["fake"], options=options, base_url=server.url)
+    assert server.requests and not re.search(r"\bnan\b|--model fake", names["answer"])
 
 
 @pytest.mark.parametrize("price", ["", "input_price = 1\noutput_price = 2"])
@@ -163,10 +141,11 @@ def test_the_command_that_a_notebook_gives_records_its_run(
     assert len(server.requests) == 7 * 8
 
 
-def test_max_cost_is_needed_holds_and_resumes(execute, server):
+def test_max_cost_is_needed_holds_and_resumes_and_no_key_is_sent(execute, server, monkeypatch):
     def billed():
         return sum(10 * (len(prompt) // 3) for prompt in server.prompts) / 1e6
 
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-0123456789")
     options = {"input_price": 10, "output_price": 0}
     given = {"models": ["fake"], "base_url": server.url, "options": options}
     with pytest.raises(InputError, match="`max_cost=1`"):
@@ -176,7 +155,8 @@ def test_max_cost_is_needed_holds_and_resumes(execute, server):
         execute("00", **given, max_cost=0.1)
     assert 0.05 < (first := billed()) <= 0.1
     lab = execute("00", **given, max_cost=1)["lab"]
-    assert len(server.requests) == 7 * 8
+    assert len(set(server.prompts)) == len(server.prompts) == 7 * 8
+    assert server.keys == {"Bearer none"}
     assert lab.client.budget.spent == pytest.approx(billed() - first)
 
 

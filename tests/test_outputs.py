@@ -1,17 +1,11 @@
 """Nothing of the user's is replaced, and each output is named for what it holds."""
 
-import json
-import shutil
-
 import pytest
-from helpers import ROOT, market_of, rows_of
+from helpers import market_of, rows_of
 
 import fsra
 from fsra import paths
 from fsra.cli import main
-from fsra.cli.batch import execute
-from fsra.cli.notebooks import default_out, plan, studies
-from fsra.errors import InputError
 
 
 def test_two_runs_keep_a_summary_each(tmp_path):
@@ -28,15 +22,6 @@ def test_a_study_and_its_copy_write_to_a_folder_each(file, tmp_path, monkeypatch
     assert fsra.Lab(file(text, "cheap.toml")).out != fsra.Lab(file(text, "dear.toml")).out
 
 
-@pytest.mark.parametrize("name", ["03_main_results.ipynb", "03"])
-def test_a_workspace_s_notebook_is_not_replaced_by_an_executed_copy(tmp_path, name):
-    (tmp_path / "notebooks").mkdir()
-    mine = shutil.copy(ROOT / "notebooks/03_main_results.ipynb", tmp_path / "notebooks")
-    planned = plan([mine if name.endswith("ipynb") else name], {"study": "sample"})
-    with pytest.raises(InputError, match="replaced"):
-        execute(planned, tmp_path, {})
-
-
 def test_a_user_s_file_with_a_table_s_name_is_left_alone(tmp_path, capsys):
     (tmp_path / "sample_summary.csv").write_text("date,open\n2025-01-01,5")
     assert main(["run", "sma", "--regime", "bull", "--out", str(tmp_path)]) == 1
@@ -44,36 +29,8 @@ def test_a_user_s_file_with_a_table_s_name_is_left_alone(tmp_path, capsys):
     assert "not written by fsra" in capsys.readouterr().err
 
 
-def test_studies_of_one_name_in_two_folders_get_two_folders(tmp_path):
-    folders = set()
-    for name in ("a", "b"):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "study.toml").write_text('[assets.X]\nprices = "p.csv"')
-        planned = plan(["03"], {"study": str(tmp_path / name / "study.toml")})
-        folders.add(default_out(planned).name)
-    assert folders == {"a_study", "b_study"}
-
-
-def test_own_prices_are_not_called_the_sample_and_their_reading_names_the_folder():
-    planned = plan(["14"], {"prices": "acme.csv", "reading": {"kind": "stock"}})
-    assert studies(planned) == []
-    assert default_out(planned).name == "prices_acme-csv_reading_kind_stock"
-
-
 def test_long_names_that_differ_only_at_the_end_stay_apart():
     assert paths.slug("x" * 200, "a") != paths.slug("x" * 200, "b")
-
-
-def test_a_dead_kernel_is_one_line(tmp_path, capsys):
-    cell = {"cell_type": "code", "id": "a", "metadata": {}, "outputs": [], "execution_count": None}
-    notebook = {
-        "cells": [cell | {"source": "import os; os._exit(1)"}],
-        "metadata": {"kernelspec": {"name": "python3", "display_name": "", "language": "python"}},
-    }
-    path = tmp_path / "dies.ipynb"
-    path.write_text(json.dumps(notebook | {"nbformat": 4, "nbformat_minor": 5}))
-    assert main(["reproduce", str(path)]) == 1
-    assert "dies: its kernel died" in capsys.readouterr().err
 
 
 def test_a_log_names_runs_by_what_differs():

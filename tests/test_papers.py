@@ -15,9 +15,7 @@ from helpers import ROOT, rows_of, run_cells
 import fsra
 from fsra import audit
 from fsra.cli.notebooks import find
-from fsra.evidence.contrast import log_lead
 from fsra.evidence.preference import Preference, Probe, Weight
-from fsra.evidence.strategy_runs import Repeats
 from fsra.report.plot import NO_IMAGES
 from fsra.report.printed import KEYS, where
 
@@ -45,6 +43,9 @@ def test_the_scorecard():
     assert (len(rules), len(where(rules, status="exact"))) == (105, 101)
     assert all("The printed" in row["reason"] for row in rules if row["status"] != "exact")
     assert all(row["reason"] for row in rows)
+    departures = [row for row in where(rows, status="exact") if "Every" not in row["reason"]]
+    runs = {(row["asset"], row["strategy"], row["total_return"]) for row in departures}
+    assert (len(departures), len(runs)) == (10, 9)  # as the notebook's text says
     assert {row["status"] for row in rows} == {"exact", "differs", "other_model"}
     both = where(rows, paper="fsra", table="6", regime="bull", variant="full")
     assert [row["our_model"] for row in both] == ["SmolLM2-360M-Instruct", "SmolLM3-3B"]
@@ -174,5 +175,6 @@ def test_a_lead_from_daily_gaps_is_that_of_the_runs(sample):
     lead = audit.lead(gaps, daily)
     ratio = ours.entries[-1].net_worth / theirs.entries[-1].net_worth
     assert lead.value == pytest.approx(100 * math.log(ratio))
-    assert lead == pytest.approx(log_lead([(Repeats([ours]), Repeats([theirs]))]))
+    (row,) = fsra.evidence.compare(ours, theirs, placebos=9).table.to_dicts()
+    assert lead[:3] == pytest.approx([row[f"log_lead{end}"] for end in ("", "_low", "_high")])
     assert audit.lead(gaps[:19], daily) is None

@@ -1,6 +1,5 @@
-"""`fsra reproduce`: what it plans, how it runs a batch, and what `--check` notices."""
+"""`fsra reproduce`: what it plans, where it writes, how it runs, and what `--check` notices."""
 
-import csv
 import json
 import re
 import shutil
@@ -16,82 +15,20 @@ from helpers import command, rows_of
 import fsra
 from fsra import paths
 from fsra.cli import main
-from fsra.cli.batch import execute
-from fsra.cli.notebooks import default_out, every, is_replay, plan
-from fsra.cli.reproduce import differences
+from fsra.cli.notebooks import every, execute
+from fsra.cli.reproduce import default_out, is_replay, plan, studies
 from fsra.errors import FsraError, InputError
 from fsra.llm.client import Tally
 from fsra.report.plot import NO_IMAGES
 
 QUICKSTART = every()[0]
+WRITES_A_TABLE = "import pathlib; pathlib.Path(out, 'fsra_table_3.csv').write_text('mine')"
 
 
 @pytest.fixture(autouse=True)
 def no_images(monkeypatch):
     """nbval's run of each notebook draws them."""
     monkeypatch.setenv(NO_IMAGES, "1")
-
-
-@pytest.fixture
-def replay(monkeypatch, tmp_path):
-    """Runs notebooks of one cell as if they were the kit's, so that their kernels are forked."""
-    monkeypatch.setattr(paths, "NOTEBOOKS", tmp_path)
-
-    def replay(*cells, cores):
-        monkeypatch.setattr("os.cpu_count", lambda: cores)
-        for number, code in enumerate(reversed(cells)):  # a replay starts with the last
-            write_notebook(tmp_path / f"{number:02}_own.ipynb", code)
-        execute(plan([], {}), tmp_path / "out", {})
-
-    return replay
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-
-
-def test_without_the_data_every_notebook_runs_on_the_sample(tmp_path):
-    figures = tmp_path / "figures"
-    figures.mkdir()
-    (figures / "fsra_table_3.csv").write_text("kept")
-    nowhere = {
-        "FSRA_DATA_MIRROR": str(tmp_path / "none"),
-        "FSRA_DOWNLOADS": str(tmp_path / "empty"),
-    }
-    result = command("reproduce", cwd=tmp_path, **nowhere)
-    assert result.returncode == 0, result.stderr
-    assert "synthetic" in result.stderr
-    assert "synthetic" in result.stdout
-    assert contents(figures) == {"fsra_table_3.csv": b"kept"}
-    out = figures / "runs/sample"
-    rows = [row for path in out.glob("sample_*.csv") for row in rows_of(path)]
-    assert {row["data"] for row in rows} == {"synthetic"}
-    sources = {row.get("source") for row in rows}
-    assert {"recomputed", "recorded"} <= sources
-    assert "printed" not in sources
-    pages = [path.read_text("utf-8") for path in (out / "report").glob("*.html")]
-    assert len(pages) > len(every())
-    assert all("synthetic" in page and not re.search(r'src="http', page) for page in pages)
-    index = (out / "report/index.html").read_text("utf-8")
-    (skill,) = [part for part in index.split("<section") if "11_skill_or_luck" in part][:1]
-    assert skill.count("<li>[Synthetic data]") == skill.count("<li>") > 0
-    assert command("reproduce", "--check", **nowhere).returncode == 1
-
-
-def test_check_names_the_one_table_that_changed(tmp_path):
-    words = ["reproduce", "03", "--study", "sample", "--out", tmp_path / "out"]
-    assert command(*words, PYTHONHASHSEED="1").returncode == 0
-    table = tmp_path / "out/sample_main_syn.csv"
-    rows = rows_of(table)
-    rows[0]["total_return"] += "1"
-    with table.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-    before, result = contents(tmp_path / "out"), command(*words, "--check", PYTHONHASHSEED="2")
-    assert result.returncode == 1
-    assert re.findall(r"(\S+) (?:differs|is not|was not)", result.stderr) == [table.name]
-    assert contents(tmp_path / "out") == before
 
 
 def write_notebook(path, code):
@@ -103,7 +40,57 @@ def write_notebook(path, code):
     return path
 
 
-WRITES_A_TABLE = "import pathlib; pathlib.Path(out, 'fsra_table_3.csv').write_text('mine')"
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+@pytest.fixture
+def kit(monkeypatch, tmp_path):
+    """Puts notebooks of one cell in place of the kit's, on one core. A replay starts at the end."""
+    monkeypatch.setattr(paths, "NOTEBOOKS", tmp_path)
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    return lambda *cells: [
+        write_notebook(tmp_path / f"{number:02}_own.ipynb", code)
+        for number, code in enumerate(cells)
+    ]
+
+
+@pytest.mark.parametrize("names", [["03"], pytest.param([], marks=pytest.mark.extras, id="all")])
+def test_without_the_data_the_notebooks_run_on_the_sample(tmp_path, names):
+    paths.figures().mkdir()
+    (paths.figures() / "fsra_table_3.csv").write_text("kept")
+    nowhere = {"FSRA_DATA_MIRROR": str(tmp_path / "none"), "FSRA_DOWNLOADS": str(tmp_path / "no")}
+    result = command("reproduce", *names, cwd=tmp_path, **nowhere)
+    assert result.returncode == 0, result.stderr
+    assert "synthetic" in result.stderr and "synthetic" in result.stdout
+    assert contents(paths.figures()) == {"fsra_table_3.csv": b"kept"}
+    out = paths.figures() / "runs/sample"
+    rows = [row for path in out.glob("sample_*.csv") for row in rows_of(path)]
+    assert {row["data"] for row in rows} == {"synthetic"}
+    sources = {row.get("source") for row in rows}
+    assert {"recomputed", "recorded"} <= sources and "printed" not in sources
+    pages = [path.read_text("utf-8") for path in (out / "report").glob("*.html")]
+    assert len(pages) == len(names or every()) + 1
+    assert all("synthetic" in page and 'src="http' not in page for page in pages)
+    index = (out / "report/index.html").read_text("utf-8")
+    main_results = next(part for part in index.split("<section") if "03_main" in part)
+    assert main_results.count("<li>[Synthetic data]") == main_results.count("<li>") > 0
+    assert command("reproduce", "--check", **nowhere).returncode == 1
+
+
+def test_check_names_each_table_that_changed_appeared_or_vanished(kit, tmp_path, capsys):
+    kit(f"{WRITES_A_TABLE}\nfor name in 'ab': pathlib.Path(out, name + '.csv').write_text('1')")
+    kept, out = paths.figures(), tmp_path / "out"
+    kept.mkdir()
+    out.mkdir()
+    for file in (kept / "fsra_table_3.csv", kept / "a.csv", kept / "gone.csv", out / "gone.csv"):
+        file.write_text("1")
+    (out / "latin.csv").write_bytes(b"\xe9")
+    before = contents(kept)
+    assert main(["reproduce", "--check", "--out", str(out)]) == 1
+    found = re.findall(r"(\S+)\.csv (differs|is new|was not)", capsys.readouterr().err)
+    assert found == [("b", "is new"), ("gone", "was not"), ("fsra_table_3", "differs")]
+    assert (contents(kept), contents(out)["b.csv"]) == (before, b"1")
 
 
 def test_check_with_no_tables_yet_says_that(tmp_path, capsys):
@@ -133,15 +120,37 @@ def test_a_copy_is_the_reference_until_its_code_is_edited(tmp_path):
     assert default_out(plan([copy], {})).parent == paths.figures() / "runs"
 
 
-def test_a_table_that_a_spreadsheet_holds_is_named_before_the_work(tmp_path, monkeypatch):
-    def held(*_, **__):
-        raise PermissionError  # as on Windows
+def test_studies_of_one_name_in_two_folders_get_two_folders(tmp_path):
+    folders = set()
+    for name in ("a", "b"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "study.toml").write_text('[assets.X]\nprices = "p.csv"')
+        planned = plan(["03"], {"study": str(tmp_path / name / "study.toml")})
+        folders.add(default_out(planned).name)
+    assert folders == {"a_study", "b_study"}
 
-    planned = plan(["00"], {})
-    (tmp_path / "open.csv").touch()
-    monkeypatch.setattr("pathlib.Path.open", held)
-    with pytest.raises(InputError, match=r"open\.csv.*spreadsheet"):
-        execute(planned, tmp_path, {})
+
+def test_own_prices_are_not_called_the_sample_and_their_reading_names_the_folder():
+    planned = plan(["14"], {"prices": "acme.csv", "reading": {"kind": "stock"}})
+    assert studies(planned) == []
+    assert default_out(planned).name == "prices_acme-csv_reading_kind_stock"
+
+
+def test_parameters_get_their_notebook_s_types():
+    given = {"max_cost": "5", "show_inputs": "false", "assets": "BTC,ETH", "study": "20240301"}
+    results, case = plan(["3", "reasoning_case_study"], given).values()
+    assert results.items() >= {"max_cost": 5, "study": "20240301"}.items()
+    assert results["assets"] == ["BTC", "ETH"]
+    assert case["show_inputs"] is False
+    assert "show_inputs" not in results
+
+
+@pytest.mark.parametrize("name", ["03_main_results.ipynb", "03"])
+def test_a_workspace_s_notebook_is_not_replaced_by_an_executed_copy(tmp_path, name):
+    (tmp_path / "notebooks").mkdir()
+    mine = shutil.copy(every()[3], tmp_path / "notebooks")
+    with pytest.raises(InputError, match="replaced"):
+        execute(plan([mine if name.endswith("ipynb") else name], {}), tmp_path)
 
 
 def test_the_kernel_is_this_python_and_a_path_may_hold_braces(tmp_path, monkeypatch):
@@ -151,11 +160,11 @@ def test_the_kernel_is_this_python_and_a_path_may_hold_braces(tmp_path, monkeypa
     (other / "kernel.json").write_text(json.dumps(spec))
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
     code = f"import sys; assert sys.executable == {sys.executable!r}"
-    execute({write_notebook(tmp_path / "{a}.ipynb", code): {}}, tmp_path / "{b}", {})
+    execute({write_notebook(tmp_path / "{a}.ipynb", code): {}}, tmp_path / "{b}")
     assert (tmp_path / "{b}/notebooks/{a}.ipynb").exists()
 
 
-def test_a_notebook_of_a_replay_sees_nothing_of_the_one_before(replay):
+def test_a_notebook_of_a_replay_sees_nothing_of_the_one_before(kit, tmp_path):
     code = """
 import os, matplotlib.pyplot as plt, pandas as pd, fsra.llm.store
 recorded = fsra.llm.store.Store().recorded
@@ -164,20 +173,26 @@ assert pd.get_option("display.max_columns") == 20 and "inline" in plt.get_backen
 recorded.clear()
 os.environ["LEFT"], plt.rcParams["font.size"] = "1", 3
 """
-    replay(code, code, cores=1)
+    kit(code, code)
+    execute(plan([], {}), tmp_path / "out", is_replay=True)
 
 
-def test_a_kernel_that_dies_is_reported(replay):
-    with pytest.raises(FsraError, match="01_own: its kernel died"):
-        replay("import os; os._exit(1)", "1", cores=1)
+@pytest.mark.parametrize("is_forked", [False, True])
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [("import os; os._exit(1)", "its kernel died"), ("1 / 0", r"ZeroDivisionError.*_own\.ipynb")],
+)
+def test_no_notebook_starts_after_a_failure(kit, tmp_path, capsys, code, said, is_forked):
+    kit(code, code)
+    with pytest.raises(FsraError, match=f"^0{is_forked:d}_own: .*{said}"):
+        execute(plan([], {}), tmp_path / "out", is_replay=is_forked)
+    assert capsys.readouterr().err.count("Running") == 1
 
 
 @pytest.mark.parametrize("copies", [1, 2], ids=["launched", "forked"])
-def test_a_killed_batch_leaves_no_process(tmp_path, copies):
+def test_a_killed_batch_leaves_no_process(kit, tmp_path, copies):
     started = tmp_path / "started"
-    for number in range(copies):
-        code = f"open({str(started)!r}, 'w').close(); import time; time.sleep(3600)"
-        write_notebook(tmp_path / f"{number:02}_own.ipynb", code)
+    kit(*[f"open({str(started)!r}, 'w').close(); import time; time.sleep(3600)"] * copies)
     run = f"import fsra.cli; fsra.paths.NOTEBOOKS = fsra.paths.Path({str(tmp_path)!r})"
     with psutil.Popen([sys.executable, "-c", f"{run}; fsra.cli.main(['reproduce'])"]) as process:
         while not started.exists():
@@ -201,28 +216,9 @@ def is_alive(process):
     return False
 
 
-def test_check_notices_a_table_that_appears_or_vanishes(tmp_path):
-    for folder, name in (("new", "a.csv"), ("old", "b.csv")):
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / name).touch()
-    assert len(differences(tmp_path / "new", tmp_path / "old", whole=True)) == 2
-
-
 def test_live_notebooks_share_one_estimate_and_one_cap(server):
-    words = [
-        "reproduce",
-        "00",
-        "05",
-        "--study",
-        "sample",
-        "--model",
-        "fake",
-        "--base-url",
-        server.url,
-        "--price",
-        "10",
-        "0",
-    ]
+    words = ["reproduce", "00", "05", "--study", "sample", "--model", "fake"]
+    words += ["--base-url", server.url, "--price", "10", "0"]
     # Both agents in two windows, with and without reflection. The first reflections are the same.
     assert command(*words, "--dry-run").stdout.split()[0] == str(16 * (11 + 2) - 2)
     assert server.requests == []
@@ -259,18 +255,3 @@ def test_only_replays_run_side_by_side(given, expected):
 
 def test_a_user_s_notebooks_run_in_their_order(tmp_path):
     assert not is_replay(plan(["03", shutil.copy(QUICKSTART, tmp_path)], {}))
-
-
-def test_no_notebook_starts_after_one_has_failed(replay, tmp_path):
-    with pytest.raises(FsraError, match=r"failed with ZeroDivisionError.*_own\.ipynb"):
-        replay("1 / 0", "1", cores=1)
-    assert [path.stem for path in tmp_path.glob("out/notebooks/*")] == ["01_own"]
-
-
-def test_parameters_get_their_notebook_s_types():
-    given = {"max_cost": "5", "show_inputs": "false", "assets": "BTC,ETH", "study": "20240301"}
-    results, case = plan(["3", "reasoning_case_study"], given).values()
-    assert results.items() >= {"max_cost": 5, "study": "20240301"}.items()
-    assert results["assets"] == ["BTC", "ETH"]
-    assert case["show_inputs"] is False
-    assert "show_inputs" not in results

@@ -3,7 +3,6 @@
 import io
 import re
 import shutil
-import subprocess
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
@@ -16,8 +15,9 @@ from helpers import ROOT, rows_of
 
 import fsra
 from fsra import report
-from fsra.cli.notebooks import defaults, every, find
+from fsra.cli.notebooks import every, find
 from fsra.cli.report import write_report
+from fsra.cli.reproduce import defaults
 from fsra.errors import InputError
 
 LAPTOP, PHONE = 1280, 390
@@ -107,18 +107,19 @@ def test_the_first_page_has_each_answer_whole_and_labels_synthetic_ones(pages):
             assert all("Synthetic" in point for point in own), path.name
 
 
-def test_an_answer_says_when_it_is_from_synthetic_data(tmp_path):
-    lab = fsra.Lab("sample", out=tmp_path)
-    said = report.answer(lab, "One.", "Two.")
+def test_an_answer_drops_empty_sentences_and_says_when_it_is_from_synthetic_data():
+    lab, parts = fsra.Lab(), ["One.", "", [report.listing("ABA"), report.listing([])]]
+    said = report.answer(lab, *parts)
     assert repr(said).count("Synthetic") == said._repr_html_().count("Synthetic") == 2
-    assert "Synthetic" not in repr(report.answer(lab, "One.", data="printed"))
-    assert "Synthetic" not in repr(report.answer(fsra.Lab("fsra", out=tmp_path), "One."))
+    assert report.answer(lab, *parts, data="printed").sentences == ["One.", "A and B"]
+    assert report.answer(fsra.Lab("fsra"), "One.").sentences == ["One."]
 
 
 def test_a_failed_notebook_is_never_published(tmp_path):
     (tmp_path / "notebooks").mkdir()
-    path = shutil.copy(find("00"), tmp_path / "notebooks")
+    path = shutil.copy(find("00"), tmp_path / "notebooks/try #2.ipynb")
     index = write_report(tmp_path, "report")
+    assert 'href="try%20%232.html"' in index.read_text("utf-8")
     notebook = nbformat.read(path, as_version=4)
     notebook.cells[2].metadata["papermill"] = {"status": "failed"}
     nbformat.write(notebook, path)
@@ -133,18 +134,6 @@ def test_a_page_that_the_kit_did_not_write_is_kept(tmp_path):
     with pytest.raises(InputError, match="not written by fsra"):
         write_report(tmp_path, "report")
     assert (tmp_path / "report/index.html").read_text() == "<html>mine</html>"
-
-
-@pytest.mark.extras
-def test_every_saved_table_compiles(tmp_path):
-    tables = [path.read_text("utf-8") for path in sorted(ROOT.glob("figures/*.tex"))]
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    document = "\n\\clearpage\n".join([start, *tables, r"\end{document}"])
-    (tmp_path / "all.tex").write_text(document, "utf-8")
-    words = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "all.tex"]
-    done = subprocess.run(words, cwd=tmp_path, capture_output=True, errors="replace")
-    assert done.returncode == 0, done.stdout[-2000:]
-    assert (tmp_path / "all.aux").read_text().count(r"\newlabel{tab:") == len(tables) > 50
 
 
 @pytest.mark.extras

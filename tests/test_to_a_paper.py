@@ -218,6 +218,11 @@ def test_the_methods_cite_only_the_tests_that_were_made(strategy, regimes, cited
     assert results.methods() == results.methods(evidence.summary(results))
 
 
+def test_the_methods_cite_no_test_of_selection_for_a_basket_of_one(sample):
+    results = fsra.Results((fsra.backtest(fsra.Basket({"SYN": sample}), "equal_weight"),))
+    assert "MacKinnon" not in results.methods()
+
+
 def test_the_methods_of_a_comparison_cite_its_interval():
     results = fsra.Lab().run(["sma", "macd"])
     assert "lazarus2018" in results.methods(evidence.compare(results, "sma")).bibtex

@@ -43,6 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except FsraError as error:
         print(f"fsra: {error}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # its reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except OSError as error:
         if error.errno not in _DISK_FULL:
             raise

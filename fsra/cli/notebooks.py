@@ -1,35 +1,53 @@
-"""Plan a batch: which notebooks run, with which parameters, and into which folder."""
+"""Find notebooks, and execute them through papermill, each in a kernel of its own.
 
-import ast
+Imports and recordings take longer to load than most notebooks take to run. So a replay's kernels
+are forks of one process, the template, which has loaded them and runs no cell. A kernel ends by
+itself when its parent dies, so a killed batch leaves nothing running.
+"""
+
+import asyncio
+import gc
 import json
-from collections.abc import Mapping, Sequence
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, nullcontext, suppress
+from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from fsra import paths
-from fsra.errors import InputError, unknown
-from fsra.files import is_settings_file, read_text
-from fsra.lab import listed, options
-from fsra.lab.options import RECORDED, default_models, stated_options
-from fsra.llm.client import is_live
-from fsra.llm.model import check_url
-from fsra.llm.profile import REFERENCE_MODEL, load_model
-from fsra.protocol import get_protocol
-from fsra.study import Study
-from fsra.study.file import load_study, shipped_studies
+from fsra import errors, paths, progress
+from fsra.errors import FsraError, InputError, unknown
+from fsra.files import check_ours
+from fsra.llm.batch import ENDS_WITH_CELL
+from fsra.llm.store import Store
+from fsra.report.plot import NO_IMAGES
+from fsra.study.file import load_study
 
-Plan = dict[Path, dict[str, Any]]  # each notebook's parameters
-# The types of the parameters whose default does not show them all. The first reads a flag's text.
-TYPES: dict[str, tuple[type, ...]] = {
-    "study": (str, list),
-    "models": (list, str, type(None)),
-    "strategies": (list, str, type(None)),
-    "assets": (list, str, type(None)),
-    "regimes": (list, str, type(None)),
-    "base_url": (str, type(None)),
-    "max_cost": (float, int, type(None)),
-    "out": (str, type(None)),
+Plan = Mapping[Path, Mapping[str, Any]]  # each notebook's parameters
+_EXECUTED = b'"input_path"'  # papermill records it in each copy
+_MOST_WORKERS = 4  # more would only wait for the slowest notebook
+_LONGEST_SOCKET_PATH = 100
+_PRELOADED = (
+    *("ipykernel.debugger", "scipy.stats"),
+    *("matplotlib.pyplot", "matplotlib.backends.backend_agg", "pandas.plotting._matplotlib"),
+)
+_TEMPLATE_ENV = {
+    "MPLBACKEND": "module://matplotlib_inline.backend_inline",  # a kernel would name it too late
+    "OPENBLAS_NUM_THREADS": "1",  # each core has a kernel
+    "PYDEVD_DISABLE_FILE_VALIDATION": "1",  # or the debugger warns as it is imported
 }
+
+
+def every() -> list[Path]:
+    """The kit's notebooks, in the order of their numbers."""
+    return sorted(paths.NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))
 
 
 def find(name: str) -> Path:
@@ -44,181 +62,223 @@ def find(name: str) -> Path:
     raise unknown("notebook", name, shipped)
 
 
-def every() -> list[Path]:
-    """The kit's notebooks, in the order of their numbers."""
-    return sorted(paths.NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))
+def execute(planned: Plan, out: Path, *, is_replay: bool = False, images: bool = True) -> None:
+    """Run each notebook with its parameters. None starts after one has failed.
+
+    Args:
+        planned: The notebooks, in the order in which they run.
+        out: The folder under which their executed copies go.
+        is_replay: Whether they may run side by side. Live ones share a cap, and a user's own may
+            rely on each other.
+        images: Whether plots are turned into images. Their figures are built in any case.
+    """
+    import papermill  # noqa: F401  (threads that import it together can deadlock)
+
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    copies = _copies(planned, out)
+    env = {ENDS_WITH_CELL: "1"} | ({} if images else {NO_IMAGES: "1"})
+    together = is_replay and len(planned) > 1
+    workers = min(os.cpu_count() or 1, _MOST_WORKERS) if together else 1
+    may_fork = together and sys.platform == "linux"  # elsewhere it is not safe
+    with _template(env) if may_fork else nullcontext() as fork, ThreadPoolExecutor(workers) as pool:
+        kernels, running = _Kernels(env, fork), []
+        try:
+            for path in [*planned][:: -1 if together else 1]:  # the slowest are listed last
+                running.append(pool.submit(kernels.run, path, copies[path], planned[path]))
+            _wait_for(running)
+        except KeyboardInterrupt:  # it interrupts their cells, and a second kills them
+            try:
+                kernels.stop(at_once=False)
+                print(f"\n{progress.FINISHING}", file=sys.stderr, flush=True)
+                _wait_for(running)
+            except KeyboardInterrupt:
+                kernels.stop(at_once=True)
+            raise
+    for future in running:
+        future.result()
 
 
-def defaults(notebook: Path) -> dict[str, Any]:
-    """The values in a notebook's `parameters` cell."""
+def _copies(planned: Plan, out: Path) -> dict[Path, Path]:
+    """Where each is saved with its outputs: never over a notebook that someone works in."""
+    copies: dict[Path, Path] = {}
     try:
-        cells = json.loads(read_text(notebook))["cells"]
-        tagged = (c["source"] for c in cells if "parameters" in c["metadata"].get("tags", ()))
-        found = {}
-        for node in ast.parse("".join(next(tagged, ""))).body:
-            if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-                target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-                found[ast.unparse(target)] = ast.literal_eval(node.value)
-    except (ValueError, KeyError, SyntaxError, TypeError) as error:
-        raise InputError(
-            f"Cannot read the parameters of {notebook}: {error}. Give a notebook whose cell "
-            "tagged `parameters` assigns plain values."
-        ) from None
-    return found
+        (out / "notebooks").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        message = f"Cannot write to {out}: {error.strerror}. Choose another --out."
+        raise InputError(message) from None
+    for path in planned:
+        if (copy := out / "notebooks" / path.name) in copies.values():
+            raise InputError(f"Two notebooks are named {copy.name}. Run them with an --out each.")
+        if copy.resolve() == path.resolve():
+            raise InputError(f"{path} would be replaced by its own copy. Choose another --out.")
+        check_ours(copy, _EXECUTED)
+        copies[path] = copy
+    return copies
 
 
-def typed(name: str, value: Any, declared: Mapping[str, Any]) -> Any:
-    """`value` as the type that the notebook expects. Text from the command line is converted."""
-    if name not in declared:
-        raise unknown("parameter", name, declared)
-    kinds = TYPES.get(name) or _kinds_like(declared[name])
-    if isinstance(value, str) and kinds[0] is not str:
-        value = _from_text(value, kinds[0])
-    elif isinstance(value, str) and list in kinds and value.startswith("["):
-        value = _from_text(value, list)
-    if type(value) not in kinds:
-        wanted = {
-            bool: "true or false",
-            int: "a whole number",
-            float: "a number",
-            dict: "a JSON object",
-        }
-        raise InputError(
-            f"The parameter {name} must be {wanted.get(kinds[0], 'text')}, not {value!r}."
-        )
-    return value
+def _wait_for(running: list[Any]) -> None:
+    while wait(running, progress.WAKE_EVERY).not_done:  # on Windows, Ctrl-C waits for its end
+        pass
 
 
-def _kinds_like(default: Any) -> tuple[type, ...]:
-    if default is None:
-        return str, type(None)
-    return (float, int) if isinstance(default, float) else (type(default),)
+class _Kernels:
+    """The kernels of one batch, each of which a thread watches. `fork`, if given, starts them."""
+
+    def __init__(self, env: dict[str, str], fork: Callable[[list[str]], int] | None) -> None:
+        self._env, self._fork = env, fork
+        self._managers: list[Any] = []
+        self._failed = self._interrupted = False
+
+    def run(self, notebook: Path, copy: Path, parameters: Mapping[str, Any]) -> None:
+        import papermill
+        from nbclient.exceptions import DeadKernelError
+
+        if self._failed or self._interrupted:
+            return
+        print(f"Running {notebook.stem}\n", end="", file=sys.stderr, flush=True)  # in one write
+        try:
+            with TemporaryDirectory(prefix="fsra-") as folder:
+                papermill.execute_notebook(
+                    # papermill takes a path for a template.
+                    *(str(own).replace("{", "{{").replace("}", "}}") for own in (notebook, copy)),
+                    dict(parameters),
+                    kernel_name="python3",
+                    progress_bar=False,
+                    request_save_on_cell_execute=False,
+                    log_output=True,
+                    stderr_file=sys.stderr,
+                    extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+                    kernel_manager_class=self._manager_class(folder),
+                    on_cell_start=self._before_cell,
+                )
+        except Exception as error:
+            self._failed = True
+            if isinstance(error, DeadKernelError):
+                why = "its kernel died, as when memory runs out. Close other programs."
+            elif not isinstance(error, papermill.PapermillExecutionError):
+                raise
+            elif hasattr(errors, error.ename):
+                why = error.evalue
+            else:
+                why = f"it failed with {error.ename}: {error.evalue}. See {copy}."
+            raise FsraError(f"{notebook.stem}: {why}") from None
+
+    def stop(self, at_once: bool) -> None:
+        """Interrupt each kernel's cell, or kill the kernel."""
+        self._interrupted = True
+        for process in filter(None, [manager.provisioner for manager in self._managers]):
+            with suppress(ProcessLookupError):
+                asyncio.run(process.kill() if at_once else process.send_signal(signal.SIGINT))
+
+    def _before_cell(self, **_: Any) -> None:
+        if self._interrupted:
+            raise InterruptedError
+
+    def _manager_class(self, folder: str) -> type:
+        from jupyter_client.kernelspec import KernelSpec
+        from jupyter_client.manager import AsyncKernelManager
+        from jupyter_client.provisioning import LocalProvisioner
+
+        managers, fork = self._managers, self._fork
+        # The kernel that is named python3 may be another Python, which lacks the kit.
+        launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        # Socket files where there are any, since kernels that start together can pick one port.
+        usable = os.name == "posix" and len(os.fsencode(folder)) < _LONGEST_SOCKET_PATH - 4
+        sockets = {"transport": "ipc", "ip": f"{folder}/k"} if usable else {}
+
+        class Forking(LocalProvisioner):
+            process: Any
+
+            async def launch_kernel(self, cmd: list[str], **_: Any) -> Any:
+                assert fork
+                self.pid = self.pgid = pid = fork(cmd[cmd.index("-f") :])
+                self.process = _Fork(pid)
+                return self.connection_info
+
+        class Manager(AsyncKernelManager):
+            kernel_spec = KernelSpec(argv=launch, language="python", env=self._env)
+
+            def __init__(self, **settings: Any) -> None:
+                super().__init__(**settings, **sockets)
+                if fork:
+                    self.provisioner = Forking(kernel_spec=self.kernel_spec, parent=self)
+                managers.append(self)
+
+        return Manager
 
 
-def _from_text(text: str, kind: type) -> Any:
-    if kind is list:
-        return [part.strip(" '\"") for part in text.strip("[]").split(",") if part.strip()]
-    try:
-        return json.loads(text.lower() if kind is bool else text)
-    except ValueError:
-        return text
+class _Fork:
+    """As much of a `subprocess.Popen` as Jupyter uses, for a process that is not our child."""
+
+    stdin = stdout = stderr = None
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+
+    def send_signal(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, number)
+
+    def poll(self) -> int | None:
+        try:
+            os.kill(self.pid, 0)
+        except ProcessLookupError:
+            return 0
+        return None
+
+    wait = poll  # Jupyter waits only once the process has ended
 
 
-def plan(names: Sequence[str], given: Mapping[str, Any], dry_run: bool = False) -> Plan:
-    """Each notebook with those of the parameters that it takes. Each must suit at least one."""
-    chosen = [find(name) for name in names] or every()
-    declared = {path: defaults(path) for path in chosen}
-    known = {name: value for own in declared.values() for name, value in own.items()}
-    values = {name: typed(name, value, known) for name, value in given.items()}
-    options.check(values.get("options", {}), "The parameter options")
-    # Find a bad name now, not several notebooks later.
-    if url := values.get("base_url"):
-        check_url(url)
-    get_protocol(values.get("protocol") or "described")
-    for model in listed(values.get("models") or REFERENCE_MODEL):
-        load_model(model, **options.profile_changes(values.get("options", {})))
-    live = dry_run or _is_live(values)
-    usual = {path: _in_study(path, values, live) for path in chosen}
-    return {
-        path: {name: values.get(name, value) for name, value in own.items()}
-        for path, own in usual.items()
-    }
-
-
-def _is_live(values: Mapping[str, Any]) -> bool:
-    live = values.get("options", {}).get("live")
-    return is_live(live, values.get("base_url"), values.get("max_cost"))
-
-
-def _study(name: Any, values: Mapping[str, Any]) -> Study:
-    return load_study(name, values.get("options", {}).get("allow_python", False))
-
-
-def _in_study(path: Path, values: Mapping[str, Any], live: bool = False) -> dict[str, Any]:
-    """A notebook's parameters. They give way to what the experiment of its study states."""
-    own = defaults(path)
-    named = listed(values.get("study") or own.get("study") or [])
-    if not (named and (is_settings_file(named[0]) or named[0] in shipped_studies())):
-        return own  # an unknown study is reported when its data is wanted
-    first = _study(named[0], values)
-    models = own.get("models")
-    if models is None or models == RECORDED:
-        models = list(default_models(first, models == RECORDED, live))
-    found = {"models": models, "protocol": own.get("protocol") or "described"}
-    found |= stated_options(first)
-    return {name: found.get(name, value) for name, value in own.items()}
-
-
-def studies(planned: Plan) -> list[Study]:
-    """The studies that the notebooks will read."""
-    used = (own for own in planned.values() if not own.get("prices"))  # which replace the study
-    named = {name: own for own in used for name in listed(own.get("study", []))}
-    return [_study(name, values) for name, values in named.items()]
-
-
-def is_replay(planned: Plan) -> bool:
-    """Whether these are the kit's notebooks, and call no model and train no forecaster."""
-    return not any(
-        _is_live(values) or values.get("options", {}).get("train") or path not in every()
-        for path, values in planned.items()
+@contextmanager
+def _template(env: dict[str, str]) -> Iterator[Callable[[list[str]], int]]:
+    """Start it. It gives a function from a kernel's arguments to the id of its new process."""
+    # With -P, no file in the user's folder is taken for a library.
+    code = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import _serve; _serve()"
+    process: Any = subprocess.Popen(
+        [sys.executable, "-P", "-c", code, str(Path(__file__).parents[2])],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+        env={**_TEMPLATE_ENV, **os.environ, **env},
+        start_new_session=True,  # Ctrl-C is for the batch to handle
     )
+    lock = threading.Lock()
+
+    def fork(arguments: list[str]) -> int:
+        with lock, suppress(OSError, ValueError):
+            process.stdin.write(f"{json.dumps(arguments)}\n".encode())
+            return int(process.stdout.readline())
+        raise FsraError("No kernel could start. Name one notebook, to see why.")
+
+    with process:
+        try:
+            yield fork
+        finally:
+            process.kill()
 
 
-def _changes(path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters and options that can make a notebook's results differ from the reference."""
-    usual = _in_study(path, values)
-    changed = {
-        name: values[name]
-        for name, default in usual.items()
-        if name not in ("out", "options") and listed(values[name]) != listed(default)
-    }
-    own = values.get("options", {})
-    changed |= {o.name: own[o.name] for o in options.placed("lab") if o.name in own}
-    changed |= options.profile_changes(own)
-    return {name: value for name, value in changed.items() if options.changes_results(name)}
-
-
-def _stem(name: str | Path) -> str:
-    """A file's name, after that of its folder unless it is the user's own."""
-    path = paths.locate(name)
-    return path.stem if paths.is_own(path) else f"{path.resolve().parent.name}_{path.stem}"
-
-
-def _folder_for(planned: Plan, own_notebooks: Sequence[Path]) -> Path:
-    changes: dict[str, Any] = {}
-    for path, values in planned.items():
-        changes |= _changes(path, values)
-    words = ["own", *(path.stem for path in own_notebooks)] if own_notebooks else []
-    for name, value in changes.items():
-        if name not in ("study", "models", "protocol"):  # their values speak for themselves
-            words.append(name)
-        if isinstance(value, Mapping):
-            value = [word for pair in value.items() for word in pair]
-        words += [_stem(word) if is_settings_file(word) else word for word in listed(value)]
-    return paths.figures() / "runs" / paths.slug(*map(str, words)) if words else paths.figures()
-
-
-def _code(text: str) -> list[str]:
-    cells = json.loads(text)["cells"]
-    return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
-
-
-def _is_reference(notebook: Path) -> bool:
-    """Whether its code is that of the kit's notebook of this name."""
-    shipped = paths.NOTEBOOKS / notebook.name
-    return shipped.is_file() and _code(read_text(shipped)) == _code(read_text(notebook))
-
-
-def edited(planned: Plan) -> list[Path]:
-    """The notebooks that are a user's own, or the kit's with other code."""
-    return [path for path in planned if not _is_reference(path)]
-
-
-def default_out(planned: Plan) -> Path:
-    """Only the kit's notebooks, with parameters that change no result, write the reference."""
-    return _folder_for(planned, edited(planned))
-
-
-def compared_with(planned: Plan) -> Path:
-    """Where `--check` looks. An edit in place is checked against the reference, like any code."""
-    return _folder_for(planned, [p for p in edited(planned) if p not in every()])
+def _serve() -> None:
+    """Be the template, until the batch's end of the pipe closes. Its kernels end with it."""
+    requests, answers = os.fdopen(os.dup(0)), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    gc.set_threshold(50_000)  # a replay keeps most of what it makes
+    kernel = import_module("ipykernel.kernelapp").IPKernelApp
+    for name in _PRELOADED:
+        import_module(name)
+    import_module("pandas").set_option("display.max_columns", 20)  # as when a kernel imports it
+    with suppress(FsraError):  # a notebook will meet it again, and report it
+        load_study("sample").market("SYN")
+        Store().recorded  # noqa: B018
+    gc.freeze()
+    template = os.getpid()
+    for request in requests:
+        if not (pid := os.fork()):
+            try:
+                os.setsid()
+                kernel.launch_instance(json.loads(request), parent_handle=template)
+            finally:
+                os._exit(0)  # a replay has nothing left to save, and freeing each object takes long
+        threading.Thread(target=os.waitpid, args=(pid, 0), daemon=True).start()  # or it lingers
+        with suppress(BrokenPipeError):
+            os.write(answers, b"%d\n" % pid)

@@ -3,11 +3,15 @@
 A lab's flags come from the table in lab/options.py.
 """
 
+import json
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from fsra.data.hints import CHOICES, NO_HINTS
+from fsra.errors import InputError, unknown
 from fsra.lab.options import OPTIONS, TERMS, Option, placed, refuse_slips
 from fsra.lab.strategies import CATALOGUE
 from fsra.llm.store import Store
@@ -18,6 +22,7 @@ NAMES = (
     "or your own, as in agent.toml or agent.py:decide, which may make its own OpenAI calls"
 )
 _PASSED_ON = ("news", "filings", "asset", "name", "kind", "timing", "allow_gaps", "currency")
+_WANTED = {bool: "true or false", int: "a whole number", float: "a number", dict: "a JSON object"}
 _FOR_ANY_FILE = ("day_first", "decimal", "timezone", "keep", "real_moves")
 
 
@@ -34,6 +39,30 @@ def add_command(commands: Any, name: str, handler: Any, summary: str) -> Argumen
     )
     parser.set_defaults(handler=handler)
     return parser
+
+
+def add_parameter_flag(parser: ArgumentParser, what: str) -> None:
+    """Add -p NAME VALUE, which may be repeated, with `what` it does."""
+    pair = ("NAME", "VALUE")
+    parser.add_argument(
+        "-p", "--parameter", nargs=2, action="append", default=[], metavar=pair, help=what
+    )
+
+
+def typed(name: str, value: Any, defaults: Mapping[str, Any]) -> Any:
+    """A parameter's value. The text of -p is read as the type of its default."""
+    if name not in defaults:
+        raise unknown("parameter", name, defaults)
+    kind = type(defaults[name])
+    if isinstance(value, str) and kind in (list, tuple):
+        return [part.strip(" '\"") for part in value.strip("[]").split(",") if part.strip()]
+    if not (isinstance(value, str) and kind in _WANTED):
+        return value
+    with suppress(ValueError):
+        found = json.loads(value.lower() if kind is bool else value)
+        if type(found) is kind or (type(found), kind) == (int, float):
+            return found
+    raise InputError(f"The parameter {name} must be {_WANTED[kind]}, not {value!r}.")
 
 
 def _how_read(option: Option) -> dict[str, Any]:

@@ -102,7 +102,7 @@ def _linked(body: str, out: Path, pages: Sequence[str]) -> str:
 
     def to_page(number: str, anchor: str, words: str) -> str:
         stem = next((stem for stem in pages if stem.startswith(f"{number}_")), None)
-        return f'<a href="{escape(stem)}.html{anchor}">{words}</a>' if stem else words
+        return f'<a href="{quote(stem)}.html{anchor}">{words}</a>' if stem else words
 
     body = _EXHIBIT.sub(exhibit, body)
     body = re.sub(r'<a href="\.\./[^"]*">(.*?)</a>', r"\1", body)  # the manual is no part of it
@@ -128,7 +128,7 @@ def _page(notebook: _Notebook, out: Path, title: str, pages: Sequence[str]) -> s
 def _entry(notebook: _Notebook) -> str:
     if notebook.failed:
         return f"<p><b>{escape(notebook.heading)}</b> did not finish, so it has no page.</p>"
-    link = f'<a href="{escape(notebook.stem)}.html">{escape(notebook.heading)}</a>'
+    link = f'<a href="{quote(notebook.stem)}.html">{escape(notebook.heading)}</a>'
     return (
         f"<section><h2>{escape(notebook.question)}</h2>{notebook.answer}"
         f'<p class="links">{link}</p></section>'
@@ -138,7 +138,7 @@ def _entry(notebook: _Notebook) -> str:
 def _every_file(notebooks: Sequence[_Notebook], out: Path) -> str:
     """Each saved exhibit with its downloads, and with a link to it if a page shows it."""
     shown = {
-        (kind, stem): f'<a href="{escape(notebook.stem)}.html#{_anchor(kind, stem)}">{stem}</a>'
+        (kind, stem): f'<a href="{quote(notebook.stem)}.html#{_anchor(kind, stem)}">{stem}</a>'
         for notebook in notebooks
         for kind, stem, _ in _EXHIBIT.findall("" if notebook.failed else notebook.body)
     }

@@ -13,12 +13,12 @@ from fsra import evidence, paths
 from fsra.agents.catalog import PORTFOLIO_AGENT_NAMES
 from fsra.baselines.allocations import ALLOCATIONS, Allocator
 from fsra.baselines.rules import DEFAULTS, Rule, variant_of
-from fsra.cli.notebooks import typed
 from fsra.cli.options import (
     NAMES,
     add_command,
     add_market_flags,
     add_model_flags,
+    add_parameter_flag,
     add_term_flags,
     benchmark_hints,
     given,
@@ -26,6 +26,7 @@ from fsra.cli.options import (
     lab_parameters,
     market_options,
     note,
+    typed,
 )
 from fsra.cli.output import print_backtest, run_json
 from fsra.data.market import read_basket, read_market
@@ -45,6 +46,7 @@ from fsra.protocol import Protocol, Spec
 from fsra.report import Several, Table
 from fsra.run import Missing
 from fsra.run.results import Results
+from fsra.run.run import starting_share
 from fsra.study import Study
 
 _ONLY_FOR_BASKETS = {*ALLOCATIONS, *PORTFOLIO_AGENT_NAMES, "sleeves"} - {*DEFAULTS}
@@ -63,14 +65,7 @@ def register(commands: Any) -> None:
     add("--start", metavar="DAY", help="the first decision (default: the first day)")
     add("--end", metavar="DAY", help="the day whose open values the portfolio (default: the last)")
     add("--gas", type=float, help="units of the asset a trade (default: 0, or 0.00147 as released)")
-    add(
-        "-p",
-        "--parameter",
-        nargs=2,
-        action="append",
-        metavar=("NAME", "VALUE"),
-        help="fix a rule's parameter, as in -p window 20",
-    )
+    add_parameter_flag(parser, "fix a rule's parameter, as in -p window 20")
     add_market_flags(parser)
     _add_running_flags(parser)
 
@@ -142,8 +137,8 @@ def _backtested(args: Namespace, lab: Lab) -> Results | None:
     setting = Setting.in_market(market, args.start, args.end, lab.protocol, costs)
     setting = replace(setting, control=args.control)
     note(f"Read {market.detected}.")
-    in_cash = market.is_basket or not costs.starting_share
-    start = "in cash" if in_cash else "with half in the asset, as in the papers"
+    is_invested = starting_share(market, costs)
+    start = "with half in the asset, as in the papers" if is_invested else "in cash"
     note(
         f"Costs: a fee of {100 * costs.fee:g}%, a gas charge of {costs.gas:g}, "
         f"{'with' if costs.overdraft else 'no'} overdraft. It starts {start}."

@@ -193,7 +193,7 @@ def _tests_of(runs: Sequence[Run]) -> Iterator[str]:
     for labels, own in strategies.items():
         if labels.strategy == "buy_and_hold":
             continue
-        if own[0].market.is_basket:
+        if len(own[0].track.assets) > 1:
             yield from ("selection_p", "adjusted_p")
         if any(entry.traded for run in own for entry in run.entries[1:]):
             is_rerun = len(own) == 1 and isinstance(own[0].strategy, Rule)
