@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -17,7 +18,7 @@ import fsra
 from fsra.cli import main
 from fsra.errors import CacheError, NotRecorded
 from fsra.llm import records
-from fsra.llm.store import Store, tempfile
+from fsra.llm.store import Store
 
 REPLY = {"kind": "reply", "model": "m", "finish_reason": "stop", "usage": {}, "provenance": {}}
 

@@ -11,8 +11,8 @@ from fake_server import completion, error
 
 import fsra
 from fsra.errors import InputError, ModelError
-from fsra.llm import faults
 from fsra.llm.request import Request
+from fsra.llm.responses import read_fault
 
 KEY = "sk-test-0123456789abcdef"
 
@@ -69,8 +69,8 @@ def test_retry_after_is_honoured(server, monkeypatch):
     model = fsra.Model("fake")
     fsra.Client(server.url).endpoint(model).complete(Request(model, "Hello", 9), stop)
     assert 300 <= waits[1] <= 375
-    assert faults.from_body(429, {}, {"retry-after-ms": "1500"}).retry_after == 1.5
-    dated = faults.from_body(429, {}, {"retry-after": formatdate(time.time() + 600, usegmt=True)})
+    assert read_fault(429, {}, {"retry-after-ms": "1500"}).retry_after == 1.5
+    dated = read_fault(429, {}, {"retry-after": formatdate(time.time() + 600, usegmt=True)})
     assert dated.retry_after == pytest.approx(600, abs=60)
 
 

@@ -321,7 +321,7 @@ def test_an_estimate_says_that_it_is_a_floor(paid, server, agent):
 
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 def test_in_a_notebook_one_call_is_enough(paid, server, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(os.environ))  # which `bridge` changes for good
+    monkeypatch.setenv("OPENAI_API_BASE", "")  # so that it is restored, like the other two
     early = openai.OpenAI(max_retries=0)
     fsra.bridge()
     client, memory = openai.AsyncOpenAI(), []

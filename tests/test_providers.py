@@ -17,9 +17,10 @@ from fsra.cli import main
 from fsra.errors import InputError, ModelError
 from fsra.lab.options import model_flags
 from fsra.llm import endpoint, similarity
-from fsra.llm.credentials import Credential
+from fsra.llm.credentials import Credential, url_of
 from fsra.llm.providers import PROVIDERS
 from fsra.llm.request import Request
+from fsra.llm.server import Server
 
 KEY = "sk-test/0123+456789=abcdef"
 ONE_DAY = ["run", "news_only", "--regime", "reasoning", "--model"]
@@ -47,11 +48,11 @@ def test_a_provider_gives_its_address_and_gets_only_its_own_key(server, monkeypa
     for _, each in EXPECTED.values():
         monkeypatch.setenv(each or "UNUSED", f"key-in-{each}")
     if url:
-        assert model.url() == url
+        assert url_of(model) == url
         assert Credential(model).key == (f"key-in-{variable}" if variable else "")
     else:
         with pytest.raises(ModelError, match="base_url"):
-            model.url()
+            url_of(model)
     assert main([*ONE_DAY, "fake", "--provider", name, "--base-url", server.url]) == 0
     follows = name in ("azure", "vllm", "llama.cpp")  # the others have one address
     assert server.keys == {f"Bearer key-in-{variable}" if follows else "Bearer none"}
@@ -119,8 +120,8 @@ def test_flex_is_half_price_where_it_was_granted(live, server, provider, served,
 def test_flex_halves_the_estimate_waits_longer_and_is_never_dropped(ask, server):
     full, flex = (fsra.Lab("sample", "gpt-4o", service_tier=tier) for tier in ("", "flex"))
     assert flex.estimate("news_only").cost == pytest.approx(full.estimate("news_only").cost / 2)
-    assert (full.models[0].patience, flex.models[0].patience) == (600, 900)
-    assert fsra.load_model("fake", service_tier="flex", timeout=600).patience == 600
+    models = (*full.models, *flex.models, fsra.load_model(*flex.models, timeout=60))
+    assert [Server(model, server.url).timeout for model in models] == [600, 900, 60]
     server.respond = lambda *_: error(400, "Invalid service_tier argument")
     with pytest.raises(ModelError, match="does not take service_tier"):
         ask(service_tier="flex")
@@ -258,7 +259,7 @@ def test_a_named_embedder_has_the_profile_s_address_and_the_given_price(server):
     lab = fsra.Lab("sample", model, input_price=1, output_price=0, max_cost=5)
     assert lab.estimate("investorbench", regimes="bull").cost > 0
     embedder = similarity.embedder_of(lab.models[0])
-    assert embedder.url() == server.url  # before anything can be sent elsewhere
+    assert url_of(embedder) == server.url  # before anything can be sent elsewhere
     lab.run("investorbench", regimes="bull")
     tokens = sum(len(prompt) // 3 for prompt in server.prompts) + len(server.embedded)
     assert server.embedded

@@ -8,8 +8,10 @@ from fake_server import Drip, FakeServer, completion, error
 
 import fsra
 from fsra.errors import BudgetExceeded, ModelError
-from fsra.llm import faults, origins
+from fsra.llm import credentials
+from fsra.llm.credentials import host_of
 from fsra.llm.request import Request
+from fsra.llm.responses import read_fault
 
 pytestmark = pytest.mark.filterwarnings("ignore:fake used up its token limit")
 
@@ -92,7 +94,7 @@ def test_a_passing_fault_is_waited_out(ask, server, service):
 
 
 def test_gemini_s_wait_is_read_from_its_body():
-    assert faults.from_body(*over_quota("PerMinute", "45.5s"), {}).retry_after == 45.5
+    assert read_fault(*over_quota("PerMinute", "45.5s"), {}).retry_after == 45.5
 
 
 def test_a_lasting_rate_limit_is_called_one(ask, server):
@@ -297,7 +299,7 @@ def test_replies_of_another_served_name_are_refused_live_and_noted_in_a_replay(l
 def test_replies_of_another_host_are_refused_unless_it_is_the_same_model(
     remembering, monkeypatch, strategy
 ):
-    monkeypatch.setattr(origins, "THIS_MACHINE", ())  # so each port is a remote host
+    monkeypatch.setattr(credentials, "THIS_MACHINE", ())  # so each port is a remote host
 
     def run(url, **options):
         lab = fsra.Lab("sample", "fake", base_url=url, embedder="other", **options)
@@ -319,7 +321,7 @@ def test_a_local_server_may_come_back_on_another_port(ask):
 
 
 def test_a_remote_host_is_stored_only_as_a_hash():
-    hosts = [origins.host_of(fsra.Model("m"), f"https://{n}.example.org/v1") for n in ("a", "b")]
+    hosts = [host_of(fsra.Model("m"), f"https://{n}.example.org/v1") for n in ("a", "b")]
     assert len(set(hosts)) == 2
     assert not any("example" in host for host in hosts)
 

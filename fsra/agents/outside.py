@@ -55,7 +55,8 @@ class Outside(BaseAgent):
     name: str = ""
     variant: str = FULL
     prompts: str | Path | None = None
-    source: str = ""  # how its file is named, which tells two functions of one name apart
+    source: str = ""  # its file's name, as in "agent.py:decide"
+    code: str = ""  # a hash of that file and its modules, which tells two of one name apart
     first_prompt: list[str] = field(default_factory=list)  # what it asked under a `Watch`
     trades = "either"
     allows_trials = False
@@ -68,7 +69,8 @@ class Outside(BaseAgent):
     def settings(self, trader: Trader) -> dict[str, Any]:
         """The agent and its models. Its code decides all else."""
         roles = {name: model.identity for name, model in trader.model.roles.items()}
-        return {"outside": self.source or self.name, "model": trader.model.identity, "roles": roles}
+        named = {"outside": self.source or self.name} | ({"code": self.code} if self.code else {})
+        return {**named, "model": trader.model.identity, "roles": roles}
 
     def calls_a_day(self, assets: int) -> int:
         """It does not say, so none is expected."""
@@ -82,10 +84,10 @@ class Outside(BaseAgent):
         asset = " ".join(symbols) if symbols else view.asset
         about = f"{self.name}, {asset}, {view.day}, repeat {trader.repeat}"
         try:
-            with batch.threads() as (pool, stop):
+            with batch.answering() as reply_to:
 
                 def answer(request: Relayed) -> Reply:
-                    if reply := pool.submit(batch.answer, request, stop).result():
+                    if reply := reply_to(request):
                         return reply
                     raise _Lacking(request)
 
@@ -100,15 +102,12 @@ class Outside(BaseAgent):
                 "day, since the rest depend on replies. Run a day under a cap to see the cost."
             )
             found = None
-        except BaseException:
-            batch.end_progress()  # so that the error starts on a line of its own
-            raise
         self._check(session)
         decision = as_decision(found, view.day, symbols)
         return replace(decision, calls=_calls(session))
 
     def _runner(self, trader: Trader, asset: str, elapsed: int) -> _Runner:
-        run = self.source, self.name, trader.model.label, trader.repeat, asset
+        run = self.source, self.code, self.name, trader.model.label, trader.repeat, asset
         if elapsed == 0 or run not in _running:
             _running[run] = _Runner(self.function() if self.fresh else self.function)
         return _running[run]

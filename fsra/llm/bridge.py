@@ -17,20 +17,19 @@ import socket
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 from urllib.parse import urlsplit
 
 from fsra.errors import FsraError, InputError, ModelError
-from fsra.llm.environment import exported, hold, stand_in, variable
+from fsra.llm.credentials import HIDDEN, exported, variable
 from fsra.llm.model import Model
-from fsra.llm.origins import THIS_MACHINE
-from fsra.llm.providers import OPENAI_KEY, OPENAI_URL, PROVIDERS, provider_at
+from fsra.llm.providers import OPENAI_KEY, OPENAI_URL, PROVIDERS, THIS_MACHINE, provider_at
 from fsra.llm.relay import Relayed, as_stream
 from fsra.llm.request import Reply
 
@@ -40,10 +39,13 @@ _NO_UPLOADS = {
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
 }
-_DIRECT = ("no_proxy", "NO_PROXY")
 _PORTS = {"http": 80, "https": 443}
 _SDKS = ("openai", "anthropic", "groq")
 _IDLE = "fsra answers a model call only while a strategy that it runs is deciding a day."
+
+
+class _Halt(BaseException):
+    """Ends an agent that calls again after a failure. Its `except Exception` lets this pass."""
 
 
 class Session:
@@ -72,6 +74,7 @@ class Session:
         about: str = "",
     ) -> None:
         self.team, self.answer = team, answer
+        self.models = [team, *team.roles.values()]
         self._base_url, self._repeat, self._about = base_url, repeat, about
         self.asked: dict[str, Relayed] = {}
         self.replies: dict[str, Reply] = {}
@@ -87,7 +90,7 @@ class Session:
         try:
             with _server().serving(self):
                 yield
-        except Exception:
+        except (Exception, _Halt, BaseExceptionGroup):
             if self.error is None:
                 raise
         if self.error:
@@ -116,26 +119,33 @@ class Session:
             self.asked[request.key] = request
         return request
 
-    def check_connection(self, host: str, port: Any) -> None:
-        """Refuse a connection to a model service, and remember that it was tried."""
-        place = _place(host, port)
-        if place in self._allowed:
+    def check_connection(self, host: str, port: Any, is_bridge: bool) -> None:
+        """Refuse a connection to a model service, and after a failure one to the bridge too."""
+        if not is_bridge and not self._is_service(host, port):
             return
+        if self.error:
+            raise _Halt
+        if not is_bridge:
+            self.error = ModelError(
+                f"The agent tried to call a model at {host}:{port} by itself, outside the cache "
+                "and the cap, and was stopped. Make its client an OpenAI one with no address of "
+                "its own, and name the service in the model's profile. In Python, call "
+                "`fsra.bridge()` before the client is made."
+            )
+            raise ConnectionRefusedError(str(self.error))
+
+    def _is_service(self, host: str, port: Any) -> bool:
+        if (place := _place(host, port)) in self._allowed:
+            return False
         urls = [self._base_url, variable(OPENAI_URL), *_addresses_of_clients()]
-        urls += [model.address for model in (self.team, *self.team.roles.values())]
+        urls += [model.address for model in self.models]
         urls += [PROVIDERS[name].url for name in ("ollama", "lmstudio")]  # ports of their own
         known = (urlsplit(url) for url in urls if url)
         places = {_place(own.hostname, own.port or _PORTS.get(own.scheme)) for own in known}
-        if place not in places and not provider_at(f"//{host}").url:
-            self._allowed.add(place)
-            return
-        self.error = self.error or ModelError(
-            f"The agent tried to call a model at {host}:{port} by itself, outside the cache and "
-            "the cap, and was stopped. Make its client an OpenAI one with no address of its own, "
-            "and name the service in the model's profile. In Python, call `fsra.bridge()` before "
-            "the client is made."
-        )
-        raise ConnectionRefusedError(str(self.error))
+        if place in places or provider_at(f"//{host}").url:
+            return True
+        self._allowed.add(place)
+        return False
 
 
 def _place(host: str | None, port: Any) -> tuple[str, Any]:
@@ -154,6 +164,7 @@ class _Handler(BaseHTTPRequestHandler):
     """Each call has a connection of its own, which shows the order in which they were made."""
 
     server: _Server
+    client_address: tuple[threading.Event, threading.Event]  # see `_Server.get_request`
     timeout = 60
     disable_nagle_algorithm = True
 
@@ -184,14 +195,16 @@ class _Handler(BaseHTTPRequestHandler):
             body = {}
             with suppress(ValueError):  # an upload is refused for its path
                 body = json.loads(raw)
-            with self.server.in_turn(self.request):
-                is_retry = self.headers.get("X-Stainless-Retry-Count", "0") != "0"
-                request = session.number(path, body, is_retry)
+            earlier, own = self.client_address
+            earlier.wait(1)  # so `asyncio.gather` numbers equal requests alike in each run
+            is_retry = self.headers.get("X-Stainless-Retry-Count", "0") != "0"
+            request = session.number(path, body, is_retry)
+            own.set()
             reply = session.answer(request)
             text, kind = reply.body, "application/json"
             if body.get("stream"):
-                with_usage = bool((body.get("stream_options") or {}).get("include_usage"))
-                text, kind = as_stream(path, text, with_usage), "text/event-stream"
+                text = as_stream(path, text, body.get("stream_options") or {})
+                kind = "text/event-stream"
         except Exception as error:
             session.error = session.error or error
             return self._refuse(str(session.error))
@@ -221,6 +234,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
+    def finish(self) -> None:
+        self.client_address[1].set()
+        super().finish()
+
     def log_message(self, *_: Any) -> None:
         pass
 
@@ -234,10 +251,11 @@ class _Server(ThreadingTCPServer):
         self.port = self.server_address[1]
         self.prefix = f"/{secrets.token_hex(16)}/v1"
         self.url = f"http://127.0.0.1:{self.port}{self.prefix}"
-        self._line: list[Any] = []  # connections whose requests have no number yet
-        self._moved = threading.Condition()
+        self._numbered = threading.Event()  # set once the latest request has its number
+        self._numbered.set()
         self._sessions: list[Session] = []  # a strategy may run another, or share an executor
         self._before: dict[str, str | None] = {}
+        self._lock = threading.Lock()
 
     @property
     def session(self) -> Session | None:
@@ -246,48 +264,29 @@ class _Server(ThreadingTCPServer):
     @contextmanager
     def serving(self, session: Session) -> Iterator[None]:
         """Give a session the calls of this block, and the environment its stand-ins."""
-        values = _stand_ins([session.team, *session.team.roles.values()])
-        with self._moved:
+        with self._lock:
+            values = _stand_ins(session.models)
             self._before = {name: os.environ.get(name) for name in values} | self._before
             self._sessions.append(session)
-            stand_in(values)
-            hold(self._before.keys() - _DIRECT)
+            _Holding.names = set()
+            os.environ.update(values)
+            _Holding.names = self._before.keys() - {"no_proxy", "NO_PROXY"}
+            os.environ.__class__ = _Holding
         try:
             yield
         finally:
-            with self._moved:
+            with self._lock:
                 self._sessions.remove(session)
                 if not self._sessions:
-                    hold(())
-                while self._before and not self._sessions:
-                    name, value = self._before.popitem()
-                    if value is None:
-                        os.environ.pop(name, None)
-                    else:
-                        os.environ[name] = value
+                    os.environ.__class__ = _Holding.__bases__[0]
+                    _set_in_this_process(self._before)
+                    self._before = {}
 
-    def process_request(self, request: Any, client_address: Any) -> None:
-        self._line.append(request)
-        super().process_request(request, client_address)
-
-    @contextmanager
-    def in_turn(self, connection: Any) -> Iterator[None]:
-        """Equal requests are numbered as they connected, which `asyncio.gather` repeats exactly."""
-        with self._moved:
-            self._moved.wait_for(lambda: self._line[0] is connection, timeout=1)
-        try:
-            yield
-        finally:
-            self._leave(connection)
-
-    def _leave(self, connection: Any) -> None:
-        with self._moved, suppress(ValueError):
-            self._line.remove(connection)
-            self._moved.notify_all()
-
-    def close_request(self, request: Any) -> None:
-        self._leave(request)
-        super().close_request(request)
+    def get_request(self) -> tuple[Any, Any]:
+        """In place of its address, a connection gets its turn: the last one's event and its own."""
+        connection, _ = super().get_request()
+        earlier, self._numbered = self._numbered, threading.Event()
+        return connection, (earlier, self._numbered)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         pass  # a client that hangs up is the session's to report
@@ -300,8 +299,9 @@ class _Server(ThreadingTCPServer):
         if not isinstance(address, tuple) or threading.current_thread().name.startswith("fsra-"):
             return
         host = address[0].decode() if isinstance(address[0], bytes) else address[0]
-        if host and _place(host, address[1]) != _place("localhost", self.port):
-            session.check_connection(host, address[1])
+        if host:
+            is_bridge = _place(host, address[1]) == _place("localhost", self.port)
+            session.check_connection(host, address[1], is_bridge)
             if event == "socket.getaddrinfo" and host not in THIS_MACHINE:
                 session.hosts.add(host)
 
@@ -316,18 +316,42 @@ def _server() -> _Server:
     return server
 
 
+class _Holding(type(os.environ)):  # type: ignore[misc]
+    """The environment in a session, where `load_dotenv(override=True)` must not undo a stand-in.
+
+    That would give an agent the real key and address, and the kit a key meant for another server.
+    """
+
+    names: ClassVar[set[str]] = set()
+
+    def __setitem__(self, name: str, value: str) -> None:
+        if name not in self.names:
+            super().__setitem__(name, value)
+
+
 def _stand_ins(models: Iterable[Model]) -> dict[str, str]:
-    url = _server().url
+    """The variables that point clients at the bridge. The kit keeps the user's keys and address."""
     keys = {own.key_variable for own in PROVIDERS.values()} | {own.api_key_env for own in models}
+    values = dict.fromkeys([OPENAI_KEY, *filter(variable, keys)], _NO_KEY)
+    values |= dict.fromkeys([OPENAI_URL, "OPENAI_API_BASE"], _server().url)
+    HIDDEN.update({(name, value): exported(name) for name, value in values.items()})
     direct = exported("no_proxy") or exported("NO_PROXY")
-    if direct != "*":  # or calls to the bridge would leave through a proxy
+    if direct != "*" and "127.0.0.1" not in direct.split(","):  # or calls leave through a proxy
         direct = f"{direct},127.0.0.1".lstrip(",")
-    return {
-        **dict.fromkeys([OPENAI_KEY, *filter(variable, keys)], _NO_KEY),
-        **dict.fromkeys([OPENAI_URL, "OPENAI_API_BASE"], url),
-        **dict.fromkeys(_DIRECT, direct),
-        **_NO_UPLOADS,
-    }
+    return {**values, "no_proxy": direct, "NO_PROXY": direct, **_NO_UPLOADS}
+
+
+def _set_in_this_process(values: Mapping[str, str | None]) -> None:
+    """Set or remove variables. In place of a stand-in, a subprocess inherits the user's value."""
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+            continue
+        os.environ[name] = value
+        if own := HIDDEN.get((name, value), value):
+            os.putenv(name, own)
+        else:
+            os.unsetenv(name)
 
 
 def bridge() -> None:
@@ -335,9 +359,11 @@ def bridge() -> None:
 
     Call it before an agent makes its clients, and run the agent's function like any strategy. The
     clients get a stand-in for your key, and work only while the kit runs the agent. An agent that
-    is named as "agent.py:decide" needs no such call.
+    is named as "agent.py:decide" needs no such call. A program that is started between runs
+    inherits your own key, so let the agent start its subprocesses as it decides.
     """
-    stand_in(_stand_ins(()))
+    if _server().session is None:
+        _set_in_this_process(_stand_ins(()))
 
 
 def is_bridged() -> bool:

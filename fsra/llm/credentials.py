@@ -1,15 +1,62 @@
-"""Which API key goes to which address, and how it is kept out of every file and message."""
+"""Where a model's calls go, which API key goes with them, and how it is kept out of all text."""
 
+import io
+import os
 import re
 from urllib.parse import urlsplit
 
+from fsra import paths
 from fsra.errors import InputError, ModelError, option
-from fsra.llm.environment import exported, in_env_file, variable
-from fsra.llm.model import GivenText, Model, is_default, is_foreign
-from fsra.llm.providers import OPENAI_KEY, OPENAI_URL, OTHER, PROVIDERS, provider_at
+from fsra.files import digest, read_text
+from fsra.llm.model import GivenText, Model, check_url, is_default, is_foreign
+from fsra.llm.providers import OPENAI_KEY, OPENAI_URL, OTHER, PROVIDERS, THIS_MACHINE, provider_at
 
 SHORTEST_KEY = 8  # shorter ones are placeholders for local servers, and may be real words
 OWN_FOLDER = "copy the profile into the folder where you work"
+HIDDEN: dict[tuple[str, str], str] = {}  # the user's values, by variable and the bridge's stand-in
+
+
+def exported(name: str) -> str:
+    """What the user set a variable of the environment to, even while it holds a stand-in."""
+    value = os.environ.get(name, "")
+    return HIDDEN.get((name, value), value).strip()
+
+
+def _in_env_file(name: str) -> str:
+    if not (name and paths.env_file().is_file()):
+        return ""
+    from dotenv import dotenv_values
+
+    # With interpolation, the file could copy any secret of the environment into a key or a URL.
+    values = dotenv_values(stream=io.StringIO(read_text(paths.env_file())), interpolate=False)
+    return (values.get(name) or "").strip()
+
+
+def variable(name: str) -> str:
+    """A variable's value in the environment, or else in the workspace's `.env` file, or else ""."""
+    return exported(name) or _in_env_file(name)
+
+
+def url_of(model: Model, base_url: str | None = None) -> str:
+    """Where a model's calls go: to `base_url`, or else to its own address, or else to OpenAI."""
+    url = base_url or model.address
+    if not url and model.provider:
+        example = option("base_url", "https://RESOURCE.openai.azure.com/openai/v1")
+        raise ModelError(
+            f"The provider {model.provider} has no common address. Give yours, as in {example}."
+        )
+    url = url or variable(OPENAI_URL) or PROVIDERS["openai"].url
+    check_url(url)
+    return url.rstrip("/")
+
+
+def host_of(model: Model, base_url: str | None = None) -> str:
+    """Who serves a model: "local", a provider's name, or a hash, since replies are shared."""
+    url = url_of(model, base_url)
+    parts, service = urlsplit(url), provider_at(url)
+    if parts.hostname in THIS_MACHINE:  # a server that is restarted may get another port
+        return "local"
+    return service.name if service.url else digest([parts.hostname, parts.port, parts.path])[:12]
 
 
 def _same_url(one: str, other: str) -> bool:
@@ -18,7 +65,7 @@ def _same_url(one: str, other: str) -> bool:
 
 def _usual_variable(model: Model, base_url: str | None) -> str:
     """The variable that goes to a model's address when nobody names one."""
-    url = model.url(base_url)
+    url = url_of(model, base_url)
     service = provider_at(url)
     named = OTHER if is_foreign(model.provider) else PROVIDERS.get(model.provider, OTHER)
     if _same_url(url, variable(OPENAI_URL)) and not variable(service.key_variable):
@@ -34,7 +81,7 @@ def _usual_variable(model: Model, base_url: str | None) -> str:
 
 def _named_variable(model: Model, base_url: str | None) -> str | None:
     """The variable that the user paired with a model's address, if they did."""
-    name, url = model.api_key_env, model.url(base_url)
+    name, url = model.api_key_env, url_of(model, base_url)
     is_moved = not _same_url(url, model.address or url)
     if is_default(name) or (name and is_moved and not isinstance(name, GivenText)):
         return None
@@ -69,7 +116,7 @@ class Credential:
     """
 
     def __init__(self, model: Model, base_url: str | None = None) -> None:
-        url = model.url(base_url)
+        url = url_of(model, base_url)
         service = provider_at(url)
         named = _named_variable(model, base_url)
         self.name = _usual_variable(model, base_url) if named is None else named
@@ -79,7 +126,7 @@ class Credential:
         in_file = _same_url(url, variable(OPENAI_URL)) and not is_exported
         is_official = _same_url(url, service.url)
         self._in_file_only = in_file and named is None and not is_official
-        self.key = in_env_file(self.name) if self._in_file_only else variable(self.name)
+        self.key = _in_env_file(self.name) if self._in_file_only else variable(self.name)
         if not self.key and service.domain:
             raise ModelError(f"{urlsplit(url).hostname} needs an API key. {self.cure}")
         if not re.fullmatch(r"[!-~]*", self.key):

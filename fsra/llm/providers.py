@@ -1,4 +1,7 @@
-"""The services that `--provider` names. A new one is a line in `PROVIDERS`."""
+"""The services that `--provider` names, and the names that models go by.
+
+A new service is a line in `PROVIDERS`.
+"""
 
 import math
 import re
@@ -14,6 +17,7 @@ from fsra.files import is_settings_file, read_settings
 
 OPENAI_KEY = "OPENAI_API_KEY"
 OPENAI_URL = "OPENAI_BASE_URL"
+THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 _SNAPSHOT = re.compile(r"([-:@]latest|[-@]\d{3,8}|-\d{4}-\d\d-\d\d|\.gguf)$")
 
 
@@ -87,11 +91,6 @@ def provider_at(url: str) -> Provider:
     )
 
 
-def price_share(provider: str, service_tier: str) -> float:
-    """The part of the ordinary price that a call in this tier costs."""
-    return PROVIDERS.get(provider, OTHER).flex_share if service_tier == "flex" else 1.0
-
-
 @cache
 def shipped() -> dict[str, Path]:
     """Each shipped profile by its file's name, and a recorded one also by its name in tables."""
@@ -135,6 +134,12 @@ def listed_name(name: object) -> str:
 def last_part(name: str) -> str:
     """A name without its publisher or folder. llama.cpp gives the whole path of its file."""
     return name.replace("\\", "/").rsplit("/", 1)[-1]
+
+
+def without_folders(name: str) -> str:
+    """A model's name, less its folders if it is a whole path."""
+    is_path = name.startswith(("/", "\\", "~")) or name[1:3] in (":\\", ":/")
+    return last_part(name) if is_path else name
 
 
 def same_model(one: str, other: str) -> bool:

@@ -12,11 +12,12 @@ from fsra.files import canonical, digest, read_text
 from fsra.llm.request import Provenance, Reply, Request, Usage
 
 FORMAT = 1
-_FIELDS: dict[str, dict[str, type]] = {
-    "reply": {"text": str, "finish_reason": str, "usage": dict, "provenance": dict},
-    "run": {"labels": dict, "replies": list},
-    "forecast": {"settings": dict, "returns": dict, "rejected": str},
-    "similarity": {"values": list},
+_COMMON = {"key": str, "model": str}
+_FIELDS = {
+    "reply": {**_COMMON, "text": str, "finish_reason": str, "usage": dict, "provenance": dict},
+    "run": {**_COMMON, "labels": dict, "replies": list},
+    "forecast": {**_COMMON, "settings": dict, "returns": dict, "rejected": str},
+    "similarity": {**_COMMON, "values": list},
 }
 
 
@@ -46,6 +47,9 @@ class Record(TypedDict):
 
     # The cosines of one text with several others
     values: NotRequired[list[float]]
+
+
+Scanned = Iterator[tuple[str, Record | ValueError]]  # places, each with its record or its damage
 
 
 def reply_in(record: Record) -> Reply:
@@ -98,7 +102,7 @@ def decode(line: str) -> Record:
         raise ValueError("its checksum does not match its content")
     if str(record.get("kind")) not in _FIELDS:
         raise ValueError(f"its kind is {record.get('kind')!r}, which needs a newer fsra")
-    for name, kind in (("key", str), ("model", str), *_FIELDS[record["kind"]].items()):
+    for name, kind in _FIELDS[record["kind"]].items():
         if not isinstance(record.get(name), kind):
             raise ValueError(f"it has no valid {name}")
     del record["format"]
@@ -110,7 +114,7 @@ def files_in(path: Path) -> list[Path]:
     return sorted(path.glob("*.jsonl")) if path.is_dir() else [path]
 
 
-def scan(path: Path) -> Iterator[tuple[str, Record | ValueError]]:
+def scan(path: Path) -> Scanned:
     """Each line's place, with its record or with what is wrong with it."""
     for file in files_in(path):
         for number, line in enumerate(read_text(file).split("\n"), start=1):

@@ -7,20 +7,17 @@ thinking come back in later requests. An agent that asks for a stream gets it pl
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fsra.errors import InputError
+from fsra.errors import InputError, option
 from fsra.files import digest
-from fsra.llm.faults import Fault
-from fsra.llm.model import Model
-from fsra.llm.providers import last_part, listed_name
+from fsra.llm.model import GivenSampling, Model
 from fsra.llm.records import Record
-from fsra.llm.request import CHAT, Provenance, Request
-from fsra.llm.responses import Response, read_response, read_usage
+from fsra.llm.request import CHAT, RESPONSES, Provenance, Reply, Request
+from fsra.llm.responses import Fault, read_origin, read_reply, read_usage
 
-RESPONSES = "/responses"
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # These say how a reply travels or is filed. They are neither sent on nor part of a key.
 _DROPPED = {
@@ -61,11 +58,14 @@ class Relayed(Request):
                 f"The agent uses {refused}, which fsra can neither cap nor replay. Send the whole "
                 f"conversation to {CHAT} or {RESPONSES}, with tools that the agent runs itself."
             )
-        model = replace(team.for_role(str(body.get("model"))), sampling={})
+        model = team.for_role(str(body.get("model")))
+        _check_sampling(model.sampling, body)
         body = {name: value for name, value in body.items() if name not in _DROPPED}
         limit = max((body[name] for name in _LIMITS if name in body), default=model.decision_tokens)
         prompt = "\n\n".join(f"[{name}]\n{text}" for name, text in _parts(body).items())
-        return cls(model, prompt, limit, None, repeat, path, body, about=about)
+        return cls(
+            replace(model, sampling={}), prompt, limit, None, repeat, path, body, about=about
+        )
 
     @property
     def body(self) -> dict[str, Any]:
@@ -81,11 +81,28 @@ class Relayed(Request):
     def _hashes(self) -> dict[str, str]:
         return {name: digest(text)[:8] for name, text in _parts(self.written).items()}
 
-    def noted_in(self, origin: Provenance) -> Provenance:
-        """A reply's provenance, with the numbers that the agent chose. No prompt is stored."""
+    def read(self, body: dict[str, Any]) -> Reply:
+        """The reply in a response, with its whole body. Its text also names the tools it calls."""
+        try:
+            reply, calls = _read_chat(body) if self.path == CHAT else _read_output(body)
+            called = [f"{call.get('name')}({call.get('arguments', '')})" for call in calls]
+        except (KeyError, TypeError, AttributeError):
+            raise Fault(200, "a response that holds no reply") from None
+        text = "\n".join(filter(None, [reply.text, *called])).encode(errors="replace").decode()
+        # No prompt is stored, since it may hold licensed news. The instructions are its echo.
+        kept = {name: value for name, value in body.items() if name != "instructions"}
+        kept["model"] = reply.provenance["served_as"]
         numbers = {name: own for name, own in self.body.items() if isinstance(own, int | float)}
-        sent = numbers | origin["sent"]
-        return {**origin, "sent": sent, "about": self.about, "parts": self._hashes()}
+        origin = reply.provenance | Provenance(sent=numbers, about=self.about, parts=self._hashes())
+        return Reply(text, reply.finish_reason, reply.usage, origin, json.dumps(kept))
+
+    def cure(self, fault: Fault) -> str:
+        """What to do about a fault, where that is not what it is for the kit's own requests."""
+        if fault.rule.then == "spare" or "Responses API" in fault.rule.cure:
+            return "Correct the agent's request, or choose a model that takes it."
+        if fault.rule.then == "check URL" and self.path == RESPONSES:
+            return "The server may lack the Responses API. Have the agent use chat completions."
+        return ""
 
     def change_from(self, records: Iterable[Record]) -> str:
         """How it differs from the most similar of these calls on its day, if there is one."""
@@ -104,6 +121,17 @@ class Relayed(Request):
         )
         also = f" These differ too: {', '.join(others[:5])}." if others else ""
         return f"Beside the nearest recorded call, {name} has changed, and now {now}.{also}"
+
+
+def _check_sampling(sampling: Mapping[str, Any], body: dict[str, Any]) -> None:
+    """The agent chooses the sampling, so what the user gave for this run must be the same."""
+    for name in sorted(sampling.names) if isinstance(sampling, GivenSampling) else ():
+        effort = body.get("reasoning", {}).get("effort") if name == "reasoning_effort" else None
+        if body.get(name, effort) != sampling[name]:
+            raise InputError(
+                f"{option(name, sampling[name])} is not sent for an agent that writes its own "
+                "requests. Set that value in each of the agent's calls, or leave the option out."
+            )
 
 
 def _unbounded(path: str, body: dict[str, Any]) -> Iterator[str]:
@@ -139,11 +167,9 @@ def _parts(body: dict[str, Any]) -> dict[str, str]:
     def text(value: Any) -> str:
         if isinstance(value, dict) and value.keys() == {"role", "content"}:
             value = value["content"]
-        return (
-            value
-            if isinstance(value, str)
-            else json.dumps(value, ensure_ascii=False, sort_keys=True)
-        )
+        if isinstance(value, str):
+            return value
+        return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
     talk = "messages" if "messages" in body else "input"
     messages = body.get(talk, [])
@@ -155,34 +181,17 @@ def _parts(body: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def read_whole(path: str, body: dict[str, Any]) -> Response:
-    """A response with its whole body. Its text also names the tools that it calls."""
-    try:
-        response, calls = _read_chat(body) if path == CHAT else _read_output(body)
-        lines = [
-            response.text,
-            *(f"{call.get('name')}({call.get('arguments', '')})" for call in calls),
-        ]
-    except (KeyError, TypeError, AttributeError):
-        raise Fault(200, "a response that holds no reply") from None
-    # The instructions are an echo of the prompt, which may hold licensed news.
-    kept = {name: value for name, value in body.items() if name != "instructions"}
-    kept["model"] = last_part(response.model)
-    text = "\n".join(filter(None, lines)).encode(errors="replace").decode()
-    return response._replace(text=text, body=json.dumps(kept))
-
-
-def _read_chat(body: dict[str, Any]) -> tuple[Response, list[dict[str, Any]]]:
-    response, choices = read_response(body), body["choices"]
+def _read_chat(body: dict[str, Any]) -> tuple[Reply, list[dict[str, Any]]]:
+    reply, choices = read_reply(body), body["choices"]
     if any(choice.get("finish_reason") in ("length", "max_tokens") for choice in choices):
-        response = response._replace(finish_reason="length")
-    elif response.finish_reason == "length":  # as any unknown reason reads, "tool_calls" too
-        response = response._replace(finish_reason="stop")
+        reply = replace(reply, finish_reason="length")
+    elif reply.finish_reason == "length":  # as any unknown reason reads, "tool_calls" too
+        reply = replace(reply, finish_reason="stop")
     calls = (choices[0].get("message") or {}).get("tool_calls") or []
-    return response, [call.get("function") or call["custom"] for call in calls]
+    return reply, [call.get("function") or call["custom"] for call in calls]
 
 
-def _read_output(body: dict[str, Any]) -> tuple[Response, list[dict[str, Any]]]:
+def _read_output(body: dict[str, Any]) -> tuple[Reply, list[dict[str, Any]]]:
     items, finish = body["output"], "stop"
     if body.get("status") == "incomplete":
         reason = (body.get("incomplete_details") or {}).get("reason")
@@ -194,21 +203,16 @@ def _read_output(body: dict[str, Any]) -> tuple[Response, list[dict[str, Any]]]:
         name.replace("input_", "prompt_").replace("output_", "completion_"): value
         for name, value in (body.get("usage") or {}).items()
     }
-    response = Response(
-        text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
-        finish_reason=finish,
-        usage=read_usage(usage),
-        model=listed_name(body.get("model")),
-        service_tier=str(body.get("service_tier") or ""),
-    )
-    return response, [item for item in items if "call_id" in item]
+    text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+    reply = Reply(text, finish, read_usage(usage), read_origin(body))
+    return reply, [item for item in items if "call_id" in item]
 
 
-def as_stream(path: str, whole: str, with_usage: bool) -> str:
-    """A stored body as server-sent events. A chat stream has its usage only if that is asked."""
+def as_stream(path: str, whole: str, options: dict[str, Any]) -> str:
+    """A stored body as server-sent events, under a request's `stream_options`."""
     body = json.loads(whole)
     if path == CHAT:
-        chunks = [*map(json.dumps, _chunks(body, with_usage)), "[DONE]"]
+        chunks = [*map(json.dumps, _chunks(body, bool(options.get("include_usage")))), "[DONE]"]
         return "".join(f"data: {chunk}\n\n" for chunk in chunks)
     return "".join(
         f"event: response.{kind}\n"
@@ -232,20 +236,16 @@ def _chunks(body: dict[str, Any], with_usage: bool) -> Iterator[dict[str, Any]]:
 
 
 def _events(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    begun: dict[str, Any] = {
-        "response": {**body, "status": "in_progress", "output": [], "usage": None}
-    }
-    yield from (("created", begun), ("in_progress", begun))
+    for kind in ("created", "in_progress"):
+        yield kind, {"response": {**body, "status": "in_progress", "output": [], "usage": None}}
     for index, item in enumerate(body["output"]):
         place = {"output_index": index, "item_id": item.get("id")}
         blank = {"message": {"content": []}, "function_call": {"arguments": ""}}
         yield "output_item.added", {**place, "item": item | blank.get(item["type"], {})}
         if item["type"] == "function_call":
             yield "function_call_arguments.delta", {**place, "delta": item["arguments"]}
-            yield (
-                "function_call_arguments.done",
-                {**place, "name": item["name"], "arguments": item["arguments"]},
-            )
+            call = {"name": item["name"], "arguments": item["arguments"]}
+            yield "function_call_arguments.done", {**place, **call}
         for number, part in enumerate(item["content"] if item["type"] == "message" else ()):
             here = {**place, "content_index": number, "logprobs": []}
             name = "refusal" if part["type"] == "refusal" else "text"

@@ -10,9 +10,9 @@ from typing import Any, TypedDict
 
 from fsra.files import digest
 from fsra.llm.model import NEWEST_CONVENTIONS, Model
-from fsra.llm.providers import price_share
+from fsra.llm.providers import OTHER, PROVIDERS
 
-CHAT = "/chat/completions"
+CHAT, RESPONSES = "/chat/completions", "/responses"
 CHARS_PER_TOKEN = 4
 PROMPT_FILTERED = "prompt_filtered"  # the finish reason when a service rejects the prompt itself
 # Under each of the conventions: what ends a block of thinking, and what begins one.
@@ -76,6 +76,11 @@ class Request:
         """What is sent beside the parameters: one user message, as some models refuse any other."""
         return {"messages": [{"role": "user", "content": self.prompt}]}
 
+    @property
+    def has_limit(self) -> bool:
+        """Whether its body limits the reply. Otherwise the kit does, and may raise that limit."""
+        return False
+
 
 class Usage(TypedDict, total=False):
     """What a reply was billed for, as it is stored. It is empty if the server did not say."""
@@ -92,7 +97,7 @@ class Provenance(TypedDict, total=False):
     """How a reply was made, as it is stored."""
 
     server: str  # a provider's name, or "other"
-    host: str  # see origins.host_of
+    host: str  # see credentials.host_of
     served_as: str  # the model that the server named
     asked_as: str  # the name that was sent, if it is another
     fingerprint: str
@@ -113,6 +118,7 @@ class Reply:
     usage: Usage = field(default_factory=lambda: Usage())
     provenance: Provenance = field(default_factory=lambda: Provenance())
     body: str = ""  # the server's whole JSON, where an outside agent is to read it
+    thought: bool = False  # whether the model thought first, which is not stored
 
     @property
     def withheld(self) -> bool:
@@ -138,7 +144,7 @@ class Reply:
 
     def cost(self, model: Model) -> float | None:
         """In USD: what the server stated, or else `listed_cost`. None is unknown."""
-        return self.usage.get("cost", self.listed_cost(model))
+        return self.usage["cost"] if "cost" in self.usage else self.listed_cost(model)
 
     def listed_cost(self, model: Model) -> float | None:
         """In USD at the profile's prices, less the discount of the tier that served it."""
@@ -151,5 +157,6 @@ class Reply:
             usage.get("cached_tokens", 0),
             usage.get("cache_write_tokens", 0),
         )
-        share = price_share(origin.get("server", ""), origin.get("service_tier", ""))
-        return None if cost is None else cost * share
+        if cost and origin.get("service_tier") == "flex":
+            return cost * PROVIDERS.get(origin.get("server", ""), OTHER).flex_share
+        return cost

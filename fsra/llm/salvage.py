@@ -1,21 +1,65 @@
-"""Read the working cache without writing to it, even when SQLite calls it corrupt."""
+"""What keeps paid replies when a disk fills, or when SQLite calls the working cache corrupt."""
 
 import sqlite3
-from collections.abc import Iterator
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
 from diskcache.core import MODE_RAW
 
+from fsra.errors import InputError, warn
+from fsra.files import write_text
 from fsra.llm import records
-from fsra.llm.records import Record
+from fsra.llm.records import Record, Scanned
 
-Scanned = Iterator[tuple[str, Record | ValueError]]
-
+SPARE_BYTES = 2**20  # a few hundred replies
 _UNWRITABLE = ("FULL", "IOERR", "READONLY", "CANTOPEN")
 # These follow https://www.sqlite.org/fileformat2.html.
 _TABLE_LEAF = 0x0D
 _LOG_HEADER, _FRAME_HEADER = 32, 24
+
+
+def _name(record: Record) -> str:
+    return f"{record['key'][:16]}.jsonl"
+
+
+class Rescue:
+    """Rescued records lie beside the database, one to a file, until it has room again."""
+
+    def __init__(self, cache: Path) -> None:
+        self.folder = cache / "rescued"
+        self._spare = cache / "spare"
+        self._elsewhere: Path | None = None
+
+    def empty(self, add: Callable[[Record], object]) -> None:
+        """Move them into the database with `add`, and fill a file that can later make room."""
+        for record in records.load(self.folder).values():
+            add(record)
+            (self.folder / _name(record)).unlink(missing_ok=True)
+        with suppress(OSError):
+            if not self._spare.exists():
+                self._spare.write_bytes(b"\xff" * SPARE_BYTES)
+
+    def keep(self, record: Record) -> None:
+        """Save a record here, or else in the temporary folder, or else print it."""
+        name = _name(record)
+        line = records.dump([record])
+        with suppress(OSError, InputError):
+            self._spare.unlink(missing_ok=True)
+            write_text(self.folder / name, line)
+            return
+        with suppress(OSError, InputError):
+            self._elsewhere = self._elsewhere or Path(tempfile.mkdtemp(prefix="fsra-rescued-"))
+            write_text(self._elsewhere / name, line)
+            warn(
+                f"Replies in flight were saved. Add them with: fsra cache import {self._elsewhere}"
+            )
+            return
+        with suppress(OSError):  # standard error may be a file on the same disk
+            warn("No disk has room. Save the lines below as a .jsonl file for `fsra cache import`.")
+            print(line, end="", file=sys.stderr)
 
 
 def is_unwritable(error: BaseException | None) -> bool:
@@ -32,7 +76,7 @@ def text_of(mode: int, value: object) -> str:
 
 
 def scan(file: Path) -> Scanned:
-    """Each entry's place, with its record or with what is wrong with it."""
+    """Each entry's place, with its record or with what is wrong with it. Nothing is written."""
     seen: set[str] = set()
     whole = True
     try:

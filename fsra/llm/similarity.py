@@ -11,9 +11,8 @@ from fsra import paths
 from fsra.errors import ModelError, option
 from fsra.files import digest
 from fsra.llm.batch import Batch
-from fsra.llm.model import DefaultText, ForeignText, Model, is_default, is_foreign
-from fsra.llm.origins import host_of
-from fsra.llm.profile import load_model
+from fsra.llm.credentials import host_of
+from fsra.llm.model import DefaultText, ForeignText, Model, is_default, is_foreign, load_model
 from fsra.llm.providers import last_part
 from fsra.llm.records import Record
 from fsra.llm.request import CHARS_PER_TOKEN, Provenance

@@ -14,17 +14,16 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from fsra.errors import BudgetExceeded, InputError, option
+from fsra.errors import BudgetExceeded, InputError, ModelError, option
 from fsra.files import canonical, digest, write_text
 from fsra.llm.credentials import OWN_FOLDER
-from fsra.llm.faults import Fault
 from fsra.llm.model import Model, is_foreign
-from fsra.llm.providers import Provider, price_share, provider_at
+from fsra.llm.providers import PROVIDERS, Provider, provider_at
 from fsra.llm.request import CHARS_PER_TOKEN, Reply, Request
+from fsra.llm.responses import Fault
 
 FIRST_CAP = 1  # USD, where the kit must suggest one
 TYPICAL_REPLY_TOKENS = 300
@@ -33,7 +32,7 @@ _LIMITS_FORMAT = 1
 _HEADROOM = 2  # times the largest output or bill so far, where nothing else bounds the next
 
 
-def price_options() -> str:
+def _price_options() -> str:
     """How the user gives a price, where they are."""
     flag = "--price INPUT OUTPUT"
     names = dict.fromkeys(option(name, flag=flag) for name in ("input_price", "output_price"))
@@ -45,13 +44,6 @@ def _ask_for_cap() -> str:
         f"A live run then needs a cap in USD, such as {option('max_cost', FIRST_CAP)}. "
         f"{option('dry_run', True)} estimates the cost."
     )
-
-
-@dataclass
-class Charge:
-    """One attempt's cost. It stays at the worst case unless the server says what it really was."""
-
-    amount: float | None
 
 
 class Budget:
@@ -75,7 +67,7 @@ class Budget:
         """
         if self.cap == math.inf:
             return
-        price = price_options()
+        price = _price_options()
         is_known = model.cost(0, 0) is not None
         is_theirs = is_foreign(model.input_price) or is_foreign(model.output_price)
         if is_theirs and (hosted or (model.address is None and not moved)):
@@ -94,17 +86,12 @@ class Budget:
                 f"{price}, or state it in the model's profile."
             )
 
-    @contextmanager
-    def reserve(self, worst: Callable[[], float | None]) -> Iterator[Charge]:
-        """Wait until the worst case fits under the cap. It is asked for again after each wait."""
+    def reserve(self, worst: Callable[[], float | None]) -> float | None:
+        """Wait until the worst case fits under the cap, and give it. None is unknown."""
         with self._changed:
-            while True:
-                charge = Charge(worst())
-                held = charge.amount or 0.0
-                if held and self.cap is None:
+            while (held := worst()) and self.spent + sum(self._held) + held > (self.cap or 0):
+                if self.cap is None:
                     raise BudgetExceeded(f"The server has billed {self}. {_ask_for_cap()}")
-                if self.cap is None or not held or self.spent + sum(self._held) + held <= self.cap:
-                    break
                 if not self._held:
                     raise BudgetExceeded(
                         f"Stopped at {self}: the next call could cost up to ${held:.4f} "
@@ -112,17 +99,16 @@ class Budget:
                         f"{option('max_cost')} and run again to resume."
                     )
                 self._changed.wait()
-            self._held.append(held)
-        try:
-            yield charge
-        finally:
-            with self._changed:
-                self._held.remove(held)
-                if charge.amount is None:
-                    self.unpriced += 1
-                else:
-                    self.spent += charge.amount
-                self._changed.notify_all()
+            self._held.append(held or 0.0)
+            return held
+
+    def settle(self, held: float | None, cost: float | None) -> None:
+        """Put an attempt's cost in the place of what `reserve` held for it."""
+        with self._changed:
+            self._held.remove(held or 0.0)
+            self.spent += cost or 0.0
+            self.unpriced += cost is None
+            self._changed.notify_all()
 
     def __str__(self) -> str:
         if self.cap is not None and self.spent > self.cap:
@@ -135,75 +121,70 @@ class Budget:
 class TokenLimits:
     """The room that one model needs under one sampling, so that a rerun need not pay to learn it.
 
-    It is kept in the folder `appetites` of the `cache`, if there is one. Delete that to start anew.
+    It is kept in the folder `appetites` of the `cache`. Delete that to start anew.
+
+    Attributes:
+        raised: The limit to send in place of each that was too low.
+        overrun: The most output that was billed for a call with a lower limit.
     """
 
-    def __init__(self, model: Model, cache: Path | None) -> None:
+    def __init__(self, model: Model, cache: Path) -> None:
         name = digest([model.identity, dict(model.sampling)])[:16]
-        self._path = cache / "appetites" / f"{name}.json" if cache else None
-        self._raised: dict[int, int] = {}  # the limit to send in place of each that was too low
-        self.longest_overrun = 0  # the most output that was billed for a call with a lower limit
-        self._lock = threading.Lock()
-        if self._path:
-            self._load(self._path)
-
-    def limit_for(self, asked: int) -> int:
-        """The limit to send in place of the one that a request asks for."""
-        return self._raised.get(asked, asked)
-
-    def raise_limit(self, asked: int, limit: int) -> None:
-        """Remember that requests with the limit `asked` need this higher one."""
-        with self._lock:
-            self._raised[asked] = max(limit, self.limit_for(asked))
-            self._save()
-
-    def note_output(self, tokens: int, limit: int) -> None:
-        """Remember a bill for more tokens than the limit allowed."""
-        with self._lock:
-            if tokens > max(limit, self.longest_overrun):
-                self.longest_overrun = tokens
-                self._save()
-
-    def _load(self, path: Path) -> None:
+        self._path, self._lock = cache / "appetites" / f"{name}.json", threading.Lock()
+        self.raised: dict[int, int] = {}
+        self.overrun = 0
         with suppress(OSError, ValueError, KeyError, TypeError):  # it can all be learnt again
-            kept = json.loads(path.read_bytes())
+            kept = json.loads(self._path.read_bytes())
             if kept["format"] == _LIMITS_FORMAT:
-                self._raised = {int(asked): int(limit) for asked, limit in kept["raised"]}
-                self.longest_overrun = int(kept["longest_overrun"])
+                self.raised = {int(asked): int(limit) for asked, limit in kept["raised"]}
+                self.overrun = int(kept["longest_overrun"])
 
-    def _save(self) -> None:
-        kept = {
-            "format": _LIMITS_FORMAT,
-            "raised": sorted(self._raised.items()),
-            "longest_overrun": self.longest_overrun,
-        }
-        if self._path:
-            with suppress(InputError):  # a full disk must not cost the reply in hand
-                write_text(self._path, json.dumps(kept))
+    def learn(self, *, asked: int = 0, needed: int = 0, overrun: int = 0) -> None:
+        """Remember that the limit `asked` must be raised to `needed`, or an `overrun`."""
+        with self._lock, suppress(InputError):  # a full disk must not cost the reply in hand
+            if needed > self.raised.get(asked, asked):
+                self.raised[asked] = needed
+            self.overrun = max(self.overrun, overrun)
+            kept = {"raised": sorted(self.raised.items()), "longest_overrun": self.overrun}
+            write_text(self._path, json.dumps({"format": _LIMITS_FORMAT, **kept}))
+
+
+class Stopped(Exception):
+    """The run was interrupted, or another call failed."""
 
 
 class Meter:
-    """Reserves each attempt's worst case, and raises it when a bill shows that it was too low."""
+    """Charges one model's attempts, and raises their reserve when a bill shows it to be too low."""
 
-    def __init__(
-        self, model: Model, budget: Budget, limits: TokenLimits, service: Provider
-    ) -> None:
-        self._model, self._budget, self._limits = model, budget, limits
+    def __init__(self, model: Model, budget: Budget, cache: Path, service: Provider) -> None:
+        self._model, self._budget = model, budget
+        self.limits = TokenLimits(model, cache)
         self._thinks_apart = service.thinks_apart
         self._markup = 1.0  # the most that a stated cost has been, over that at our prices
         self._dearest = 0.0  # the most that was billed for a call that we took to be free
+        self._dearer_tier = ""
         self._trusted = not (model.cost(1, 1) or service.domain)
         self._trial = threading.Lock()
 
-    def _worst(self, most_input: int, limit: int) -> float | None:
-        if self._dearest:
-            return _HEADROOM * self._dearest
-        overrun = self._limits.longest_overrun
-        if limit and (self._thinks_apart or overrun):
-            room = min(MOST_TOKENS, self._model.context or MOST_TOKENS)
-            limit = max(limit, room, _HEADROOM * overrun)
-        cost = self._model.cost(most_input, limit, written_tokens=most_input)
-        return None if cost is None else cost * self._markup
+    def charge(
+        self, send: Callable[[], Reply], most_input: int, limit: int, stop: threading.Event
+    ) -> Reply:
+        """Call `send` once so many tokens in and out fit under the cap, unless `stop` is set."""
+        with self._alone_at_first():
+            worst = self._budget.reserve(lambda: self._worst(most_input, limit))
+            cost: float | None = 0.0
+            try:
+                self._check(stop)
+                cost = worst  # which stands, unless the server says what it really was
+                reply = send()
+                if (billed := self._learn_from(reply, limit)) is not None:
+                    cost = billed
+                return reply
+            except Fault as fault:
+                cost = worst if fault.maybe_billed else 0.0
+                raise
+            finally:
+                self._budget.settle(worst, cost)
 
     @contextmanager
     def _alone_at_first(self) -> Iterator[None]:
@@ -214,33 +195,37 @@ class Meter:
                 return
         yield
 
-    @contextmanager
-    def attempt(self, most_input: int, limit: int, go_on: Callable[[], None]) -> Iterator[Charge]:
-        """Wait for room under the cap. `go_on` may then still raise, at no cost."""
-        worst_now = partial(self._worst, most_input, limit)
-        with self._alone_at_first(), self._budget.reserve(worst_now) as charge:
-            worst = charge.amount
-            charge.amount = 0.0
-            go_on()
-            charge.amount = worst
-            try:
-                yield charge
-            except Fault as fault:
-                if not fault.maybe_billed:
-                    charge.amount = 0.0
-                raise
+    def _worst(self, most_input: int, limit: int) -> float | None:
+        if self._dearest:
+            return _HEADROOM * self._dearest
+        if limit and (self._thinks_apart or self.limits.overrun):
+            room = min(MOST_TOKENS, self._model.context or MOST_TOKENS)
+            limit = max(limit, room, _HEADROOM * self.limits.overrun)
+        cost = self._model.cost(most_input, limit, written_tokens=most_input)
+        return None if cost is None else cost * self._markup
 
-    def settle(self, charge: Charge, reply: Reply, limit: int) -> None:
-        """Charge what the reply cost. If it does not say, the worst case stands."""
-        cost = reply.cost(self._model)
-        self._limits.note_output(reply.usage.get("completion_tokens", 0), limit)
-        if cost is not None:
-            charge.amount = cost
-            if listed := reply.listed_cost(self._model):
-                self._markup = max(self._markup, cost / listed)
-            elif not self._model.cost(1, 1):
-                self._dearest = max(self._dearest, cost)
+    def _check(self, stop: threading.Event) -> None:
+        if stop.is_set():
+            raise Stopped
+        if self._dearer_tier and self._model.cost(1, 1):
+            raise ModelError(
+                f"{self._model.name} answered in the {self._dearer_tier} tier, which costs more "
+                "than is counted, so the cap cannot be kept. Set the project to the default tier."
+            )
+
+    def _learn_from(self, reply: Reply, limit: int) -> float | None:
+        """Its cost, if that is known."""
+        cost, tier = reply.cost(self._model), reply.provenance.get("service_tier", "flex")
+        if tier != "flex" and "cost" not in reply.usage:
+            self._dearer_tier = tier
+        if (output := reply.usage.get("completion_tokens", 0)) > max(limit, self.limits.overrun):
+            self.limits.learn(overrun=output)
+        if cost and (listed := reply.listed_cost(self._model)):
+            self._markup = max(self._markup, cost / listed)
+        elif cost and not self._model.cost(1, 1):
+            self._dearest = max(self._dearest, cost)
         self._trusted = self._trusted or not reply.withheld
+        return cost
 
 
 class Planned(NamedTuple):
@@ -258,21 +243,18 @@ def plan(request: Request) -> Planned:
     text = request.prompt + (canonical(request.schema) if request.schema else "")
     tokens = len(text) // CHARS_PER_TOKEN + 8
     reply = min(request.max_tokens, TYPICAL_REPLY_TOKENS)
-    return Planned(
-        key=request.key,
-        input_tokens=tokens,
-        output_tokens=reply,
-        cost=_cost(request.model, tokens, reply),
-        cost_at_limit=_cost(request.model, tokens, request.max_tokens),
-    )
+    costs = (_cost(request.model, tokens, output) for output in (reply, request.max_tokens))
+    return Planned(request.key, tokens, reply, *costs)
 
 
 def _cost(model: Model, input_tokens: int, output_tokens: int) -> float | None:
     # Where a service caches prompts unasked, a new one is billed as a write.
     written = input_tokens if model.cache_write_price else 0
     cost = model.cost(input_tokens, output_tokens, written_tokens=written)
-    provider = model.provider or (provider_at(model.base_url).name if model.base_url else "openai")
-    return None if cost is None else cost * price_share(provider, model.service_tier)
+    if not cost or model.service_tier != "flex":
+        return cost
+    url = model.base_url or PROVIDERS["openai"].url
+    return cost * (PROVIDERS.get(model.provider) or provider_at(url)).flex_share
 
 
 @dataclass(frozen=True)
@@ -308,7 +290,7 @@ class Estimate:
         )
 
     def __str__(self) -> str:
-        cost = f"Cost unknown: give {price_options()}, or state it in the model's profile."
+        cost = f"Cost unknown: give {_price_options()}, or state it in the model's profile."
         if self.cost is not None:
             cost = (
                 f"About ${self.cost:,.2f}, or ${self.cost_at_limit:,.2f} if every reply runs to "

@@ -6,10 +6,8 @@ that they go to the temporary folder, or are printed.
 """
 
 import sqlite3
-import sys
-import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import chain
@@ -19,55 +17,9 @@ from typing import Any
 import diskcache
 
 from fsra import paths
-from fsra.errors import CacheError, InputError, option, warn
-from fsra.files import write_text
+from fsra.errors import CacheError, option
 from fsra.llm import records, salvage
 from fsra.llm.records import Record
-
-SPARE_BYTES = 2**20  # a few hundred replies
-
-
-def _name(record: Record) -> str:
-    return f"{record['key'][:16]}.jsonl"
-
-
-class Rescue:
-    """Rescued records lie beside the database, one to a file, until it has room again."""
-
-    def __init__(self, cache: Path) -> None:
-        self.folder = cache / "rescued"
-        self._spare = cache / "spare"
-        self._elsewhere: Path | None = None
-
-    def set_space_aside(self) -> None:
-        """Fill a file that can be deleted to make room."""
-        with suppress(OSError):
-            if not self._spare.exists():
-                self._spare.write_bytes(b"\xff" * SPARE_BYTES)
-
-    def forget(self, record: Record) -> None:
-        """Delete a record that the database now holds."""
-        (self.folder / _name(record)).unlink(missing_ok=True)
-
-    def keep(self, record: Record) -> None:
-        """Save a record here, or else in the temporary folder, or else print it."""
-        name = _name(record)
-        line = records.dump([record])
-        with suppress(OSError, InputError):
-            self._spare.unlink(missing_ok=True)
-            write_text(self.folder / name, line)
-            return
-        with suppress(OSError, InputError):
-            self._elsewhere = self._elsewhere or Path(tempfile.mkdtemp(prefix="fsra-rescued-"))
-            write_text(self._elsewhere / name, line)
-            warn(
-                f"Replies in flight were saved. Add them with: fsra cache import {self._elsewhere}"
-            )
-            return
-        with suppress(OSError):  # standard error may be a file on the same disk
-            warn("No disk has room. Save the lines below as a .jsonl file for `fsra cache import`.")
-            print(line, end="", file=sys.stderr)
-
 
 _FAILURES = (diskcache.Timeout, OSError, sqlite3.Error)
 _SALVAGE = (
@@ -79,9 +31,6 @@ _SALVAGE = (
 class _TextDisk(diskcache.Disk):
     """Hands back text rows only. diskcache's own classes unpickle any row marked as pickled."""
 
-    def get(self, key: Any, raw: bool) -> str:
-        return key if raw and isinstance(key, str) else "(a key that is not text)"
-
     def fetch(self, mode: int, filename: str | None, value: Any, read: bool) -> str:
         return salvage.text_of(mode, value)
 
@@ -92,10 +41,9 @@ class Store:
     def __init__(self, folder: str | Path | None = None, recordings: Path | None = None) -> None:
         self.folder = Path(folder or paths.working_cache())
         self.recordings = recordings or paths.recordings()
-        self._recorded: dict[str, Record] | None = None
         self._cache: diskcache.Cache | None = None
-        self._rescue = Rescue(self.folder)
-        self._read_only: dict[str, Record] | None = None  # all entries, if none can be added
+        self._entries: Any = None  # the same, or the lines of a read-only one, by key
+        self._rescue = salvage.Rescue(self.folder)
         self._lock = threading.RLock()
 
     def _explain(self, error: Exception) -> CacheError:
@@ -121,11 +69,9 @@ class Store:
             raise self._explain(error) from None
 
     def _open(self) -> diskcache.Cache:
-        if self._cache is not None:  # reads need not wait for a write
-            return self._cache
         with self._lock:
             if self._cache is None:
-                self._cache = diskcache.Cache(
+                self._cache = self._entries = diskcache.Cache(
                     str(self.folder),
                     disk=_TextDisk,
                     eviction_policy="none",
@@ -133,17 +79,23 @@ class Store:
                 )
             return self._cache
 
-    @property
-    def exists(self) -> bool:
-        """Whether the working cache has been made."""
-        return self._cache is not None or (self.folder / "cache.db").exists()
+    def _open_to_read(self) -> None:
+        try:
+            self._open()
+        except _FAILURES as error:  # diskcache writes its settings whenever it opens
+            if not salvage.is_unwritable(error):
+                raise
+            lines = {}
+            for _, found in salvage.scan(self.folder / "cache.db"):
+                if isinstance(found, ValueError):
+                    raise sqlite3.DatabaseError(found) from None
+                lines[found["key"]] = records.encode(found)
+            self._entries = lines
 
-    @property
+    @cached_property
     def recorded(self) -> dict[str, Record]:
         """The records that ship with the kit, by key."""
-        if self._recorded is None:
-            self._recorded = records.load(self.recordings)
-        return self._recorded
+        return records.load(self.recordings)
 
     @cached_property
     def _rescued(self) -> dict[str, Record]:
@@ -154,43 +106,21 @@ class Store:
         """Fail now, before anything is bought, if the cache cannot be written."""
         with self._explained():
             self._open()
-            for record in records.load(self._rescue.folder).values():
-                self._open().add(record["key"], records.encode(record))
-                self._rescue.forget(record)
-        self._rescue.set_space_aside()
-
-    def _snapshot(self) -> dict[str, Record]:
-        entries = {}
-        for _, found in salvage.scan(self.folder / "cache.db"):
-            if isinstance(found, ValueError):
-                raise sqlite3.DatabaseError(found)
-            entries[found["key"]] = found
-        return entries
-
-    def _read(self, key: str) -> Record | None:
-        if self._cache is None and self._read_only is not None:
-            return self._read_only.get(key)
-        try:
-            cache = self._open()
-        except _FAILURES as error:  # diskcache writes its settings whenever it opens
-            if not salvage.is_unwritable(error):
-                raise
-            self._read_only = self._snapshot()
-            return self._read_only.get(key)
-        line = cache.get(key)
-        if line is None:
-            return None
-        record = records.decode(line)
-        if record["key"] != key:
-            raise ValueError("it is filed under another record's key")
-        return record
+            self._rescue.empty(self.add)
 
     def working(self, key: str) -> Record | None:
         """The working cache's record under a key, or None."""
-        if not self.exists:
-            return None
         try:
-            return self._read(key)
+            if self._entries is None:
+                if not (self.folder / "cache.db").exists():
+                    return None
+                self._open_to_read()
+            if (line := self._entries.get(key)) is None:
+                return None
+            record = records.decode(line)
+            if record["key"] != key:
+                raise ValueError("it is filed under another record's key")
+            return record
         except _FAILURES as error:
             raise self._explain(error) from None
         except ValueError as error:
@@ -202,29 +132,30 @@ class Store:
         """The record under a key, wherever it is kept, or None."""
         return self.recorded.get(key) or self.working(key) or self._rescued.get(key)
 
-    def claim(self, key: str) -> Callable[[], None] | None:
+    @contextmanager
+    def claim(self, key: str) -> Iterator[bool]:
         """Lock a request while it is bought, so that processes on one cache split the work.
 
-        Returns what frees it, or None if it is taken. The system frees a dead process's locks.
+        Gives False if another has it. The system frees a dead process's locks.
         """
         from filelock import FileLock, Timeout
 
-        path = self.folder / "locks" / key
-        lock = FileLock(path, thread_local=False)
+        path, is_ours = self.folder / "locks" / key, True
+        lock = FileLock(path)
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            return None
+            is_ours = False
         except (OSError, NotImplementedError):
-            return lambda: None  # each process then buys for itself, and the first write wins
-
-        def release() -> None:
-            with suppress(OSError):
-                path.unlink()
-            with suppress(OSError):
-                lock.release()
-
-        return release
+            pass  # each process then buys for itself, and the first write wins
+        try:
+            yield is_ours
+        finally:
+            if lock.is_locked:
+                with suppress(OSError):
+                    path.unlink()
+                with suppress(OSError):
+                    lock.release()
 
     def add(self, record: Record) -> Record:
         """Keep `record` unless its key is taken, and return whichever is kept."""
@@ -257,9 +188,9 @@ class Store:
         with self._lock, self._explained():
             self._open().set(record["key"], records.encode(record))
 
-    def scan(self) -> salvage.Scanned:
+    def scan(self) -> records.Scanned:
         """Each working entry's place, with its record or with what is wrong with it."""
-        if self.exists:
+        if (self.folder / "cache.db").exists():
             with self._explained():
                 yield from salvage.scan(self.folder / "cache.db")
         if self._rescue.folder.is_dir():
