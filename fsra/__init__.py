@@ -22,8 +22,7 @@ from fsra.lab.sleeves import Sleeves
 from fsra.lab.strategies import FORECASTERS, RULES
 from fsra.llm.bridge import bridge
 from fsra.llm.client import Client
-from fsra.llm.model import Model
-from fsra.llm.profile import load_model
+from fsra.llm.model import Model, load_model
 from fsra.llm.spend import Estimate
 from fsra.market import Article, Bar, Decision, Market, View
 from fsra.market.basket import Basket, BasketView

@@ -10,7 +10,7 @@ from helpers import FREE, column, market_of, playing
 import fsra
 from fsra import report
 from fsra.cli import main
-from fsra.cli.notebooks import default_out, plan
+from fsra.cli.reproduce import default_out, plan
 from fsra.errors import InputError
 from fsra.lab.setting import LIVE_CALL
 from fsra.simulator.many import replay

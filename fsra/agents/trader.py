@@ -20,8 +20,7 @@ from fsra.agents.inputs import one_line
 from fsra.errors import InputError, NotRecorded
 from fsra.llm.batch import Batch
 from fsra.llm.client import Client
-from fsra.llm.model import CONVENTIONS, Model
-from fsra.llm.profile import load_model
+from fsra.llm.model import CONVENTIONS, Model, load_model
 from fsra.llm.request import Reply, Request
 from fsra.llm.similarity import Similarities, embedder_of
 from fsra.market import Decision, Market, Window

@@ -11,7 +11,7 @@ from typing import Any
 
 from fsra import paths
 from fsra.errors import InputError, unknown
-from fsra.files import read_bytes
+from fsra.files import checksum, digest, read_bytes
 from fsra.llm.bridge import loading
 
 IN_FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>\w*))?")
@@ -24,11 +24,7 @@ def defined_in(spec: str, kinds: Any, anew: bool = False) -> Any:
     The name may be left out if the file has just one function, class or object of these `kinds`.
     With `anew`, the modules beside it are run again too, so that none remembers an earlier run.
     """
-    found = IN_FILE.fullmatch(spec)
-    assert found
-    path = paths.locate(found["path"])
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
+    path, name = _file_and_name(spec)
     _import_from_beside(path.resolve(), anew)
     with loading(path):
         defined = runpy.run_path(str(path), run_name="strategy")
@@ -37,10 +33,25 @@ def defined_in(spec: str, kinds: Any, anew: bool = False) -> Any:
         for name, value in defined.items()
         if isinstance(value, kinds) or getattr(value, "__module__", "") == "strategy"
     ]
-    name = found["name"] or (own[0] if len(own) == 1 else "")
+    name = name or (own[0] if len(own) == 1 else "")
     if name not in defined:
         raise unknown(f"strategy in {path}:", name, own)
     return defined[name]
+
+
+def code_digest(spec: str) -> str:
+    """A short hash of the file of "file.py:name", and of the modules beside it that it imports."""
+    path = _file_and_name(spec)[0].resolve()
+    return digest([checksum(read_bytes(own)) for own in (path, *imported(path))])[:12]
+
+
+def _file_and_name(spec: str) -> tuple[Path, str | None]:
+    found = IN_FILE.fullmatch(spec)
+    assert found
+    path = paths.locate(found["path"])
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    return path, found["name"]
 
 
 def _import_from_beside(script: Path, anew: bool) -> None:

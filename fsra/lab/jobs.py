@@ -16,8 +16,7 @@ from fsra.errors import FsraError, InputError, NotRecorded, option, warn
 from fsra.lab.imports import IN_FILE
 from fsra.llm.batch import Batch
 from fsra.llm.bridge import is_bridged
-from fsra.llm.client import Client
-from fsra.llm.origins import caveats
+from fsra.llm.client import Client, caveats
 from fsra.llm.records import Record
 from fsra.llm.request import PROMPT_FILTERED
 from fsra.llm.spend import Planned

@@ -32,7 +32,7 @@ from fsra.lab.strategies import (
     jobs_of,
 )
 from fsra.llm.client import Client, Tally
-from fsra.llm.profile import REFERENCE_MODEL, Model, labelled_apart, load_model
+from fsra.llm.model import REFERENCE_MODEL, Model, labelled_apart, load_model
 from fsra.llm.spend import Estimate, Planned
 from fsra.market import Market, as_day
 from fsra.protocol import PROTOCOLS, Costs, Protocol, get_protocol

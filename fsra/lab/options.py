@@ -12,8 +12,16 @@ from fsra.errors import InputError, option
 from fsra.files import check_keys
 from fsra.llm import providers
 from fsra.llm.client import Client
-from fsra.llm.model import CONVENTIONS, FORMS, SERVICE_TIERS, GivenText, Model, is_foreign
-from fsra.llm.profile import REFERENCE_MODEL, load_model
+from fsra.llm.model import (
+    CONVENTIONS,
+    FORMS,
+    REFERENCE_MODEL,
+    SERVICE_TIERS,
+    GivenText,
+    Model,
+    is_foreign,
+    load_model,
+)
 from fsra.llm.providers import PROVIDERS
 from fsra.llm.spend import FIRST_CAP
 from fsra.llm.store import Store

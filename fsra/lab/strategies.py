@@ -19,7 +19,7 @@ from fsra.baselines.forecasters import NETWORKS
 from fsra.baselines.rules import DEFAULTS, WINDOWS, Rule, choices
 from fsra.errors import InputError, unknown
 from fsra.lab.forecasting import Trainer
-from fsra.lab.imports import IN_FILE, defined_in
+from fsra.lab.imports import IN_FILE, code_digest, defined_in
 from fsra.lab.jobs import Job
 from fsra.lab.options import live_flags, stated_options
 from fsra.lab.setting import LIVE_CALL, Setting
@@ -177,7 +177,7 @@ def _from_its_file(agent: Outside, spec: str) -> Outside:
         found = defined_in(spec, Outside, anew=True)
         return found.function if isinstance(found, Outside) else found
 
-    return replace(agent, function=load, fresh=True, source=Path(spec).name)
+    return replace(agent, function=load, fresh=True, source=Path(spec).name, code=code_digest(spec))
 
 
 def _trades(strategy: StrategyLike) -> str:
