@@ -109,19 +109,20 @@ class Batch:
         """Gives a function for any thread, which waits for a reply. A replay may give None."""
 
         def answer(request: Request) -> Reply | None:
-            reply = self._cached(request)
-            if reply is None and self.dry_run:
+            if reply := self._cached(request):
+                with self._counting:
+                    self.client.hits += not self.dry_run
+            elif self.dry_run:
                 self.planned.append(plan(request))
-            if reply is None and self.client.live and not self.dry_run:
+            elif self.client.live:
                 with self._counting:
                     endpoint = self.client.endpoint(request.model)
                 while reply is None and not stop.is_set():
                     reply = self._buy(endpoint, request, stop)
-            with self._counting:
-                if request.key in self.bought and not stop.is_set():
-                    self._show()
-                elif reply and request.key not in self.bought:
-                    self._count_hit()
+                with self._counting:
+                    self.client.hits += request.key not in self.bought
+                    if not stop.is_set():
+                        self._show()
             return reply
 
         try:
@@ -231,7 +232,7 @@ class Batch:
         with suppress(OSError):  # a log on a full disk must not stop calls that are paid for
             if self._bar is None:
                 self._bar = progress.bar("Model", max(self._to_buy, len(self.bought)), "calls")
-                if self._to_buy <= 0:  # an outside agent does not say how many it will make
+                if not self._to_buy:  # an outside agent does not say how many it will make
                     self._bar.bar_format = "{desc}: {n} {unit}{postfix}, {elapsed} gone"
             self._bar.total = max(self._to_buy, len(self.bought))
             self._bar.set_postfix_str(f"{self.client.hits} cache hits, {self.client.budget}", False)

@@ -39,6 +39,7 @@ _NO_UPLOADS = {
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
 }
+_ENVIRON, _PLAIN = os.environ, type(os.environ)
 _PORTS = {"http": 80, "https": 443}
 _SDKS = ("openai", "anthropic", "groq")
 _IDLE = "fsra answers a model call only while a strategy that it runs is deciding a day."
@@ -271,14 +272,14 @@ class _Server(ThreadingTCPServer):
             _Holding.names = set()
             os.environ.update(values)
             _Holding.names = self._before.keys() - {"no_proxy", "NO_PROXY"}
-            os.environ.__class__ = _Holding
+            _ENVIRON.__class__ = _Holding
         try:
             yield
         finally:
             with self._lock:
                 self._sessions.remove(session)
                 if not self._sessions:
-                    os.environ.__class__ = _Holding.__bases__[0]
+                    _ENVIRON.__class__ = _PLAIN
                     _set_in_this_process(self._before)
                     self._before = {}
 
@@ -316,7 +317,7 @@ def _server() -> _Server:
     return server
 
 
-class _Holding(type(os.environ)):  # type: ignore[misc]
+class _Holding(_PLAIN):  # type: ignore[misc,valid-type]
     """The environment in a session, where `load_dotenv(override=True)` must not undo a stand-in.
 
     That would give an agent the real key and address, and the kit a key meant for another server.

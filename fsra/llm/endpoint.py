@@ -139,7 +139,7 @@ class Endpoint:
 
     def _ask(self, request: Request, limit: int, stop: threading.Event) -> Reply:
         """One reply, without any parameter that the server refuses and that can be spared."""
-        text = request.prompt + (canonical(request.schema) if request.schema else "")
+        text = request.prompt + canonical(request.schema)
         output = limit * request.body.get("n", 1)
         while True:
             sent = self._parameters.of(request, limit)
