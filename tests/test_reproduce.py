@@ -136,6 +136,12 @@ def test_own_prices_are_not_called_the_sample_and_their_reading_names_the_folder
     assert default_out(planned).name == "prices_acme-csv_reading_kind_stock"
 
 
+def test_the_quickstart_keeps_the_model_that_its_text_names():
+    assert plan(["00"], {})[QUICKSTART]["models"] is None
+    for values in ({}, {"models": "smollm2-360m"}):
+        assert default_out(plan(["08"], values)) == paths.figures()
+
+
 def test_parameters_get_their_notebook_s_types():
     given = {"max_cost": "5", "show_inputs": "false", "assets": "BTC,ETH", "study": "20240301"}
     results, case = plan(["3", "reasoning_case_study"], given).values()

@@ -124,7 +124,7 @@ def lab_parameters(args: Namespace) -> dict[str, Any]:
     return _values(args, "parameter")
 
 
-def given(values: dict[str, Any]) -> dict[str, Any]:
+def given(values: Mapping[str, Any]) -> dict[str, Any]:
     """The values that are not None."""
     return {name: value for name, value in values.items() if value is not None}
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from fsra.files import check_ours, write_text
-from fsra.report.page import page
+from fsra.report.exhibit import page
 
 _ABOUT = (
     "fsra checks three papers in which a language model reads the news and trades: "
@@ -79,26 +79,19 @@ def _read(path: Path) -> _Notebook:
     return _Notebook(path.stem, heading, question.strip("*"), answer, body, states != {"completed"})
 
 
-def _anchor(kind: str, stem: str) -> str:
-    return stem if kind == "table" else f"{stem}-figure"  # the two may share a name
-
-
-def _downloads(out: Path, kind: str, stem: str) -> str:
-    links = [
-        f'<a href="../{quote(stem)}.{suffix}" download>{label}</a>'
-        for suffix, label in _FILES[kind].items()
-        if (out / f"{stem}.{suffix}").is_file()
-    ]
-    return f'<span class="links">{"".join(links)}</span>'
-
-
 def _linked(body: str, out: Path, pages: Sequence[str]) -> str:
     """Give each exhibit an address and its downloads, and lead each link to a page or drop it."""
 
     def exhibit(found: re.Match[str]) -> str:
         kind, stem, caption = found.groups()
-        start = f'<p data-{kind}="{stem}" id="{_anchor(kind, stem)}">'
-        return f"{start}{caption} {_downloads(out, kind, stem)}</p>"
+        anchor = stem if kind == "table" else f"{stem}-figure"  # the two may share a name
+        links = "".join(
+            f'<a href="../{quote(stem)}.{suffix}" download>{label}</a>'
+            for suffix, label in _FILES[kind].items()
+            if (out / f"{stem}.{suffix}").is_file()
+        )
+        start = f'<p data-{kind}="{stem}" id="{anchor}">'
+        return f'{start}{caption} <span class="links">{links}</span></p>'
 
     def to_page(number: str, anchor: str, words: str) -> str:
         stem = next((stem for stem in pages if stem.startswith(f"{number}_")), None)
@@ -135,23 +128,7 @@ def _entry(notebook: _Notebook) -> str:
     )
 
 
-def _every_file(notebooks: Sequence[_Notebook], out: Path) -> str:
-    """Each saved exhibit with its downloads, and with a link to it if a page shows it."""
-    shown = {
-        (kind, stem): f'<a href="{quote(notebook.stem)}.html#{_anchor(kind, stem)}">{stem}</a>'
-        for notebook in notebooks
-        for kind, stem, _ in _EXHIBIT.findall("" if notebook.failed else notebook.body)
-    }
-    kinds = {f".{suffix}": kind for kind, suffixes in _FILES.items() for suffix in suffixes}
-    saved = [(kinds[own.suffix], own.stem) for own in sorted(out.iterdir()) if own.suffix in kinds]
-    items = [
-        f'<li class="links">{shown.get(own) or escape(own[1])} {_downloads(out, *own)}</li>'
-        for own in dict.fromkeys(saved)
-    ]
-    return f"<details><summary>All tables and figures</summary><ul>{''.join(items)}</ul></details>"
-
-
-def _index(notebooks: Sequence[_Notebook], out: Path, title: str) -> str:
+def _index(notebooks: Sequence[_Notebook], title: str) -> str:
     ordered = sorted(notebooks, key=lambda notebook: notebook.stem not in _LEADING)
     entries = [_entry(notebook) for notebook in ordered]
     if ordered and ordered[0].stem == _LEADING[0]:
@@ -160,7 +137,6 @@ def _index(notebooks: Sequence[_Notebook], out: Path, title: str) -> str:
     parts = [
         f"<h1>{escape(title)}</h1><p>{_ABOUT}</p>",
         *entries,
-        _every_file(notebooks, out),
         f"<p><small>{_IN_JUPYTER}</small></p>",
     ]
     return page(title, "\n".join(parts))
@@ -179,5 +155,5 @@ def write_report(out: Path, title: str) -> Path:
             file.unlink(missing_ok=True)
         else:
             write_text(file, _page(notebook, out, title, finished))
-    write_text(index, _index(notebooks, out, title))
+    write_text(index, _index(notebooks, title))
     return index

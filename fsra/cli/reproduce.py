@@ -27,8 +27,7 @@ from fsra.errors import DataUnavailable, FsraError, InputError, RateLimited
 from fsra.files import is_bundle, is_settings_file, read_text
 from fsra.lab import listed, options
 from fsra.llm.client import Tally, is_live
-from fsra.llm.model import check_url
-from fsra.llm.profile import REFERENCE_MODEL, load_model
+from fsra.llm.model import REFERENCE_MODEL, check_url, load_model
 from fsra.llm.spend import Budget, Estimate
 from fsra.protocol import get_protocol
 from fsra.study import Study
@@ -166,8 +165,8 @@ def _usual(path: Path, values: Mapping[str, Any], live: bool = False) -> dict[st
     if not (is_settings_file(first) or first in shipped_studies()):
         return own  # an unknown study is reported when its data is wanted
     study, models = _study(first, values), own.get("models")
-    if models in (None, options.RECORDED):
-        models = list(options.default_models(study, models is not None, live))
+    if models == options.RECORDED or (live and not models):  # otherwise the notebook chooses
+        models = list(options.default_models(study, bool(models), live))
     found = {"models": models, "protocol": own.get("protocol") or "described"}
     found |= options.stated_options(study)
     return {name: found.get(name, value) for name, value in own.items()}
@@ -208,7 +207,8 @@ def default_out(planned: Plan) -> Path:
     changes: dict[str, Any] = {}
     for path, values in planned.items():
         usual, more = _usual(path, values), values.get("options", {})
-        changes |= {key: own for key, own in values.items() if listed(own) != listed(usual[key])}
+        usual["models"] = usual.get("models") or REFERENCE_MODEL
+        changes |= {k: own for k, own in given(values).items() if listed(own) != listed(usual[k])}
         changes |= {own.name: more[own.name] for own in options.placed("lab") if own.name in more}
         changes |= options.profile_changes(more)
     words = ["own", *edited] if (edited := _edited(planned)) else []

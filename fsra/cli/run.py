@@ -1,4 +1,7 @@
-"""The commands that run something: `backtest` on files, `run` in a study, and `probe`."""
+"""The commands that run something: `backtest` on files, `run` in a study, and `probe`.
+
+Results are printed as text or as JSON. `judge` and `forward` print theirs in the same form.
+"""
 
 import io
 import json
@@ -7,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 from fsra import evidence, paths
@@ -28,10 +32,9 @@ from fsra.cli.options import (
     note,
     typed,
 )
-from fsra.cli.output import print_backtest, run_json
 from fsra.data.market import read_basket, read_market
 from fsra.errors import FsraError, InputError, NotRecorded, warn
-from fsra.evidence import preference
+from fsra.evidence import Comparison, Verdict, preference
 from fsra.evidence.planning import plan_pairs
 from fsra.evidence.timing import check_count
 from fsra.files import digest
@@ -44,13 +47,15 @@ from fsra.market import UNNAMED, Market
 from fsra.market.controls import CONTROLS
 from fsra.protocol import Protocol, Spec
 from fsra.report import Several, Table
-from fsra.run import Missing
+from fsra.report.tables import finite
+from fsra.run import Missing, Run
 from fsra.run.results import Results
 from fsra.run.run import starting_share
 from fsra.study import Study
 
 _ONLY_FOR_BASKETS = {*ALLOCATIONS, *PORTFOLIO_AGENT_NAMES, "sleeves"} - {*DEFAULTS}
 _RECALL = "recall_probe"
+_STRATEGY = ("strategy", "variant", "model")
 _STUDIES = "sample (the default), fsra, cryptotrade, investorbench"
 
 
@@ -300,6 +305,68 @@ def _print_estimate(lab: Lab, pairs: Sequence[Pair], args: Namespace) -> None:
         print(estimate, plan, sep="\n\n")
 
 
-def _verdicts_of(args: Namespace, lab: Lab, results: Results) -> list[evidence.Verdict]:
+def _verdicts_of(args: Namespace, lab: Lab, results: Results) -> list[Verdict]:
     found = evidence.verdicts(results, trials=args.trials) if args.verdict else []
     return [lab.save(verdict) for verdict in found] if args.out else found
+
+
+def verdict_json(verdict: Verdict) -> dict[str, Any]:
+    """A verdict's sentences and rows."""
+    return {"sentences": verdict.sentences, "rows": verdict.table.to_dicts()}
+
+
+def _rows_about(run: Run, table: Table, *labels: str) -> list[dict[str, Any]]:
+    rows = table.to_dicts()
+    return [row for row in rows if all(row[key] == getattr(run.labels, key) for key in labels)]
+
+
+def run_json(
+    run: Run,
+    verdicts: Sequence[Verdict] = (),
+    summary: Table | None = None,
+    comparison: Comparison | None = None,
+    recall: Table | None = None,
+) -> dict[str, Any]:
+    """A run's figures, actions and labels, with what each of the findings says of it."""
+    found = {
+        **finite(run.metrics),
+        "actions": run.actions,
+        **asdict(run.labels),
+        "source": run.source,
+        "synthetic": run.synthetic,
+        "parameters": dict(run.parameters),
+        "costs": run.costs.stored(),
+        "cutoff": run.cutoff,
+        "note": run.full_note,
+        **({"weights": run.weights.to_dict("list")} if run.market.is_basket else {}),
+        **run.yardstick.stored(),
+    }
+    for verdict in verdicts:
+        if _rows_about(run, verdict.table, "asset", "regime"):
+            found.setdefault("verdict", verdict_json(verdict))
+    if summary and (rows := _rows_about(run, summary, *_STRATEGY)):
+        found["summary"] = rows[0]
+    if comparison:
+        found["comparison"] = _rows_about(run, comparison.table, *_STRATEGY)
+    if recall and run.labels.strategy == _RECALL:
+        repeats = _rows_about(run, recall, "asset", "regime", "model")
+        found["recall"] = repeats[min(run.labels.repeat, len(repeats) - 1)]
+    return found
+
+
+def print_backtest(runs: Sequence[Run], verdicts: Sequence[Verdict], as_json: bool) -> None:
+    """Print one run, or its repeats with their means and spread."""
+    summary = run_json(runs[0], verdicts)
+    if len(runs) > 1:
+        columns = {name: [run.metrics[name] for run in runs] for name in runs[0].metrics}
+        summary |= finite({name: fmean(values) for name, values in columns.items()})
+        spreads = {name: stdev(own) for name, own in columns.items() if summary[name] is not None}
+        summary["spread"] = dict.fromkeys(columns) | spreads
+        summary["repeats"] = [run_json(run) for run in runs]
+    if as_json:
+        print(json.dumps(summary))
+        return
+    print(*runs, *verdicts, sep="\n\n")
+    if len(runs) > 1:
+        mean, spread = summary["total_return"], summary["spread"]["total_return"]
+        print(f"\nTotal return over {len(runs)} runs: mean {mean:z.2f}%, sd {spread:.2f}.")

@@ -8,8 +8,6 @@ from fsra.report.results import reproduced, results_table, results_tables
 from fsra.report.tables import Table
 from fsra.run.methods import listing
 
-wirings_plot = graph_plot
-
 __all__ = [
     "STYLE",
     "Findings",

@@ -15,7 +15,7 @@ from fsra import paths
 from fsra.errors import InputError, NotRecorded
 from fsra.files import check_ours, digest, write_text
 from fsra.report import names
-from fsra.report.page import page
+from fsra.report.exhibit import page
 from fsra.run import Missing, Run
 from fsra.run.trace import NO_MATHS
 
