@@ -165,7 +165,7 @@ def _below_its_mean(w: World, _: np.random.Generator) -> Floats:
 
 
 def _below_a_month(w: World, _: np.random.Generator) -> Floats:
-    return np.sign(Arrays.moving_average(w.prices, WARM_UP) - w.prices)[WARM_UP:-1]
+    return np.sign(Arrays(WARM_UP).moving_average(w.prices, WARM_UP) - w.window)[:-1]
 
 
 RULES = {
@@ -205,7 +205,7 @@ class Universe(NamedTuple):
 
     def past(self, days: int, power: int = 1) -> Floats:
         """The mean of the last `days` moves, or of their squares, as known at each decision."""
-        return Arrays.moving_average(self.moves**power, days)[WARM_UP - 1 : -1]
+        return Arrays(WARM_UP - 1).moving_average(self.moves[:-1] ** power, days)
 
 
 def universe(

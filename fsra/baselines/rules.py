@@ -164,10 +164,11 @@ def rule_actions(rule: Rule, prices: Floats, first: int = 0) -> Floats:
         actions = np.full(prices[first:].shape, 1.0 if rule.long_short else np.nan)
         actions[0] = 1
         return actions
-    signals = rule.signal(indicators.Arrays, prices, prices)
+    start = max(first - 1, 0)  # a crossing needs the day before
+    signals = rule.signal(indicators.Arrays(start), prices[start:], prices)
     actions = signals if rule.long_short else SIZE * signals
     if rule.crossings:
         changed = np.diff(signals, axis=0, prepend=signals[:1]) != 0
         actions = np.where(changed, actions, np.nan)
-    result: Floats = actions[first:]
+    result: Floats = actions[first - start :]
     return result

@@ -5,8 +5,10 @@ Plain Python floats keep the former, and so the prompts that show them, the same
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fsra.market.records import Floats
 
@@ -48,43 +50,44 @@ def macd(
     return quick - steady, trigger
 
 
-class Arrays:
-    """The same indicators for every day of many paths of prices at once, with days first."""
+class Arrays(NamedTuple):
+    """The same indicators for many paths of prices at once, whose first axis is the days.
 
-    @staticmethod
-    def side(a: Floats, b: Floats) -> Floats:
+    Each gives a value for every day from the number `first` on.
+    """
+
+    first: int = 0
+
+    def side(self, a: Floats, b: Floats) -> Floats:
         """1 where `a` is above `b`, -1 where below, and 0 for a tie or an undefined value."""
-        gap = a - b
-        return np.where(np.abs(gap) > _TIE * np.abs(a), np.sign(gap), 0.0)
+        gap, tie = a - b, _TIE * np.abs(a)
+        sides: Floats = np.subtract(gap > tie, gap < -tie, dtype=float)
+        return sides
 
-    @staticmethod
-    def moving_average(values: Floats, window: int) -> Floats:
+    def moving_average(self, values: Floats, window: int) -> Floats:
         """Of each day and those before it. NaN until there are enough."""
-        sums = np.cumsum(values, axis=0)
-        means = np.full(values.shape, np.nan)
-        means[window - 1 :] = sums[window - 1 :]
-        means[window:] -= sums[: max(0, len(sums) - window)]
-        return means / window
+        means = np.full(values[self.first :].shape, np.nan)
+        if window <= len(values):  # a running sum would be faster, but loses its digits in a crash
+            start = max(self.first, window - 1)
+            windows = sliding_window_view(values[start + 1 - window :], window, axis=0)
+            windows.mean(axis=-1, out=means[start - self.first :])
+        return means
 
-    @staticmethod
-    def macd(prices: Floats, fast: int, slow: int, signal: int) -> tuple[Floats, Floats]:
-        """The MACD line and its signal line, from means over these spans of days."""
-        line = _smoothed(prices, fast) - _smoothed(prices, slow)
-        return line, _smoothed(line, signal)
-
-    @staticmethod
-    def bollinger_bands(prices: Floats, window: int, k: float) -> tuple[Floats, Floats]:
+    def bollinger_bands(self, prices: Floats, window: int, k: float) -> tuple[Floats, Floats]:
         """The moving average less and plus `k` sample standard deviations."""
-        moved = prices - prices[0]  # smaller numbers lose fewer digits when squared
-        squares, mean = (Arrays.moving_average(own, window) for own in (moved**2, moved))
-        variance = squares - mean**2
+        mean = self.moving_average(prices, window)
+        variance = self.moving_average(prices**2, window) - mean**2
         spread = k * np.sqrt(np.maximum(variance * window / (window - 1), 0))
-        mean = Arrays.moving_average(prices, window)
         return mean - spread, mean + spread
 
-
-def _smoothed(values: Floats, span: int) -> Floats:
-    means = values.copy()
-    for day in range(1, len(values)):
-        means[day] = means[day - 1] + 2 / (span + 1) * (values[day] - means[day - 1])
-    return means
+    def macd(self, prices: Floats, fast: int, slow: int, signal: int) -> tuple[Floats, Floats]:
+        """The MACD line and its signal line, from means over these spans of days."""
+        lines, triggers = np.empty((2, *prices[self.first :].shape))
+        quick, steady, trigger = prices[0].copy(), prices[0].copy(), 0 * prices[0]
+        for day, price in enumerate(prices, -self.first):
+            quick += 2 / (fast + 1) * (price - quick)
+            steady += 2 / (slow + 1) * (price - steady)
+            trigger += 2 / (signal + 1) * (quick - steady - trigger)
+            if day >= 0:
+                lines[day], triggers[day] = quick - steady, trigger
+        return lines, triggers

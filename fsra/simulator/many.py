@@ -163,59 +163,63 @@ def replay(
     """
     fee = costs.fee if fee is None else fee
     shape = np.broadcast_shapes(prices.shape[1:], actions.shape[1:], np.shape(fee))
-    worth = np.full((len(prices), *shape), CAPITAL)
-    positions = np.empty((len(actions), *shape))
-    cash, held = worth[0] * (1 - costs.starting_share), worth[0] * costs.starting_share
-    for day, target in enumerate(np.broadcast_to(targets, len(actions))):
-        trade = _rebalance if target else _fill
-        done, *after = trade(
-            actions[day], cash, held, fee, costs.gas * prices[day], costs.overdraft
-        )
-        cash, held = np.where(done, after[0], cash), np.where(done, after[1], held)
-        positions[day] = _share(held, cash + held, after_ruin=0.0)
-        held = held * (prices[day + 1] / prices[day])
-        solvent = (cash + held > 0) & (worth[day] > 0)
-        cash, held = np.where(solvent, cash, 0.0), np.where(solvent, held, 0.0)
-        worth[day + 1] = cash + held
-    return Paths(prices, worth, positions)
+    worth, positions = np.full((len(prices), *shape), CAPITAL), np.empty((len(actions), *shape))
+    cash, held = CAPITAL * (1 - costs.starting_share), CAPITAL * costs.starting_share
+    with np.errstate(all="ignore"):  # what follows ruin means nothing, and is overwritten
+        for day, is_target in enumerate(np.broadcast_to(targets, len(actions))):
+            trade = _rebalance if is_target else _fill
+            gas = costs.gas * prices[day] if costs.gas else None
+            cash, held = trade(actions[day], cash, held, fee, gas, costs.overdraft)
+            positions[day] = held / (cash + held)
+            held = held * (prices[day + 1] / prices[day])
+            worth[day + 1] = cash + held
+    return _until_ruin(Paths(prices, worth, positions))
+
+
+def _until_ruin(paths: Paths) -> Paths:
+    _, worth, positions = paths
+    if not worth.min() > 0:
+        is_ruined = ~np.logical_and.accumulate(worth > 0)
+        worth[is_ruined] = positions[is_ruined[:-1] | ~np.isfinite(positions)] = 0
+    return paths
 
 
 def _fill(action: Any, cash: Any, held: Any, fee: Any, gas: Any, overdraft: bool) -> list[Any]:
-    """Whether there is a trade, then the cash and the value held after it."""
-    buys = action > 0
-    value = action * np.where(buys, cash, -held)
-    cost = fee * value + gas
-    change = np.where(buys, value, -value)
-    from_cash = cost if overdraft else np.where(buys, 0.0, cost)
-    done = (value > 0) & (overdraft | (cost <= value))
-    return [done, cash - change - from_cash, held + change - (cost - from_cash)]
+    """The cash and the value held after a trade."""
+    spent = np.fmax(action, 0) * np.maximum(cash, 0)
+    sold = np.fmax(-action, 0) * np.maximum(held, 0)
+    for_buying, for_selling = fee * spent, fee * sold
+    if gas is not None:
+        if not overdraft:  # a trade must cover its own costs
+            spent, sold = spent * (for_buying + gas <= spent), sold * (for_selling + gas <= sold)
+        for_buying, for_selling = (spent > 0) * (for_buying + gas), (sold > 0) * (for_selling + gas)
+    bought = spent - sold
+    if overdraft:
+        return [cash - bought - for_buying - for_selling, held + bought]
+    return [cash - bought - for_selling, held + bought - for_buying]
 
 
 def _rebalance(target: Any, cash: Any, held: Any, fee: Any, gas: Any, _: bool) -> list[Any]:
     worth = cash + held
-    done = np.abs(target * worth - held) > 1e-9 * np.abs(worth)
-    left = worth - gas
+    is_off = np.abs(target * worth - held) > 1e-9 * np.abs(worth)
+    left = worth if gas is None else worth - gas
     target = np.where(left <= fee * np.abs(held), 0.0, target)
     gap = target * left - held
     after = left - fee * np.abs(gap) / (1 + np.copysign(fee, gap) * target)
-    return [done & (gap != 0), (1 - target) * after, target * after]
+    trades = is_off & (gap != 0)
+    return [np.where(trades, (1 - target) * after, cash), np.where(trades, target * after, held)]
 
 
 def buy_and_hold(prices: Floats, costs: Costs, fee: Any = None) -> Paths:
     """Like `replay`, for spending all the cash on the first day and never trading again."""
     fee = costs.fee if fee is None else fee
-    capital = np.full(np.broadcast_shapes(prices.shape[1:], np.shape(fee)), CAPITAL)
-    start = capital * (1 - costs.starting_share), capital * costs.starting_share
-    done, *after = _fill(1.0, *start, fee, costs.gas * prices[0], costs.overdraft)
-    cash, bought = np.where(done, after, start)
-    growth = np.empty((len(prices), *capital.shape))
-    growth[0] = bought
-    np.moveaxis(growth[1:], 0, -1)[...] = np.moveaxis(prices[1:] / prices[:-1], 0, -1)
-    held: Floats = np.cumprod(growth, axis=0, out=growth)
-    worth = np.where(np.logical_and.accumulate(cash + held > 0), cash + held, 0.0)
+    start = CAPITAL * (1 - costs.starting_share), CAPITAL * costs.starting_share
+    cash, bought = _fill(1.0, *start, fee, costs.gas * prices[0], costs.overdraft)
+    held = bought * np.expand_dims(prices / prices[0], [*range(prices.ndim, 1 + np.ndim(fee))])
+    worth = cash + held
     positions = _share(held[:-1], worth[:-1], after_ruin=0.0)
     worth[0] = CAPITAL
-    return Paths(prices, worth, positions)
+    return _until_ruin(Paths(prices, worth, positions))
 
 
 def benchmark_of(track: Track) -> Floats | None:
