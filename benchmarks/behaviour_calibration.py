@@ -42,7 +42,7 @@ MANAGERS: dict[str, Manager] = {
 def history(trader: Trader, days: int, rng: np.random.Generator) -> pd.DataFrame:
     """A trader's signals and actions on a random walk with fat tails."""
     moves = 0.02 * rng.standard_t(4, WARM_UP + days)
-    seen = signals(pd.Series(np.exp(moves.cumsum())))[WARM_UP:]
+    seen = pd.DataFrame(signals(np.exp(moves.cumsum())))[WARM_UP:]
     actions = np.asarray(trader(seen, rng.standard_normal(days)))
     return seen.assign(action=actions, last=np.r_[0, actions[:-1]])
 
@@ -56,8 +56,7 @@ def portfolio_history(manager: Manager, days: int, rng: np.random.Generator) -> 
     moves = np.clip(0.02 * rng.standard_t(4, (WARM_UP + days, 1 + ASSETS)), -0.3, 0.3)
     common, own = np.hsplit(moves, [1])
     prices = np.exp((0.7**0.5 * common + 0.3**0.5 * own).cumsum(axis=0))
-    each = [signals(pd.Series(column))[WARM_UP:] for column in prices.T]
-    seen = {str(name): np.column_stack([frame[name] for frame in each]) for name in each[0]}
+    seen = {name: own[WARM_UP:] for name, own in signals(prices).items()}
     weights = manager(seen, rng.standard_normal((days, ASSETS))) / ASSETS
     seen |= {"action": weights, "last": np.vstack([np.zeros(ASSETS), weights[:-1]])}
     return pd.DataFrame(

@@ -14,8 +14,8 @@ import pandas as pd
 from invented import HINDSIGHT, MANAGERS, NO_SIGNAL, PLANTED, RULES, TRADERS, WARM_UP, World
 
 from fsra.evidence import anytime
-from fsra.evidence.contrast import lead_test, margin, sum_with_error
-from fsra.evidence.intervals import LEVEL, holm
+from fsra.evidence.contrast import lead_test
+from fsra.evidence.intervals import LEVEL, holm, log_lead
 from fsra.evidence.judgement import alpha_p, alpha_t, either, hedged, without_factors
 from fsra.evidence.stand_in import Panel, Tail, highest_gain, hurdles_p, p_value, scores, two_sided
 from fsra.evidence.timing import edge, reordered, rule_paths
@@ -82,7 +82,7 @@ def timing(name: str, worlds: Sequence[World], rng: Rng, repeats: int = 1) -> Ou
     panels = _panels(held, worlds)
     found = scores(panels, PLACEBOS, rng)
     return {
-        (FOUND, "timing"): _hurdled(p_value(found.z, found.placebos), panels, rng) <= LEVEL,
+        (FOUND, "timing"): _hurdled(found.p_value, panels, rng) <= LEVEL,
         (COVERED, "bound"): highest_gain(panels, found) >= truth - 1e-12,
     }
 
@@ -106,7 +106,7 @@ def compared(names: str, worlds: Sequence[World], rng: Rng, repeats: int = 1) ->
     if repeats > 1 and first == second:  # two different traders really do earn differently
         a, b = (np.stack([run.total for run in side], axis=-1) for side in (ours, theirs))
         totals = ([*zip(*market, strict=True)] for market in zip(a, b, strict=True))
-        others = (lead_test(own, 2 * PLACEBOS + 1, rng).p_value for own in totals)
+        others = (lead_test(own, 2 * PLACEBOS + 1, rng)["lead_p"] for own in totals)
         p = np.array([min(holm(both)) for both in zip(p, others, strict=True)])
     return {(FOUND, "compare"): p <= LEVEL}
 
@@ -116,21 +116,24 @@ def lead(names: str, worlds: Sequence[World], rng: Rng) -> Outcomes:
     sides = [[_played(name, w, rng).returns for w in worlds] for name in names.split(" / ")]
     ours, theirs = (np.log1p(np.concatenate(side)).mean(axis=-1) for side in sides)
     moves = np.concatenate([np.diff(np.log(w.window), axis=0) for w in worlds]).mean(axis=-1)
-    value, error, degrees = sum_with_error(ours - theirs, moves)
-    half = margin(error, degrees)
+    found = log_lead(ours - theirs, moves)
     return {
-        (COVERED, "lead, lower end"): value - half <= value.mean(),
-        (COVERED, "lead, upper end"): value + half >= value.mean(),
+        (COVERED, "lead, lower end"): found.low <= np.mean(found.value),
+        (COVERED, "lead, upper end"): found.high >= np.mean(found.value),
     }
 
 
+def _ever_enough(positions: Floats, moves: Floats, earlier: Floats) -> Floats:
+    """Whether the e-value, a mean over the assets, shows skill on any day."""
+    values = anytime.e_values(positions, moves, np.sqrt((earlier**2).mean(axis=0)))
+    return values.mean(axis=-1).max(axis=0) >= anytime.ENOUGH
+
+
 def daily_looks(name: str, worlds: Sequence[World], rng: Rng) -> Outcomes:
-    """Whether the e-value ever shows skill."""
     (world,) = worlds
     run = _played(name, world, rng)
     earlier = world.prices[1 : WARM_UP + 1] / world.prices[:WARM_UP] - 1
-    values = anytime.e_values(run.positions, run.moves, np.sqrt((earlier**2).mean(axis=0)))
-    return {(FOUND, "e-value, daily looks"): values.mean(axis=-1).max(axis=0) >= anytime.ENOUGH}
+    return {(FOUND, "e-value, daily looks"): _ever_enough(run.positions, run.moves, earlier)}
 
 
 def rates(
@@ -200,7 +203,7 @@ def journals(days: int, count: int = 500) -> Iterator[Row]:
 
 def _selection_p(weights: Floats, moves: Floats) -> Floats:
     returns = hedged(weights, moves), without_factors(weights, moves)[0]
-    ts = [alpha_t(own, moves.mean(axis=-1))[1] for own in returns]
+    ts = [alpha_t(own, moves.mean(axis=-1)) for own in returns]
     return alpha_p(np.minimum(*ts), len(moves))
 
 
@@ -211,7 +214,7 @@ def managed(name: str, assets: int, count: int, planted: str = "", days: int = 6
     weights, moves = MANAGERS[name](universe), universe.moves[WARM_UP:]
     panels = [Panel(np.arange(days), weights, moves)]
     found = scores(panels, PLACEBOS, rng)
-    timed = _hurdled(p_value(found.z, found.placebos), panels, rng)
+    timed = _hurdled(found.p_value, panels, rng)
     outcomes = {(FOUND, "portfolio"): either(timed, _selection_p(weights, moves)) <= LEVEL}
     if not planted:
         outcomes[COVERED, "portfolio's bound"] = highest_gain(panels, found) >= -1e-12
@@ -227,6 +230,25 @@ def portfolios() -> Iterator[Row]:
             yield from managed(name, assets, count)
         yield from managed("holds the first third", assets, 100, "selection")
         yield from managed("follows the news", assets, 100, "news")
+
+
+def watched(name: str, assets: int, days: int, count: int, planted: str = "") -> Row:
+    """A portfolio's e-value, read every day."""
+    rng = np.random.default_rng([assets, days, *f"{name}{planted}".encode()])
+    found = []
+    for _ in range(count // 20):
+        universe = invented.universe(assets, days, 20, rng, planted)
+        earlier, moves = np.split(universe.moves, [WARM_UP])
+        found.append(_ever_enough(MANAGERS[name](universe), moves, earlier))
+    market, test = f"planted {planted}" if planted else "no signal", "portfolio's e-value"
+    return Row(FOUND, test, name, assets, days, market, 100 * float(np.mean(found)))
+
+
+def portfolio_journals(days: int) -> Iterator[Row]:
+    for assets, count in {3: 500, 10: 200, 30: 100}.items():
+        for name in ("long losers, short winners", "buys the market's dips", "follows the news"):
+            yield watched(name, assets, days, count)
+        yield watched("follows the news", assets, days, 100, "news")
 
 
 def tilted(assets: int, days: int, count: int = 1000) -> Row:
@@ -246,6 +268,7 @@ PARTS = {
     "leads": lambda: [row for days in (20, 60, 250) for row in lead_intervals(days)],
     "journals": lambda: [row for days in (90, 365) for row in journals(days)],
     "portfolios": lambda: [*portfolios()],
+    "portfolio journals": lambda: [row for days in (90, 365) for row in portfolio_journals(days)],
     "tilts": lambda: [tilted(assets, days) for assets in (10, 30) for days in (60, 250, 750)],
 }
 

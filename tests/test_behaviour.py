@@ -20,11 +20,6 @@ from fsra.market import indicators
 WEEK_SIGN = "sign of the week's move"
 
 
-@pytest.fixture(scope="module")
-def market():
-    return fsra.load_study("sample").market("SYN")
-
-
 def drivers(runs):
     return behaviour(runs).frame.set_index("driver")
 
@@ -33,43 +28,43 @@ def follows_the_week(view):
     return 0.4 if view.price > view.history(7)[0] else -0.2
 
 
-def test_a_known_rule_is_found_and_put_in_words(market):
-    found = drivers(fsra.backtest(market, follows_the_week, "2025-02-01"))
+def test_a_known_rule_is_found_and_put_in_words(sample):
+    found = drivers(fsra.backtest(sample, follows_the_week, "2025-02-01"))
     assert found.r2[WEEK_SIGN] == pytest.approx(1)
     assert found.high["sign of the last day's move"] < 0.5
     assert found.rule[IMITATION] == "buy 0.40 after an up week, and otherwise sell 0.20"
     assert set(found.data) == {"synthetic"}
 
 
-def test_a_coin_follows_nothing(market):
+def test_a_coin_follows_nothing(sample):
     rng = np.random.default_rng(0)
-    found = drivers(fsra.backtest(market, lambda view: rng.uniform(-1, 1), "2025-02-01"))
+    found = drivers(fsra.backtest(sample, lambda view: rng.uniform(-1, 1), "2025-02-01"))
     assert (found.low <= 0).all() and (found.r2 < 0.05).all()
     assert found.rule[IMITATION].startswith("none")
 
 
-def test_tone_is_measured_only_where_there_is_news(market):
+def test_tone_is_measured_only_where_there_is_news(sample):
     def reader(view):
         return 0.5 * any("inflows" in article.body for article in view.news)
 
-    assert drivers(fsra.backtest(market, reader, "2025-02-01")).low["tone of the news"] > 0.05
-    early = fsra.backtest(market, follows_the_week, "2023-01-01", "2023-06-01")
+    assert drivers(fsra.backtest(sample, reader, "2025-02-01")).low["tone of the news"] > 0.05
+    early = fsra.backtest(sample, follows_the_week, "2023-01-01", "2023-06-01")
     assert "tone of the news" not in drivers(early).index
     assert (tone("Prices soared."), tone("A bank was hacked."), tone("A bank.")) == (0.5, -0.5, 0)
 
 
-def test_a_track_a_log_and_a_portfolio_are_read_by_their_positions(market):
-    prices = pd.Series(market.prices, market.days)[-200:]
+def test_a_track_a_log_and_a_portfolio_are_read_by_their_positions(sample):
+    prices = pd.Series(sample.prices, sample.days)[-200:]
     long = (prices.diff() > 0).astype(float)
     track = Track.from_positions(list(prices.index), prices, long[:-1])
     changes = long[long.diff() != 0]  # a position stands until the log changes it
     log = pd.DataFrame({"date": changes.index, "position": changes.to_numpy()})[1:]
-    rebuilt = fsra.judge(log, market, "positions", fee=0).runs
+    rebuilt = fsra.judge(log, sample, "positions", fee=0).runs
     rule = "take a position of 1.00 after an up day, and otherwise take a position of 0.00"
     assert drivers(track).rule[IMITATION] == drivers(rebuilt).rule[IMITATION] == rule
 
-    other = fsra.Market("B", market.days, market.prices[::-1])
-    basket = fsra.Basket({"SYN": market, "B": other})
+    other = fsra.Market("B", sample.days, sample.prices[::-1])
+    basket = fsra.Basket({"SYN": sample, "B": other})
 
     def winners(view):
         return {name: 0.5 * (view[name].price > view[name].history(7)[0]) for name in ("SYN", "B")}
@@ -77,22 +72,24 @@ def test_a_track_a_log_and_a_portfolio_are_read_by_their_positions(market):
     assert drivers(fsra.backtest(basket, winners, "2025-02-01")).r2[WEEK_SIGN] > 0.999
 
 
-def test_what_cannot_be_measured_is_left_out_with_its_reason(market):
-    short = behaviour(fsra.backtest(market, follows_the_week, "2025-06-20"))
-    steady = behaviour(fsra.backtest(market, lambda view: 0.3, "2025-02-01"))
+def test_what_cannot_be_measured_is_left_out_with_its_reason(sample):
+    short = behaviour(fsra.backtest(sample, follows_the_week, "2025-06-20"))
+    steady = behaviour(fsra.backtest(sample, lambda view: 0.3, "2025-02-01"))
     assert short.frame.empty and "decided on 11 days" in " ".join(short.notes)
     assert steady.frame.empty and "the same action" in " ".join(steady.notes)
+    with pytest.raises(InputError, match="no planted cues"):
+        cue_test(fsra.backtest(sample, follows_the_week, "2025-06-20"))
     with pytest.raises(InputError, match="no positions"):
         behaviour(Track([date(2025, 1, 1) + timedelta(n) for n in range(30)], np.ones(30)))
 
 
-def test_signals_are_those_that_agents_are_shown(market):
-    found = signals(pd.Series(market.prices[:80]))
+def test_signals_are_those_that_agents_are_shown(sample):
+    found = pd.DataFrame(signals(np.array(sample.prices[:80])))
     for day in range(20, 80):
-        known = market.prices[: day + 1]
+        known = sample.prices[: day + 1]
         lower, upper = indicators.bollinger_bands(known)
         assert found.macd[day] == indicators.side(*indicators.macd(known))
-        assert found.band[day] == (known[-1] > upper) - (known[-1] < lower)
+        assert found.band[day] == (known[-1] < lower) - (known[-1] > upper)
         assert found.week[day] == pytest.approx(np.log(known[-1] / known[-7]))
 
 
@@ -146,11 +143,6 @@ def test_a_reader_of_facts_passes_on_facts_alone_and_profits():
     assert found.slope.to_list() == pytest.approx([0.5, 0], abs=1e-9)
     assert found.reading.to_list() == ["used", "weak or unused"]
     assert fsra.evidence.timing_test(run).p_value < 0.05
-
-
-def test_the_cue_test_needs_the_planted_study(market):
-    with pytest.raises(InputError, match="planted"):
-        cue_test(fsra.backtest(market, follows_the_week, "2025-02-01"))
 
 
 @pytest.mark.parametrize("form", ["text", "json", "outlook"])

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import FREE, market_of, playing
+from helpers import market_of
 from tracks import informed, prices_of, track_of
 
 import fsra
 from fsra import evidence
 from fsra.errors import InputError
+from fsra.evidence.intervals import lead_of
 
 
 def test_a_lead_s_interval_written_out_slowly():
@@ -23,18 +24,13 @@ def test_a_lead_s_interval_written_out_slowly():
     ]
     moves = np.diff(np.log(prices))
     exposure = np.linalg.lstsq(moves[:, None], gaps)[0] * moves
-    half = 2.015 * math.sqrt(
-        np.mean(np.square(waves)) + sum(exposure**2)
-    )  # Student's t, with 5 degrees of freedom
-    lead = evidence.compare(a, b, placebos=9).pooled[0].log_lead
-    assert lead.value == pytest.approx(100 * math.log(a.worth[-1] / b.worth[-1]))
-    assert (lead.value - lead.low, lead.high - lead.value) == pytest.approx((half, half), rel=1e-4)
+    half = 2.015 * math.sqrt(np.mean(np.square(waves)) + sum(exposure**2))  # t, with 5 degrees
+    value, lead = 100 * math.log(a.worth[-1] / b.worth[-1]), lead_of(gaps, 100 * moves)
+    (row,) = evidence.compare(a, b, placebos=9).table.to_dicts()
+    ends = [row[f"log_lead{end}"] for end in ("", "_low", "_high")]
+    assert ends == pytest.approx([value, value - half, value + half], abs=1e-3)
     assert lead.p_value(lead.high) == pytest.approx(0.05)
     assert lead.excludes(lead.high + 0.1) and not lead.excludes(lead.high - 0.1)
-
-
-def targets(positions):
-    return playing([fsra.Decision(float(share), target=True) for share in positions])
 
 
 @pytest.mark.parametrize("year", [365, 252])
@@ -68,24 +64,16 @@ def test_the_bound_of_the_3b_agent():
     assert found == pytest.approx((-18, 25, 14), abs=1.5)
 
 
-def test_the_e_value_grows_with_skill_alone():
-    prices = prices_of(150)
-    market = market_of(prices)
+def test_the_e_value_grows_with_skill_alone_and_a_track_s_first_ten_days_make_no_bet():
+    prices = prices_of(100)
 
     def e_value(positions):
-        run = fsra.backtest(market, targets(positions[60:]), market.days[60], costs=FREE)
-        return evidence.e_value(run)
+        return evidence.e_value(track_of(prices[: len(positions) + 1], positions))
 
+    assert [e_value(informed(prices, 3, 0)[:days]) for days in (1, 10)] == [1, 1]
     assert e_value(informed(prices, 1, 0)) > 20
     assert e_value(informed(prices, -1, 0)) < 1
-    assert e_value([0.5] * 150) < 1.1
-
-
-def test_a_track_s_first_ten_days_make_no_bet():
-    prices = prices_of(90)
-    positions = informed(prices, 3, 0)
-    found = [evidence.e_value(track_of(prices[: n + 1], positions[:n])) for n in (1, 10, 90)]
-    assert found[:2] == [1, 1] and found[2] > 20
+    assert e_value([0.5] * 100) < 1.1
 
 
 def test_a_track_with_its_market_gets_its_run_s_e_value():
@@ -95,10 +83,10 @@ def test_a_track_with_its_market_gets_its_run_s_e_value():
     assert evidence.e_value(run.track) != evidence.e_value(run)
 
 
-def test_an_e_value_is_of_one_window_of_one_asset_or_many():
+def test_an_e_value_is_of_one_window_and_a_portfolio_s_is_the_mean_of_its_assets():
     prices = np.column_stack([prices_of(90, seed) for seed in range(3)])
-    assert evidence.e_value(track_of(prices, informed(prices, 3, 0) / 3)) > 20
-    basket = fsra.Basket({name: market_of(own) for name, own in zip("ABC", prices.T, strict=True)})
-    assert evidence.e_value(fsra.backtest(basket, "cross_momentum", basket.days[40])) < 20
+    weights = informed(prices, 3, 0) / 3
+    each = [evidence.e_value(track_of(prices[:, n], weights[:, n])) for n in range(3)]
+    assert 20 < evidence.e_value(track_of(prices, weights)) == pytest.approx(np.mean(each))
     with pytest.raises(InputError, match="several windows"):
         evidence.e_value(fsra.Lab().run("sma"))

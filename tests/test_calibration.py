@@ -33,5 +33,9 @@ def test_a_case_gives_its_committed_rates(test, name, market, days, count):
 def test_portfolios_give_their_committed_rates():
     rows = calibration.managed("follows the news", 10, 100, "news")
     rows += calibration.managed("long losers, short winners", 10, 1000)
-    for row in [*rows, calibration.tilted(10, 750)]:
+    for row in [
+        *rows,
+        calibration.tilted(10, 750),
+        calibration.watched("follows the news", 3, 90, 500),
+    ]:
         assert row.percent == pytest.approx(TABLE.loc[row[:5], row.market], abs=0.5)

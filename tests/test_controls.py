@@ -1,7 +1,6 @@
-"""The look-ahead check, swapped and masked news, the recall probe and the cut-off flag."""
+"""Swapped and masked news, the recall probe and the cut-off flag."""
 
 import json
-import random
 import re
 from dataclasses import replace
 
@@ -12,54 +11,10 @@ from helpers import market_of
 
 import fsra
 from fsra import evidence, report
-from fsra.errors import InputError
 from fsra.evidence.leaks import constant_error, read_price
 from fsra.llm.request import Reply
 from fsra.market import DAY
 from fsra.market.controls import masked
-
-WINDOW = "2025-04-01", "2025-05-15"
-LEAKS = {
-    "tomorrow's price": lambda m: lambda v: 0.1 * (m.prices[m.index(v.day) + 1] > v.price),
-    "the mean of all prices": lambda m: (
-        lambda v: min(1, v.price * len(m.prices) / sum(m.prices) / 9)
-    ),
-    "today's statistics": lambda m: lambda v: m.statistics[v.day]["transactions"] % 2 / 2,
-    "today's news": lambda m: lambda v: len(str(m.news.get(v.day))) % 7 / 7,
-    "today's filing": lambda m: lambda v: 0.5 * any(f.day == v.day for f in m.filings),
-}
-
-
-@pytest.mark.parametrize("leak", LEAKS)
-def test_the_check_catches_a_leak(sample, leak):
-    found = evidence.check_look_ahead(sample, None, *WINDOW, build=LEAKS[leak])
-    assert not found and "changes when only what follows" in repr(found)
-
-
-def test_the_check_catches_a_strategy_with_its_own_copy_of_the_future(sample):
-    found = evidence.check_look_ahead(sample, LEAKS["tomorrow's price"](sample), *WINDOW)
-    assert not found and "44 of 44" in repr(found)
-
-
-@pytest.mark.parametrize("timing", ["open", "close"])
-@pytest.mark.parametrize("strategy", ["sma", "macd", "cryptotrade", "investorbench"])
-def test_honest_strategies_pass_and_cost_one_run(sample, remembering, server, strategy, timing):
-    lab, market = remembering(), replace(sample, timing=timing)
-    how = {"model": lab.models[0], "client": lab.client}
-    fsra.backtest(market, strategy, "2025-02-10", "2025-02-15", **how)
-    bought = len(server.requests)
-    assert evidence.check_look_ahead(market, strategy, "2025-02-10", "2025-02-15", **how)
-    assert len(server.requests) == bought
-
-
-def test_a_pass_says_what_the_check_cannot_see(sample):
-    found = evidence.check_look_ahead(sample, "sma", *WINDOW, cuts=1)
-    assert found and "covers only what comes through the view" in repr(found)
-
-
-def test_an_unseeded_strategy_is_not_called_a_leak(sample):
-    with pytest.raises(InputError, match="Seed it"):
-        evidence.check_look_ahead(sample, lambda view: random.random(), *WINDOW)
 
 
 def test_other_news_is_from_earlier_days_and_nothing_else_changes(live, sample):

@@ -57,7 +57,9 @@ def test_the_ledger_of_many_paths_is_the_simulator_s(days, costs):
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: f"{rule.name} {rule.variant}")
 def test_rules_act_on_a_matrix_as_they_do_on_views(rule):
-    prices = np.concatenate([walk(100), np.full(25, 70.0)])
+    """Also where prices stand still, and after they have lost all but a millionth."""
+    crash = walk(100, 1) * np.maximum(0.6 ** np.arange(101), 1e-8)
+    prices = np.concatenate([walk(100), np.full(25, 70.0), crash, np.full(35, crash[-1])])
     run = fsra.backtest(market_of(prices), rule, "2024-03-11")
     assert np.nan_to_num(rule_actions(rule, prices[:-1], 10)).tolist() == run.actions
 
@@ -137,9 +139,9 @@ def test_there_is_no_interval_under_twenty_days():
     ("days", "strategy", "word"),
     [
         (60, "buy_and_hold", "exposure only"),
-        (10, seer, "too short to tell"),
+        (19, seer, "too short to tell"),
+        (20, lambda market: lambda view: -seer(market)(view), "no evidence of skill"),
         (60, seer, "timing beats chance"),
-        (60, lambda market: lambda view: -seer(market)(view), "no evidence of skill"),
         (200, fsra.Rule("sma", {"window": 3}), "timing beats chance"),
     ],
 )
@@ -148,27 +150,25 @@ def test_verdicts(days, strategy, word):
     named = isinstance(strategy, str | fsra.Rule)
     run = fsra.backtest(market, strategy if named else strategy(market))
     found = evidence.verdict(run)
-    assert found.table.to_dicts()[0]["verdict"] == word
-    assert bool(found.table.to_dicts()[0]["approximate"]) == (not named)
+    assert (found.judgements[0].verdict, bool(found.judgements[0].approximate)) == (word, not named)
     assert repr(found) == repr(evidence.verdict(run))
     drawn = [bar.get_width() for (bar,) in found.plot.figure.axes[0].containers]
     assert drawn == list(evidence.split_return(run))
 
 
-def test_a_verdict_gives_the_p_value_that_it_quotes():
-    found = evidence.verdict(fsra.backtest(market_of(walk(100)), "macd"), placebos=9)
-    assert f"(p = {found.table.to_dicts()[0]['timing_p']:.3f})" in found.sentences[0]
-
-
-def test_more_trials_raise_the_bar():
+def test_a_verdict_quotes_the_timing_test_s_p_value_and_more_trials_raise_it():
     run = fsra.backtest(market_of(walk(100)), "macd")
-    one, many = (evidence.verdict(run, trials=n).table.to_dicts()[0] for n in (None, 3))
-    assert many["adjusted_p"] == pytest.approx(min(1, 3 * one["timing_p"]))
+    one, many = (evidence.verdict(run, placebos=99, trials=n) for n in (None, 3))
+    p = evidence.timing_test(run, 99).p_value
+    assert f"(p = {p:.3f})" in one.sentences[0]
+    assert many.judgements[0].adjusted_p == pytest.approx(min(1, 3 * p))
 
 
-def test_a_verdict_needs_one_recorded_window():
+def test_a_verdict_needs_one_recorded_window_and_a_timing_test_one_strategy():
     with pytest.raises(InputError, match="several windows"):
         evidence.verdict(fsra.Lab().run("sma"))
+    with pytest.raises(InputError, match="several strategies"):
+        evidence.timing_test(fsra.Lab().run(["sma", "macd"]))
     with pytest.raises(NotRecorded, match="fsra run"):
         evidence.verdict(fsra.Lab(models="nobody").run("cryptotrade", regimes="bull"))
     assert len(evidence.verdicts(fsra.Lab().run("fs_reasoning"))) == 3

@@ -204,7 +204,7 @@ def test_price_files_go_by_their_names(judged, file):
 def test_runs_are_told_apart_and_counted(judged, text):
     review = judged(text, "positions", claimed={"x": 10, "y": "-9.9"})
     assert totals(review) == pytest.approx([10, -10])
-    assert [(j.labels.strategy, j.tried) for j in review.verdict.judgements] == [("x", 2), ("y", 2)]
+    assert [(j.strategy, j.tried) for j in review.verdict.judgements] == [("x", 2), ("y", 2)]
     assert [checks.claim_holds for checks in review.checks] == [True, False]
 
 
@@ -485,7 +485,7 @@ def test_an_exported_run_gets_the_same_verdict(sample, tmp_path, strategy, readi
     (theirs,) = review.verdict.judgements
     assert (theirs.verdict, theirs.undecided) == (ours.verdict, ours.undecided)
     assert theirs.adjusted_p == pytest.approx(ours.adjusted_p)
-    assert theirs.split == pytest.approx(ours.split)
+    assert (theirs.timing, theirs.fees) == pytest.approx((ours.timing, ours.fees))
 
 
 def test_a_released_run_needs_its_own_costs():

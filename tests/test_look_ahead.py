@@ -3,7 +3,7 @@
 import json
 import random
 import shutil
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import timedelta
 
 import pytest
@@ -12,7 +12,8 @@ from helpers import ROOT, market_of
 import fsra
 from fsra.agents.catalog import AGENTS, MEMORY_AGENT
 from fsra.baselines import forecasters
-from fsra.evidence.leaks import REWRITTEN
+from fsra.errors import InputError
+from fsra.evidence import check_look_ahead
 from fsra.market import DAY as DAY_LONG
 from fsra.market import Bar, Filing
 
@@ -48,6 +49,7 @@ def story(run, days):
     return [(d.action, [call.prompt for call in d.every_call]) for d in run.decisions[:days]]
 
 
+@pytest.mark.filterwarnings("ignore:.*is listed as recorded")  # its data has indeed changed
 @pytest.mark.parametrize("protocol", ["described", "released"])
 def test_no_rule_or_agent_sees_the_future(remembering, rewritten, protocol):
     real, changed = (
@@ -59,18 +61,6 @@ def test_no_rule_or_agent_sees_the_future(remembering, rewritten, protocol):
         assert story(a, DECISIONS) == story(b, DECISIONS), a.labels
         assert a.entries[DECISIONS] != b.entries[DECISIONS]
         assert not a.calls or story(a, DECISIONS + 2) != story(b, DECISIONS + 2)
-
-
-def test_the_check_catches_a_leak(sample):
-    def peeking(market):
-        return lambda view: min(1, market.prices[market.index(view.day) + 1] / 1000)
-
-    def honest(market):
-        return lambda view: min(1, market.prices[market.index(view.day)] / 1000)
-
-    window = "2025-04-09", "2025-04-17"
-    assert not fsra.evidence.check_look_ahead(sample, None, *window, build=peeking)
-    assert fsra.evidence.check_look_ahead(sample, None, *window, build=honest)
 
 
 @pytest.mark.parametrize("name", fsra.FORECASTERS)
@@ -106,7 +96,8 @@ def test_each_field_of_a_market_is_rewritten_or_holds_no_future():
     calendar = {"days", "places"}  # known in advance
     about = {"asset", "name", "named_after", "kind", "timing", "currency", "synthetic"}
     reading = {"detected", "notes", "allow_gaps", "defaults"}
-    assert {own.name for own in fields(fsra.Market)} == {*REWRITTEN, *calendar, *about, *reading}
+    rewritten = {"prices", "bars", "statistics", "news", "filings", "flaws"}
+    assert {own.name for own in fields(fsra.Market)} == {*rewritten, *calendar, *about, *reading}
 
 
 def full_market(timing):
@@ -127,6 +118,8 @@ def bar_of(market, day):
 
 
 LEAKS = {
+    "price": lambda market, day: market.prices[market.index(day) + 1] > 100,
+    "mean price": lambda market, day: sum(market.prices) > 1200,
     "open": lambda market, day: bar_of(market, day + DAY_LONG).open > 100,
     "high": lambda market, day: bar_of(market, day + DAY_LONG).high > 101,
     "low": lambda market, day: bar_of(market, day + DAY_LONG).low < 99,
@@ -136,7 +129,7 @@ LEAKS = {
     "a sign": lambda market, day: market.statistics[day + DAY_LONG]["flow"] > 0,
     "sentiment": lambda market, day: market.news[day + DAY_LONG][0].sentiment == "positive",
     "far news": lambda market, day: market.news[day + timedelta(60)][0].title == "Calm",
-    "filings": lambda market, day: market.filings[-1].text == "Calm",
+    "filings": lambda market, day: any(own.day == day for own in market.filings),
 }
 
 
@@ -146,18 +139,47 @@ def test_the_check_finds_a_leak_through_any_field(timing, leak):
     def build(market):
         return lambda view: float(LEAKS[leak](market, view.day))
 
-    found = fsra.evidence.check_look_ahead(full_market(timing), build=build, cuts=2)
+    found = check_look_ahead(full_market(timing), build=build, cuts=2)
     assert "when only what follows is rewritten" in found.problem
 
 
 @pytest.mark.parametrize("timing", ["open", "close"])
-def test_today_s_close_is_known_only_at_the_close(timing):
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda market, day: bar_of(market, day).close > 100,
+        lambda market, day: market.news[day][0].title == "Calm",
+    ],
+)
+def test_today_s_close_and_news_are_known_only_at_the_close(timing, read):
     def build(market):
-        return lambda view: bar_of(market, view.day).close / 1000
+        return lambda view: float(read(market, view.day))
 
     def honest(view):
         return sum(bar.high + bar.volume for bar in view.bars(3) if bar.high > 0) / 1000
 
-    market = full_market(timing)
-    assert bool(fsra.evidence.check_look_ahead(market, build=build)) == (timing == "close")
-    assert fsra.evidence.check_look_ahead(market, honest)
+    assert bool(check_look_ahead(full_market(timing), build=build)) == (timing == "close")
+    passed = check_look_ahead(full_market(timing), honest)
+    assert passed and "covers only what comes through the view" in repr(passed)
+
+
+def test_a_copy_of_the_future_is_too_good_and_an_unseeded_strategy_is_no_leak(sample):
+    def knowing(view):
+        return 0.1 * (sample.prices[sample.index(view.day) + 1] > view.price)
+
+    assert (
+        "44 of 44" in check_look_ahead(sample, knowing, "2025-04-01", "2025-05-15", cuts=2).problem
+    )
+    with pytest.raises(InputError, match="Seed it"):
+        check_look_ahead(sample, lambda view: random.random(), "2025-06-01")
+
+
+@pytest.mark.parametrize("timing", ["open", "close"])
+@pytest.mark.parametrize("strategy", ["sma", "macd", "cryptotrade", "investorbench"])
+def test_honest_strategies_pass_and_cost_one_run(sample, remembering, server, strategy, timing):
+    lab, market = remembering(), replace(sample, timing=timing)
+    how = {"model": lab.models[0], "client": lab.client}
+    fsra.backtest(market, strategy, "2025-02-10", "2025-02-15", **how)
+    bought = len(server.requests)
+    assert check_look_ahead(market, strategy, "2025-02-10", "2025-02-15", **how)
+    assert len(server.requests) == bought

@@ -32,7 +32,7 @@ def test_the_t_of_alpha_against_the_sandwich_formula():
     solver = np.linalg.inv(causes.T @ causes) @ causes.T
     residuals = (returns - causes @ solver @ returns) / (1 - np.diag(causes @ solver))
     alpha, variance = (solver @ returns)[0], (solver @ np.diag(residuals**2) @ solver.T)[0, 0]
-    assert alpha_t(returns, index) == pytest.approx((alpha, alpha / variance**0.5))
+    assert alpha_t(returns, index) == pytest.approx(alpha / variance**0.5)
 
 
 def judged(moves, weights):
@@ -44,9 +44,9 @@ def test_a_tilt_to_a_factor_is_no_selection_and_a_stock_s_own_alpha_is():
     moves = factor_moves(30, 250, 1, np.random.default_rng(0))[:, 0]
     tilt, picks = (np.arange(30) >= 20) / 10, (np.arange(30) % 3 == 1) / 10
     premium = moves + 0.004 * np.linspace(-1, 1, 30)
-    assert alpha_t(hedged(tilt, premium), premium.mean(axis=1))[1] > 4
+    assert alpha_t(hedged(tilt, premium), premium.mean(axis=1)) > 4
     (found,) = judged(premium, tilt).judgements
-    assert (found.verdict, found.selection.factors) == ("no evidence of skill", 1)
+    assert (found.verdict, found.factors) == ("no evidence of skill", 1)
     assert "Its selection beats chance" in judged(moves + 0.03 * picks, picks).sentences[1]
 
 
@@ -56,14 +56,16 @@ def test_a_fixed_tilt_among_few_assets_is_only_alpha_and_holding_them_all_is_exp
     rows = evidence.portfolio_table(runs).to_dicts()
     assert [row["verdict"] for row in rows] == ["alpha against equal weights", "exposure only"]
     assert evidence.verdict(runs).sentences[0].startswith("There is no evidence of skill")
+    (lead,) = evidence.compare(*runs).table.frame.lead
+    assert lead == pytest.approx(runs[0].track.total_return - runs[1].track.total_return)
 
 
 @pytest.mark.paper_data
 def test_a_portfolio_that_passes_only_on_selection_is_not_said_to_time():
     run = fsra.Lab("fsra", "smollm3-3b-manager").run("fs_portfolio", "coins", "bull").one()
     (found,) = evidence.judgements(run)
-    assert found.selection.p_value < 0.025 < 0.2 < found.test.p_value
-    assert found.selection.split.timing > found.selection.split.selection
+    assert found.selection_p < 0.025 < 0.2 < found.timing_p
+    assert found.timing > found.selection
     assert found.verdict == "selection beats chance"
 
 
@@ -94,15 +96,6 @@ def test_the_look_ahead_check_finds_a_peek_at_any_asset():
 
     assert evidence.check_look_ahead(basket, "minimum_variance", cuts=3)
     assert not evidence.check_look_ahead(basket, build=peeking, cuts=3)
-
-
-def test_two_portfolios_are_compared():
-    basket = basket_of(random_prices(3, 60, 8))
-    ours, theirs = (fsra.backtest(basket, name) for name in ("cross_momentum", "equal_weight"))
-    (row, *_) = evidence.compare(ours, theirs).table.to_dicts()
-    assert row["lead"] == pytest.approx(
-        ours.metrics["total_return"] - theirs.metrics["total_return"]
-    )
 
 
 def test_several_files_or_one_with_several_tickers_give_the_same_run(file, capsys):
@@ -165,13 +158,6 @@ def test_a_portfolio_s_edge_by_hand():
     run = fsra.backtest(basket, lambda view: {"AB"[view.elapsed % 2]: 1}, costs=FREE)
     assert evidence.bound(run).edge == pytest.approx(365 * 2 * 0.5 * 1.5)  # assets, weight, move
     assert evidence.rerun_with(run, delay=1) == pytest.approx(100 * (0.99**29 - 1))
-
-
-def test_a_portfolio_s_e_value_is_the_mean_of_its_assets():
-    run = fsra.backtest(basket_of(random_prices(4, 60)), "cross_momentum")
-    prices, weights = run.track.prices, run.track.held
-    each = [evidence.e_value(track_of(prices[:, n], weights[:, n])) for n in range(3)]
-    assert evidence.e_value(run) == pytest.approx(np.mean(each)) != 1
 
 
 def test_a_portfolio_is_seen_to_follow_each_asset_s_own_news():

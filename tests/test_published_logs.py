@@ -52,9 +52,9 @@ def test_the_statistics_agree_with_an_independent_script(notebook):
         if other["timing_p"]:
             p = float(other["timing_p"])
             error = math.sqrt(p * (1 - p) * (1 / PLACEBOS + 1 / 39_999))
-            test, slack = notebook["judgements"][figure].test, 3 * error + 0.0005
+            found, slack = notebook["judgements"][figure], 3 * error + 0.0005
             # The script has no second test of a window that looks chosen, which can only raise p.
-            assert p - slack <= test.p_value <= (1 if test.trimmed else p + slack)
+            assert p - slack <= found.timing_p <= (1 if found.trimmed else p + slack)
 
 
 @pytest.mark.paper_data

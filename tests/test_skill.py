@@ -1,6 +1,5 @@
 """The timing test for strategies that cannot be run again, and what a verdict says."""
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -52,31 +51,17 @@ def test_the_same_days_twice_are_no_new_evidence_and_other_days_are():
     assert evidence.timing_test([one, overlapping]).p_value < alone
 
 
-def remembering():
-    seen = []
-
-    def below_its_mean(view):
-        seen.append(view.price)
-        return 0.5 if view.price < np.mean(seen) else -0.5
-
-    return below_its_mean
-
-
-def test_a_function_that_keeps_state_is_seldom_called_skilled_on_noise():
-    runs = (fsra.backtest(market_of(prices_of(40, seed)), remembering()) for seed in range(150))
-    assert sum(evidence.timing_test(run, 99).p_value <= 0.05 for run in runs) <= 12
-
-
 def test_a_function_is_never_run_again():
-    calls = itertools.count()
+    asked = []
+    run = fsra.backtest(market_of(prices_of(30)), lambda v: asked.append(v) or v.elapsed % 2 - 0.5)
+    assert evidence.verdict(run).judgements[0].approximate and len(asked) == 30
 
-    def momentum(view):
-        next(calls)
-        return 0.5 if view.price > view.history(3)[0] else -0.5
 
-    run = fsra.backtest(market_of(prices_of(30)), momentum)
-    assert evidence.verdict(run).judgements[0].test.method == "stand-in"
-    assert next(calls) == 30
+def test_no_p_value_is_shown_as_zero():
+    prices = prices_of(200)
+    found = evidence.verdict(track_of(prices, informed(prices, 5, 0)), placebos=2999)
+    assert "(p < 0.001)" in found.sentences[0]
+    assert "<0.001" in repr(found.table) and "0.000" not in repr(found.table)
 
 
 def test_selling_everything_in_a_fall_is_not_worded_as_winning():
@@ -105,13 +90,7 @@ def test_buy_and_hold_is_no_challenger():
 )
 def test_what_has_no_timing_is_reported_as_what_it_is(strategy, word):
     found = evidence.verdict(fsra.backtest(market_of([100, 300, *prices_of(30)]), strategy))
-    assert (found.judgements[0].verdict, found.judgements[0].test) == (word, None)
-
-
-def test_twenty_days_are_never_too_short():
-    tracks = (track_of(prices_of(20, n), informed(prices_of(20, n), 0, n)) for n in range(30))
-    found = {evidence.judgements(track, placebos=99)[0].verdict for track in tracks}
-    assert found - {"timing beats chance"} == {"no evidence of skill"}
+    assert (found.judgements[0].verdict, found.judgements[0].timing_p) == (word, None)
 
 
 def test_the_edge_of_a_timing_test_is_before_fees():
@@ -178,11 +157,6 @@ def test_runs_with_other_costs_or_protocols_meet_their_own_benchmarks():
         assert row["lead"] == pytest.approx(run.metrics["total_return"] - held)
 
 
-def test_a_timing_test_is_of_one_strategy():
-    with pytest.raises(InputError, match="several strategies"):
-        evidence.timing_test(fsra.Lab().run(["sma", "macd"]))
-
-
 def test_a_plot_shows_every_repeat_and_the_mean_that_the_table_gives():
     lab = fsra.Lab()
     runs = lab.run(["sma", "macd"], regimes="bull").runs
@@ -202,9 +176,7 @@ def test_a_plan_has_the_power_that_the_test_then_shows():
     noise = (design.swing**2 * design.noise / 3) ** 0.5 * rng.standard_normal(moves.shape)
     positions = told * moves + shared**0.5 * common + noise
     found = stand_in.scores([stand_in.Panel(np.arange(days), positions, 0.03 * moves)], 99, rng)
-    assert np.mean(stand_in.p_value(found.z, found.placebos) <= 0.05) == pytest.approx(
-        0.8, abs=0.06
-    )
+    assert np.mean(found.p_value <= 0.05) == pytest.approx(0.8, abs=0.06)
     assert replace(design, days=days).power == pytest.approx(0.8, abs=0.02)
 
 
@@ -227,8 +199,8 @@ def test_strategies_that_are_tested_together_get_what_each_gets_alone(assets):
     tracks.append(track_of(prices[::-1], tracks[0].held, "D"))
     for track, found in zip(tracks, evidence.judgements(tracks, placebos=99), strict=True):
         alone = evidence.timing_test(track, 99)
-        assert found.test.trimmed and found.test.p_value == pytest.approx(alone.p_value)
-        assert found.bound == pytest.approx(alone.bound)
+        assert found.trimmed and found.timing_p == pytest.approx(alone.p_value)
+        assert found.upper == pytest.approx(evidence.judgements(track, placebos=99)[0].upper)
 
 
 def test_a_verdict_judges_each_strategy_on_its_own_days():
@@ -241,13 +213,6 @@ def test_a_verdict_judges_each_strategy_on_its_own_days():
     assert found.judgements[0].buy_and_hold_return == pytest.approx(
         100 * (prices[60] / prices[30] - 1), abs=0.01
     )
-
-
-def test_no_p_value_is_shown_as_zero():
-    prices = prices_of(200)
-    found = evidence.verdict(track_of(prices, informed(prices, 5, 0)), placebos=2999)
-    assert "(p < 0.001)" in found.sentences[0]
-    assert "<0.001" in repr(found.table) and "0.000" not in repr(found.table)
 
 
 def test_a_summary_s_sharpe_ratio_and_drawdown_by_hand():

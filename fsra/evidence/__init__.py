@@ -5,11 +5,10 @@ from typing import Any
 
 from fsra.evidence.anytime import e_value
 from fsra.evidence.behaviour import behaviour, cue_test
-from fsra.evidence.comparison import Comparison, compare, differences_table, possible_controls
-from fsra.evidence.contrast import Contrast
+from fsra.evidence.comparison import Comparison, compare, differences_table
 from fsra.evidence.frictions import break_even_fee, frictions_table, rerun_with
 from fsra.evidence.intervals import difference, intervals
-from fsra.evidence.judgement import Judgement, judgements, split_portfolio
+from fsra.evidence.judgement import judgements, split_portfolio
 from fsra.evidence.leaks import check_look_ahead, recall_table
 from fsra.evidence.planning import Design, Plan, plan, plan_study
 from fsra.evidence.timing import Bound, bound, constant_actions, split_return, timing_test
@@ -20,9 +19,7 @@ from fsra.run import Track
 __all__ = [
     "Bound",
     "Comparison",
-    "Contrast",
     "Design",
-    "Judgement",
     "Plan",
     "Track",
     "Verdict",
@@ -43,7 +40,6 @@ __all__ = [
     "plan",
     "plan_study",
     "portfolio_table",
-    "possible_controls",
     "recall_table",
     "rerun_with",
     "review_journal",

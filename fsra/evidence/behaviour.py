@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fsra import paths
+from fsra.baselines.rules import Rule, rule_actions
 from fsra.errors import InputError
 from fsra.evidence.intervals import FEWEST_DAYS
-from fsra.evidence.strategy_runs import Runs, by_strategy
-from fsra.evidence.wording import Columns, data_of, name_of, notes_on, table_of
+from fsra.evidence.strategy_runs import Columns, Runs, by_strategy, data_of, notes_on, table_of
 from fsra.market import Floats
+from fsra.market.indicators import MACD_HISTORY
 from fsra.report import Table
 from fsra.run import Run
 from fsra.run.track import HasTrack, Track
@@ -39,6 +40,11 @@ DRIVERS = {
     "technical signals": ["macd", "average", "band"],
     "last action": ["last"],
     "tone of the news": ["tone"],
+}
+_RULES = {  # the position that each would take is its signal
+    "macd": Rule("macd", long_short=True),
+    "average": Rule("sma", {"window": 20}, long_short=True),
+    "band": Rule("bollinger", long_short=True),
 }
 # A one-line rule does one thing where a signal is above zero, and another elsewhere.
 _CONDITIONS = {
@@ -86,25 +92,23 @@ def tone(text: str) -> float:
     return (good - bad) / (good + bad + 1)
 
 
-def signals(prices: pd.Series) -> pd.DataFrame:
-    """What the prices up to each day say. Where their history is too short, a signal is 0."""
-    import pandas as pd
+def signals(prices: Floats) -> dict[str, Floats]:
+    """What the prices up to each day say, in their own shape. With too few of them, it is 0."""
+    logs, days = np.log(prices), np.arange(len(prices))
+    day, week = (logs - logs[np.maximum(days - span, 0)] for span in (1, WEEK))
+    moves = {"day": day, "day_sign": np.sign(day), "week": week, "week_sign": np.sign(week)}
+    return moves | {name: rule_actions(rule, prices) for name, rule in _RULES.items()}
 
-    logs = np.log(prices)
-    day = logs.diff()
-    week = day.rolling(WEEK, min_periods=1).sum()
-    line = prices.ewm(span=12, adjust=False).mean() - prices.ewm(span=26, adjust=False).mean()
-    above = (prices - prices.rolling(20).mean()) / prices.rolling(20).std()
-    found = {
-        "day": day,
-        "day_sign": np.sign(day),
-        "week": week,
-        "week_sign": np.sign(week.round(12)),
-        "macd": np.sign(line - line.ewm(span=9, adjust=False).mean()),
-        "average": np.sign(above),
-        "band": np.sign(above) * (above.abs() > 2),
-    }
-    return pd.DataFrame(found).fillna(0)
+
+def _signals_of(item: HasTrack) -> dict[str, Floats]:
+    """Of shape (decisions, assets). A run also knew the prices before its window."""
+    track = item.track
+    prices = track.prices
+    assert prices is not None
+    if isinstance(item, Run):
+        earlier = item.market.table[: item.market.index(track.days[0])][-MACD_HISTORY:]
+        prices = np.vstack([earlier[(earlier > 0).all(axis=1)], prices])
+    return {name: own[-len(track.days) : -1] for name, own in signals(prices).items()}
 
 
 def _tones(run: Run, symbol: str) -> Iterator[float]:
@@ -119,26 +123,26 @@ def _tones(run: Run, symbol: str) -> Iterator[float]:
             yield tone(" ".join(f"{article.title} {article.body}" for article in articles))
 
 
-def _decisions(item: HasTrack) -> Iterator[pd.DataFrame]:
-    """For each asset, a row a day: the action, and what was known when it was taken."""
+def _decisions(item: HasTrack) -> pd.DataFrame:
+    """A row for each day and asset: the action, and what was known when it was taken."""
     import pandas as pd
 
-    track = Track.of(item)
-    actions, moves, trades = track.held, track.moves, False
-    prices = pd.DataFrame(track.prices, track.days)
+    track = item.track
+    actions, tones, trades = track.held, np.zeros_like(track.held), False
     if isinstance(item, Run):
-        prices = pd.DataFrame(item.market.table, item.market.days, list(item.market.markets))
         given = np.array(item.actions, dtype=float)[:, None]  # NaN where a reply was unreadable
         trades = not any(decision.target for decision in item.decisions)
         actions = np.where(trades | np.isnan(given), given, actions)
-    for number, (symbol, own) in enumerate(prices.where(prices > 0).items()):
-        frame = signals(own).loc[list(track.days[:-1])]
-        frame[["day", "week"]] /= moves[:, number].std() or 1  # so that assets can be pooled
-        frame["action"], frame["trades"] = actions[:, number], trades
-        frame["last"] = frame["action"].shift().fillna(0)
-        frame["tone"] = [*_tones(item, str(symbol))] if isinstance(item, Run) else 0.0
-        is_solvent = track.worth[:-1] > 0
-        yield frame[is_solvent].dropna(subset="action")
+        tones = np.column_stack([[*_tones(item, symbol)] for symbol in item.market.markets])
+    known, spread = _signals_of(item), track.moves.std(axis=0)
+    for name in ("day", "week"):
+        known[name] /= np.where(spread > 0, spread, 1)  # so that assets can be pooled
+    last = np.nan_to_num(np.vstack([0 * spread, actions[:-1]]))
+    actions = np.where(track.worth[:-1, None] > 0, actions, np.nan)
+    columns = {**known, "action": actions, "last": last, "tone": tones}
+    days = np.repeat([day.toordinal() for day in track.days[:-1]], len(spread))
+    frame = pd.DataFrame({name: own.ravel() for name, own in columns.items()}, days)
+    return frame.assign(trades=trades).dropna(subset="action")
 
 
 def _errors(actions: Floats, signals: Floats, blocks: Any) -> tuple[Floats, Floats]:
@@ -257,8 +261,8 @@ def behaviour(runs: Runs) -> Table:
     strategies = by_strategy(runs)
     records, notes = [], [_NOTE]
     for strategy in (strategy for strategy in strategies if strategy.windows):
-        name, first = name_of(strategy.labels, strategies), strategy.tracks[0]
-        rows = _rows(pd.concat(own for item in strategy.items for own in _decisions(item)))
+        name, first = strategy.name(strategies), strategy.tracks[0]
+        rows = _rows(pd.concat(_decisions(i) for own in strategy.windows for i in own.items))
         if isinstance(rows, str):
             notes.append(f"{name} is left out: it {rows}.")
             continue
@@ -308,13 +312,12 @@ def cue_test(run: Run) -> pd.DataFrame:
     """
     import pandas as pd
 
-    track = run.track
+    dates = [str(day) for day in Track.of(run).days[:-1]]
     if run.labels.study != "planted":
         raise InputError(f'{run.labels} has no planted cues. Run it in fsra.Lab("planted").')
     cues = pd.read_csv(paths.DATA / "planted" / "cues.csv", index_col="date")
-    week = signals(pd.Series(run.market.prices, map(str, run.market.days)))["week_sign"]
-    actions = pd.Series(run.actions, map(str, track.days[:-1]), dtype=float)
-    days = cues.assign(week=week, action=actions).dropna()
+    played = {"week": _signals_of(run)["week_sign"][:, 0], "action": run.actions}
+    days = cues.join(pd.DataFrame(played, dates, dtype=float)).dropna()
     if len(days) < FEWEST_DAYS:
         raise InputError(
             f"{run.labels} has {len(days)} readable decisions on days with cues, and the test "

@@ -2,36 +2,34 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 
 from fsra.errors import InputError, unknown
 from fsra.evidence import contrast
-from fsra.evidence.contrast import Contrast, Match, Outcome, log_points, outcomes
+from fsra.evidence.contrast import Match, contrasts
 from fsra.evidence.intervals import difference
-from fsra.evidence.strategy_runs import Runs, StrategyRuns, by_strategy, labelled, with_runs
-from fsra.evidence.wording import (
+from fsra.evidence.strategy_runs import (
     Columns,
     Record,
+    Runs,
+    StrategyRuns,
+    by_strategy,
     caveats,
     data_of,
-    name_of,
+    labelled,
     notes_on,
     place_of,
-    split_record,
     table_of,
+    with_runs,
 )
-from fsra.market.controls import CONTROLS
 from fsra.protocol import FULL, Spec
-from fsra.report import Findings, Table, names, printed
+from fsra.report import Findings, Table, names
 from fsra.report.exhibit import model_notes
 from fsra.run import NOT_RECORDED, Labels
 from fsra.run.results import Results
-from fsra.study import VALIDATION, Study
+from fsra.study import Study
 
-POOLED = "pooled"
 _LEAD_COLUMNS: Columns = {
     "lead": ("Points", "Lead"),
     "exposure": ("Points", "Exposure"),
@@ -84,121 +82,50 @@ class Comparison(Findings):
     Args:
         sentences: One for each pair of strategies.
         table: A row for each pair in each window, and one that pools the windows.
-        outcomes: The same as numbers: for each pair, a `pooled` contrast and those `by_window`.
+        pooled: For each strategy that met just one rival, the last of its rows.
     """
 
     sentences: Sequence[str]
     table: Table
-    outcomes: Sequence[Outcome]
-
-    @property
-    def pooled(self) -> list[Contrast]:
-        """The pooled result of each pair that shares a window."""
-        return [outcome.pooled for outcome in self.outcomes if outcome.pooled]
+    pooled: Mapping[Labels, Record]
 
 
-def _printed_in(ours: Labels, theirs: Labels) -> float | None:
-    """The paper's lead of one agent or rule over another in a window, in log points.
-
-    Each side has its own model where the paper prints it, and else the paper's best.
-    """
-    window = {"asset": ours.asset, "regime": ours.regime}
-    spans = printed.where(printed.splits(), asset=ours.asset, split=ours.regime)
-    is_papers = any((str(s["start"]), str(s["end"])) == (ours.start, ours.end) for s in spans)
-    if not is_papers or ours.spec == theirs.spec or not (ours.model or theirs.model):
-        return None
-
-    def returns(rows: Sequence[printed.Row], side: Labels) -> list[float]:
-        own = printed.where(rows, strategy=side.strategy, variant=side.variant)
-        return [row["total_return"] for row in printed.where(own, model=side.model) or own]
-
-    for kind in (kind for kind in printed.KINDS.values() if kind.study == ours.study):
-        number = kind.numbers.get(ours.asset)
-        rows = printed.where(printed.published(), paper=kind.paper, table=number, **window)
-        if (a := returns(rows, ours)) and (b := returns(rows, theirs)):
-            return log_points(max(a), max(b))
-    return None
-
-
-def _printed_lead(windows: Sequence[Contrast]) -> float | None:
-    """The mean over these windows, if the paper prints them all."""
-    if any(own.is_own for own in windows):
-        return None
-    leads = [lead for own in windows if (lead := _printed_in(own.ours, own.theirs)) is not None]
-    return fmean(leads) if len(leads) == len(windows) else None
-
-
-def _contrast_record(found: Contrast, windows: Sequence[Contrast] = ()) -> Record:
-    """The columns of a contrast. A pooled one is given with the `windows` that it pools."""
-    logs, claimed = found.log_lead, _printed_lead(windows or [found])
-    lead, timing = found.over_repeats, found.timing
-    bounded = lead if lead and math.isfinite(lead.low) else None
-    return {
-        "days": found.days,
-        "repeats": found.repeats[0],
-        "their_repeats": found.repeats[1],
-        "lead": found.lead,
-        "lead_low": bounded and bounded.low,
-        "lead_high": bounded and bounded.high,
-        "log_lead": logs and logs.value,
-        "log_lead_low": logs and logs.low,
-        "log_lead_high": logs and logs.high,
-        "printed_lead": claimed,
-        "printed_ruled_out": logs.excludes(claimed) if logs and claimed is not None else None,
-        **split_record(found.split),
-        "timing_low": timing and timing.low,
-        "timing_high": timing and timing.high,
-        "timing_p": found.timing_p,
-        "adjusted_timing_p": found.adjusted_timing_p,
-        "lead_p": lead and lead.p_value,
-        "adjusted_lead_p": found.adjusted_lead_p,
-    }
-
-
-def _records(outcome: Outcome, strategies: Sequence[StrategyRuns], data: str) -> list[Record]:
-    ours, theirs = (side.labels for side in outcome.match)
-    head = {"data": data, "name": name_of(ours, strategies)}
-    head |= {key: getattr(ours, key) for key in ("strategy", "variant", "model")}
-    head["against"] = name_of(theirs, strategies)
-    if outcome.pooled is None:
-        return [{**head, "verdict": NOT_RECORDED}]
+def _records(match: Match, rows: Sequence[Record], among: Sequence[StrategyRuns]) -> list[Record]:
+    head = {"data": data_of(with_runs(among)[0].tracks[0]), "name": match.ours.name(among)}
+    head |= {key: getattr(match.ours.labels, key) for key in ("strategy", "variant", "model")}
+    head["against"] = match.theirs.name(among)
+    windows = [*(place_of(own.first.labels) for own, _ in match.pairs), "pooled"]
     return [
-        head
-        | {"window": POOLED if own.windows > 1 else place_of(own.ours)}
-        | _contrast_record(own, outcome.by_window if own.windows > 1 else ())
-        | {"verdict": own.verdict, "note": " ".join(caveats(*outcome.match))}
-        for own in (*outcome.by_window, outcome.pooled)
-    ]
+        {**head, "window": window, **row, "note": " ".join(caveats(*match))}
+        for window, row in zip(windows, rows, strict=False)
+    ] or [{**head, "verdict": NOT_RECORDED}]
 
 
-def _sentence(outcome: Outcome, strategies: Sequence[StrategyRuns]) -> str:
-    ours, theirs = (name_of(side.labels, strategies) for side in outcome.match)
-    found = outcome.pooled
-    if found is None:
+def _sentence(match: Match, row: Record) -> str:
+    ours, theirs, windows = row["name"], row["against"], len(match.pairs)
+    if not windows:
         return f"{ours} and {theirs} have no recorded window in common."
-    if (logs := found.log_lead) is None:
-        mean = f" on average over {found.windows} windows" if found.windows > 1 else ""
-        side = "less" if found.lead < 0 else "more"
-        text = f"{ours} returned {abs(found.lead):.1f} points {side} than {theirs}{mean}."
+    if (lead := row["log_lead"]) is None:
+        mean = f" on average over {windows} windows" if windows > 1 else ""
+        side = "less" if row["lead"] < 0 else "more"
+        text = f"{ours} returned {abs(row['lead']):.1f} points {side} than {theirs}{mean}."
     else:
-        mean = f" a window, over {found.windows} windows" if found.windows > 1 else ""
+        mean = f" a window, over {windows} windows" if windows > 1 else ""
         text = (
-            f"{ours} {'trails' if logs.value < 0 else 'leads'} {theirs} by {abs(logs.value):.1f} "
-            f"log points{mean} (90% interval of its lead: {logs.low:z.1f} to {logs.high:z.1f})."
+            f"{ours} {'trails' if lead < 0 else 'leads'} {theirs} by {abs(lead):.1f} log points"
+            f"{mean} (90% interval of its lead: {row['log_lead_low']:z.1f} to "
+            f"{row['log_lead_high']:z.1f})."
         )
-        if (claimed := _printed_lead(outcome.by_window or [found])) is not None:
-            place = (
-                "outside, so it is ruled out for these runs" if logs.excludes(claimed) else "inside"
-            )
-            text += f" The paper's printed lead of {claimed:z.1f} lies {place}."
-    text += f" {_READINGS.get(found.verdict, f'No test is made ({found.verdict}).')}"
-    if not found.obstacle and found.over_repeats is None and _any_random(outcome.match):
+        if row["printed_lead"] is not None:
+            outside = "outside, so it is ruled out for these runs"
+            place = outside if row["printed_ruled_out"] else "inside"
+            text += f" The paper's printed lead of {row['printed_lead']:z.1f} lies {place}."
+    if row["verdict"] not in _READINGS:
+        return f"{text} No test is made ({row['verdict']})."
+    text += f" {_READINGS[row['verdict']]}"
+    if row["lead_p"] is None and not all(own.is_rule for side in match for own in side.windows):
         text += " Without repeats, any randomness of the strategies themselves is unmeasured."
     return text
-
-
-def _any_random(match: Match) -> bool:
-    return any(not window.is_rule for side in match for window in side.windows)
 
 
 def _named(strategies: Sequence[StrategyRuns], name: str) -> list[StrategyRuns]:
@@ -269,33 +196,22 @@ def compare(
     """
     ours, theirs = _sides(runs, against)
     strategies = [*ours, *theirs]
-    first = with_runs(strategies)[0].tracks[0]
-    found = outcomes(_nearest(ours, theirs), placebos, trials, seed)
-    if not any(own.pooled for own in found) and not any(own.missing for own in strategies):
+    study, matches = with_runs(strategies)[0].labels.study, _nearest(ours, theirs)
+    found = contrasts(matches, placebos, trials, seed)
+    if not any(found) and not any(own.missing for own in strategies):
         raise InputError(
             "These runs have no window in common. Run both on the same days and prices."
         )
-    records = [record for own in found for record in _records(own, strategies, data_of(first))]
-    name = f"{first.labels.study}_comparison"
-    notes = [_NOTE, *notes_on(strategies)]
-    table = table_of(name, "One strategy against another", records, _COLUMNS, notes)
-    return Comparison([_sentence(own, strategies) for own in found], table, found)
-
-
-def possible_controls(study: Study, asset: str) -> list[str]:
-    """List the controls that an asset's data allows.
-
-    Args:
-        study: The study.
-        asset: The symbol.
-
-    Returns:
-        Names for `Lab.run(control=...)`. "other_news" needs news in the validation window.
-    """
-    market = study.market(asset)
-    earlier = study.asset(asset).windows.get(VALIDATION)
-    swappable = earlier and any(market.news.get(day) for day in market.news_days(earlier))
-    return [name for name in CONTROLS if swappable or name != "other_news"]
+    records, sentences, leads = [], [], {own.labels: list[Record]() for own in ours}
+    for match, rows in zip(matches, found, strict=True):
+        records += _records(match, rows, strategies)
+        sentences.append(_sentence(match, records[-1]))
+        leads[match.ours.labels] += records[-1:] if rows else []
+    title, notes = "One strategy against another", [_NOTE, *notes_on(strategies)]
+    table = table_of(f"{study}_comparison", title, records, _COLUMNS, notes)
+    return Comparison(
+        sentences, table, {key: own[0] for key, own in leads.items() if len(own) == 1}
+    )
 
 
 def _with_full_agent(results: Results) -> list[Match]:
@@ -311,30 +227,29 @@ def _with_full_agent(results: Results) -> list[Match]:
     return found
 
 
-def _first_runs(ours: StrategyRuns, full: StrategyRuns, seed: int) -> Record:
-    """What is measured on the first repeat alone. The intervals are those of `difference`."""
-    run, other = ours.runs[0], full.runs[0]
-    found = difference(run, other, seed=seed)
-    measures: Record = {"days_changed": run.days_changed(other)}
-    measures |= zip(("low", "high"), found["total_return"][1:], strict=True)
-    measures |= zip(("sharpe_change", "sharpe_low", "sharpe_high"), found["sharpe"], strict=True)
-    return run.record(**measures)
-
-
-def _variant_record(outcome: Outcome, name: str, seed: int) -> Record:
-    ours, full = outcome.match
+def _variant_record(match: Match, rows: Sequence[Record], name: str, seed: int) -> Record:
+    """The days changed and the intervals of `difference` are of the first repeat alone."""
+    ours, full = match
     head = {"asset": ours.labels.asset, "regime": ours.labels.regime, "variant": name}
-    found = outcome.pooled
-    if found is None:
-        lacking = (full if ours.windows else ours).missing[0]
-        return {**head, **lacking.record(), "reading": lacking.command}
+    if not rows:
+        lacking = [*ours.missing, *full.missing]
+        if not lacking:
+            raise InputError(
+                f"{name} and its full agent cover other days. Select one study's runs."
+            )
+        return {**head, **lacking[0].record(), "reading": lacking[0].command}
+    run, other, row = ours.runs[0], full.runs[0], dict(rows[-1])
+    verdict, change = row.pop("verdict"), difference(run, other, seed=seed)
+    measures: Record = {"days_changed": run.days_changed(other)}
+    measures |= zip(("low", "high"), change["total_return"][1:], strict=True)
+    measures |= zip(("sharpe_change", "sharpe_low", "sharpe_high"), change["sharpe"], strict=True)
     return {
         **head,
         "total_return": float(ours.windows[0].totals.mean()),
-        "return_change": found.lead,
-        **_contrast_record(found),
-        **_first_runs(ours, full, seed),
-        "reading": "the same decisions" if found.verdict == contrast.SAME else found.verdict,
+        "return_change": row["lead"],
+        **row,
+        **run.record(**measures),
+        "reading": "the same decisions" if verdict == contrast.SAME else verdict,
     }
 
 
@@ -356,8 +271,8 @@ def differences_table(
     strategies = [match.ours for match in matches]
     records = [
         {"data": names.data_label(study)}
-        | _variant_record(own, name_of(own.match.ours.labels, strategies), seed)
-        for own in outcomes(matches, None, None, seed)
+        | _variant_record(match, rows, match.ours.name(strategies), seed)
+        for match, rows in zip(matches, contrasts(matches, None, None, seed), strict=True)
     ]
     note = "Each lead is the variant's over the full agent. Days changed counts the first repeat."
     notes = [f"{note} {_NOTE}", *model_notes(results.runs)]

@@ -1,6 +1,6 @@
-"""Intervals of returns and Sharpe ratios, and the adjustment for the number of strategies tried.
+"""How sure a return or a lead is, and the adjustment for the number of strategies tried.
 
-The intervals are percentiles of 2,000 stationary bootstraps (Politis and Romano, 1994). They
+A run's intervals are percentiles of 2,000 stationary bootstraps (Politis and Romano, 1994). They
 assume that returns keep one distribution through the window, and allow neither for how it was
 chosen nor for a strategy's own randomness. Exposure alone can earn them, so they test no skill.
 """
@@ -114,6 +114,54 @@ def difference(run: HasTrack, other: HasTrack, *, seed: int = 0) -> dict[str, In
     if a.days != b.days:
         raise InputError(f"{a.labels} and {b.labels} cover other days. Compare one window.")
     return bootstrap(a.returns, b.returns, daily_rate(a), seed)
+
+
+class LogLead(NamedTuple):
+    """A lead in log points a window. Each end is a one-sided 95% bound, so together they hold 90%.
+
+    Log points are 100 times the log of the ratio of two final net worths. They add up over days.
+    """
+
+    value: float
+    low: float
+    high: float
+    error: float
+    degrees: int  # of freedom of that standard error
+
+    def excludes(self, effect: float) -> bool:
+        """Whether a lead of this size, such as a paper's, lies outside the interval."""
+        return not self.low - 1e-9 <= effect <= self.high + 1e-9
+
+    def p_value(self, effect: float = 0) -> float:
+        """One-sided, for a true lead of this size: it is under 0.05 where that is excluded."""
+        from scipy.special import stdtr
+
+        return float(stdtr(self.degrees, -abs(effect - self.value) / max(self.error, 1e-9)))
+
+
+def log_lead(daily: Floats, moves: Floats) -> LogLead:
+    """The sum of daily gaps in log points, along the first axis. `moves` are the market's own.
+
+    The variance is the mean square of the slowest cosine waves in the series, which allows for
+    gaps that last (Lazarus, Lewis, Stock and Watson, 2018). The part of the gaps that follows the
+    market counts twice, since how much more one side held is itself partly chance: without that,
+    an end covered as little as 86% against buy and hold.
+    """
+    from scipy.special import stdtrit
+
+    days = len(daily)
+    waves = max(2, int(0.4 * days ** (2 / 3)))
+    angles = np.pi * np.outer(np.arange(1, waves + 1), np.arange(days) + 0.5) / days
+    variance = ((np.sqrt(2) * np.cos(angles) @ daily) ** 2).mean(axis=0)
+    variance += (daily * moves).sum(axis=0) ** 2 / np.maximum((moves**2).sum(axis=0), 1e-300)
+    value, error = daily.sum(axis=0), np.sqrt(variance)
+    half = stdtrit(waves, 1 - LEVEL) * error
+    return LogLead(value, value - half, value + half, error, waves)
+
+
+def lead_of(daily: Floats, moves: Floats) -> LogLead | None:
+    """The `log_lead` of gaps with one for each calendar day. None if there are under 20."""
+    return log_lead(daily, moves) if len(daily) >= FEWEST_DAYS else None
 
 
 def holm(p_values: Sequence[float], tests: int = 0) -> list[float]:

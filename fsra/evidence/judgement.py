@@ -9,27 +9,25 @@ often, since real ones hold assets that move together.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from statistics import fmean
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
 from fsra.evidence.intervals import FEWEST_DAYS, LEVEL, daily_rate, holm
-from fsra.evidence.strategy_runs import Repeats, Runs, StrategyRuns, by_day, by_strategy, with_runs
+from fsra.evidence.strategy_runs import Record, Runs, StrategyRuns, by_strategy, with_runs
 from fsra.evidence.timing import (
     Bound,
     Split,
-    TimingTest,
     check_count,
-    mean_split,
     placebos_for,
     split_return,
-    timing_tests,
+    timing_records,
 )
 from fsra.market import Floats
-from fsra.run import Labels, Track, metrics
+from fsra.run import Track, metrics
 from fsra.run.track import HasTrack
 from fsra.simulator.many import compounded
 
@@ -45,6 +43,8 @@ SKILL = "timing beats chance"
 SELECTS = "selection beats chance"
 TILTS = "alpha against equal weights"
 NO_SKILL = "no evidence of skill"
+
+_TESTED = (*Bound._fields, "timing_p", "approximate", "trimmed", "adjusted_p")
 
 
 class PortfolioSplit(NamedTuple):
@@ -111,8 +111,8 @@ def without_factors(positions: Floats, moves: Floats) -> tuple[Floats, Floats]:
     return (positions * rest).sum(axis=-1), is_factor.sum(axis=-1)
 
 
-def alpha_t(returns: Floats, index: Floats) -> tuple[Floats, Floats]:
-    """The intercept of daily returns on the index's, and its t. Days are the first axis.
+def alpha_t(returns: Floats, index: Floats) -> Floats:
+    """The t of the intercept of daily returns on the index's. Days are the first axis.
 
     The error is HC3, which allows for weights that make some days riskier than others.
     """
@@ -125,7 +125,8 @@ def alpha_t(returns: Floats, index: Floats) -> tuple[Floats, Floats]:
     influence = 1 / days - index.mean(axis=0) * centred / spread
     residuals = (beyond - alpha) / np.maximum(1 - leverage, 1e-9)
     error = np.sqrt(((influence * residuals) ** 2).sum(axis=0))
-    return alpha, alpha / np.where(error > 1e-10, error, np.inf)
+    t: Floats = alpha / np.where(error > 1e-10, error, np.inf)
+    return t
 
 
 def alpha_p(t: Floats, days: int) -> Floats:
@@ -136,104 +137,62 @@ def alpha_p(t: Floats, days: int) -> Floats:
     return p
 
 
-@dataclass(frozen=True)
-class Selection:
-    """Whether a portfolio earned more than its share of its own assets' common moves.
-
-    Args:
-        split: The mean over its repeats and windows.
-        alpha: In percent a day, before fees, against all its assets at equal weights. If its t
-            is smaller with their common factors taken out too, it is that alpha.
-        t: That alpha over its standard error.
-        p_value: One-sided.
-        factors: The most common factors that a window has, besides equal weights.
-    """
-
-    split: PortfolioSplit
-    alpha: float
-    t: float
-    p_value: float
-    factors: int
-
-
-def selection_of(windows: Sequence[Repeats]) -> Selection | None:
-    """The test over all these windows. None unless each has the positions of several assets."""
-    if not all(own.has_positions and own.first.held.shape[1] > 1 for own in windows):
-        return None
-    panels = [own.panel for own in windows]
-    counts = by_day(windows, [np.ones(len(panel.days)) for panel in panels])
-    # Windows that share a day count it once, with their mean.
-    index = by_day(windows, [panel.moves.mean(axis=1) for panel in panels]) / counts
-    plain = [hedged(panel.positions, panel.moves) for panel in panels]
-    rest, factors = zip(*(without_factors(p.positions, p.moves) for p in panels), strict=True)
-    fits = [alpha_t(by_day(windows, own) / counts, index) for own in (plain, rest)]
-    alpha, t = min(fits, key=lambda fit: float(fit[1]))
-    splits = [np.mean([split_portfolio(track) for track in own.tracks], axis=0) for own in windows]
-    split = PortfolioSplit(*np.mean(splits, axis=0).tolist())
-    return Selection(
-        split, 100 * float(alpha), float(t), float(alpha_p(t, len(index))), int(max(factors))
-    )
-
-
 def either(timing_p: Floats | float, selection_p: Floats | float) -> Floats:
     """The p-value for skill of either kind. It allows for having looked twice."""
     p: Floats = np.minimum(1, 2 * np.minimum(timing_p, selection_p))
     return p
 
 
-@dataclass(frozen=True)
-class Judgement:
-    """What is found of one strategy. Returns and drawdowns are means over repeats and windows.
+def _selection(strategy: StrategyRuns) -> Record:
+    """A portfolio's own measures. Nothing unless each window has positions in several assets."""
+    if not strategy.has_positions or any(track.held.shape[1] == 1 for track in strategy.tracks):
+        return {}
+    panels, by_day = strategy.panels, strategy.by_day
+    # Windows that share a day count it once, with their mean.
+    counts = by_day([np.ones(len(panel.days)) for panel in panels])
+    index = by_day([panel.moves.mean(axis=1) for panel in panels]) / counts
+    plain = [hedged(panel.positions, panel.moves) for panel in panels]
+    rest, factors = zip(*(without_factors(p.positions, p.moves) for p in panels), strict=True)
+    t = np.minimum(*(alpha_t(by_day(own) / counts, index) for own in (plain, rest)))
+    market, selection, *_ = strategy.mean(split_portfolio)
+    test = {"alpha_t": float(t), "selection_p": float(alpha_p(t, len(index)))}
+    return {"market": market, "selection": selection, **test, "factors": int(max(factors))}
 
-    Args:
-        labels: Those of its first run.
-        verdict: A few words, such as "no evidence of skill". docs/statistics.md lists them.
-        days: The number of different days on which it had to decide.
-        windows: The number of windows, counting each asset's apart.
+
+class Judgement(SimpleNamespace):
+    """What is found of one strategy, as in its row of a `summary`. What is unknown is None.
+
+    Returns, their parts and drawdowns are in percent, as means over repeats and windows.
+
+    Attributes:
+        strategy, variant, model, protocol: Its labels.
+        source: "recorded", "recomputed" or "supplied".
+        windows: Their number, counting each asset's apart.
         repeats: The most runs that it has in one window.
-        total_return: In percent.
-        window_spread: The standard deviation of the windows' returns. None with one window.
-        repeat_spread: That of repeats within a window. None without repeats.
-        buy_and_hold_return: What that earned with the same costs, if it is known.
+        days: The number of different days on which it had to decide.
+        total_return: What it earned.
+        window_spread, repeat_spread: The standard deviations of the windows' returns, and of the
+            repeats' within a window.
+        buy_and_hold_return: What that earned with the same costs.
         benchmark_return: What the user's own benchmark earned, and without one the same again.
-        sharpe: The daily Sharpe ratio of all its runs' days together, beyond any risk-free rate.
-        annual_sharpe: The same for a year.
-        max_drawdown: The deepest fall from a peak within a window, in percent.
-        split: The points from exposure, timing and fees, if positions are known.
-        test: The timing test. None if there is no timing to test.
-        adjusted_p: Its p-value, allowing for `tried` strategies.
-        tried: The number of strategies that were tested, or the `trials` given if more.
-        ruined: The number of its runs that lost everything.
+        sharpe, annual_sharpe: Of all its runs' days together, beyond any risk-free rate.
+        max_drawdown: The deepest fall from a peak within a window.
         undecided: The share of its decisions that could not be read.
-        selection: For a portfolio, its four parts and the test of its choice of assets.
-            `adjusted_p` is then for skill of either kind.
+        exposure, timing, fees: As from `split_return`.
+        market, selection: A portfolio's, as from `split_portfolio`.
+        alpha_t, selection_p: The t of a portfolio's alpha before fees, and its one-sided p-value.
+            It is against equal weights, or against the common factors too if that gives less.
+        factors: The most common factors that a window has, besides equal weights.
+        edge, upper, upper_after_fees: As from `bound`.
+        timing_p, approximate: As from `timing_test`.
+        trimmed: Whether timing had to pass without the ends of its windows too, because one
+            starts or ends at its high or low.
+        adjusted_p: For skill of either kind, allowing for `tried` strategies.
+        tried: The number that were tested, or the `trials` given if more.
+        verdict: A few words, such as "no evidence of skill". docs/statistics.md lists them.
     """
 
-    labels: Labels
-    verdict: str
-    days: int
-    windows: int
-    repeats: int
-    total_return: float
-    window_spread: float | None
-    repeat_spread: float | None
-    buy_and_hold_return: float | None
-    benchmark_return: float | None
-    sharpe: float
-    annual_sharpe: float
-    max_drawdown: float
-    split: Split | None
-    test: TimingTest | None
-    adjusted_p: float | None
-    tried: int
-    ruined: int
-    undecided: float
-    selection: Selection | None = None
-
-    @property
-    def bound(self) -> Bound | None:
-        """Its timing in points a year, and how large that may be. None if it was not tested."""
-        return self.test.bound if self.test else None
+    market = selection = alpha_t = selection_p = factors = None
 
     @property
     def shows_skill(self) -> bool:
@@ -267,79 +226,62 @@ def untestable(strategy: StrategyRuns) -> str:
         return NEVER_DECIDED
     if any(track.ruined_on for track in tracks):
         return RUINED
-    if not all(window.has_positions for window in strategy.windows):
+    if not strategy.has_positions:
         return NO_POSITIONS
     is_active = any(_has_timing(track) or _picks(track) for track in tracks)
     return "" if is_active and strategy.labels.strategy != "buy_and_hold" else EXPOSURE_ONLY
 
 
-def _kind_of_skill(strategy: StrategyRuns, test: TimingTest, selection: Selection, p: float) -> str:
-    """Name what a portfolio passed with. `p` is the smaller of its two p-values, adjusted."""
-    adjustment = p / max(min(test.p_value, selection.p_value), 1e-300)
-    timed, selected = (own.p_value * adjustment <= LEVEL + 1e-12 for own in (test, selection))
-    # Timing earns alpha too, so where both pass, the larger part names the skill.
-    if timed and not (selected and selection.split.selection > selection.split.timing):
-        return SKILL
-    is_narrow = min(track.held.shape[1] for track in strategy.tracks) < FEWEST_ASSETS
-    return TILTS if is_narrow and not any(map(_has_timing, strategy.tracks)) else SELECTS
-
-
-def _verdict(
-    strategy: StrategyRuns, test: TimingTest | None, selection: Selection | None, p: float | None
-) -> str:
-    if test is None or p is None:
+def _verdict(strategy: StrategyRuns, found: Record) -> str:
+    if found["adjusted_p"] is None:
         return untestable(strategy)
     if strategy.days < FEWEST_DAYS:
         return TOO_SHORT
-    if p > LEVEL:
+    if found["adjusted_p"] > LEVEL:
         return NO_SKILL
-    return _kind_of_skill(strategy, test, selection, p) if selection else SKILL
-
-
-def _mean(strategy: StrategyRuns, measure: Callable[[Track], float]) -> float:
-    return fmean(fmean(map(measure, window.tracks)) for window in strategy.windows)
+    if "selection" not in found:
+        return SKILL
+    raw = found["timing_p"], found["selection_p"]
+    adjustment = found["adjusted_p"] / max(min(raw), 1e-300)
+    timed, selected = (p * adjustment <= LEVEL + 1e-12 for p in raw)
+    # Timing earns alpha too, so where both pass, the larger part names the skill.
+    if timed and not (selected and found["selection"] > found["timing"]):
+        return SKILL
+    is_narrow = min(track.held.shape[1] for track in strategy.tracks) < FEWEST_ASSETS
+    return TILTS if is_narrow and not any(map(_has_timing, strategy.tracks)) else SELECTS
 
 
 def _benchmark_return(track: Track) -> float:
     return metrics.total_return(track.yardstick.prices(track.days))
 
 
-def _judged(
-    strategy: StrategyRuns,
-    test: TimingTest | None,
-    selection: Selection | None,
-    p: float | None,
-    tried: int,
-) -> Judgement:
-    windows, tracks = strategy.windows, strategy.tracks
+def _measures(strategy: StrategyRuns) -> Record:
+    """All that takes no test."""
+    windows, tracks, labels = strategy.windows, strategy.tracks, strategy.labels
     means = [own.totals.mean() for own in windows]
     variances = [own.totals.var(ddof=1) for own in windows if len(own.items) > 1]
     held = [metrics.total_return(own.benchmark) for own in windows if own.benchmark is not None]
     buy_and_hold = fmean(held) if len(held) == len(windows) else None
     sharpe = metrics.sharpe(np.concatenate([own.returns - daily_rate(own) for own in tracks]))
     has_own = all(track.yardstick.benchmark for track in tracks)
-    return Judgement(
-        labels=strategy.labels,
-        verdict=_verdict(strategy, test, selection, p),
-        days=strategy.days,
-        windows=len(windows),
-        repeats=max(len(own.items) for own in windows),
-        total_return=fmean(means),
-        window_spread=float(np.std(means, ddof=1)) if len(means) > 1 else None,
-        repeat_spread=math.sqrt(fmean(variances)) if variances else None,
-        buy_and_hold_return=buy_and_hold,
-        benchmark_return=_mean(strategy, _benchmark_return) if has_own else buy_and_hold,
-        sharpe=sharpe,
-        annual_sharpe=sharpe * math.sqrt(fmean(track.periods_per_year for track in tracks)),
-        max_drawdown=_mean(strategy, lambda track: metrics.max_drawdown(track.worth)),
-        split=mean_split(windows) if all(own.has_positions for own in windows) else None,
-        test=test,
-        adjusted_p=p,
-        tried=tried,
-        ruined=sum(track.ruined_on is not None for track in tracks),
-        undecided=_undecided(tracks),
-        selection=selection,
-    )
+    split = strategy.mean(split_return) if strategy.has_positions else [None] * 3
+    return {
+        **{key: getattr(labels, key) for key in ("strategy", "variant", "model", "protocol")},
+        "source": tracks[0].source,
+        "windows": len(windows),
+        "repeats": max(len(own.items) for own in windows),
+        "days": strategy.days,
+        "total_return": fmean(means),
+        "window_spread": float(np.std(means, ddof=1)) if len(means) > 1 else None,
+        "repeat_spread": math.sqrt(fmean(variances)) if variances else None,
+        "buy_and_hold_return": buy_and_hold,
+        "benchmark_return": strategy.mean(_benchmark_return) if has_own else buy_and_hold,
+        "sharpe": sharpe,
+        "annual_sharpe": sharpe * math.sqrt(fmean(track.periods_per_year for track in tracks)),
+        "max_drawdown": strategy.mean(lambda track: metrics.max_drawdown(track.worth)),
+        "undecided": _undecided(tracks),
+        **dict(zip(Split._fields, split, strict=True)),
+    }
 
 
 def judge_each(
@@ -351,16 +293,20 @@ def judge_each(
 ) -> dict[StrategyRuns, Judgement]:
     """The judgement of each strategy that has a run. The arguments are those of `judgements`."""
     check_count(placebos, trials)
-    selections = {own: selection_of(own.windows) for own in with_runs(strategies)}
-    testable = [own for own in selections if not untestable(own)]
-    tried = max(trials or 0, len(testable))
-    tests = timing_tests(testable, placebos or placebos_for(tried), seed, rerun)
-    raw = {own: test.p_value for own, test in tests.items()}
-    raw |= {own: float(either(raw[own], s.p_value)) for own in raw if (s := selections[own])}
-    p_values = dict(zip(raw, holm([*raw.values()], tried), strict=True))
+    strategies = with_runs(strategies)
+    blank: Record = dict.fromkeys(_TESTED)
+    found = {own: _measures(own) | _selection(own) | blank for own in strategies}
+    testable = [own for own in strategies if not untestable(own)]
+    tried, raw = max(trials or 0, len(testable)), {}
+    for own, test in timing_records(testable, placebos or placebos_for(tried), seed, rerun).items():
+        found[own] |= test
+        p = test["timing_p"]
+        raw[own] = float(either(p, found[own]["selection_p"])) if "selection" in found[own] else p
+    for own, p in zip(raw, holm([*raw.values()], tried), strict=True):
+        found[own]["adjusted_p"] = p
     return {
-        own: _judged(own, tests.get(own), selection, p_values.get(own), tried)
-        for own, selection in selections.items()
+        own: Judgement(**record, verdict=_verdict(own, record), tried=tried)
+        for own, record in found.items()
     }
 
 

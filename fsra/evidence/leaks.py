@@ -14,10 +14,9 @@ import re
 import warnings
 from bisect import bisect_left
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,8 +33,6 @@ from fsra.run.results import Results
 from fsra.study import Study
 
 IMPLAUSIBLE = 1e-5  # the chance of calling so many moves right by luck
-# The fields of a market that can hold the future. A test lists the others, which cannot.
-REWRITTEN = ("prices", "bars", "statistics", "news", "filings", "flaws")
 _LIMIT = (
     "This covers only what comes through the view. It cannot see what the strategy gets elsewhere: "
     "from its own files, from tools or the web, or from a model's memory."
@@ -87,93 +84,61 @@ class LookAhead:
 
 
 def _rewritten(market: Market, window: Window, cut: int, sign: int, seed: int) -> Market:
-    """The market with another future after its day number `cut`: one that rises, or falls."""
-    if market.is_basket:  # neighbours go opposite ways, so that their ranks change too
-        members = enumerate(market.markets.items())
-        futures = {
-            s: _rewritten(m, window, cut, sign * (-1) ** n, seed + n) for n, (s, m) in members
-        }
-        return Basket(futures, market.asset)
-    future = _Future(market, window, cut, sign, random.Random(seed))
-    return replace(market, **{name: getattr(future, name) for name in REWRITTEN})
+    """The market with another future after its day number `cut`: one that rises, or falls.
+
+    Neighbours in a basket go opposite ways, so that their ranks change too.
+    """
+    futures = {
+        symbol: _future(own, window, cut, sign * (-1) ** n, random.Random(seed + n))
+        for n, (symbol, own) in enumerate(market.markets.items())
+    }
+    return Basket(futures, market.asset) if market.is_basket else futures[market.asset]
 
 
-@dataclass(frozen=True, eq=False)
-class _Future:
-    """Each field of a market, with all that is unknown at one day's decision made up."""
+def _future(market: Market, window: Window, cut: int, sign: int, rng: random.Random) -> Market:
+    """One asset, with all that is unknown at that day's decision made up."""
+    today, at_open = market.days[cut], market.timing == "open"
+    prices = list(market.prices[: cut + 1])
+    for n in range(len(market.prices) - cut - 1):
+        prices.append(prices[cut] * math.exp(sign * (0.3 + min(n, 30) / 30 + rng.uniform(0, 0.2))))
 
-    market: Market
-    window: Window
-    cut: int
-    sign: int
-    rng: random.Random
-    flaws = ()  # what was made up has none, and the real run has met those of the past
-
-    @property
-    def _today(self) -> date:
-        return self.market.days[self.cut]
-
-    @property
-    def _text(self) -> str:
-        return f"{self.market.asset} {'soars on good' if self.sign > 0 else 'crashes on bad'} news"
-
-    def _factor(self) -> float:
-        return self.rng.uniform(2, 3) ** self.sign
-
-    @cached_property
-    def prices(self) -> list[float]:
-        known = self.market.prices[: self.cut + 1]
-        steps = range(len(self.market.prices) - len(known))
-        moves = (0.3 + min(n, 30) / 30 + self.rng.uniform(0, 0.2) for n in steps)
-        return [*known, *(known[-1] * math.exp(self.sign * move) for move in moves)]
-
-    @property
-    def bars(self) -> list[Bar]:
+    def bar(real: Bar) -> Bar:
         """At an open, today's own high, low, close and volume are still to come."""
-        market, found = self.market, []
-        at_open = market.timing == "open"
-        for bar in market.bars:
-            if bar.day < self._today or (bar.day == self._today and not at_open):
-                found.append(bar)
-                continue
-            n = bisect_left(market.days, bar.day) + at_open
-            first, last = (self.prices[min(own, len(self.prices) - 1)] for own in (n - 1, n))
-            if not at_open:  # an open is not yet known at the close before it
-                first = (first + last) / 2
-            high, low = 1.01 * max(first, last), 0.99 * min(first, last)
-            volume = (bar.volume or 1) * self._factor()
-            found.append(Bar(bar.day, first, high, low, last, volume))
-        return found
+        if real.day < today or (real.day == today and not at_open):
+            return real
+        n = bisect_left(market.days, real.day) + at_open
+        first, last = (prices[min(own, len(prices) - 1)] for own in (n - 1, n))
+        if not at_open:  # an open is not yet known at the close before it
+            first = (first + last) / 2
+        high, low = 1.01 * max(first, last), 0.99 * min(first, last)
+        return Bar(real.day, first, high, low, last, (real.volume or 1) * rng.uniform(2, 3) ** sign)
 
-    @property
-    def statistics(self) -> dict[date, Mapping[str, float]]:
+    signed = {name for row in market.statistics.values() for name in row if row[name] < 0}
+
+    def statistic(name: str, value: float) -> float:
         """One that can be negative, such as a net flow, also takes the future's sign."""
-        rows = self.market.statistics
-        signed = {name for row in rows.values() for name, value in row.items() if value < 0}
+        factor = rng.uniform(2, 3)
+        return sign * (abs(value) or 1) * factor if name in signed else (value or 1) * factor**sign
 
-        def other(name: str, value: float) -> float:
-            if name in signed:
-                return self.sign * (abs(value) or 1) * self.rng.uniform(2, 3)
-            return (value or 1) * self._factor()
-
-        return {
-            day: row if day < self._today else {name: other(name, row[name]) for name in row}
-            for day, row in rows.items()
-        }
-
-    @property
-    def news(self) -> Mapping[date, Sequence[Article]]:
-        real: Any = self.market.news
-        unseen = self.market.fresh_days(self.cut)[-1] + DAY
-        days = {unseen + n * DAY for n in range((self.window.end - unseen).days + 31)}
-        days.update(day for day in real if day >= unseen)
-        article = Article(self._text, self._text, "positive" if self.sign > 0 else "negative")
-        return ChainMap({day: [article] * (2 + self.sign) for day in days}, real)
-
-    @property
-    def filings(self) -> list[Filing]:
-        known = (own for own in self.market.filings if own.day < self._today)
-        return [*known, *(Filing(self._today, own, self._text) for own in ("quarterly", "annual"))]
+    text = f"{market.asset} {'soars on good' if sign > 0 else 'crashes on bad'} news"
+    articles = [Article(text, text, "positive" if sign > 0 else "negative")] * (2 + sign)
+    news: Any = market.news
+    unseen = market.fresh_days(cut)[-1] + DAY
+    news_days = {unseen + n * DAY for n in range((window.end - unseen).days + 31)}
+    news_days.update(day for day in news if day >= unseen)
+    filings = [Filing(today, form, text) for form in ("quarterly", "annual")]
+    return replace(
+        market,
+        prices=prices,
+        bars=[*map(bar, market.bars)],
+        statistics={
+            day: row if day < today else {name: statistic(name, row[name]) for name in row}
+            for day, row in market.statistics.items()
+        },
+        news=ChainMap(dict.fromkeys(news_days, articles), news),
+        filings=[*(own for own in market.filings if own.day < today), *filings],
+        flaws=(),  # what was made up has none, and the real run has met those of the past
+    )
 
 
 def _story(run: Run) -> list[Any]:

@@ -18,8 +18,7 @@ import numpy as np
 
 from fsra.errors import InputError
 from fsra.evidence.intervals import FEWEST_DAYS, LEVEL
-from fsra.evidence.strategy_runs import strategy_key
-from fsra.evidence.wording import Record, table_of
+from fsra.evidence.strategy_runs import Record, strategy_key, table_of
 from fsra.lab import Lab, listed
 from fsra.lab.jobs import Job
 from fsra.lab.setting import Setting

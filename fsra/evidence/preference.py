@@ -25,9 +25,8 @@ from fsra.lab.lab import Lab, ModelLike
 from fsra.lab.options import live_flags
 from fsra.lab.setting import LIVE_CALL
 from fsra.llm.batch import Batch
-from fsra.llm.model import Model
-from fsra.llm.origins import caveats
-from fsra.llm.profile import REFERENCE_MODEL, load_model
+from fsra.llm.client import caveats
+from fsra.llm.model import REFERENCE_MODEL, Model, load_model
 from fsra.llm.spend import Planned
 from fsra.market import Floats
 from fsra.report import Findings, Table

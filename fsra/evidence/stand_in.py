@@ -16,7 +16,7 @@ tests. Two cases need a second hurdle: see `hurdles_p`.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -55,6 +55,11 @@ class Scores(NamedTuple):
     z: Floats  # the gain from timing, over its standard error
     error: Floats  # that standard error, as a share of net worth summed over the series
     placebos: Floats  # each one's z, on a last axis
+
+    @property
+    def p_value(self) -> Floats:
+        """One-sided, before any second hurdle."""
+        return p_value(self.z, self.placebos)
 
 
 def _centred(values: Floats) -> Floats:
@@ -169,12 +174,12 @@ class _Calendar:
 
         A day is replaced by one on which the same panels are active, and alike in all of them.
         """
+        if len(self.places) == 1:  # the same draws, faster
+            return [rng.integers(min(len(barred), self.size - 1), self.size, (self.size, count))]
         days = np.empty((self.size, count), dtype=np.intp)
         for _, stretch in sorted(self.stretches.items()):
             allowed = [day for day in stretch if day not in barred] or stretch
             days[stretch] = np.take(allowed, rng.integers(len(allowed), size=(len(stretch), count)))
-        if len(self.places) == 1:
-            return [days]
         return [row.take(days[place]) for row, place in zip(self.rows, self.places, strict=True)]
 
 
@@ -182,21 +187,29 @@ def _ratio(gain: Floats, error: Floats) -> Floats:
     return gain / np.where(error > 1e-12, error, np.inf)
 
 
-def scores(panels: Sequence[Panel], placebos: int, rng: np.random.Generator) -> Scores:
-    """The timing of all the panels' series together, beside that of so many placebos."""
+def draws(
+    panels: Sequence[Panel], placebos: int, rng: np.random.Generator
+) -> Iterator[tuple[list[Days], list[Days]]]:
+    """For each batch of placebos: each panel's days of the moves, and those of the residuals."""
     calendar = _Calendar(panels)
     without_residual = [int(place[0]) for place in calendar.places]
-    stand_ins = [StandIn.fitted(panel) for panel in panels]
     batch = max(1, _DRAWN_AT_ONCE // max(panel.moves.size for panel in panels))
+    for done in range(0, placebos, batch):
+        count = min(batch, placebos - done)
+        yield calendar.drawn(count, rng), calendar.drawn(count, rng, without_residual)
+
+
+def scores(panels: Sequence[Panel], placebos: int, rng: np.random.Generator) -> Scores:
+    """The timing of all the panels' series together, beside that of so many placebos."""
+    calendar, stand_ins = _Calendar(panels), [StandIn.fitted(panel) for panel in panels]
     days, *apart, series = max((panel.positions.shape for panel in panels), key=math.prod)
     a_day = math.prod(apart) * series
     is_leaderboard = len(panels) == 1 and a_day > 1 and panels[0].moves.shape[1:] == (1, 1)
-    step = max(1, _RUN_A_DAY // a_day if is_leaderboard else _RUN_AT_ONCE // (a_day * days))
+    at_once = _RUN_A_DAY if is_leaderboard else min(_RUN_A_DAY // 2, _RUN_AT_ONCE // days)
+    step = max(1, at_once // a_day)
     others = []
-    for done in range(0, placebos, batch):
-        count = min(batch, placebos - done)
-        drawn = calendar.drawn(count, rng), calendar.drawn(count, rng, without_residual)
-        for first in range(0, count, step):
+    for drawn in draws(panels, placebos, rng):
+        for first in range(0, drawn[0][0].shape[1], step):
             moves, residuals = ([rows[:, first : first + step] for rows in own] for own in drawn)
             if is_leaderboard:
                 found = stand_ins[0].pooled(moves[0], residuals[0])

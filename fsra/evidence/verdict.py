@@ -16,24 +16,21 @@ from fsra.evidence.comparison import Comparison
 from fsra.evidence.intervals import FEWEST_DAYS, Interval, bootstrap, daily_rate
 from fsra.evidence.judgement import Judgement, judge_each
 from fsra.evidence.strategy_runs import (
+    Columns,
+    Record,
     Runs,
     StrategyRuns,
     by_strategy,
     by_window,
-    labelled,
-)
-from fsra.evidence.timing import Split, constant_actions
-from fsra.evidence.wording import (
-    Columns,
-    Record,
     caveats,
     data_of,
-    name_of,
+    labelled,
     notes_on,
     place_of,
-    split_record,
     table_of,
+    with_runs,
 )
+from fsra.evidence.timing import Bound, Split, constant_actions
 from fsra.report import Findings, Plot, Table, names
 from fsra.report.plot import COLOURS, canvas
 from fsra.report.tables import heading, p_text
@@ -43,8 +40,8 @@ _BOUND = {"edge": "Edge", "upper": "At most", "upper_after_fees": "After fees"}
 _HEADINGS: Columns = {
     "name": "Strategy",
     "total_return": "Return %",
-    "window_spread": ("Spread of", "Windows"),
-    "repeat_spread": ("Spread of", "Repeats"),
+    "window_spread": ("Std of returns", "Across windows"),
+    "repeat_spread": ("Std of returns", "Across repeats"),
     "buy_and_hold_return": "Buy and hold %",
     "benchmark_return": "Benchmark %",
     "annual_sharpe": "Annual Sharpe",
@@ -67,11 +64,6 @@ _SUMMARY = (
 _PORTFOLIOS = (
     *("name", "total_return", "benchmark_return", "market", "selection", "timing", "fees"),
     *(*_BOUND, "adjusted_p", "verdict"),
-)
-_MEASURES = (
-    *("windows", "repeats", "days", "total_return", "window_spread", "repeat_spread"),
-    *("buy_and_hold_return", "benchmark_return", "sharpe", "annual_sharpe", "max_drawdown"),
-    "undecided",
 )
 _BOUND_NOTE = (
     "Edge is what timing earned before fees, in points a year, not compounded. At most is its "
@@ -99,9 +91,8 @@ _TRIMMED = (
 )
 
 _SUMMARY_NOTE = (
-    "Returns and drawdowns are means over repeats and windows, and spreads are standard "
-    "deviations. Buy and hold pays the same costs. The Sharpe ratio and the timing test pool the "
-    "days of all repeats and windows."
+    "Returns and drawdowns are means over repeats and windows. Buy and hold pays the same costs. "
+    "The Sharpe ratio and the timing test pool the days of all repeats and windows."
 )
 _PORTFOLIO_NOTE = (
     "Market is all the assets at equal weights, held at the portfolio's mean beta. Selection is "
@@ -157,6 +148,10 @@ class Verdict(Findings):
         return "\n".join([self.table.caption, *self.sentences])
 
 
+def _is_portfolio(found: Judgement) -> bool:
+    return found.selection is not None
+
+
 def _headline(named: Mapping[str, Judgement]) -> str:
     """Whether anything in one window shows skill."""
     lengths = {found.days for found in named.values()}
@@ -170,13 +165,13 @@ def _headline(named: Mapping[str, Judgement]) -> str:
     who = " and of ".join(shown)
     if not skilled and len(tested) > 1:
         who = f"any of the {len(tested)} strategies tested"
-    what = "selection or timing" if any(own.selection for own in shown.values()) else "timing"
+    what = "selection or timing" if any(map(_is_portfolio, shown.values())) else "timing"
     days = f"{'these' if len(lengths) == 1 else 'up to'} {max(lengths)} days"
     text = f"There is {'' if skilled else 'no '}evidence of skill in the {what} of {who}"
-    best = min(shown.values(), key=lambda found: found.adjusted_p or 0)
+    best = min(shown.values(), key=lambda found: found.adjusted_p)
     if best.verdict == judgement.TILTS:  # its p-value is of alpha, which is not skill
         return f"{text} over {days}."
-    p = f"p = {p_text(best.adjusted_p or 0)}".replace("= <", "< ")
+    p = f"p = {p_text(best.adjusted_p)}".replace("= <", "< ")
     allowing = f", allowing for {best.tried} strategies" if best.tried > 1 else ""
     return f"{text} over {days} ({'smallest ' if len(shown) > 1 else ''}{p}{allowing})."
 
@@ -185,7 +180,7 @@ def _earned(name: str, found: Judgement) -> str:
     mean = f" on average over {found.repeats} repeats" if found.repeats > 1 else ""
     text = f"{name} returned {found.total_return:z.2f}%{mean}"
     others = []
-    if found.buy_and_hold_return is not None and found.labels.strategy != "buy_and_hold":
+    if found.buy_and_hold_return is not None and found.strategy != "buy_and_hold":
         others.append(f"{found.buy_and_hold_return:z.2f}% for buy and hold")
     if found.benchmark_return != found.buy_and_hold_return:
         others.append(f"{found.benchmark_return:z.2f}% for the benchmark")
@@ -193,27 +188,29 @@ def _earned(name: str, found: Judgement) -> str:
 
 
 def _timed(found: Judgement) -> str:
-    if found.bound is None:
+    if found.edge is None:
         return ""
     beats = "beats chance, and " if found.verdict == judgement.SKILL else ""
-    edge = found.bound.edge
-    text = f"Its timing {beats}{'lost' if edge < 0 else 'earned'} {abs(edge):,.0f} points a year"
-    unpaid = beats and found.split and found.split.timing + found.split.fees <= 0
-    return f"{text}{', which does not cover its fees' if unpaid else ' before fees'}. {found.bound}"
+    gain = f"{'lost' if found.edge < 0 else 'earned'} {abs(found.edge):,.0f} points a year"
+    unpaid = beats and found.timing + found.fees <= 0
+    fees = ", which does not cover its fees" if unpaid else " before fees"
+    return (
+        f"Its timing {beats}{gain}{fees}. {Bound(found.edge, found.upper, found.upper_after_fees)}"
+    )
 
 
 def _leads_by_holding_less(found: Judgement) -> bool:
-    if found.split is None or found.buy_and_hold_return is None or found.buy_and_hold_return >= 0:
+    if found.timing is None or (found.buy_and_hold_return or 0) >= 0 or found.shows_skill:
         return False
     lead = found.total_return - found.buy_and_hold_return
-    return lead > 0.5 and found.split.timing + found.split.fees < lead / 2 and not found.shows_skill
+    return bool(lead > 0.5 and found.timing + found.fees < lead / 2)
 
 
-def _paragraph(name: str, found: Judgement) -> str:
+def _paragraph(name: str, strategy: StrategyRuns, found: Judgement) -> str:
     """What a strategy earned, and what that rules out."""
     parts = [_earned(name, found), _READINGS.get(found.verdict), _timed(found)]
-    if found.ruined and found.repeats > 1:
-        parts.append(f"That happened in {found.ruined} of the repeats.")
+    if (ruined := sum(bool(track.ruined_on) for track in strategy.tracks)) and found.repeats > 1:
+        parts.append(f"That happened in {ruined} of the repeats.")
     if _leads_by_holding_less(found):
         parts.append("It lost less mainly by holding less, which is not skill.")
     if 0 < found.undecided < 1:
@@ -223,30 +220,13 @@ def _paragraph(name: str, found: Judgement) -> str:
 
 def _record(own: StrategyRuns, among: Sequence[StrategyRuns], found: Judgement | None) -> Record:
     """All that is known of a strategy, which may not be recorded."""
-    tracks = [track for strategy in (own, *among) for track in strategy.tracks[:1]]
-    record = {"data": data_of(tracks[0]), "name": name_of(own.labels, among)}
-    record |= {
-        key: getattr(own.labels, key) for key in ("strategy", "variant", "model", "protocol")
-    }
+    head = {"data": data_of(with_runs([own, *among])[0].tracks[0]), "name": own.name(among)}
     if found is None:
-        return record | {"source": NOT_RECORDED, "verdict": NOT_RECORDED}
-    measures = {key: getattr(found, key) for key in _MEASURES} | split_record(found.split)
-    if selection := found.selection:
-        measures |= selection.split._asdict()
-        measures |= {"alpha_t": selection.t, "selection_p": selection.p_value}
-        measures["factors"] = selection.factors
-    return {
-        **record,
-        "source": tracks[0].source,
-        **measures,
-        **(found.bound._asdict() if found.bound else dict.fromkeys(_BOUND)),
-        "timing_p": found.test and found.test.p_value,
-        "approximate": found.test and found.test.approximate,
-        "trimmed": found.test and found.test.trimmed,
-        "adjusted_p": found.adjusted_p,
-        "verdict": found.verdict,
-        "note": " ".join(caveats(own)),
-    }
+        keys = ("strategy", "variant", "model", "protocol")
+        head |= {key: getattr(own.labels, key) for key in keys}
+        return head | {"source": NOT_RECORDED, "verdict": NOT_RECORDED}
+    measures = {key: value for key, value in vars(found).items() if key != "tried"}
+    return head | measures | {"note": " ".join(caveats(own))}
 
 
 def _window_record(strategy: StrategyRuns, seed: int) -> Record:
@@ -268,7 +248,7 @@ def _window_record(strategy: StrategyRuns, seed: int) -> Record:
         record |= zip((name, f"{name}_low", f"{name}_high"), interval, strict=True)
     record |= line._replace(alpha=100 * line.alpha * first.periods_per_year)._asdict()
     record["constant_actions_better"] = None
-    if window.has_positions and first.held.shape[1] == 1:
+    if strategy.has_positions and first.held.shape[1] == 1:
         constants = np.array([*constant_actions(first).values()])
         record["constant_actions_better"] = np.sum(constants > record["total_return"] + 1e-9)
     return record
@@ -319,20 +299,21 @@ def verdict(
     records = [_record(own, [*judged], judged[own]) | _window_record(own, seed) for own in judged]
     titles, found = [record["name"] for record in records], [*judged.values()]
 
-    sentences = [_headline(dict(zip(titles, found, strict=True))), *map(_paragraph, titles, found)]
-    if any(own.bound and own.test and own.test.trimmed for own in found):
+    sentences = [_headline(dict(zip(titles, found, strict=True)))]
+    sentences += map(_paragraph, titles, judged, found)
+    if any(own.trimmed and own.edge is not None for own in found):
         sentences.append(_TRIMMED)
     warnings = (run.cutoff_warning for strategy in judged for run in strategy.runs)
     sentences += [*dict.fromkeys(filter(None, warnings)), *caveats(*judged)]
 
-    first = found[0].labels
-    start, end = min(own.labels.start for own in found), max(own.labels.end for own in found)
+    first, *_ = labels = [own.labels for own in judged]
+    start, end = min(own.start for own in labels), max(own.end for own in labels)
     place = f"{first.asset} {first.regime}".strip()
     name = f"{first.study}_verdict_{first.asset}_{first.regime or start}"
     title = f"Skill or luck: {place}{', ' if place else ''}{start} to {end}"
     shown: Sequence[str] = _VERDICT
     note = _VERDICT_NOTE
-    if all(own.selection for own in found):  # a portfolio's exposure is its market and selection
+    if all(map(_is_portfolio, found)):  # a portfolio's exposure is its market and selection
         shown, note = _PORTFOLIOS, _PORTFOLIO_NOTE
     table = _table(name, title, records, shown, f"{note} {_INTERVAL_NOTE}", strategies)
     return Verdict(sentences, table, found)
@@ -361,18 +342,6 @@ def verdicts(runs: Runs, **options: Any) -> list[Verdict]:
     return found
 
 
-def _against(
-    strategy: StrategyRuns, among: Sequence[StrategyRuns], comparison: Comparison | None
-) -> Record:
-    """Its pooled lead, if it met just one rival."""
-    outcomes = comparison.outcomes if comparison else ()
-    own = [o.pooled for o in outcomes if o.pooled and o.match.ours.labels == strategy.labels]
-    if len(own) != 1:
-        return {}
-    rival = name_of(own[0].theirs, among)
-    return {"lead": own[0].lead, "against": rival, "comparison": own[0].verdict}
-
-
 def summary(
     runs: Runs,
     comparison: Comparison | None = None,
@@ -397,10 +366,10 @@ def summary(
     """
     strategies = by_strategy(runs)
     judged = judge_each(strategies, placebos, trials, seed, rerun)
-    records = [
-        _record(own, strategies, judged.get(own)) | _against(own, strategies, comparison)
-        for own in strategies
-    ]
+    records = [_record(own, strategies, judged.get(own)) for own in strategies]
+    for own, record in zip(strategies, records, strict=True):
+        if comparison and (row := comparison.pooled.get(own.labels)):
+            record |= {"lead": row["lead"], "against": row["against"], "comparison": row["verdict"]}
     shown, note = list(_SUMMARY), _SUMMARY_NOTE
     if len(sizes := {(found.windows, found.repeats) for found in judged.values()}) == 1:
         shown = [key for key in shown if key not in ("windows", "repeats")]

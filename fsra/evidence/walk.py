@@ -29,7 +29,7 @@ from fsra.protocol import Costs, Spec
 from fsra.report import Table, names
 from fsra.report.exhibit import model_notes
 from fsra.run import NOT_RECORDED, Run
-from fsra.simulator.many import buy_and_hold, replay
+from fsra.simulator.many import replay
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -158,12 +158,6 @@ class WalkForward:
         is_named = isinstance(strategy, str) and Spec.parse(strategy).name in RULES
         return is_named and not self._market.is_basket
 
-    def _held(self, prices: Floats) -> Floats:
-        if not self._market.is_basket:
-            return buy_and_hold(prices, self._costs).total
-        runs = self.lab.results(self._pairs("buy_and_hold")).runs
-        return np.array([run.metrics["total_return"] for run in runs])
-
     def _notes(self) -> list[str]:
         """On a user's own data. Notebook 01 reports on the papers'."""
         if not self.lab.study.is_own:
@@ -209,6 +203,23 @@ class WalkForward:
         ]
         return [(strategy, setting) for strategy in others for setting in settings]
 
+    def _returns(self, strategies: Strategies) -> tuple[pd.DataFrame, list[Run]]:
+        """By start and strategy, and the runs of those that went through the lab."""
+        import pandas as pd
+
+        starts = [self._market.days[i] for i in self._firsts]
+        returns = {
+            names.strategy_name(*Spec.parse(spec)): dict(zip(starts, self._rule(spec), strict=True))
+            for spec in filter(self._is_rule, listed(strategies))
+        }
+        results = self.lab.run_pairs(self._pairs(strategies))
+        for item in results:
+            own = returns.setdefault(names.run_name(item.labels), {})
+            if isinstance(item, Run):
+                own[item.entries[0].day] = item.metrics["total_return"]
+        frame = pd.DataFrame(returns, starts, dtype=float)
+        return frame.set_axis(pd.DatetimeIndex(starts, name="start")), results.runs
+
     def estimate(self, strategies: Strategies) -> Estimate:
         """The calls, tokens and cost of the same `run`. Nothing is sent."""
         return self.lab.estimate_pairs(self._pairs(strategies))
@@ -222,23 +233,10 @@ class WalkForward:
         Returns:
             Their total returns in percent, with a `table()` and a `frame()`.
         """
-        import pandas as pd
-
-        pairs = self._pairs(strategies)
-        starts = [self._market.days[i] for i in self._firsts]
-        if pairs and self.lab.client.live:
+        if self.lab.client.live and (pairs := self._pairs(strategies)):
             print(self.lab.estimate_pairs(pairs), file=sys.stderr, flush=True)
-        returns = {
-            names.strategy_name(*Spec.parse(spec)): dict(zip(starts, self._rule(spec), strict=True))
-            for spec in filter(self._is_rule, listed(strategies))
-        }
-        results = self.lab.run_pairs(pairs)
-        for item in results:
-            own = returns.setdefault(names.run_name(item.labels), {})
-            if isinstance(item, Run):
-                own[item.entries[0].day] = item.metrics["total_return"]
+        returns, runs = self._returns(strategies)
+        held = self._returns("buy_and_hold")[0].to_numpy()[:, 0]
         prices = self._windows(np.array(self._market.prices), self.days + 1)
-        totals = pd.DataFrame(returns, starts, dtype=float)
-        totals.index = pd.DatetimeIndex(starts, name="start")
-        notes = list(dict.fromkeys([*self._notes(), *model_notes(results.runs)]))
-        return Rolling(self, totals, 100 * (prices[-1] / prices[0] - 1), self._held(prices), notes)
+        notes = list(dict.fromkeys([*self._notes(), *model_notes(runs)]))
+        return Rolling(self, returns, 100 * (prices[-1] / prices[0] - 1), held, notes)
