@@ -97,7 +97,8 @@ def signals(prices: Floats) -> dict[str, Floats]:
     logs, days = np.log(prices), np.arange(len(prices))
     day, week = (logs - logs[np.maximum(days - span, 0)] for span in (1, WEEK))
     moves = {"day": day, "day_sign": np.sign(day), "week": week, "week_sign": np.sign(week)}
-    return moves | {name: rule_actions(rule, prices) for name, rule in _RULES.items()}
+    paths = prices.squeeze()  # a lone asset is faster without its axis
+    return moves | {name: rule_actions(_RULES[name], paths).reshape(day.shape) for name in _RULES}
 
 
 def _signals_of(item: HasTrack) -> dict[str, Floats]:

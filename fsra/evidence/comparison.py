@@ -232,7 +232,7 @@ def _variant_record(match: Match, rows: Sequence[Record], name: str, seed: int) 
     ours, full = match
     head = {"asset": ours.labels.asset, "regime": ours.labels.regime, "variant": name}
     if not rows:
-        lacking = [*ours.missing, *full.missing]
+        lacking = (full if ours.windows else ours).missing
         if not lacking:
             raise InputError(
                 f"{name} and its full agent cover other days. Select one study's runs."
