@@ -19,7 +19,7 @@ import fsra
 from fsra.cli import main
 from fsra.errors import InputError, NotRecorded
 from fsra.files import checksum
-from fsra.sharing import archive as bundle_archive
+from fsra.sharing.replay import unpack
 
 STORED = FIXTURES / "format_1/bundle.zip"
 NAMES = ("prices.csv", "statistics.csv", "news.jsonl")
@@ -344,7 +344,7 @@ def test_its_study_cannot_name_files_outside_it(tmp_path, old, new):
 def test_it_unpacks_only_inside_its_folder(tmp_path, name):
     path = repacked(tmp_path / "b.zip", {name.replace("ABSOLUTE", str(tmp_path / "x")): b"x"})
     with pytest.raises(InputError, match="plain file inside"):
-        bundle_archive.unpack(path, tmp_path / "folder")
+        unpack(path, tmp_path / "folder")
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -360,6 +360,6 @@ def test_a_damaged_newer_or_oversized_bundle_is_refused(tmp_path, monkeypatch):
     path.write_bytes(STORED.read_bytes()[:999])
     with pytest.raises(InputError, match="damaged"):
         fsra.replay_bundle(path)
-    monkeypatch.setattr(bundle_archive, "MOST_UNPACKED", 1000)
+    monkeypatch.setattr("fsra.sharing.replay.MOST_UNPACKED", 1000)
     with pytest.raises(InputError, match="too large"):
         fsra.replay_bundle(STORED)

@@ -6,6 +6,7 @@ import socket
 from datetime import UTC, date, datetime, timedelta
 from urllib.parse import parse_qs, urlsplit
 
+import pandas as pd
 import pytest
 from helpers import FIXTURES
 
@@ -146,7 +147,7 @@ def test_links_are_followed_only_for_full_text(web, tmp_path, monkeypatch):
 def test_stored_cells_stay_and_an_unfinished_day_is_finished(file):
     path = file("date,open,close\n2024-03-01,1.50,2\n2024-03-02,2,\n")
     bar = {"open": 9.0, "high": 9.0, "close": 9.0}
-    add_days(path, dict.fromkeys(DAYS[91:94], bar))
+    add_days(path, pd.DataFrame(bar, DAYS[91:94]))
     assert path.read_text().splitlines() == [
         "date,open,close,high",
         "2024-03-01,1.50,2,",

@@ -17,7 +17,6 @@ from helpers import FIXTURES, FSRA, ROOT, rows_of
 import fsra
 from fsra.cli import main
 from fsra.errors import InputError, NotRecorded
-from fsra.sharing.review import clean_track
 
 DEBATE = str(ROOT / "data/workspace/debate.toml")
 SAMPLE = ROOT / "data/sample"
@@ -127,11 +126,9 @@ def test_missed_days_are_late_and_out_of_the_clean_record(daily):
     assert [entry.late for entry in journal.entries] == [0, 0, 1, 1, 0, 0, 0]
     run = journal.results().one()
     assert run.entries == backtest(daily, "buy_and_hold", 6).one().entries
-    track = clean_track(run, {day(2), day(3)})
     growth = math.prod(OPENS[str(day(n + 1))] / OPENS[str(day(n))] for n in (0, 1, 4, 5))
-    assert track.total_return == pytest.approx(100 * (0.998 * growth - 1))  # a fee on half
     found = fsra.evidence.review_journal(journal)
-    assert found.record.to_dicts()[0]["clean_return"] == pytest.approx(track.total_return)
+    assert found.record.to_dicts()[0]["clean_return"] == pytest.approx(100 * (0.998 * growth - 1))
     assert "2 missed and decided late, first 2025-04-11" in repr(found)
     assert "2 missed" in run.track.notes[0]
 
@@ -317,7 +314,7 @@ def test_only_an_agent_s_journal_holds_articles(daily):
         journal = daily.decide(number, ["sma", reader])
     text = b"".join(daily.files().values()).decode()
     assert read and not any(title in text for title in read)
-    assert any("texts" in entry.seen["SYN"] for entry in journal.entries)
+    assert all(entry.seen["SYN"].texts for entry in journal.entries)
     shutil.rmtree(daily.journal)
     daily.decide(0, "news_only")
     assert read[0] in b"".join(daily.files().values()).decode()

@@ -51,7 +51,7 @@ def make_bundle(args: Namespace) -> None:
         lab, args.archive, args.strategy or (), against=args.against, with_data=args.with_data
     )
     if args.json:
-        print(json.dumps(index.stored()))
+        print(json.dumps(index.model_dump()))
         return
     replay = ["fsra", "reproduce", "--study", Path(args.archive).name, "--check"]
     print(f"Wrote {args.archive}: {index.replies} replies and {len(index.tables)} table files.")
@@ -65,8 +65,7 @@ def make_bundle(args: Namespace) -> None:
 
 def reproduce_bundle(args: Namespace, run_notebooks: Callable[[Namespace], None]) -> None:
     """Replay its experiment. Any notebooks that are named then run on its study and replies."""
-    from fsra.sharing.archive import REPLIES, STUDY
-    from fsra.sharing.replay import opened, replay_folder
+    from fsra.sharing.replay import REPLIES, STUDY, replayed
 
     if lab_parameters(args) or lab_options(args).keys() - _KEPT or args.dry_run:
         raise InputError(
@@ -75,8 +74,7 @@ def reproduce_bundle(args: Namespace, run_notebooks: Callable[[Namespace], None]
         )
     path = Path(args.study)
     out = args.out or paths.figures() / "runs" / paths.slug(path.stem, "bundle")
-    with opened(path, args.data, args.allow_python) as (folder, index):
-        replay = replay_folder(folder, index)
+    with replayed(path, args.data, args.allow_python) as (replay, folder):
         if args.out or not args.check:
             replay.save(out)
             note(f"The tables are in {out}.")
@@ -87,11 +85,11 @@ def reproduce_bundle(args: Namespace, run_notebooks: Callable[[Namespace], None]
             run_notebooks(Namespace(**{**vars(args), **changes, "check": False}))
     if args.json:
         found = {
-            "study": index.study,
+            "study": replay.index.study,
             "reproduced": not replay.differences,
             "differences": replay.differences,
             "notes": replay.notes,
-            "versions": index.versions,
+            "versions": replay.index.versions,
             "tables": {table.name: table.to_dicts() for table in replay.tables},
         }
         print(json.dumps(found))
@@ -101,7 +99,7 @@ def reproduce_bundle(args: Namespace, run_notebooks: Callable[[Namespace], None]
         here = manifest.versions()
         others = [
             f"It was made with {name} {version}, and this is {here.get(name, 'unknown')}."
-            for name, version in index.versions.items()
+            for name, version in replay.index.versions.items()
             if here.get(name) != version
         ]
         headline = f"The tables in {path} do not reproduce."

@@ -9,7 +9,6 @@ from fsra.cli.options import add_command
 from fsra.data import download
 from fsra.data.public import OUTLETS
 from fsra.market import PERIODS_PER_YEAR
-from fsra.study.collect import collect
 from fsra.study.file import load_study, shipped_studies
 
 
@@ -18,15 +17,9 @@ def register(commands: Any) -> None:
     data = add_command(commands, "data", None, "download, verify or collect data")
     actions = data.add_subparsers(required=True, metavar="ACTION")
     fetch = add_command(actions, "download", download_studies, "fetch the files that studies need")
-    fetch.add_argument(
-        "--study", action="append", metavar="S", help="may be repeated (default: all)"
-    )
-    add_command(
-        actions,
-        "verify",
-        verify,
-        "check the downloads and the invented data against their checksums",
-    )
+    add = fetch.add_argument
+    add("--study", action="append", metavar="S", help="may be repeated (default: all)")
+    add_command(actions, "verify", verify, "check the downloads and the samples by their checksums")
     gather = add_command(actions, "collect", collect_study, "build a study from public sources")
     add = gather.add_argument
     add("symbol", metavar="SYMBOL", help="Yahoo Finance's, such as BTC-USD or MSFT")
@@ -35,25 +28,18 @@ def register(commands: Any) -> None:
     add("--out", default=".", metavar="DIR", help="default: this folder")
     add("--name", default="", help="what to search the news for (default: Yahoo's name for it)")
     add("--kind", choices=PERIODS_PER_YEAR, help="default: told from the symbol")
-    add(
-        "--outlet",
-        action="append",
-        metavar="SITE",
-        help=f"may be repeated, or be 'any' (default: {', '.join(OUTLETS)})",
-    )
-    add(
-        "--articles",
-        type=int,
-        default=10,
-        metavar="N",
-        help="the most a day; 0 skips the news (default: 10)",
-    )
+    outlets = f"may be repeated, or be 'any' (default: {', '.join(OUTLETS)})"
+    add("--outlet", action="append", metavar="SITE", help=outlets)
+    articles = "the most a day; 0 skips the news (default: 10)"
+    add("--articles", type=int, default=10, metavar="N", help=articles)
     add("--full-text", action="store_true", help="also fetch each article's page for its text")
     add("--stats", metavar="PATH", help="an export of Coin Metrics or Dune to import")
 
 
 def collect_study(args: Namespace) -> None:
     """Collect a study, and print the command that runs it."""
+    from fsra.study.collect import collect  # which imports pandas
+
     outlets = [site.lower().removeprefix("www.") for site in args.outlet or OUTLETS]
     path = collect(
         args.symbol,

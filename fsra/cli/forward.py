@@ -1,30 +1,17 @@
 """`fsra forward`: decide the newest day, append it to a journal, and judge the journal."""
 
-from __future__ import annotations
-
 import json
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fsra.cli.options import (
-    NAMES,
-    add_command,
-    add_model_flags,
-    lab_options,
-    lab_parameters,
-    note,
-)
+from fsra.cli.options import NAMES, add_command, add_model_flags, lab_options, lab_parameters, note
 from fsra.cli.output import verdict_json
 from fsra.errors import InputError
 from fsra.evidence.timing import check_count
 from fsra.lab import Lab
 from fsra.llm.spend import Estimate
-
-if TYPE_CHECKING:
-    from fsra.sharing.journal import Decided, Journal, JournalEntry
-    from fsra.sharing.review import JournalReview
 
 
 def register(commands: Any) -> None:
@@ -70,33 +57,20 @@ def run_forward(args: Namespace) -> None:
         found.save(args.out)
         note(f"The tables and plots are in {args.out}.")
     if args.json:
-        print(json.dumps(_as_json(found)))
-    else:
-        lines = [_line(journal, entry, own) for entry in journal.added for own in entry.decisions]
-        print(*lines, found, sep="\n")
-
-
-def _line(journal: Journal, entry: JournalEntry, decided: Decided) -> str:
-    if decided.weights is not None:
-        did = ", ".join(f"{symbol} {weight:+z.2f}" for symbol, weight in decided.weights.items())
-    elif decided.action is None:
-        did = "no decision"
-    else:
-        did = f"{'position ' if decided.target else ''}{decided.action:+z.2f}"
-    if entry.late or entry.day in journal.rehearsed(entry.asset):
-        did += " (late)" if entry.late else " (rehearsal)"
-    return f"{entry.day} {entry.asset}, {decided.strategy}: {did}"
-
-
-def _as_json(found: JournalReview) -> dict[str, Any]:
-    journal = found.journal
-    return {
-        "planned_days": journal.plan["days"],
-        "finished": found.finished,
-        "hash": journal.head,
-        "added": [{"asset": entry.asset, "day": str(entry.day)} for entry in journal.added],
-        "decisions": found.table.to_dicts(),
-        "record": found.record.to_dicts(),
-        "sentences": found.sentences,
-        "verdicts": [verdict_json(verdict) for verdict in found.verdicts],
-    }
+        summary = {
+            "planned_days": journal.plan["days"],
+            "finished": found.finished,
+            "hash": journal.head,
+            "added": [{"asset": entry.asset, "day": str(entry.day)} for entry in journal.added],
+            "decisions": found.table.to_dicts(),
+            "record": found.record.to_dicts(),
+            "sentences": found.sentences,
+            "verdicts": [verdict_json(verdict) for verdict in found.verdicts],
+        }
+        print(json.dumps(summary))
+        return
+    for entry in journal.added:
+        mark = journal.marks(entry.asset).get(entry.day)
+        for decided in entry.decisions:
+            print(f"{entry.day} {entry.asset}, {decided}" + (f" ({mark})" if mark else ""))
+    print(found)

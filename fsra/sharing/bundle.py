@@ -4,14 +4,19 @@ Its own files are replayed before it is written, so a strategy that decides diff
 time is refused. So is a file that holds a key, or a path of this machine.
 """
 
+import io
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import fields
-from pathlib import Path, PurePosixPath
+from itertools import product
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from fsra import paths
 from fsra.agents.agent_file import template_files
@@ -39,23 +44,14 @@ from fsra.llm.providers import PROVIDERS
 from fsra.llm.records import Record
 from fsra.market import DEFAULTS
 from fsra.protocol import PROTOCOLS
+from fsra.report import Several
 from fsra.run import manifest
 from fsra.run.results import Results
-from fsra.sharing.archive import (
-    DATA,
-    REPLIES,
-    STUDY,
-    TABLES,
-    Index,
-    check_name,
-    check_replaceable,
-    pack,
-)
-from fsra.sharing.replay import tables_of
-from fsra.study import PINNED
-from fsra.study.file import DATA_KEYS
-from fsra.study.study import NamedFile
+from fsra.sharing import replay
+from fsra.sharing.replay import Index
+from fsra.study.study import DATA_KEYS, PINNED, NamedFile
 
+_DATA = "data/"
 # Where a model was served, and how it was paid for, is no part of any reply's key.
 _PRIVATE = {
     *("base_url", "api_key_env", "provider", "timeout", "profile", "service_tier"),
@@ -87,28 +83,48 @@ def bundle(
     Returns:
         The bundle's index: its `files`, `data`, `versions` and number of `replies`.
     """
-    if not is_bundle(path):
-        raise InputError(f"A bundle's name ends in .zip, and {path} does not. Rename it.")
-    check_replaceable(Path(path))
+    path = Path(path)
+    _check_replaceable(path)
     lab = study if isinstance(study, Lab) else Lab(study)
+    if lab.study.path is None or lab.protocol not in PROTOCOLS.values():
+        raise InputError("Only a study file, under one of the kit's protocols, can be bundled.")
     chosen, against = line_up(lab, listed(strategies), against)
     results, used = _replayed(lab, chosen)
-    contents = _Contents(lab, chosen, against)
-    files = {**contents.files, REPLIES: records.dump(used).encode()}
-    shared = {**files, **(contents.data if with_data else {})}
-    for name in (*files, *contents.data):
-        check_name(name, "The study")
+    contents = _Contents(lab, lab.study.path, chosen, against)
+    files = {**contents.files, replay.REPLIES: records.dump(used).encode()}
+    replay.check_names(files, "The study")
+    shared = {name: own for name, own in files.items() if with_data or not name.startswith(_DATA)}
     _check_shareable(shared, contents.models, [Path(lab.study.source), *contents.folders])
-    shared |= _expected_tables({**files, **contents.data}, results)
+    shared |= _expected_tables(files, results)
     index = Index(
+        format=replay.FORMAT,
         study=lab.study.name,
         versions=manifest.versions(),
         files={name: checksum(content) for name, content in sorted(shared.items())},
-        data={name: checksum(content) for name, content in contents.data.items()},
+        data={name: checksum(own) for name, own in files.items() if name.startswith(_DATA)},
         replies=sum(record["kind"] == "reply" for record in used),
     )
-    pack(Path(path), index, shared)
+    shared[replay.INDEX] = (json.dumps(index.model_dump(), indent=1) + "\n").encode()
+    with ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, content in sorted(shared.items()):
+            member = ZipInfo(name)  # with no time, so that equal contents give equal bytes
+            member.create_system, member.external_attr = 3, 0o100644 << 16  # a plain Unix file
+            archive.writestr(member, content, ZIP_DEFLATED)
+        replay.check_limits(archive, path)
+    write_bytes(path, packed.getvalue())
     return index
+
+
+def _check_replaceable(path: Path) -> None:
+    """The name may be that of the study's zipped prices, or of a bundle that someone has edited."""
+    if not is_bundle(path):
+        raise InputError(f"A bundle's name ends in .zip, and {path} does not. Rename it.")
+    with suppress(InputError):
+        if not (path.exists() and replay.unpack(path).unlisted):
+            return
+    raise InputError(
+        f"{path} is no bundle as fsra wrote it, so it is not replaced. Choose another name."
+    )
 
 
 def _replayed(lab: Lab, strategies: Sequence[str]) -> tuple[Results, list[Record]]:
@@ -134,16 +150,15 @@ def _expected_tables(files: dict[str, bytes], results: Results) -> dict[str, byt
         folder = Path(name)
         for own, content in files.items():
             write_bytes(folder / own, content)
-        again, tables = tables_of(folder)
+        again, tables = replay.tables_of(folder)
         for run, other in zip(results.runs, again.runs, strict=True):
             if run.entries != other.entries:
                 raise InputError(
                     f"{run.labels} decides differently when it is run again, so no bundle could "
                     "replay it. Seed anything random in it."
                 )
-        for table in tables:
-            table.save(folder / TABLES)
-        return {f"{TABLES}/{file.name}": file.read_bytes() for file in (folder / TABLES).iterdir()}
+        Several(tables).save(saved := folder / replay.TABLES)
+        return {f"{saved.name}/{file.name}": file.read_bytes() for file in saved.iterdir()}
 
 
 def _check_shareable(
@@ -160,8 +175,8 @@ def _check_shareable(
     here = [re.compile(rf"(?<![\w.]){re.escape(str(own))}(?!\w)") for own in local]
     for name, content in files.items():
         text = content.decode(errors="ignore").replace("\0", "")  # UTF-16 too
-        is_data = name.startswith(f"{DATA}/")
-        is_written = not is_data and name != REPLIES
+        is_data = name.startswith(_DATA)
+        is_written = not is_data and name != replay.REPLIES
         if any(key in text for key in keys) or (is_written and _KEY_LIKE.search(text)):
             raise InputError(f"{name} seems to hold an API key. Remove it, and bundle again.")
         is_local = not is_data and any(folder.search(text) for folder in here)
@@ -173,77 +188,56 @@ def _check_shareable(
 
 
 class _Contents:
-    """The study, its strategies, models and prompts in `files`, and its data in `data`."""
+    """A study with all that it names, as the `files` of a bundle. Each method adds one kind."""
 
-    def __init__(self, lab: Lab, strategies: Sequence[str], against: str) -> None:
-        study = lab.study
-        if study.path is None or lab.protocol not in PROTOCOLS.values():
-            raise InputError("Only a study file, under one of the kit's protocols, can be bundled.")
+    def __init__(self, lab: Lab, path: Path, strategies: Sequence[str], against: str) -> None:
         self.files: dict[str, bytes] = {}
-        self.data: dict[str, bytes] = {}
-        self._lab, self._home = lab, study.path.resolve().parent
         self.folders: list[Path] = []  # those that strategies come from
-        self._data_names: dict[Path, str] = {}
         self.models: list[Model] = []
-        settings = read_settings(study.path, newest=DEFAULTS)
+        self._data_names: dict[Path, str] = {}
+        study, settings = lab.study, read_settings(path, newest=DEFAULTS)
         if not study.source.startswith(PINNED):
             settings.pop("source", None)
-        for asset in settings["assets"].values():
-            asset |= {key: self._data(asset[key]) for key in DATA_KEYS if asset.get(key)}
-        settings |= {"name": study.name, "title": study.title}
-        settings["experiment"] = self._experiment(strategies, against)
-        self.files[STUDY] = settings_text({**settings, "format": study.format}).encode()
-
-    def _experiment(self, strategies: Sequence[str], against: str) -> dict[str, Any]:
-        """Sampling and the other options of a model are in its profile."""
-        lab = self._lab
+        for asset, key in product(settings["assets"].values(), DATA_KEYS):
+            if (name := asset.get(key)) and not study.pinned(name):
+                asset[key] = self._data(study.file(name), Path(name))
         names = {name: self._strategy(name) for name in strategies}
         labels = {model.profile: model.label for model in lab.models}
-        experiment = {
+        experiment: dict[str, Any] = {
             "strategies": list(names.values()),
             "against": against and (names.get(against) or labels.get(against) or against),
-            "assets": list(lab.study.experiment.assets),
+            "assets": list(study.experiment.assets),
             "models": [self._profile(model) for model in lab.models],
             "protocol": lab.protocol.name,
             "repeats": lab.repeats,
         }
-        for path in sorted(Path(lab.prompts).glob("*.txt")) if lab.prompts else ():
-            self.files[f"prompts/{path.name}"] = read_bytes(path)
+        experiment = {key: own for key, own in experiment.items() if own}
+        for prompt in Path(lab.prompts).glob("*.txt") if lab.prompts else ():
+            self.files[f"prompts/{prompt.name}"] = read_bytes(prompt)
             experiment["prompts"] = "prompts"
-        return {key: own for key, own in experiment.items() if own} | self._terms()
-
-    def _terms(self) -> dict[str, Any]:
-        """The fee, the risk-free rate and the benchmark, where the lab has them."""
-        lab, benchmark = self._lab, self._lab.measure.benchmark
-        terms: dict[str, Any] = {} if lab.fee is None else {"fee": float(lab.fee)}
+        if lab.fee is not None:
+            experiment["fee"] = float(lab.fee)
         if lab.measure.risk_free:
-            terms["risk_free"] = f"{100 * lab.measure.risk_free:.12g}%"
-        if isinstance(benchmark, Path):
-            path = paths.locate(benchmark).resolve()
-            terms["benchmark"] = self._add_data(path, Path(os.path.relpath(path, self._home)))
-        elif benchmark is not None:
+            experiment["risk_free"] = f"{100 * lab.measure.risk_free:.12g}%"
+        if isinstance(lab.measure.benchmark, Path):
+            file = paths.locate(lab.measure.benchmark).resolve()
+            written = os.path.relpath(file, path.resolve().parent)
+            experiment["benchmark"] = self._data(file, Path(written))
+        elif lab.measure.benchmark is not None:
             raise InputError("A bundle needs its benchmark as a file. Save it, and give its path.")
-        return terms
+        settings |= {"name": study.name, "title": study.title, "experiment": experiment}
+        self.files[replay.STUDY] = settings_text({**settings, "format": study.format}).encode()
 
-    def _data(self, name: str) -> str:
-        """The name in the bundle of one of the study's data files."""
-        study = self._lab.study
-        if study.pinned(name):
-            return name
-        return self._add_data(study.file(name).resolve(), Path(name))
-
-    def _add_data(self, path: Path, written: Path) -> str:
+    def _data(self, path: Path, written: Path) -> str:
         """A file keeps its name as `written`, less any folders that lead out of the study's."""
-        if path not in self._data_names:
+        if (path := path.resolve()) not in self._data_names:
             inside = not written.is_absolute() and ".." not in written.parts
-            own = PurePosixPath(
-                DATA, written.as_posix().removeprefix(f"{DATA}/") if inside else path.name
-            )
-            if str(own) in self._data_names.values():
-                own = PurePosixPath(DATA, str(len(self._data_names)), path.name)
-            self._data_names[path] = str(own)
+            name = Path(_DATA, written.as_posix().removeprefix(_DATA) if inside else path.name)
+            if name.as_posix() in self._data_names.values():
+                name = Path(_DATA, str(len(self._data_names)), path.name)
+            self._data_names[path] = name.as_posix()
             for _, file in daily_files(path, NO_HINTS) if path.is_dir() else [(None, path)]:
-                self.data[str(own / file.relative_to(path).as_posix())] = read_bytes(file)
+                self.files[(name / file.relative_to(path)).as_posix()] = read_bytes(file)
         return self._data_names[path]
 
     def _strategy(self, name: str) -> str:

@@ -8,15 +8,17 @@ import dis
 import inspect
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from fsra import paths
+from fsra.agents.outside import Outside
+from fsra.agents.trader import Trader
 from fsra.errors import InputError, NotRecorded, option
 from fsra.files import canonical, digest, read_text
 from fsra.lab import Lab
@@ -32,46 +34,14 @@ from fsra.study.study import NamedFile
 
 _LABELS = ("strategy", "variant", "model", "protocol", "repeat")
 _CACHED = type(cache(len))
-Fixed = Mapping[str, Mapping[str, Any]]  # each strategy's labels, settings and code, by its name
-
-
-class PlannedJob(NamedTuple):
-    """One strategy with one model and repeat."""
-
-    job: Job
-    code: str  # a hash of the user's own Python, if it is that
-    uses: Mapping[str, str]  # the same for each part of theirs that it relies on
-
-    def fixed(self) -> dict[str, Any]:
-        """What the plan holds of it: its labels, settings, code and servers."""
-        labels = {name: getattr(self.job.labels, name) for name in _LABELS}
-        settings = json.loads(canonical(self.job.settings))
-        return {
-            "labels": labels,
-            "settings": settings,
-            "code": self.code,
-            "uses": dict(self.uses),
-            **self._servers(),
-        }
-
-    def _servers(self) -> dict[str, list[str]]:
-        """Who is asked for which model, which no reply's key holds."""
-        trader = self.job.trader
-        if not trader:
-            return {}
-        model, client = trader.model, trader.client
-        team = (model, *(model.roles[role] for role in sorted(model.roles)))
-        found = {"served_as": [without_folders(own.asked_as) for own in team]}
-        if client.live and not client.same_model:
-            found["host"] = [host_of(own, client.base_url) for own in team]
-        return found
+Pins = dict[str, dict[str, Any]]  # each job's labels, settings, code and servers, by its name
 
 
 def planned_jobs(
     strategies: Sequence[StrategyLike], setting: Setting, lab: Lab
-) -> dict[str, PlannedJob]:
-    """Each strategy's jobs, by their names in the journal."""
-    found = {}
+) -> tuple[dict[str, Job], Pins]:
+    """The strategies' jobs, and what a plan fixes of them, both by their names in the journal."""
+    jobs, pins = {}, {}
     for strategy in strategies:
         for job in jobs_of([(strategy, setting)], lab):
             if isinstance(job, Missing):
@@ -83,74 +53,77 @@ def planned_jobs(
                     f"{strategy} trades one asset at a time. Run it forward on the assets of "
                     f"{setting.market.asset}, in a journal of its own."
                 )
-            if (name := _name(job)) in found:
+            labels = job.labels
+            name = f"{labels.spec} with {labels.model}" if labels.model else str(labels.spec)
+            name += f", repeat {labels.repeat + 1}" if labels.repeat else ""
+            if name in jobs:
                 raise InputError(f"Two strategies are named {name}. Rename one of them.")
-            found[name] = PlannedJob(job, _code(strategy), _uses(strategy))
-    check_roles([own.job for own in found.values()], lab.study.experiment.strategies)
-    return found
+            jobs[name] = job
+            pins[name] = {
+                "labels": {key: getattr(labels, key) for key in _LABELS},
+                "settings": json.loads(canonical(job.settings)),
+                **_code(strategy),
+                **(_servers(job.trader) if job.trader else {}),
+            }
+    check_roles(list(jobs.values()), lab.study.experiment.strategies)
+    return jobs, pins
 
 
-def _name(job: Job) -> str:
-    labels = job.labels
-    name = f"{labels.spec} with {labels.model}" if labels.model else str(labels.spec)
-    return f"{name}, repeat {labels.repeat + 1}" if labels.repeat else name
-
-
-def check_unchanged(fixed: Fixed, planned: Mapping[str, PlannedJob]) -> None:
+def check_unchanged(fixed: Pins, pins: Pins) -> None:
     """Refuse strategies that are not those that were `fixed`, and name what has changed."""
     cure = "Run it as on the first day, or start a new journal in another folder."
-    if fixed.keys() != planned.keys():
+    if fixed.keys() != pins.keys():
         raise InputError(
             f"The journal's first entry fixed these strategies: {'; '.join(fixed)}. Now they are: "
-            f"{'; '.join(planned)}. {cure}"
+            f"{'; '.join(pins)}. {cure}"
         )
-    for name, own in planned.items():
-        then, now = fixed[name], own.fixed()
-        both = [key for key in then if key in now]  # format 1 fixed less, and a replay has no host
-        if changed := _differences({k: then[k] for k in both}, {k: now[k] for k in both}):
+    for name, now in pins.items():
+        both = [key for key in fixed[name] if key in now]  # format 1 and a replay fix less
+        if changed := [own for key in both for own in _changed(key, fixed[name][key], now[key])]:
             raise InputError(
                 f"The journal's first entry fixed {name}, and these have changed since: "
                 f"{', '.join(dict.fromkeys(changed))}. {cure}"
             )
 
 
-def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    found = []
-    for key in {**then, **now}:
-        before, after = then.get(key), now.get(key)
-        if isinstance(before, Mapping) and isinstance(after, Mapping) and key != "prompts":
-            found += _differences(before, after)
-        elif before != after:
-            found.append(key)
+def _changed(name: str, then: Any, now: Any) -> list[str]:
+    """The innermost keys whose values differ."""
+    if not (isinstance(then, dict) and isinstance(now, dict)) or name == "prompts":
+        return [name] if then != now else []
+    return [own for key in then | now for own in _changed(key, then.get(key), now.get(key))]
+
+
+def _servers(trader: Trader) -> dict[str, list[str]]:
+    """Who is asked for which model, which no reply's key holds."""
+    model, client = trader.model, trader.client
+    team = (model, *(model.roles[role] for role in sorted(model.roles)))
+    found = {"served_as": [without_folders(own.asked_as) for own in team]}
+    if client.live and not client.same_model:
+        found["host"] = [host_of(own, client.base_url) for own in team]
     return found
 
 
-def _script(strategy: StrategyLike) -> Path | None:
-    named = NamedFile.of(strategy) if isinstance(strategy, str) else None
-    return paths.locate(named.path).resolve() if named and named.is_python else None
-
-
-def _code(strategy: StrategyLike) -> str:
-    if script := _script(strategy):
-        return _hash(script)
-    if inspect.isfunction(strategy):
-        with suppress(OSError):  # it was typed at a prompt
-            return digest(inspect.getsource(strategy))
-    return ""
+def _code(strategy: StrategyLike) -> dict[str, Any]:
+    """A hash of the user's own Python, and of each module, function or constant that it uses."""
+    uses: dict[str, str] = {}
+    if not isinstance(strategy, str):
+        _add_parts(uses, "strategy", strategy)
+    elif (named := NamedFile.of(strategy)) and named.is_python:
+        script = paths.locate(named.path).resolve()
+        uses = {own.relative_to(script.parent).as_posix(): _hash(own) for own in imported(script)}
+        return {"code": _hash(script), "uses": uses}
+    return {"code": _source(strategy) if inspect.isfunction(strategy) else "", "uses": uses}
 
 
 def _hash(file: Path) -> str:
     return digest(read_text(file).strip())
 
 
-def _uses(strategy: StrategyLike) -> dict[str, str]:
-    """A hash of each module, function or constant of the user's that a strategy relies on."""
-    if script := _script(strategy):
-        return {own.relative_to(script.parent).as_posix(): _hash(own) for own in imported(script)}
-    found: dict[str, str] = {}
-    if not isinstance(strategy, str):
-        _add_parts(found, "strategy", strategy)
-    return found
+def _source(function: Any) -> str:
+    try:
+        return digest(inspect.getsource(function))
+    except OSError:  # it was typed at a prompt
+        return ""
 
 
 def _add_parts(found: dict[str, str], name: str, value: Any) -> None:
@@ -171,8 +144,8 @@ def _add_parts(found: dict[str, str], name: str, value: Any) -> None:
     elif inspect.isfunction(value):
         if is_users(Path(value.__code__.co_filename)):
             _add_function(found, name, value)
-    elif isinstance(value, property):
-        _add_parts(found, name, value.fget)
+    elif isinstance(value, property | Outside):
+        _add_parts(found, name, value.function if isinstance(value, Outside) else value.fget)
     elif parts := _of_class(value.__self__ if inspect.ismethod(value) else value):
         found[name] = ""
     for key, part in parts.items():
@@ -201,9 +174,7 @@ def _add_module(found: dict[str, str], name: str, path: str | None) -> None:
 
 
 def _add_function(found: dict[str, str], name: str, function: Any) -> None:
-    found[name] = ""
-    with suppress(OSError):  # it was typed at a prompt
-        found[name] = digest(inspect.getsource(function))
+    found[name] = _source(function)
     codes = [function.__code__]
     for code in codes:  # which grows by each inner function
         codes += filter(inspect.iscode, code.co_consts)
@@ -213,6 +184,6 @@ def _add_function(found: dict[str, str], name: str, function: Any) -> None:
                 _add_module(found, step.argval, getattr(find_spec(step.argval), "origin", None))
     names = {own for code in codes for own in code.co_names} & function.__globals__.keys()
     values = {own: function.__globals__[own] for own in sorted(names)}
-    values |= inspect.getclosurevars(function).nonlocals
+    values |= {**inspect.getclosurevars(function).nonlocals, **(function.__kwdefaults__ or {})}
     for own, value in {**values, f"{name}'s defaults": function.__defaults__}.items():
         _add_parts(found, own, value)

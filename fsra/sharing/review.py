@@ -1,12 +1,10 @@
 """A forward journal, judged on the decisions that were made on time."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -21,16 +19,14 @@ from fsra.report.figures import equity_plot
 from fsra.report.plot import Plot
 from fsra.run import Labels, Run, Track
 from fsra.run.methods import settings_notes
-from fsra.run.results import Results
-from fsra.sharing.journal import Journal
+from fsra.sharing.journal import REGIME, REHEARSAL, Journal
 from fsra.study import Asset, Study
 
 _RECORD_NOTE = (
     "Returns are in percent. The clean record leaves out days that were decided late or "
     "after their outcome. The e-value is its evidence of timing before fees, which starts near 1 "
-    "and stays valid at every look."
+    "and stays valid at every look. Here it shows skill from {} on."
 )
-
 _SKILL = (
     "{strategy} already has an e-value of {e-value:.0f}: its timing beats chance before fees, by a "
     "test that holds at every look."
@@ -65,8 +61,18 @@ class JournalReview(Findings):
     @cached_property
     def plots(self) -> list[Plot]:
         """Each asset's returns and positions. Days that are not in the clean record are grey."""
-        results = self.journal.results()
-        return [_plot(self.journal, results, asset) for asset in results.assets]
+        results, plots = self.journal.results(), []
+        for asset in results.assets:
+            plots.append(equity_plot(results, _study(self.journal), asset, REGIME))
+            figure, marks = plots[-1].figure, self.journal.marks(asset)
+            days: list[Any] = [entry.day for entry in self.journal.of(asset)]
+            spans = [span for span in pairwise(days) if span[0] in marks]
+            for axes, span in product(figure.axes, spans):
+                axes.axvspan(*span, color="#999999", alpha=0.25, linewidth=0)
+            if spans:
+                why = "after their outcome: a rehearsal" if REHEARSAL in marks.values() else "late"
+                figure.suptitle(f"{figure.get_suptitle()}\nGrey days were decided {why}")
+        return plots
 
     def save(self, folder: Path) -> None:
         """Write the decisions, the record, the verdicts and the plots."""
@@ -88,53 +94,51 @@ def review_journal(journal: Journal | str | Path, **options: Any) -> JournalRevi
         The `sentences`, a `table` of decisions, the `record`, final `verdicts`, and `plots`.
     """
     journal = journal if isinstance(journal, Journal) else Journal(journal)
-    results, planned = journal.results(), journal.plan["days"]
-    strategies: dict[Labels, list[Run]] = {}
-    for run in results.runs:
-        strategies.setdefault(replace(run.labels, repeat=0), []).append(run)
-    rows = [_record(journal, repeats) for repeats in strategies.values()]
+    runs, planned = journal.results().runs, journal.plan["days"]
+    marks = {asset: journal.marks(asset) for asset in journal.plan["strategies"]}
+    repeats: dict[Labels, list[Run]] = {}
+    for run in runs:
+        repeats.setdefault(replace(run.labels, repeat=0), []).append(run)
+    rows = [_record(own, marks[labels.asset]) for labels, own in repeats.items()]
     enough = ENOUGH * max(len(rows), options.get("trials") or 1)
     sentences, verdicts = [], []
-    for asset in journal.plan["strategies"]:
-        own = [row for row in rows if row["asset"] == asset]
-        clean_days = own[0]["clean_days"] if own else 0
-        decided = sum(bool(entry.decisions) for entry in journal.of(asset))
-        is_over = len(journal.of(asset)) > planned
-        head = f"{asset}: {decided} of {planned} days decided"
-        if not clean_days:
+    for asset in marks:
+        own, entries = [row for row in rows if row["asset"] == asset], journal.of(asset)
+        head = f"{asset}: {min(len(entries), planned)} of {planned} days decided"
+        if not (own and own[0]["clean_days"]):
             sentences.append(f"{head}. No clean day has an outcome, so there is no ruling.")
-        elif not is_over:
+        elif len(entries) <= planned:
             sentences.append(f"{head}. The verdict waits for the last.")
             sentences += [_SKILL.format_map(row) for row in own if row["e-value"] >= enough]
-        elif clean_days < FEWEST_DAYS:
+        elif own[0]["clean_days"] < FEWEST_DAYS:
             sentences.append(f"{head}. A verdict needs {FEWEST_DAYS} clean days, so there is none.")
         else:
             sentences.append(f"{head}, and this verdict is final.")
-            runs = results.select(asset=asset).runs
-            tracks = [clean_track(run, _left_out(journal, asset)) for run in runs]
+            tracks = [_clean_track(run, marks[asset]) for run in runs if run.labels.asset == asset]
             verdicts.append(verdict([*filter(None, tracks)], **options))
         sentences += journal.notes(asset)
     sentences.append(f"All {len(journal.entries)} hashes hold. The last is {journal.head}.")
-    finished = all(len(journal.of(asset)) > planned for asset in journal.plan["strategies"])
-    study = _study(journal)
-    notes = [f"{_RECORD_NOTE} Here it shows skill from {enough} on."]
-    notes += dict.fromkeys(run.full_note for run in results.runs if run.full_note)
-    notes += settings_notes(results.runs)
-    name, data = f"{study.name}_forward", names.data_label(study)
+    decisions = [
+        {"asset": entry.asset, "day": str(entry.day)}
+        | {"strategy": decided.strategy, "action": decided.action}
+        | {f"weight_{symbol}": weight for symbol, weight in (decided.weights or {}).items()}
+        | {"late": entry.late, REHEARSAL: marks[entry.asset].get(entry.day) == REHEARSAL}
+        | {"time": entry.time.isoformat(), "hash": entry.hash}
+        for entry in journal.entries
+        for decided in entry.decisions
+    ]
+    notes = [_RECORD_NOTE.format(enough), *filter(None, (run.full_note for run in runs))]
+    notes = [*dict.fromkeys(notes), *settings_notes(runs)]
+    name, data = f"{journal.plan['study']}_forward", names.data_label(_study(journal))
     record = Table(f"{name}_record", "Forward record", rows, notes, data=data, hide=["note"])
-    decisions = _decisions(journal)
     table = Table(f"{name}_decisions", "Forward decisions", decisions, data=data, hide=["hash"])
+    finished = all(len(journal.of(asset)) > planned for asset in marks)
     return JournalReview(sentences, table, record, verdicts, finished, journal)
 
 
-def _left_out(journal: Journal, asset: str) -> set[date]:
-    return {*journal.late(asset), *journal.rehearsed(asset)}
-
-
-def _record(journal: Journal, repeats: Sequence[Run]) -> dict[str, Any]:
+def _record(repeats: Sequence[Run], left_out: Collection[date]) -> dict[str, Any]:
     first = repeats[0]
-    left_out = _left_out(journal, first.labels.asset)
-    tracks = [track for run in repeats if (track := clean_track(run, left_out))]
+    tracks = [track for run in repeats if (track := _clean_track(run, left_out))]
     return {
         "asset": first.labels.asset,
         "strategy": names.run_name(first.labels),
@@ -147,7 +151,7 @@ def _record(journal: Journal, repeats: Sequence[Run]) -> dict[str, Any]:
     }
 
 
-def clean_track(run: Run, left_out: Collection[date]) -> Track | None:
+def _clean_track(run: Run, left_out: Collection[date]) -> Track | None:
     """A run's track with some days cut out, and the others joined. None if none is left."""
     track = run.track
     kept = [n for n, day in enumerate(track.days[:-1]) if day not in left_out]
@@ -167,33 +171,8 @@ def clean_track(run: Run, left_out: Collection[date]) -> Track | None:
 
 
 def _study(journal: Journal) -> Study:
+    """What tables and plots need to know of the study, which a journal outlives."""
     name = journal.plan["study"]
     assets = {asset: Asset(asset, "") for asset in journal.plan["strategies"]}
-    synthetic = any(seen["about"]["synthetic"] for seen in journal.entries[0].seen.values())
+    synthetic = any(seen.about["synthetic"] for seen in journal.entries[0].seen.values())
     return Study(name, assets, title=f"forward test of {name}", synthetic=synthetic)
-
-
-def _decisions(journal: Journal) -> list[dict[str, Any]]:
-    rehearsed = {asset: journal.rehearsed(asset) for asset in journal.plan["strategies"]}
-    return [
-        {"asset": entry.asset, "day": str(entry.day)}
-        | {"strategy": decided.strategy, "action": decided.action}
-        | {f"weight_{symbol}": weight for symbol, weight in (decided.weights or {}).items()}
-        | {"late": entry.late, "rehearsal": entry.day in rehearsed[entry.asset]}
-        | {"time": entry.time.isoformat(), "hash": entry.hash}
-        for entry in journal.entries
-        for decided in entry.decisions
-    ]
-
-
-def _plot(journal: Journal, results: Results, asset: str) -> Plot:
-    plot = equity_plot(results, _study(journal), asset, "forward")
-    pairs, left_out = pairwise(journal.of(asset)), _left_out(journal, asset)
-    spans: list[Any] = [(own.day, then.day) for own, then in pairs if own.day in left_out]
-    for axes in plot.figure.axes:
-        for span in spans:
-            axes.axvspan(*span, color="#999999", alpha=0.25, linewidth=0)
-    if spans:
-        why = "after their outcome: a rehearsal" if journal.rehearsed(asset) else "late"
-        plot.figure.suptitle(f"{plot.figure.get_suptitle()}\nGrey days were decided {why}")
-    return plot

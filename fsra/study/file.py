@@ -16,6 +16,7 @@ from fsra.files import check_keys, is_bundle, is_settings_file, keys_of, read_se
 from fsra.market import DEFAULTS, Window, as_day, check_kind_and_timing
 from fsra.protocol import Costs
 from fsra.study.study import (
+    DATA_KEYS,
     KEYS,
     PINNED,
     SHIPPED,
@@ -25,12 +26,11 @@ from fsra.study.study import (
     Departure,
     Experiment,
     NamedFile,
-    Portfolio,
     Study,
     seen_from,
 )
 
-DATA_KEYS = ("prices", "statistics", "news", "history", "filings")
+_PATHS = ("prompts", "benchmark")  # in an experiment, whose other files are told by their suffix
 
 
 def shipped_studies() -> dict[str, Path]:
@@ -63,15 +63,12 @@ def load_study(study: str | Path | Study, allow_python: bool = False) -> Study:
     path = shipped.get(str(study)) or paths.locate(study)
     written = read_settings(path, newest=DEFAULTS)
     settings = check_keys(written, _keys(), str(path), "assets")
-    assets = {name: replace(own, symbol=name) for name, own in settings["assets"].items()}
-    source, name = settings.get("source", ""), settings.get("name", path.stem)
-    settings |= {
-        "name": name,
-        "title": settings.get("title", name),
-        "assets": assets,
-        "source": source if source.startswith(PINNED) else str(path.resolve().parent / source),
-        "experiment": _experiment(settings.get("experiment", {}), path),
-    }
+    for key in settings.keys() & {"assets", "baskets"}:
+        settings[key] = {name: replace(own, symbol=name) for name, own in settings[key].items()}
+    settings.setdefault("title", settings.setdefault("name", path.stem))
+    if not (source := settings.get("source", "")).startswith(PINNED):
+        settings["source"] = str(path.resolve().parent / source)
+    settings["experiment"] = _experiment(settings.get("experiment", {}), path)
     loaded = Study(**settings, argument=str(study), path=path, states_format="format" in written)
     _check_whole(loaded, written)
     if not allow_python:
@@ -88,10 +85,11 @@ def _keys() -> dict[str, Any]:
     windows = {"windows": Annotated[dict[str, window], AfterValidator(_validation_first)]}
     day = Annotated[date | datetime, AfterValidator(as_day)]
     costs = table_of(Costs, keys_of(Costs))
-    of_asset = keys_of(Asset, "symbol", "hints") | keys_of(Hints) | windows
+    of_asset = keys_of(Asset, "symbol", "hints", "assets", "costs") | keys_of(Hints) | windows
+    of_basket = {"assets": list[str], **windows, "name": str, "note": str, "costs": costs}
     of_case = keys_of(Case) | {"window": window, "day": day}
     asset: Any = table_of(_asset, of_asset, "prices")
-    basket: Any = table_of(Portfolio, keys_of(Portfolio) | windows | {"costs": costs}, "assets")
+    basket: Any = table_of(Asset, of_basket, "assets")
     case: Any = table_of(Case, of_case, "asset", "window", "day")
     departure: Any = table_of(Departure, keys_of(Departure), "asset", "strategy", "reason")
     return keys_of(Study, "argument", "path", "states_format") | {
@@ -107,8 +105,10 @@ def _keys() -> dict[str, Any]:
 def _asset(**table: Any) -> Asset:
     """The options for reading its files stand among its own keys."""
     hints = Hints(**{key: table.pop(key) for key in vars(NO_HINTS) if key in table})
-    asset = Asset("", **table, hints=hints)
+    asset = Asset(**table, hints=hints)
     check_kind_and_timing(asset.kind, asset.timing)
+    if not asset.prices:
+        raise InputError("Its prices are empty. Give the path of their file.")
     return asset
 
 
@@ -129,16 +129,18 @@ def _validation_first(windows: dict[str, Window]) -> dict[str, Window]:
 
 
 def _experiment(table: Mapping[str, Any], path: Path) -> Experiment:
-    own = {key: value for key, value in table.items() if key in KEYS}
-    own |= {key: [own[key]] for key in ("strategies", "assets") if isinstance(own.get(key), str)}
-    check_keys(own, KEYS, f"{path}: experiment")
-    return Experiment(
-        strategies=[seen_from(path.parent, name) for name in own.get("strategies", ())],
-        against=seen_from(path.parent, own.get("against", "")),
-        assets=own.get("assets", ()),
-        options={key: value for key, value in table.items() if key not in KEYS},
-        folder=path.parent,
-    )
+    """Its paths are settled here, so that the files which are checked are those that are read."""
+    options = dict(table)
+    for key, value in table.items():
+        if isinstance(value, str) and key in ("strategies", "assets", "models"):
+            value = options[key] = [value]
+        if isinstance(value, str):
+            file = str(path.parent / value.replace("\\", "/"))
+            options[key] = file if key in _PATHS else seen_from(path.parent, value)
+        elif isinstance(value, list) and all(isinstance(each, str) for each in value):
+            options[key] = [seen_from(path.parent, each) for each in value]
+    own = {key: options.pop(key) for key in KEYS if key in options}
+    return Experiment(**check_keys(own, KEYS, f"{path}: experiment"), options=options)
 
 
 def _check_whole(study: Study, written: Mapping[str, Any]) -> None:
@@ -194,17 +196,13 @@ def _files_named(study: Study) -> Iterator[Path]:
             if not study.pinned(name):
                 yield from _with_contents(study.file(name))
     yield from (own.path for own in _strategy_files(study))
-    experiment = study.experiment
-    for name in filter(None, map(experiment.options.get, ("prompts", "benchmark"))):
-        yield from _with_contents(experiment.folder / str(name).replace("\\", "/"))
-    models = experiment.options.get("models", [])
-    names = [
-        *(models if isinstance(models, list) else [models]),
-        experiment.options.get("embedder"),
-    ]
+    options = study.experiment.options
+    for name in filter(None, map(options.get, _PATHS)):
+        yield from _with_contents(Path(str(name)))
+    models = options["models"] if isinstance(options.get("models"), list) else []
     seen: set[Path] = set()
-    for name in filter(is_settings_file, names):
-        yield from _profiles(experiment.folder / str(name).replace("\\", "/"), seen)
+    for name in filter(is_settings_file, [*models, options.get("embedder")]):
+        yield from _profiles(Path(str(name)), seen)
 
 
 def _with_contents(path: Path) -> Iterator[Path]:

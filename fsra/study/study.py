@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +27,9 @@ PINNED = "github:"  # a file at a pinned commit, as owner/repository/commit/path
 SHIPPED = paths.DATA / "studies"
 VALIDATION = "validation"
 CASES = ("reasoning", "event")  # those that the notebooks ask for
+_FILES = ("prices", "statistics", "news", "filings")
+_SETTINGS = ("name", "currency", "kind", "timing", "allow_gaps")
+DATA_KEYS = (*_FILES, "history")
 
 
 class NamedFile(NamedTuple):
@@ -63,29 +65,21 @@ def seen_from(folder: Path, name: str) -> str:
 
 @dataclass(frozen=True)
 class Experiment:
-    """What a study runs, unless flags or arguments say otherwise.
+    """What a study runs, unless flags or arguments say otherwise. Its paths are ready to open."""
 
-    Args:
-        strategies: Their names, as `Lab.run` takes them.
-        against: The strategy or the model that the others are compared with.
-        assets: Symbols, or names of baskets. The default is every asset.
-        options: The other keys as they were written, such as `models`. A `Lab` checks them.
-        folder: What the paths among the options are relative to.
-    """
-
-    strategies: Sequence[str] = ()
-    against: str = ""
-    assets: Sequence[str] = ()
-    options: Mapping[str, Any] = field(default_factory=dict)
+    strategies: Sequence[str] = ()  # as `Lab.run` takes them
+    against: str = ""  # the strategy or the model that the others are compared with
+    assets: Sequence[str] = ()  # symbols or baskets; the default is every asset
+    options: Mapping[str, Any] = field(default_factory=dict)  # other keys, which a `Lab` checks
     folder: Path = Path()
 
 
 @dataclass(frozen=True)
 class Asset:
-    """One asset of a study. Its fields are the arguments of `read_market`, and its windows."""
+    """One asset of a study, with the arguments of `read_market`. Or a basket of such assets."""
 
-    symbol: str
-    prices: str
+    symbol: str = ""
+    prices: str = ""
     windows: Mapping[str, Window] = field(default_factory=dict)
     name: str = ""
     kind: str = "cryptocurrency"
@@ -98,17 +92,8 @@ class Asset:
     note: str = ""  # shown under its tables
     hints: Hints = field(default_factory=Hints)
     currency: str = "USD"
-
-
-@dataclass(frozen=True)
-class Portfolio:
-    """A basket of a study's assets. Its name goes wherever an asset's symbol does."""
-
-    assets: Sequence[str]
-    windows: Mapping[str, Window] = field(default_factory=dict)
-    name: str = ""
-    note: str = ""
-    costs: Costs | None = None  # in place of the study's
+    assets: Sequence[str] = ()  # a basket's
+    costs: Costs | None = None  # a basket's, in place of the study's
 
 
 @dataclass(frozen=True)
@@ -168,7 +153,7 @@ class Study:
     departures: Sequence[Departure] = field(default=(), repr=False)
     cases: Mapping[str, Case] = field(default_factory=dict, repr=False)
     argument: str = field(default="", repr=False)
-    baskets: Mapping[str, Portfolio] = field(default_factory=dict, repr=False)
+    baskets: Mapping[str, Asset] = field(default_factory=dict, repr=False)
     experiment: Experiment = field(default_factory=Experiment, repr=False)
     recorded_models: Sequence[str] = field(default=(), repr=False)
     path: Path | None = field(default=None, repr=False)
@@ -200,18 +185,11 @@ class Study:
         is_shipped = self.path is not None and self.path.parent == SHIPPED
         return not (is_shipped or self.paper)
 
-    def under(self, format: int) -> Study:
-        """This study under the defaults of another format, as a journal began it."""
-        return replace(self, format=format, states_format=True)
-
     def asset(self, symbol: str) -> Asset:
-        """The files, options and windows of the asset `symbol`."""
-        if symbol in self.baskets:  # it has no files of its own
-            basket = self.baskets[symbol]
-            return Asset(symbol, "", basket.windows, basket.name, note=basket.note)
-        if symbol not in self.assets:
-            raise unknown(f"asset of the study {self.name}:", symbol, [*self.assets, *self.baskets])
-        return self.assets[symbol]
+        """The files, options and windows of the asset or the basket `symbol`."""
+        if found := self.assets.get(symbol) or self.baskets.get(symbol):
+            return found
+        raise unknown(f"asset of the study {self.name}:", symbol, [*self.assets, *self.baskets])
 
     def costs_of(self, symbol: str) -> Costs | None:
         """What a trade of an asset or a basket costs, unless that is left to the protocol."""
@@ -239,16 +217,9 @@ class Study:
             return market
         # These options describe the other file of prices.
         hints = replace(asset.hints, price_column=None, sheet=None, columns=None, stamped=None)
-        long = self._read(replace(asset, prices=asset.history, hints=hints))
-        return replace(
-            market,
-            days=long.days,
-            prices=long.prices,
-            places=long.places,
-            bars=long.bars,
-            flaws=long.flaws,
-            notes=tuple(dict.fromkeys([*market.notes, *long.notes])),
-        )
+        long = self._read(replace(asset, prices=asset.history, hints=hints), ["prices"])
+        prices = {key: getattr(long, key) for key in ("days", "prices", "places", "bars", "flaws")}
+        return replace(market, **prices, notes=tuple(dict.fromkeys([*market.notes, *long.notes])))
 
     def window(self, symbol: str, name: str) -> Window:
         """An asset's window or case by name. A stock's starts and ends on trading days."""
@@ -279,11 +250,8 @@ class Study:
 
     def pinned(self, name: str) -> str | None:
         """A file's name among the pinned downloads, or None if it is a local one."""
-        if name.startswith(PINNED):
-            return name.removeprefix(PINNED)
-        return (
-            f"{self.source.removeprefix(PINNED)}/{name}" if self.source.startswith(PINNED) else None
-        )
+        whole = name if name.startswith(PINNED) else f"{self.source}/{name}"
+        return whole.removeprefix(PINNED) if whole.startswith(PINNED) else None
 
     def file(self, name: str) -> Path:
         """The path of one of the study's files. A pinned one is downloaded first."""
@@ -292,36 +260,28 @@ class Study:
 
     def market(self, symbol: str) -> Market:
         """An asset's data. Pinned news is downloaded a day at a time, as it is needed."""
-        if symbol in self.baskets and symbol not in self._markets:
-            markets = {member: self.market(member) for member in self.baskets[symbol].assets}
-            self._markets[symbol] = Basket(markets, symbol)
         if symbol not in self._markets:
             asset = self.asset(symbol)
-            daily = self._daily_news(asset)
-            files = {"statistics": asset.statistics, "filings": asset.filings}
-            files["news"] = "" if daily else asset.news
-            market = self._read(asset, **{role: self.file(n) for role, n in files.items() if n})
-            self._markets[symbol] = replace(market, news=daily) if daily else market
+            if asset.assets:
+                market: Market = Basket({own: self.market(own) for own in asset.assets}, symbol)
+            elif daily := self._daily_news(asset):
+                market = replace(self._read(replace(asset, news="")), news=daily)
+            else:
+                market = self._read(asset)
+            self._markets[symbol] = market
         return self._markets[symbol]
 
-    def _read(self, asset: Asset, **files: Any) -> Market:
+    def _read(self, asset: Asset, files: Sequence[str] = _FILES) -> Market:
+        options = {key: getattr(asset, key) for key in _SETTINGS}
+        options |= {key: self.file(name) for key in files if (name := getattr(asset, key))}
+        options |= vars(replace(asset.hints, defaults=asset.hints.defaults or self.format))
+        if len({own.prices for own in self.assets.values()}) < len(self.assets):
+            options["opened"] = self._opened  # only a shared file is worth its memory
         # No user can mend a paper's file, so doubts about it would only be noise.
         quietly = warnings.catch_warnings(action="ignore", category=DataWarning)
         is_pinned = self.pinned(asset.prices)
         with quietly if is_pinned else nullcontext(), worded_for("study"):
-            market = read_market(
-                self.file(asset.prices),
-                asset=asset.symbol,
-                name=asset.name,
-                currency=asset.currency,
-                kind=asset.kind,
-                timing=asset.timing,
-                allow_gaps=asset.allow_gaps,
-                synthetic=self.synthetic,
-                opened=self._opened if self._shares_prices else None,
-                **files,
-                **vars(replace(asset.hints, defaults=asset.hints.defaults or self.format)),
-            )
+            market = read_market(asset=asset.symbol, synthetic=self.synthetic, **options)
         notes = [] if is_pinned else list(market.notes)
         if not self.states_format and (
             notes or "adjusted" in market.detected or asset.kind != "cryptocurrency"
@@ -329,11 +289,6 @@ class Study:
             notes.append(f"The study states no format, so it is read as format {DEFAULTS}.")
             warn(notes[-1], f"Add `format = {DEFAULTS}`, or `format = 1` to keep older results.")
         return replace(market, asset=asset.symbol, notes=tuple(notes), named_after="")
-
-    @cached_property
-    def _shares_prices(self) -> bool:
-        """Only then is a parsed file worth its memory."""
-        return len({asset.prices for asset in self.assets.values()}) < len(self.assets)
 
     def _daily_news(self, asset: Asset) -> DailyFiles:
         folder = f"{self.pinned(asset.news)}/" if asset.news else None
@@ -344,10 +299,9 @@ class Study:
         """Fetch the prices and statistics, and just the news that the study's windows show."""
         for symbol, asset in self.assets.items():
             cases = [case.window for case in self.cases.values() if case.asset == symbol]
-            baskets = [own for own in self.baskets.values() if symbol in own.assets]
-            shared = [window for own in baskets for window in own.windows.values()]
-            market = self.market(symbol)
-            fetch_news(market, [*asset.windows.values(), *cases, *shared])
+            traded = [asset, *(own for own in self.baskets.values() if symbol in own.assets)]
+            windows = [window for own in traded for window in own.windows.values()]
+            fetch_news(self.market(symbol), windows + cases)
             if asset.history:
                 self.file(asset.history)
 
