@@ -73,6 +73,7 @@ def test_a_relative_path_says_where_it_starts(tmp_path, monkeypatch):
     assert str(tmp_path) in str(refusal.value)
 
 
+@pytest.mark.extras
 def test_a_study_of_prices_alone_runs_through_every_notebook(tmp_path):
     header, *rows = (ROOT / "data/sample/prices.csv").read_text().splitlines()
     weekdays = [row for n, row in enumerate(rows[-98:]) if n % 7 not in (4, 5)]

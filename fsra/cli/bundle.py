@@ -19,7 +19,7 @@ from fsra.cli.options import (
 from fsra.errors import FsraError, InputError
 from fsra.lab import Lab
 from fsra.lab.options import OPTIONS
-from fsra.llm import exchange
+from fsra.llm import records
 from fsra.llm.store import Store
 from fsra.run import manifest
 
@@ -79,9 +79,10 @@ def reproduce_bundle(args: Namespace, run_notebooks: Callable[[Namespace], None]
             replay.save(out)
             note(f"The tables are in {out}.")
         if args.notebooks:
-            cache = folder / "cache"
-            exchange.import_(Store(cache), folder / REPLIES)
-            changes = {"study": str(folder / STUDY), "cache": str(cache), "out": out}
+            store = Store(folder / "cache")
+            for record in records.load(folder / REPLIES).values():
+                store.add(record)
+            changes = {"study": str(folder / STUDY), "cache": str(store.folder), "out": out}
             run_notebooks(Namespace(**{**vars(args), **changes, "check": False}))
     if args.json:
         found = {

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fsra.cli.options import NAMES, add_command, add_model_flags, lab_options, lab_parameters, note
-from fsra.cli.output import verdict_json
+from fsra.cli.run import verdict_json
 from fsra.errors import InputError
 from fsra.evidence.timing import check_count
 from fsra.lab import Lab

@@ -35,12 +35,10 @@ from fsra.files import (
 from fsra.lab import Lab, StudyLike, line_up, listed
 from fsra.lab.imports import imported
 from fsra.llm import records
-from fsra.llm.client import Watched, portable, without_folders
-from fsra.llm.credentials import SHORTEST_KEY
-from fsra.llm.environment import variable
-from fsra.llm.model import Model, is_default
-from fsra.llm.profile import load_model
-from fsra.llm.providers import PROVIDERS
+from fsra.llm.client import Watched, portable
+from fsra.llm.credentials import SHORTEST_KEY, variable
+from fsra.llm.model import Model, is_default, load_model
+from fsra.llm.providers import PROVIDERS, without_folders
 from fsra.llm.records import Record
 from fsra.market import DEFAULTS
 from fsra.protocol import PROTOCOLS

@@ -27,8 +27,8 @@ from fsra.lab.jobs import Job
 from fsra.lab.setting import Setting
 from fsra.lab.sleeves import SleevesJob
 from fsra.lab.strategies import StrategyLike, check_roles, jobs_of
-from fsra.llm.client import without_folders
-from fsra.llm.origins import host_of
+from fsra.llm.credentials import host_of
+from fsra.llm.providers import without_folders
 from fsra.run import Missing
 from fsra.study.study import NamedFile
 
