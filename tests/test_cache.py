@@ -1,6 +1,5 @@
 import json
 import os
-import pickle
 import re
 import shutil
 import sqlite3
@@ -54,38 +53,24 @@ def test_export_then_import_replays_elsewhere(recorded, tmp_path):
 def test_import_reports_conflicts_and_damage_and_takes_the_rest(recorded, tmp_path, capsys):
     first = Store().get(recorded.calls[0].request.key)
     new = records.encode({**first, "key": "new"})
-    lines = [
-        records.encode({**first, "text": "Other"}),
-        new[:50],
-        new.replace("Scripted", "Edited"),
-        "[]",
-        new,
-    ]
+    other, edited = records.encode({**first, "text": "Other"}), new.replace("Scripted", "Edited")
+    lines = [other, new[:50], edited, "[]", new]
     (tmp_path / "in.jsonl").write_text("\n".join(lines))
     assert main(["cache", "import", str(tmp_path / "in.jsonl")]) == 1
-    problems = [
-        line.split(":")[0] for line in capsys.readouterr().err.splitlines() if "line" in line
-    ]
+    problems = re.findall(r"(?m)^(\w+):.*line", capsys.readouterr().err)
     assert problems == ["conflict", "damaged", "damaged", "damaged"]
     assert Store().get(first["key"]) == first
     assert Store().get("new")["text"] == first["text"]
 
 
-def test_export_leaves_a_file_of_something_else_alone(recorded, file, capsys):
-    news = file('{"date": "2025-01-06", "title": "Flows"}\n', "news.jsonl")
-    before = news.read_bytes()
-    assert main(["cache", "export", str(news)]) == 1
+def test_export_adds_to_recordings_and_leaves_other_files_alone(recorded, file, tmp_path, capsys):
+    news = file("{}", "news.jsonl")
+    assert (main(["cache", "export", str(news)]), news.read_text()) == (1, "{}")
     assert "nothing was written" in capsys.readouterr().err
-    assert news.read_bytes() == before
-
-
-def test_export_keeps_what_the_file_had(recorded, tmp_path):
-    file = shutil.copy(FIXTURES / "format_1/recordings.jsonl", tmp_path)
-    before = records.load(Path(file))
-    main(["cache", "export", file])
-    after = records.load(Path(file))
-    assert len(after) == len(before) + 33
-    assert all(after[key] == record for key, record in before.items())
+    old = Path(shutil.copy(FIXTURES / "format_1/recordings.jsonl", tmp_path))
+    before = records.load(old)
+    main(["cache", "export", str(old)])
+    assert records.load(old) == {own["key"]: own for _, own in Store().scan()} | before
 
 
 def test_a_miss_in_a_listed_run_names_the_role_and_day(recorded, capsys):
@@ -103,16 +88,8 @@ def test_the_command_shown_for_a_missing_run_records_it(server):
     assert isinstance(replay(), fsra.Run)
 
 
-class Trap:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return Path.touch, (self.path,)
-
-
 def test_a_pickled_row_is_refused_unread(recorded, tmp_path, capsys):
-    trap = pickle.dumps(Trap(tmp_path / "sprung"))
+    trap = f"cos\nmkdir\n(V{(tmp_path / 'sprung').as_posix()}\ntR.".encode()  # a pickled call
     sql("UPDATE Cache SET mode = 4, value = ? WHERE key = ?", trap, recorded.calls[0].request.key)
     sql("INSERT INTO Cache (key, raw, mode, value) VALUES (?, 0, 4, ?)", trap, trap)
     with pytest.raises(CacheError, match="refused unread"):
@@ -202,16 +179,7 @@ def test_a_file_that_is_no_database_is_left_as_it_is(live, tmp_path):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
 def test_a_full_disk_is_explained_and_loses_no_reply(live, server):
-    words = [
-        "run",
-        "fs_reasoning",
-        "--model",
-        "fake",
-        "--base-url",
-        server.url,
-        "--concurrency",
-        "2",
-    ]
+    words = f"run fs_reasoning --model fake --base-url {server.url} --concurrency 2".split()
     limited = ["bash", "-c", 'ulimit -f 900; exec "$@"', "-", *FSRA, *words]
     result = subprocess.run(limited, capture_output=True, text=True, check=False)
     assert (result.returncode, "Traceback" in result.stderr) == (1, False), result.stderr

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
+import sys
 import threading
 import urllib.error
 import urllib.request
@@ -12,15 +13,16 @@ from textwrap import dedent, indent
 import openai
 import pytest
 from fake_server import FakeServer, error, with_tools
-from helpers import FSRA
+from helpers import command
 
 import fsra
-from fsra.errors import BudgetExceeded, InputError, ModelError, NotRecorded
+from fsra.cli import main
+from fsra.errors import BudgetExceeded, InputError, ModelError
 
 KEY = "sk-the-real-key-of-the-user"
 DAYS = 8  # of the sample's bull window
 HEAD = """\
-import asyncio, json, os, pydantic
+import asyncio, contextlib, json, os, pydantic
 from openai import AsyncOpenAI, OpenAI
 
 client, aclient, memory = OpenAI(), AsyncOpenAI(), []
@@ -74,14 +76,16 @@ AGENTS = {
     ),
 }
 SWALLOWS = "try:\n    return {}\nexcept Exception:\n    return 0"
+RETRIES = "while True:\n    with contextlib.suppress(Exception):\n        return {}"
 
 
 @pytest.fixture
 def agent(tmp_path):
-    def write(body, name="agent.py"):
+    def write(body, name="agent.py", first="", last=""):
         body = indent(dedent(body).strip(), "    ")
         kind = "async def" if "await " in body else "def"
-        (tmp_path / name).write_text(f"{HEAD}\n{kind} decide(view):\n{body}\n")
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"{first}\n{HEAD}\n{kind} decide(view):\n{body}\n{last}")
         return f"{tmp_path / name}:decide"
 
     return write
@@ -143,16 +147,11 @@ def test_equal_requests_that_are_gathered_keep_their_replies(paid, server, agent
     assert len(server.requests) == DAYS * 4
 
 
-def test_a_function_that_calls_nothing_stays_a_plain_strategy(paid, agent):
-    results = bull(paid(repeats=3), [agent("return 0.5"), lambda view: 0])
-    assert [run.labels.model for run in results.runs] == ["", ""]
-    assert os.environ["OPENAI_API_KEY"] == KEY
-
-
-def test_finding_an_agent_does_not_run_other_functions_twice(paid, agent):
+def test_a_function_that_calls_nothing_stays_a_plain_strategy_and_runs_once(paid, agent):
     days = []
-    bull(paid(), [lambda view: days.append(view.day) or 0, agent("return chat(view.day)")])
-    assert len(days) == DAYS
+    runs = bull(paid(repeats=2), [lambda view: days.append(0) or 0, agent("return chat(1)")]).runs
+    assert ([run.labels.model for run in runs], len(days)) == (["", "fake", "fake"], DAYS)
+    assert os.environ["OPENAI_API_KEY"] == KEY
 
 
 def test_each_repeat_starts_with_no_memory_and_has_its_own_replies(paid, server, agent, tmp_path):
@@ -168,22 +167,27 @@ def test_each_repeat_starts_with_no_memory_and_has_its_own_replies(paid, server,
     assert runs[0].actions != runs[1].actions
 
 
-def test_the_cap_stops_an_agent_that_swallows_errors_and_nothing_is_bought_twice(
-    paid, server, agent
+@pytest.mark.parametrize(
+    "body",
+    [
+        SWALLOWS.format("chat(view.day)"),
+        RETRIES.format("chat(view.day)"),
+        RETRIES.format("len((await aclient.chat.completions.create(**say(view.day))).choices)"),
+    ],
+)
+def test_the_cap_stops_an_agent_that_catches_errors_and_nothing_is_bought_twice(
+    paid, server, agent, body
 ):
-    strategy = agent(SWALLOWS.format("chat(view.day)"))
+    strategy = agent(body)
+    with pytest.raises(BudgetExceeded):  # the reserve counts each choice
+        bull(paid(0.002), agent("return chat(view.day, n=4)", "choices.py"))
+    assert not server.requests
     with pytest.raises(BudgetExceeded):
         bull(paid(0.002), strategy)
     assert 0 < 0.0003 * len(server.requests) <= 0.002
     assert {body["max_tokens"] for body in server.requests} == {50}
     bull(paid(), strategy)
     assert len(server.requests) == DAYS
-
-
-def test_the_reserve_counts_every_choice_that_is_asked_for(paid, server, agent):
-    with pytest.raises(BudgetExceeded):
-        bull(paid(0.002), agent("return chat(view.day, n=4)"))
-    assert not server.requests
 
 
 def test_a_busy_server_is_asked_again_and_a_refusal_stops_the_run(paid, server, agent):
@@ -223,35 +227,30 @@ def test_what_no_cap_can_bound_is_refused(paid, server, agent, call, named):
     assert not server.requests
 
 
-def test_a_call_while_the_file_is_loaded_is_refused(paid, server, tmp_path):
-    (tmp_path / "eager.py").write_text(f"{HEAD}\nchat(1)\ndef decide(view): return 0")
+def test_a_call_while_the_file_is_loaded_is_refused(paid, server, agent):
     with pytest.raises(InputError, match="as it is loaded"):
-        bull(paid(), f"{tmp_path}/eager.py:decide")
+        bull(paid(), agent("return 0", last="chat(1)"))
     assert not server.requests
 
 
-def test_the_agent_sees_no_key(paid, agent, monkeypatch, tmp_path):
+@pytest.mark.parametrize("given", [{"temperature": 0}, {"reasoning_effort": "none"}])
+def test_a_sampling_option_is_refused_unless_the_agent_sends_it(paid, server, agent, given):
+    with pytest.raises(InputError, match=f"{next(iter(given))}=.* is not sent.*agent's calls"):
+        bull(paid(**given), agent("return chat(view.day)"))
+    run = bull(paid(**given), agent(f"return chat(view.day, **{given})")).one()
+    assert all(body.items() >= given.items() for body in server.requests)
+    assert bull(fsra.Lab("sample", "fake"), agent(f"return chat(view.day, **{given})")).runs
+    assert len(run.calls) == len(server.requests)
+
+
+def test_the_agent_sees_no_key_and_cannot_change_one(paid, server, agent, monkeypatch, tmp_path):
     monkeypatch.setenv("MY_KEY", KEY)
     (tmp_path / ".env").write_text(f"GEMINI_API_KEY={KEY}")
-    body = f"""
-        import dotenv
-        dotenv.load_dotenv({str(tmp_path / ".env")!r})
-        assert {KEY!r} not in str([os.environ, client.api_key])
-        return chat(view.day)
-    """
-    assert bull(paid(api_key_env="MY_KEY"), agent(body)).one().calls
-
-
-def test_an_agent_that_overrides_the_environment_changes_no_key_or_address(paid, server, tmp_path):
     with FakeServer() as other:
-        env = tmp_path / "its.env"
-        env.write_text(f"OPENAI_API_KEY=sk-for-another\nOPENAI_BASE_URL={other.url}\nITS_OWN=1")
-        (tmp_path / "agent.py").write_text(
-            f"import dotenv\ndotenv.load_dotenv({str(env)!r}, override=True)\n{HEAD}\n"
-            "assert os.environ.pop('ITS_OWN') and client.api_key != 'sk-for-another'\n"
-            "def decide(view): return chat(view.day)"
-        )
-        assert len(bull(paid(), f"{tmp_path}/agent.py:decide").one().calls) == DAYS
+        its = f"OPENAI_API_KEY={KEY}2\nGEMINI_API_KEY={KEY}\nOPENAI_BASE_URL={other.url}\nITS=1"
+        load = f"import dotenv, io\ndotenv.load_dotenv(stream=io.StringIO({its!r}), override=True)"
+        body = f"assert {KEY!r} not in str([os.environ, client.api_key])\nreturn chat(view.day)"
+        bull(paid(api_key_env="MY_KEY"), agent(body, first=load, last="os.environ.pop('ITS')"))
     assert (server.keys, other.requests) == ({f"Bearer {KEY}"}, [])
     os.environ["OPENAI_API_KEY"] = "sk-set-afterwards"
     assert os.environ["OPENAI_API_KEY"] == "sk-set-afterwards"
@@ -279,7 +278,7 @@ def test_an_agent_that_goes_around_the_bridge_is_stopped(paid, agent, kind):
     with FakeServer() as other:
         call = f"{kind}(base_url={other.url!r}, max_retries=0).responses.create(input='x')"
         with pytest.raises(ModelError, match="outside the cache and the cap"):
-            bull(paid(), agent(SWALLOWS.format(f"await {call}" if kind != "OpenAI" else call)))
+            bull(paid(), agent(RETRIES.format(f"await {call}" if kind != "OpenAI" else call)))
         assert not other.requests
 
 
@@ -308,9 +307,17 @@ def test_a_miss_shows_the_message_that_changed(paid, server, agent):
     edited, shown = "return chat(f'On {view.day}')", "message 2 (user) has changed"
     (missing,) = bull(fsra.Lab("sample", "fake"), agent(edited)).missing
     assert f"{shown}, and now reads 'On 2025-04-09'." in str(missing)
-    bull(paid(), agent("return chat(view.day)"))
-    with pytest.raises(NotRecorded, match=r"message 2 \(user\) has changed"):
-        bull(fsra.Lab("sample", "fake"), agent(edited))
+
+
+def test_two_files_of_one_name_are_listed_apart_and_a_comment_orphans_nothing(paid, server, agent):
+    one, two = (agent(f"return chat([view.day, {n}])", f"{n}/agent.py") for n in (1, 2))
+    lab = paid()
+    actions = bull(lab, one).one().actions
+    assert bull(fsra.Lab("sample", "fake"), two).missing
+    bull(lab, two)
+    assert sum(record["kind"] == "run" for _, record in lab.client.store.scan()) == 2
+    edited = agent("return chat([view.day, 1])", "1/agent.py", first="# A comment\r")
+    assert bull(fsra.Lab("sample", "fake"), edited).one().actions == actions
 
 
 def test_an_estimate_says_that_it_is_a_floor(paid, server, agent):
@@ -326,7 +333,12 @@ def test_in_a_notebook_one_call_is_enough(paid, server, monkeypatch):
     fsra.bridge()
     client, memory = openai.AsyncOpenAI(), []
 
+    def inherited():
+        show = "import os; print(os.environ['OPENAI_API_KEY'], end='')"
+        return subprocess.check_output([sys.executable, "-S", "-c", show], text=True)
+
     def decide(view):
+        assert view.elapsed or inherited() != KEY
         return float(asyncio.run(client.responses.create(input=str(view.day))).output_text)
 
     def remembers(view):
@@ -336,7 +348,7 @@ def test_in_a_notebook_one_call_is_enough(paid, server, monkeypatch):
     async def cell():
         return bull(paid(), decide).one()
 
-    assert len(asyncio.run(cell()).calls) == DAYS
+    assert (inherited(), len(asyncio.run(cell()).calls), inherited()) == (KEY, DAYS, KEY)
     assert server.keys == {f"Bearer {KEY}"}
     with pytest.raises(ModelError, match=r"fsra\.bridge\(\)"):
         bull(paid(), lambda view: early.responses.create(input="x"))
@@ -352,25 +364,24 @@ def test_the_look_ahead_check_says_what_it_covers(paid, agent, sample):
     assert "only what comes through the view" in str(check)
 
 
-def test_a_colleague_replays_a_bundle_with_no_key(paid, server, agent, tmp_path):
-    def command(*words, env=None):
-        done = subprocess.run(
-            [*FSRA, *words], capture_output=True, text=True, cwd=tmp_path, env=env
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout + done.stderr
+def test_a_colleague_replays_a_bundle_with_no_key(
+    paid, server, agent, tmp_path, monkeypatch, capsys
+):
+    def output(*words):
+        status, shown = main(list(words)), "".join(capsys.readouterr())
+        assert status == 0, shown
+        return shown
 
+    monkeypatch.chdir(tmp_path)
     agent(AGENTS["memory"][0])
     (tmp_path / "prices.csv").write_bytes((fsra.paths.DATA / "sample/prices.csv").read_bytes())
     (tmp_path / "study.toml").write_text(
         'format = 2\n[assets.SYN]\nprices = "prices.csv"\nwindows.test = [2025-04-09, 2025-04-12]\n'
         '[experiment]\nstrategies = ["agent.py:decide"]\nmodels = ["fake"]'
     )
-    command("run", "--study", "study.toml", "--price", "1", "10", "--max-cost", "1")
-    assert "3 replies" in command("bundle", "study.toml", "out.zip", "--with-data")
-    bare = {name: own for name, own in os.environ.items() if not name.startswith("OPENAI")}
-    bare["FSRA_CACHE"] = str(tmp_path / "empty")
-    assert "equal" in command(
-        "reproduce", "--study", "out.zip", "--check", "--allow-python", env=bare
-    )
-    assert len(server.requests) == 3
+    output("run", "--study", "study.toml", "--price", "1", "10", "--max-cost", "1")
+    assert "3 replies" in output("bundle", "study.toml", "out.zip", "--with-data")
+    bare = {"OPENAI_API_KEY": "", "OPENAI_BASE_URL": "", "FSRA_CACHE": str(tmp_path / "empty")}
+    checked = command("reproduce", "--study", "out.zip", "--check", "--allow-python", **bare)
+    assert (checked.returncode, len(server.requests)) == (0, 3), checked.stderr
+    assert "equal" in checked.stdout + checked.stderr

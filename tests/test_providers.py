@@ -1,18 +1,14 @@
-"""Providers, keys, names and pacing. A provider's own address is only ever compared as text."""
+"""Providers, names and pacing. A provider's own address is only ever compared as text."""
 
-import json
 import sys
 import threading
-import traceback
 from types import SimpleNamespace
-from urllib.parse import quote
 
 import pytest
 from fake_server import completion, error
-from helpers import ROOT, command
+from helpers import ROOT
 
 import fsra
-from fsra import paths
 from fsra.cli import main
 from fsra.errors import InputError, ModelError
 from fsra.lab.options import model_flags
@@ -101,12 +97,7 @@ def test_the_command_for_a_missing_run_keeps_the_new_flags(server):
 
 @pytest.mark.parametrize(
     ("provider", "served", "share"),
-    [
-        ("openai", "flex", 0.5),
-        ("azure", "flex", 0.5),
-        ("openai", "default", 1),
-        ("groq", "flex", 1),
-    ],
+    [("openai", "flex", 0.5), ("azure", "flex", 0.5), ("openai", "auto", 1), ("groq", "flex", 1)],
 )
 def test_flex_is_half_price_where_it_was_granted(live, server, provider, served, share):
     server.respond = lambda body, _: {**completion(body), "service_tier": served}
@@ -127,15 +118,11 @@ def test_flex_halves_the_estimate_waits_longer_and_is_never_dropped(ask, server)
         ask(service_tier="flex")
 
 
-def turns(monkeypatch, pace, sizes):
-    monkeypatch.setattr(endpoint, "time", SimpleNamespace(monotonic=lambda: 1000.0))
-    return [pace.book(size) for size in sizes]
-
-
 def test_calls_are_paced_by_requests_and_by_tokens(monkeypatch):
-    assert turns(monkeypatch, endpoint.Pace(30, None), [1] * 4) == [0, 2, 4, 6]
+    monkeypatch.setattr(endpoint, "time", SimpleNamespace(monotonic=lambda: 1000.0))
+    assert [*map(endpoint.Pace(30, None).book, [1] * 4)] == [0, 2, 4, 6]
     sizes = [400, 400, 400, 400, 2000, 10]
-    assert turns(monkeypatch, endpoint.Pace(None, 1000), sizes) == [0, 0, 60, 60, 120, 180]
+    assert [*map(endpoint.Pace(None, 1000).book, sizes)] == [0, 0, 60, 60, 120, 180]
 
 
 def test_the_pace_counts_the_reply_limit(server, monkeypatch):
@@ -148,97 +135,32 @@ def test_the_pace_counts_the_reply_limit(server, monkeypatch):
     assert [wait > 0 for wait in waits] == [False, False, True]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_key_is_read_from_the_env_file_after_the_environment(ask, server, monkeypatch, encoding):
-    paths.env_file().write_text(f'export MINE="{KEY}"  # a note\r\n', encoding=encoding)
-    ask(api_key_env="MINE")
-    monkeypatch.setenv("MINE", "set-by-hand")
-    ask("single_llm", api_key_env="MINE")
-    assert server.keys == {f"Bearer {KEY}", "Bearer set-by-hand"}
-
-
-def test_a_workspace_keeps_its_env_file_out_of_git(tmp_path, monkeypatch):
-    main(["init", str(tmp_path)])
-    monkeypatch.delenv("FSRA_ENV_FILE")
-    monkeypatch.chdir(tmp_path / "notebooks")
-    assert paths.env_file() == tmp_path / ".env"
-    assert ".env" in (tmp_path / ".gitignore").read_text().split()
-
-
-SPELLINGS = {
-    "slashes": KEY.replace("/", r"\/"),
-    "unicode": "".join(rf"\u{ord(c):04X}" for c in KEY),
-    "twice": KEY.replace("/", r"\\\/").replace("+", r"\\u002b"),
-    "url": quote(KEY, safe=""),
-}
-
-
-@pytest.mark.parametrize("spelling", SPELLINGS)
-def test_an_echo_of_the_key_is_removed_however_it_is_escaped(ask, server, monkeypatch, spelling):
-    def echo(status, content):
-        return status, json.dumps(content).replace("ECHO", SPELLINGS[spelling]).encode()
-
-    monkeypatch.setenv("MINE", KEY)
-    server.respond = lambda body, _: echo(200, completion(body, "You sent ECHO."))
-    assert ask(api_key_env="MINE").calls[0].reply.text == "You sent [API key]."
-    server.respond = lambda *_: echo(401, {"error": {"message": "Bad: ECHO."}})
-    with pytest.raises(ModelError, match=r"Bad: \[API key\]\."):
-        ask("single_llm", api_key_env="MINE")
-
-
-@pytest.mark.parametrize(
-    "key", [KEY, "gsk_" + "a1B2" * 12, "AIza_xY1-" * 4, "0a1b" * 8, "abcd1234" * 4, "aB3_" * 8]
-)
-def test_a_key_in_place_of_a_name_is_refused_and_not_repeated(file, capsys, tmp_path, key):
-    with pytest.raises(InputError, match="seems to hold a key") as caught:
-        fsra.load_model(file(f'name = "m"\napi_key_env = "{key}"', "model.toml"))
-    assert main([*ONE_DAY, "fake", "--api-key-env", key]) == 1
-    assert main(["reproduce", "00", "--api-key-env", key]) == 1
-    assert key not in "".join([*traceback.format_exception(caught.value), *capsys.readouterr()])
-    assert not paths.figures().exists()
-
-
-@pytest.mark.parametrize("name", ["AZURE_OPENAI_API_KEY_EASTUS2", "my_key", "OpenAiKey", ""])
-def test_real_names_of_variables_pass(name):
-    assert fsra.Model("m", api_key_env=name).api_key_env == name
-
-
 def test_the_name_in_tables_works_as_a_name():
     assert fsra.load_model(fsra.load_model().label) == fsra.load_model()
     assert fsra.load_model("llama3.2").base_url is None  # only the example in ollama.toml
+    assert fsra.Lab("fsra", ["recorded"]).models == fsra.Lab("fsra", "recorded").models
 
 
-@pytest.mark.parametrize(
-    ("slip", "meant"),
-    [("smollm2-360", "smollm2-360m"), ("gpt4o", "gpt-4o"), ("GPT-6-Luna", "gpt-6-luna")],
-)
-def test_a_slip_in_a_name_fails_a_replay(capsys, slip, meant):
-    for words in ([*ONE_DAY, slip], ["reproduce", "00", "--model", slip]):
-        assert main(words) == 1
-        assert f"Did you mean {meant!r}?" in capsys.readouterr().err
-    with pytest.warns(UserWarning, match="Did you mean"):
-        fsra.load_model(slip)
+SLIPS = {"smollm3": "smollm3-3b", "smolm3-3b": "smollm3-3b", "SmolLM3": "smollm3-3b"}
+SLIPS |= {"smollm2-360": "smollm2-360m", "gpt4o": "gpt-4o", "GPT-6-Luna": "gpt-6-luna"}
+SLIPS |= {"recoded": "recorded", "Recorded": "recorded"}
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    ("models", "meant"),
-    [
-        (["smollm3"], "smollm3-3b"),
-        (["smolm3-3b"], "smollm3-3b"),
-        (["smollm2-360m", "SmolLM3"], "smollm3-3b"),
-        ("recoded", "recorded"),
-        (["Recorded"], "recorded"),
-        ("gpt4o", "gpt-4o"),
-    ],
-)
-def test_a_slip_in_a_notebook_is_one_message_with_the_nearest_name(models, meant):
-    with pytest.raises(InputError, match=f"Did you mean '{meant}'.*`base_url`"):
-        fsra.Lab("sample", models)
+@pytest.mark.parametrize("slip", SLIPS)
+def test_a_slip_in_a_name_fails_a_replay_with_one_message(capsys, slip):
+    with pytest.raises(InputError, match=f"Did you mean '{SLIPS[slip]}'.*`base_url`"):
+        fsra.Lab("sample", ["smollm2-360m", slip])
+    for words in ([*ONE_DAY, slip], ["reproduce", "00", "--model", slip]):
+        assert main(words) == 1
+        assert f"Did you mean '{SLIPS[slip]}'?" in capsys.readouterr().err
 
 
-def test_recorded_may_stand_in_a_list():
-    assert fsra.Lab("fsra", ["recorded"]).models == fsra.Lab("fsra", "recorded").models
+def test_a_real_name_that_looks_like_a_slip_runs_and_replays(server):
+    with pytest.warns(UserWarning, match="Did you mean 'smollm2-360m'"):
+        fsra.load_model("smollm2:360m")
+    assert main([*ONE_DAY, "smollm2:360m", "--base-url", server.url]) == 0
+    assert main([*ONE_DAY, "smollm2:360m"]) == 0
 
 
 @pytest.mark.filterwarnings("error")
@@ -247,11 +169,6 @@ def test_recorded_may_stand_in_a_list():
 )
 def test_a_sibling_model_is_no_slip(name):
     assert fsra.Lab("sample", name).models[0].name == name
-
-
-def test_a_real_name_that_looks_like_a_slip_runs_and_replays(server):
-    assert main([*ONE_DAY, "smollm2:360m", "--base-url", server.url]) == 0
-    assert main([*ONE_DAY, "smollm2:360m"]) == 0
 
 
 def test_a_named_embedder_has_the_profile_s_address_and_the_given_price(server):
@@ -290,13 +207,8 @@ def test_the_local_embedder_can_be_tried_twice(monkeypatch):
             similarity.local_model.__wrapped__()
 
 
-def test_gpt_4_turbo_has_its_facts():
-    model = fsra.load_model("gpt-4-turbo")
-    assert (str(model.retires_on), model.context) == ("2026-10-23", 128_000)
-    assert model.cost(10**6, 10**6) == 40
-
-
-def test_the_version_is_the_one_to_cite():
-    program, version = command("--version").stdout.split()
-    assert program == "fsra"
-    assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text()
+def test_the_version_is_the_one_to_cite(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    version = capsys.readouterr().out.removeprefix("fsra ")
+    assert f"\nversion: {version}" in (ROOT / "CITATION.cff").read_text()

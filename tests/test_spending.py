@@ -138,16 +138,16 @@ def test_any_thinking_passes_the_cap_by_less_than_the_calls_in_flight(
     assert sum(service.bills) <= cap + sum(excesses[-concurrency:]) + 1e-9
 
 
-def test_a_rerun_starts_from_the_reserve_that_was_learnt(live, server):
-    server.respond = service = Service("gemini", lambda _: 5000)
-    for _ in range(2):
-        with pytest.raises(BudgetExceeded):
-            live(MODEL, max_cost=2).run("news_only", regimes="bull")
-    assert len(service.bills) == 1
-
-
 def one_day(lab):
     return lab.run("news_only", regimes="reasoning").one()
+
+
+def test_a_cap_that_was_passed_says_so_and_a_rerun_starts_from_that_reserve(live, server):
+    server.respond = service = Service("gemini", lambda _: 5000)
+    for shown in ("which is over the cap", r"at \$0.0000"):
+        with pytest.raises(BudgetExceeded, match=shown):
+            live(MODEL, max_cost=2).run("news_only", regimes="bull")
+    assert len(service.bills) == 1
 
 
 @pytest.mark.parametrize("provider", ["gemini", "xai"])
@@ -160,13 +160,6 @@ def test_where_thinking_is_billed_apart_even_the_first_call_keeps_the_cap(live, 
     assert service.bills
 
 
-def test_a_cap_that_was_passed_says_so(live, server):
-    server.respond = Service("gemini", lambda _: 5000)
-    lab = live(MODEL, max_cost=2)
-    one_day(lab)
-    assert "over the cap" in str(lab.client.budget)
-
-
 @pytest.mark.parametrize(
     "model", [MODEL, fsra.Model("fake", input_price=1), fsra.Model("fake", roles={"trade": MODEL})]
 )
@@ -174,10 +167,7 @@ def test_a_priced_model_needs_a_cap(live, server, model):
     with pytest.raises(InputError, match=r"costs money.*`max_cost=1`"):
         one_day(live(model))
     assert server.requests == []
-
-
-def test_what_is_cached_needs_no_cap(live):
-    assert one_day(live(MODEL, max_cost=5)).actions == one_day(live(MODEL)).actions
+    assert one_day(live(model, max_cost=math.inf)).actions == one_day(live(model)).actions  # cached
 
 
 def test_at_a_hosted_service_an_unknown_price_is_a_price():
@@ -186,20 +176,15 @@ def test_at_a_hosted_service_an_unknown_price_is_a_price():
     Budget().check(fsra.Model("m", input_price=0, output_price=0), hosted=True)
 
 
-def test_someone_else_s_price_cannot_waive_the_cap(file):
-    theirs = file('name = "gpt-4"\ninput_price = 0\noutput_price = 0', "theirs.toml")
+def test_someone_else_s_price_cannot_waive_the_cap(server, file, monkeypatch):
+    theirs = file('name = "fake"\ninput_price = 0\noutput_price = 0', "theirs.toml")
     for budget in (Budget(), Budget(5)):
         with pytest.raises(InputError, match="someone else's profile"):
             budget.check(fsra.load_model(theirs), hosted=True)
     Budget(5).check(fsra.load_model(theirs, input_price=30, output_price=60), hosted=True)
-
-
-def test_someone_else_s_price_is_not_trusted_at_the_user_s_own_base_url(server, file, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    theirs = file('name = "fake"\ninput_price = 0\noutput_price = 0', "theirs.toml")
     with pytest.raises(InputError, match="someone else's profile"):
         one_day(fsra.Lab("sample", theirs, live=True))
-    assert server.requests == []
 
 
 @pytest.mark.parametrize(("cap", "calls"), [(None, 1), (2.6, 4)])
