@@ -11,17 +11,20 @@ from typing import TYPE_CHECKING, Any
 from fsra.cli.options import add_command, add_market_flags, add_term_flags, market_options, note
 from fsra.cli.output import print_backtest, run_json, verdict_json
 from fsra.errors import InputError
-from fsra.run import Run
+from fsra.run import Run, Track
 from fsra.simulator.many import benchmark_of
 
 if TYPE_CHECKING:  # the other commands work without this folder
-    from fsra.judging.review import Checks, Review
+    from fsra.judging.review import Review
 
 _PASSED_ON = (
     *("reading", "fee", "gas", "overdraft", "delay", "missing", "invested", "scale"),
     *("start", "end", "curve", "trials", "capital", "benchmark", "risk_free"),
 )
-_CHECKS = ("claimed_return", "claim_holds", "curve_holds", "parts_on", "late_return")
+_CHECKS = (
+    *("claimed_return", "claim_holds", "curve_holds", "parts_on"),
+    *("late_return", "break_even_fee"),
+)
 _NEED_DECISIONS = (
     *("alpha", "beta", "mean_exposure", "turnover", "fees_paid"),
     *("buys", "holds", "sells", "unreadable", "withheld", "actions"),
@@ -119,21 +122,8 @@ def judge(args: Namespace) -> None:
         note(f"The page is {page}.")
 
 
-def _parameters(checks: Checks, reading: str) -> dict[str, Any]:
-    from fsra.judging.review import checks_record
-
-    record = checks_record(checks)
-    fee = checks.break_even_fee
-    return {
-        "reading": reading,
-        **{name: record[name] for name in _CHECKS},
-        "break_even_fee": "never" if fee == math.inf else fee,
-    }
-
-
-def _curve_json(checks: Checks, review: Review, reading: str) -> dict[str, Any]:
+def _curve_json(track: Track, parameters: dict[str, Any], review: Review) -> dict[str, Any]:
     """The keys of a run, with null for what a curve cannot show."""
-    track = checks.result.track
     held = benchmark_of(track)
     known = track.yardstick.summarise(track.days, track.worth, track.periods_per_year, prices=held)
     return {
@@ -143,7 +133,7 @@ def _curve_json(checks: Checks, review: Review, reading: str) -> dict[str, Any]:
         **track.yardstick.stored(),
         "source": track.source,
         "synthetic": track.synthetic,
-        "parameters": _parameters(checks, reading),
+        "parameters": parameters,
         "costs": None,
         "cutoff": "",
         "note": "",
@@ -153,13 +143,16 @@ def _curve_json(checks: Checks, review: Review, reading: str) -> dict[str, Any]:
 
 def _print_json(review: Review, reading: str) -> None:
     """One object, as from `backtest`. Several strategies give a list, as from `run`."""
-    runs = [
-        replace(checks.result, parameters=_parameters(checks, reading))
-        for checks in review.checks
-        if isinstance(checks.result, Run)
-    ]
-    if not runs:
-        curves = [_curve_json(checks, review, reading) for checks in review.checks]
+    runs, curves = [], []
+    for result, checks in zip(review.runs, review.checks, strict=True):
+        found = {"reading": reading, **{name: checks.row.get(name) for name in _CHECKS}}
+        if found["break_even_fee"] == math.inf:
+            found["break_even_fee"] = "never"
+        if isinstance(result, Run):
+            runs.append(replace(result, parameters=found))
+        else:
+            curves.append(_curve_json(result, found, review))
+    if curves:
         print(json.dumps(curves if len(curves) > 1 else curves[0]))
     elif len(review.verdict.judgements) == 1:
         print_backtest(runs, [review.verdict], as_json=True)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,13 @@ from fsra.data.sniff.sources import Source
 from fsra.errors import InputError, noting, option, unknown
 from fsra.evidence import verdict
 from fsra.evidence.timing import check_count
-from fsra.judging.columns import CURVES, DECISIONS, READINGS, SOLE, Layout
+from fsra.judging.columns import CURVES, DECISIONS, READINGS, Layout
 from fsra.judging.curves import track_of
-from fsra.judging.fills import read_fills
+from fsra.judging.fills import tidied
 from fsra.judging.logs import MISSING, Log, Terms, log_sheet, read_logs
 from fsra.judging.prices import Priced, PriceFiles, Prices
 from fsra.judging.rebuild import Rebuild
-from fsra.judging.review import Checks, ClaimedReturn, Review, check
+from fsra.judging.review import Review, check, claim_of
 from fsra.lab.benchmark import Measure
 from fsra.market import as_day
 from fsra.run import Run, Track
@@ -91,7 +92,7 @@ def judge(
             `columns="log: ..."`.
 
     Returns:
-        The `verdict`, the `checks`, the `terms` and the rebuilt `runs`. `save` writes one page.
+        The `findings`, the `verdict`, the `terms` and the rebuilt `runs`. `save` writes one page.
     """
     check_count(placebos, trials)
     measure = Measure(benchmark, risk_free, **{k: options.get(k) for k in _BENCHMARK_HINTS})
@@ -106,128 +107,114 @@ def judge(
         question = f"What are the entries of {sheet.name}? Say with --as (`reading` in Python):"
         tried = (_tried(sheet, each, files, terms) for each in READINGS)
         raise InputError("\n  ".join([question, *tried]))
-    layout = Layout(sheet, reading, files.symbols)
-    logs, market, items = _rebuilt(layout, files, terms)
-    curves = _curves(curve, logs, files) if curve is not None else [own.worth for own in logs]
+    layout, logs, market, items = _rebuilt(sheet, reading, files, terms)
     timing = market.market.timing if market else "close"
-    checks = []
-    for item, claim, logged in zip(items, _claims(claimed, logs), curves, strict=True):
-        found = Checks(item, claim) if isinstance(item, Track) else check(item, claim, logged)
-        checks.append(replace(found, result=measure.of(found.result, timing)))
-    results = _told_apart([own.result for own in checks])
-    checks = [replace(own, result=result) for own, result in zip(checks, results, strict=True)]
-    said = [f"{Path(sheet.name).name} has {layout}.", *_stated(logs[0], terms, market)]
-    said += [note.replace(sheet.name, Path(sheet.name).name) for note in warned]
-    return Review(verdict(results, trials=trials, placebos=placebos, seed=seed), checks, said)
+    runs = _told_apart([measure.of(_result(item), timing) for item in items])
+    curves = _curves(curve, logs, files)
+    checks = [*map(check, runs, items, _claims(claimed, logs), curves)]
+    said = [f"{sheet.name} has {layout}.", *_stated(logs, terms, market), *warned]
+    said = [sentence.replace(sheet.name, Path(sheet.name).name) for sentence in said]
+    return Review(verdict(runs, trials=trials, placebos=placebos, seed=seed), runs, checks, said)
+
+
+def _result(item: Rebuild | Track) -> Run | Track:
+    return item if isinstance(item, Track) else item.run
 
 
 def _rebuilt(
-    layout: Layout, files: PriceFiles, terms: Terms
-) -> tuple[list[Log], Prices | None, Sequence[Rebuild | Track]]:
-    """Each run's log, their market at the timing that fits them best, and what each log gives."""
-    reading = layout.reading
+    sheet: Sheet, reading: str, files: PriceFiles, terms: Terms
+) -> tuple[Layout, list[Log], Prices | None, Sequence[Rebuild | Track]]:
+    """The columns, each run's log, the market at the timing that fits best, and what each gives."""
+    layout = Layout(tidied(sheet) if reading == "fills" else sheet, reading, files.symbols)
     terms.check(reading)
-    logs = (read_fills if reading == "fills" else read_logs)(layout, terms.fee is not None)
-    if reading in CURVES and not files.symbols:
-        return logs, None, [track_of(log, layout, None, terms, files.kind) for log in logs]
-    first = terms.start or min(log.lines[0].at.date() for log in logs)
-    last = terms.end or max(log.lines[-1].at.date() for log in logs)
+    logs = read_logs(layout, terms.fee is not None)
+    if reading in CURVES:
+        prices = files.of(logs, files.timings(reading)[0], terms) if files.symbols else None
+        tracks = [track_of(log, layout, prices, terms, files.kind) for log in logs]
+        return layout, logs, prices, tracks
     found, errors = [], []
     for timing in files.timings(reading):
         try:
-            prices = files.of(logs, timing, first, last)
+            prices = files.of(logs, timing, terms)
             terms.check(reading, prices.market.is_basket)
-            if reading in CURVES:
-                return logs, prices, [track_of(log, layout, prices, terms, None) for log in logs]
             found.append([Rebuild.of(log, prices, terms) for log in logs])
         except InputError as error:
             errors.append(error)
     if not found:
-        raise errors[-1]
+        raise errors[0]
     rebuilds = min(found, key=lambda own: round(sum(r.book.misfit for r in own if r.book), 6))
     if reading == "fills" or (terms.capital and not layout.used.get("cash")):
         for rebuild in rebuilds:
             _check_capital(rebuild.run, layout)
-    return logs, rebuilds[0].prices, rebuilds
+    return layout, logs, rebuilds[0].prices, rebuilds
 
 
 def _check_capital(run: Run, layout: Layout) -> None:
     """A log may borrow. But where that looks like a slip of the user's, they must confirm it."""
-    sheet, name, weights = layout.sheet, run.labels.strategy, np.abs(run.shares)
+    name, named, used = run.labels.strategy, layout.sheet.named, layout.used
     if run.ruined_on:
         raise InputError(
             f"With this capital, {name} has nothing left on {run.ruined_on}. Check "
             f"{option('capital')}, and that its sizes are units. If it was ruined, judge the "
             "days before."
         )
-    peak = weights.sum(axis=1).max()
-    borrows = f"{name} holds up to {peak:.1f} times its net worth"
-    size = sheet.heading(layout.used.get("size", layout.used.get("values", []))[0])
-    is_doubtful = (
-        plain(size) == "amount" and "size" not in sheet.named and not layout.used.get("money")
+    peak = np.abs(run.shares).sum(axis=1).max()
+    size = layout.sheet.heading((used.get("size") or used["values"])[0])
+    has_sides = used.get("side") or "side" in named or layout.reading != "fills"
+    sells = (np.diff(run.values / run.asset_prices, axis=0) < -1e-9).any()
+    firsts = np.array([own[own > 0][0] for own in np.abs(run.values.T) if own.any()])
+    are_all_in = len(firsts) > 1 and (abs(firsts / run.entries[0].net_worth - 1) < 0.03).all()
+    if peak > 2 and plain(size) == "amount" and "size" not in named and not used.get("money"):
+        doubt = f"{size!r} may be money. Give its sizes in units, in a column 'quantity'"
+    elif peak > 1.05 and not (has_sides or sells):
+        doubt = "with no side or sign it never sells. Add a column 'side'"
+    elif peak > 1.8 and are_all_in and "run" not in named:
+        tickers = [f"run={layout.sheet.heading(i)}" for i in used["ticker"]]
+        doubt = (
+            "each asset begins with the whole capital. If each had an account of its own, judge "
+            f"each, as in {columns_option('log: ' + [*tickers, f'value={size}'][0])}. If they "
+            "shared one, name the run as none"
+        )
+    else:
+        return
+    raise InputError(
+        f"{name} holds up to {peak:.1f} times its net worth, and {doubt}. Check "
+        f"{option('capital')} too."
     )
-    if peak > 2 and is_doubtful:
-        raise InputError(
-            f"{borrows}, so {size!r} may be money. Check {option('capital')}, and give its sizes "
-            "in units, in a column 'quantity'."
-        )
-    only_buys = (
-        not layout.used.get("side")
-        and (np.diff(run.values / run.asset_prices, axis=0) > -1e-9).all()
-    )
-    if peak > 1.05 and only_buys and layout.reading == "fills" and "side" not in sheet.named:
-        raise InputError(
-            f"{borrows}, and with no side or sign it never sells. Add a column 'side', and check "
-            f"{option('capital')}."
-        )
-    first_bought = [own[own > 0][0] for own in np.abs(run.values.T) if own.any()]
-    is_all_in = np.abs(np.array(first_bought) / run.entries[0].net_worth - 1) < 0.03
-    if peak > 1.8 and len(is_all_in) > 1 and is_all_in.all() and "run" not in sheet.named:
-        tickers = layout.used.get("ticker")
-        each = f"run={sheet.heading(tickers[0])}" if tickers else f"value={size}"
-        raise InputError(
-            f"{borrows}, and each asset begins with the whole capital. If each had an account of "
-            f"its own, judge each, as in {columns_option(f'log: {each}')}. If they shared one, "
-            "name the run as none."
-        )
 
 
 def _tried(sheet: Sheet, reading: str, files: PriceFiles, terms: Terms) -> str:
     """What one reading would give, or why it gives nothing."""
     head = f"--as {reading} ({READINGS[reading]})"
     try:
-        items = _rebuilt(Layout(sheet, reading, files.symbols), files, terms)[-1]
+        tracks = [_result(item).track for item in _rebuilt(sheet, reading, files, terms)[-1][:6]]
     except InputError as error:
         return f"{head} does not fit. {str(error).partition('. ')[0].rstrip('.')}."
-    tracks = [item if isinstance(item, Track) else item.run.track for item in items[:6]]
     totals = [f"{track.total_return:+z.2f}% for {track.labels.strategy}" for track in tracks]
     return f"{head} gives {', '.join(totals)}."
 
 
-def _curves(source: Source, logs: Sequence[Log], files: PriceFiles) -> list[dict[date, float]]:
-    """Each run's logged net worth, from a file of its own."""
-    curves = read_logs(Layout(log_sheet(source, files.hints, with_columns=False), "equity"))
-    by_run = {(curve.name, curve.repeat): curve for curve in curves}
-    if len(logs) == len(curves) == 1:
-        by_run = {(logs[0].name, logs[0].repeat): curves[0]}
-    for log in logs:
-        if (log.name, log.repeat) not in by_run:
-            raise unknown("run in the curves:", log.name, (curve.name for curve in curves))
-    own = (by_run[log.name, log.repeat].lines for log in logs)
-    return [{line.at.date(): line.values[SOLE] for line in lines if line.values} for lines in own]
+def _curves(source: Source | None, logs: list[Log], files: PriceFiles) -> list[dict[date, float]]:
+    """Each run's logged net worth, from a file of its own if there is one."""
+    if source is None:
+        return [log.by_day("worth") for log in logs]
+    found = read_logs(Layout(log_sheet(source, files.hints, with_columns=False), "equity"))
+    names = logs if len(logs) == len(found) == 1 else found
+    curves = {(a.name, a.repeat): b.by_day("amount") for a, b in zip(names, found, strict=True)}
+    for log in (own for own in logs if (own.name, own.repeat) not in curves):
+        raise unknown("run in the curves:", log.name, (curve.name for curve in found))
+    return [curves[log.name, log.repeat] for log in logs]
 
 
-def _claims(claimed: Claimed, logs: Sequence[Log]) -> list[ClaimedReturn | None]:
+def _claims(claimed: Claimed, logs: Sequence[Log]) -> list[Decimal | None]:
     names = list(dict.fromkeys(log.name for log in logs))
-    if claimed is None:
-        claimed = {}
-    elif not isinstance(claimed, Mapping):
-        if len(names) > 1:
+    if not isinstance(claimed, Mapping):
+        if claimed is not None and len(names) > 1:
             raise InputError(f"Say whose return is claimed, as in --claimed {names[0]}={claimed}.")
-        claimed = {names[0]: claimed}
+        claimed = {} if claimed is None else {names[0]: claimed}
     if strangers := claimed.keys() - set(names):
         raise unknown("run", min(strangers), names)
-    return [ClaimedReturn.of(claimed[log.name]) if log.name in claimed else None for log in logs]
+    return [claim_of(claimed[log.name]) if log.name in claimed else None for log in logs]
 
 
 def _told_apart(results: Sequence[Run | Track]) -> list[Run | Track]:
@@ -243,18 +230,19 @@ def _told_apart(results: Sequence[Run | Track]) -> list[Run | Track]:
     return found
 
 
-def _stated(log: Log, terms: Terms, prices: Prices | None) -> list[str]:
+def _stated(logs: Sequence[Log], terms: Terms, prices: Prices | None) -> list[str]:
     """The terms in words, each with the option that changes it."""
-    reading, costs = log.reading, terms.costs(log)
+    reading, costs = logs[0].reading, [*map(terms.costs, logs)]
     times = "" if terms.scale == 1 else f", times {terms.scale:g}"
     found = [f"It is taken as {reading}: {READINGS[reading]}{times}."]
     if terms.capital:
         found.append(f"It starts with {terms.capital:,.10g} in cash (--capital).")
-    if any(abs(line.deposit) > 0 for line in log.lines[1:]):
+    if any(np.nan_to_num(log.lines.deposit[1:]).any() for log in logs):
         found.append("Its return is time-weighted: money paid in or out is no gain or loss.")
     if prices is None:
         return [*found, "With no prices (--prices), it is not compared with buy and hold."]
-    market, fee = prices.market, f"a fee of {100 * costs.fee:g}%" if costs.fee else "no fee"
+    fees = {f"a fee of {100 * own.fee:g}%" if own.fee else "no fee" for own in costs}
+    market, fee = prices.market, " or ".join(sorted(fees))
     when = f"the {market.timing} of its own day" + f", plus {terms.delay}" * bool(terms.delay)
     if reading in CURVES:
         found.append(f"Each row is as of {when} (--timing). Buy and hold pays {fee} (--fee).")
@@ -266,12 +254,12 @@ def _stated(log: Log, terms: Terms, prices: Prices | None) -> list[str]:
         ]
     else:
         gas = f" and {terms.gas:g} units of the asset" if terms.gas else ""
-        start = f"with {costs.invested:.0%} in the asset" if costs.invested else "in cash"
+        starts = {f"with {c.invested:.0%} in the asset" if c.invested else "in cash" for c in costs}
         found += [
             f"An entry fills at {when} (--timing, --delay). One that is stamped after "
             f"{prices.clock} (--timezone), or on a day with no price, waits for the next.",
             f"A day with no row {MISSING[terms.missing]} (--missing).",
             f"Each trade pays {fee}{gas}{', with an overdraft' * terms.overdraft} (--fee, --gas).",
-            f"It starts {start} (--invested).",
+            f"It starts {' or '.join(sorted(starts))} (--invested).",
         ]
     return [*found, *[f"The prices are {market.detected}."] * bool(market.detected), *prices.notes]

@@ -1,33 +1,25 @@
-"""A log as each run's lines: what was decided, held or owned at each moment, and on what terms."""
+"""A log's entries gathered into each run's lines, and the terms that a log does not state."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import date, datetime, time
-from itertools import accumulate
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.sniff.headings import NO_COLUMNS
 from fsra.data.sniff.sheet import Sheet, read_sheet
 from fsra.data.sniff.sources import Source
 from fsra.errors import InputError, option, unknown
-from fsra.judging.columns import BOOKS, CURVES, DECISIONS, SOLE, Layout
-from fsra.judging.rows import (
-    deposits_in,
-    file_title,
-    filled_rows,
-    runs_in,
-    several_runs,
-    stated_terms,
-    tickers_in,
-    values_in,
-)
+from fsra.judging.columns import BALANCES, DECISIONS, Layout
+from fsra.judging.entries import stated
+from fsra.judging.fills import orders
 from fsra.market import Floats
 from fsra.protocol import Costs
 
@@ -40,50 +32,51 @@ MISSING = {
 _APPLIES = {
     **dict.fromkeys(("gas", "overdraft", "missing", "invested"), DECISIONS),
     "scale": (*DECISIONS, "returns"),
-    "delay": (*DECISIONS, *BOOKS, "fills"),
-    "capital": (*BOOKS, "fills", "equity"),
+    "delay": (*DECISIONS, *BALANCES, "fills"),
+    "capital": (*BALANCES, "fills", "equity"),
 }
-_CASH = ("CASH", "$CASH", "USD", "USDT")  # as the ticker of a row
+Lines: TypeAlias = "np.recarray[Any, Any]"
+_ACCOUNT = ["cash", "margin", "worth", "deposit", "price"]  # on which one line's rows must agree
+_FIELDS = ["run", "row", "stamp", "day", "moment", "number", "amount", "money", *_ACCOUNT]
+_FIELDS += ["fee", "fee_rate", "starting_share"]
 
 
-class Line(NamedTuple):
-    """What a log says of one run at one moment. NaN is what it does not say."""
-
-    at: datetime  # midnight stands for a date with no time
-    values: Mapping[str, float]  # by asset, without the blanks. Those of a fill are units bought.
-    row: int = 0
-    cash: float = math.nan
-    worth: float = math.nan
-    deposit: float = math.nan
-    margin: float = math.nan
-    price: float = math.nan  # of a fill, or of a lone asset that is held
-    fee: float = 0.0
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Log:
-    """One run's lines in order of time. What their values mean is its `reading`."""
+    """What a log says of one run.
+
+    Args:
+        name: The run's.
+        reading: What its amounts mean. Those of fills are the units that are bought.
+        lines: A record for each moment, in order: its `stamp`, `day` and `row` in the sheet, its
+            `amount`, and the `cash`, `margin`, `worth`, `deposit`, `price`, `fee`, `fee_rate` and
+            `starting_share` that stand beside it. NaN is what the log does not say.
+        amounts: For each line, the amount of each of the `assets`, or NaN.
+        assets: All that its file names.
+        repeat: Its number among the runs of that name.
+    """
 
     name: str
     reading: str
-    lines: Sequence[Line]
+    lines: Lines
+    amounts: Floats
+    assets: list[str]
     repeat: int = 0
-    stated: Mapping[str, float] = field(default_factory=dict)  # its fee_rate and starting_share
+
+    def only(self, is_kept: np.ndarray) -> Log:
+        """The log of some of its lines, or of all if that leaves none."""
+        rows = is_kept | ~is_kept.any()
+        return replace(self, lines=self.lines[rows], amounts=self.amounts[rows])
 
     @property
-    def assets(self) -> set[str]:
-        """All that it names."""
-        return set().union(*(line.values for line in self.lines))
+    def is_held(self) -> np.ndarray:
+        """For each line and asset, whether it has or trades any."""
+        return np.abs(self.amounts) > 0
 
-    @property
-    def held(self) -> set[str]:
-        """Those of which it ever has or trades any."""
-        return {asset for line in self.lines for asset, value in line.values.items() if value}
-
-    @property
-    def worth(self) -> dict[date, float]:
-        """Net worth by day, where the log states it."""
-        return {line.at.date(): line.worth for line in self.lines if not math.isnan(line.worth)}
+    def by_day(self, field: str) -> dict[date, float]:
+        """Each day's last number in a field of the lines."""
+        known = self.lines[~np.isnan(self.lines[field])]
+        return dict(zip(known.day, known[field].tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -121,28 +114,29 @@ class Terms:
                 raise InputError(f"{option(name)} does not apply to these {reading}. Leave it out.")
         if reading == "fills" and self.capital is None:
             raise InputError(
-                f"Fills give a return only with the money at the start. Give {option('capital')}."
+                f"Fills need the money at the start. Give it with {option('capital')}."
             )
 
     def costs(self, log: Log) -> Costs:
         """A log starts in cash and pays no fee, unless it or the user says otherwise."""
-        fee = log.stated.get("fee_rate", 0.0) if self.fee is None else self.fee
-        share = log.stated.get("starting_share", 0.0) if self.invested is None else self.invested
-        return Costs(fee, self.gas, self.overdraft, share)
+        lines = log.lines
+        rates, shares = (np.unique(own[own >= 0]) for own in (lines.fee_rate, lines.starting_share))
+        fee = rates[0] if self.fee is None and len(rates) == 1 else self.fee
+        if fee is None and log.reading in DECISIONS and (lines.fee > 0).any():
+            raise InputError(
+                f"{log.name} has a column of fees, and {log.reading} do not say how large the "
+                f"account is. Give the fee as a share of each trade with {option('fee')}."
+            )
+        share = float(shares[0]) if self.invested is None and len(shares) == 1 else self.invested
+        return Costs(fee or 0.0, self.gas, self.overdraft, share or 0.0)
 
 
-def deposits_of(lines: Sequence[Line], misfit: Callable[[Floats], float]) -> Floats:
+def deposits_of(lines: Lines, misfit: Callable[[Floats], float]) -> Floats:
     """The money paid in with each line after the first.
 
     A column has each line's own, or their running total. It is the one with the smaller `misfit`.
     """
-    stated = [line.deposit for line in lines]
-
-    def latest(old: float, new: float) -> float:
-        return old if math.isnan(new) else new
-
-    running = np.nan_to_num([*accumulate(stated, latest)])
-    each = np.nan_to_num([0, *stated[1:]])
+    each, running = map(np.nan_to_num, ([0, *lines.deposit[1:]], pd.Series(lines.deposit).ffill()))
     return min(each, np.diff(running, prepend=running[0]), key=misfit)
 
 
@@ -153,181 +147,87 @@ def log_sheet(source: Source, hints: Hints = NO_HINTS, with_columns: bool = True
 
 
 def read_logs(layout: Layout, fee_is_given: bool = False) -> list[Log]:
-    """Read any log but one of fills.
+    """Read each run of a log. The entries of one moment are one line, and must agree.
 
     Args:
         layout: Its columns. Each is read as a whole, so all runs agree on its dates and numbers.
-        fee_is_given: Whether the user has stated a fee, in place of any that the log has.
-
-    Returns:
-        A log for each run.
+        fee_is_given: Whether the user has stated a fee, in place of a rate that the log has.
     """
     sheet, reading = layout.sheet, layout.reading
-    stated = stated_terms(layout, fee_is_given) if reading in DECISIONS else {}
-    columns, of_assets = layout.values()
-    layout.take("values", columns)
-    values = {label: values_in(layout, column).tolist() for column, label in columns.items()}
-    reader = _Lines(layout, is_long=not of_assets and reading not in CURVES)
-    rows = filled_rows(layout, reading == "positions") if reading in DECISIONS else None
-    runs = runs_in(layout, rows or range(len(sheet.rows)))
-    _check_one_account(layout, runs.values(), reader.tickers, values.values())
-    logs = []
-    for (name, repeat), own in runs.items():
-        if of_assets or SOLE in values:
-            lines = reader.of(own, values)
-            logs.append(Log(name or file_title(sheet), reading, lines, repeat, stated))
-        elif name or reading in BOOKS:
-            problem = f"{sheet.name}: {layout.quoted(columns)} could each hold its {reading}."
-            hint = " An asset's column is headed by its ticker." if reading in BOOKS else ""
-            raise layout.refusal(problem + hint, "value=HEADING")
-        else:
-            for label, numbers in values.items():
-                lines = _trimmed(reader.of(own, {SOLE: numbers}), reading)
-                logs.append(Log(label, reading, lines, repeat, stated))
+    frame = orders(layout, fee_is_given) if reading == "fills" else stated(layout)
+    entries = frame.reindex(columns=_FIELDS).to_records(index=False)
+    codes, assets = pd.factorize(frame.asset)
+    runs = pd.factorize(frame.run + "\n" + frame.repeat)[0]
+    when = np.c_[runs, entries.moment, np.nan_to_num(entries.number)]
+    order = np.lexsort(when.T[::-1])
+    entries, codes, runs, turn = entries[order], codes[order], runs[order], _numbered(when[order])
+    # A day's rows are one portfolio, even if its assets are stamped seconds apart.
+    is_long = layout.used["ticker"] and len(assets) > 1 and reading not in ("trades", "fills")
+    line = _numbered(np.c_[runs, entries.day]) if is_long else turn
+    if reading in BALANCES:
+        is_opening = _is_opening(entries, runs, line)
+        turn, line = (_numbered(np.c_[own, is_opening]) for own in (turn, line))
+    for field in ("amount", *_ACCOUNT):
+        _settle(entries, field, turn * len(assets) + codes * (field == "amount"), layout)
+
+    def gathered(field: str, columns: np.ndarray) -> Floats:
+        """For each line and column, the last number that its entries have in a field."""
+        table, known = np.full((line[-1] + 1, columns.max() + 1), np.nan), ~np.isnan(entries[field])
+        table[line[known], columns[known]] = entries[field][known]
+        return table
+
+    ends, amounts = np.diff(line, append=-1) != 0, gathered("amount", codes)
+    lines, runs = entries[ends], runs[ends]
+    for field in ("amount", *_ACCOUNT, "fee"):
+        lines[field] = gathered(field, 0 * codes)[:, 0]
+    if "money" in frame and np.isnan(lines.worth).all():  # it shows at which prices units count
+        money = np.where(amounts < 0, np.nan, gathered("money", codes))
+        lines.worth = lines.cash + money.sum(axis=1, where=~np.isnan(amounts))
+    title = "Strategy" if sheet.form == "DataFrame" else Path(sheet.name.split(", sheet ")[0]).stem
+    logs: list[Log] = []
+    for own in np.split(np.arange(len(runs)), np.flatnonzero(np.diff(runs)) + 1):
+        name = lines.run[own[0]] or title
+        repeat = sum(log.name == name for log in logs)
+        logs.append(Log(name, reading, lines[own], amounts[own], [*assets], repeat))
     return logs
 
 
-def _trimmed(lines: list[Line], reading: str) -> list[Line]:
-    """A run beside longer ones is blank before and after its own days."""
-    known = [n for n, line in enumerate(lines) if line.values]
-    return lines[known[0] : known[-1] + 1] if known and reading in DECISIONS else lines
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    """A number for each row, which goes up by one wherever the row differs from the one before."""
+    return np.append(0, (keys[1:] != keys[:-1]).any(axis=1).cumsum())
 
 
-def _check_one_account(
-    layout: Layout, runs: Iterable[list[int]], tickers: list[str], values: Iterable[list[float]]
-) -> None:
-    """Refuse a column that tells apart the rows of each day, and is not known to name runs."""
-    sheet = layout.sheet
-    if "run" in sheet.named:
-        return
-    table = np.array([*values]).T
-    is_blank = np.isnan(table).all(axis=1).tolist()
-    owners = {
-        row: (n, tickers[row]) for n, own in enumerate(runs) for row in own if not is_blank[row]
-    }
-    days = [at.date() for at in sheet.moments]
-    if len({(days[row], owner) for row, owner in owners.items()}) == len(owners):
-        return
-    said = [row.tobytes() for row in table]
-    known = [*layout.taken, *layout.find("status")]
-    if layout.reading not in CURVES:  # in which a row may describe the order that led to it
-        known += [*layout.find("side"), *layout.find("size"), *layout.find("order")]
-        known += layout.ticker_column()
-
-    def count(*parts: Sequence[Hashable]) -> int:
-        return len({(owner, *(part[row] for part in parts)) for row, owner in owners.items()})
-
-    for stamps in (sheet.moments, days):
-        moments, clashes = count(stamps), count(stamps, said) - count(stamps)
-        busiest = max(Counter((stamps[row], owner) for row, owner in owners.items()).values())
-        for column in (i for i in layout.filled if i not in known) if clashes > 1 else ():
-            labels = sheet.labels(column)
-            most = busiest if layout.has_numbers(column) else len(owners) / 2
-            if len(set(labels)) <= most and count(stamps, labels) >= moments + 0.9 * clashes:
-                raise several_runs(sheet, column)
+def _is_opening(entries: Lines, runs: np.ndarray, line: np.ndarray) -> np.ndarray:
+    """Whether an entry is of a run's first row, with only cash, which its own line then spends."""
+    found = np.zeros(len(entries), bool)
+    for start in np.flatnonzero(np.diff(runs, prepend=-1)):
+        own = entries[line == line[start]]
+        first, later = own[own.row == own.row[0]], own.cash[own.row != own.row[0]]
+        is_spent = (np.abs(later - own.cash[0]) > 0).any() and own.cash[0] not in later
+        found[start : start + len(first)] = is_spent and not (np.abs(first.amount) > 0).any()
+    return found
 
 
-class _Lines:
-    """Gathers a run's rows into lines. Rows of one moment are one line, and must agree."""
-
-    def __init__(self, layout: Layout, is_long: bool) -> None:
-        self._sheet = sheet = layout.sheet
-        self._reading = reading = layout.reading
-        self.tickers = tickers_in(layout) if is_long else [SOLE] * len(sheet.rows)
-        self._cash_tickers = [name for name in _CASH if name not in layout.assets]
-        self._is_long = len(set(self.tickers)) > 1 and reading != "trades"
-        said = {}
-        if reading in BOOKS:
-            said = {role: layout.amounts(role) for role in ("cash", "margin")}
-        if reading == "holdings" and len(layout.used["values"]) == 1 and not self._is_long:
-            said["price"] = layout.total(layout.numeric(layout.headed("price|last|close"))[:1])
-        if reading not in CURVES:
-            totals = layout.numeric(layout.find("worth"))
-            is_clear = len(totals) == 1 and totals[0] not in layout.used["values"]
-            said["worth"] = layout.total(layout.take("worth", totals if is_clear else []))
-        if reading == "equity" or reading in BOOKS:
-            said["deposit"] = deposits_in(layout)
-        self._said = {role: own.tolist() for role, own in said.items() if not np.isnan(own).all()}
-        is_valued = reading == "holdings" and "worth" not in self._said
-        valued = layout.numeric(layout.headed("(market|mkt)(value|val)"))[:1] if is_valued else []
-        self._money = sheet.spare_numbers(valued[0]) if valued else []
-        numbered = layout.numeric(layout.find("order")) if reading in BOOKS else []
-        self._numbers = np.nan_to_num(layout.total(numbered[:1])).tolist()
-
-    def of(self, rows: Sequence[int], values: Mapping[str, Sequence[float]]) -> list[Line]:
-        """The lines of these rows, given each asset's column of values."""
-        moments = self._sheet.moments
-        groups: dict[Hashable, list[int]] = defaultdict(list)
-        for row in sorted(rows, key=self._order):
-            # A day's rows are one portfolio, even if its assets are stamped seconds apart.
-            key: Hashable = moments[row].date() if self._is_long else self._order(row)
-            if self._reading == "trades" and moments[row].time() != time():
-                key = row  # each is an order of its own
-            groups[key].append(row)
-        ordered = list(groups.values())
-        if self._reading in BOOKS and self._is_opening(ordered[0], values):
-            ordered[:1] = [ordered[0][:1], ordered[0][1:]]
-        return [self._line(own, values) for own in ordered]
-
-    def _order(self, row: int) -> tuple[datetime, float]:
-        return self._sheet.moments[row], self._numbers[row]
-
-    def _is_opening(self, rows: list[int], values: Mapping[str, Sequence[float]]) -> bool:
-        """Whether the first of these rows has only cash, which a later one has spent."""
-        alone = [self._line([row], values) for row in rows]
-        later = {line.cash for line in alone[1:] if not math.isnan(line.cash)}
-        is_cash = not math.isnan(alone[0].cash) and not any(alone[0].values.values())
-        return is_cash and bool(later) and alone[0].cash not in later
-
-    def _line(self, rows: list[int], values: Mapping[str, Sequence[float]]) -> Line:
-        held: dict[str, tuple[float, int]] = {}
-        said: dict[str, tuple[float, int]] = {}
-        for row in rows:
-            ticker = self.tickers[row]
-            for asset, column in values.items():
-                if ticker in self._cash_tickers and "cash" not in self._said:
-                    self._add(said, "cash", column[row], row)
-                elif ticker not in (*self._cash_tickers, "TOTAL"):
-                    self._add(held, asset or ticker, column[row], row)
-            for role, column in self._said.items():
-                self._add(said, role, column[row], row)
-        if self._money and "cash" in said and all(units >= 0 for units, _ in held.values()):
-            # What its assets are worth shows whether it counts at the open or at the close.
-            money = sum(self._money[row] for row in {row for _, row in held.values()})
-            said["worth"] = said["cash"][0] + money, rows[-1]
-        return Line(
-            self._sheet.moments[rows[-1]],
-            {asset: value for asset, (value, _) in held.items()},
-            rows[-1],
-            **{role: value for role, (value, _) in said.items()},
-        )
-
-    def _add(self, found: dict[str, tuple[float, int]], key: str, value: float, row: int) -> None:
-        """A later time or number replaces an earlier one. At the same one, `keep` decides."""
-        if math.isnan(value):
-            return
-        earlier, other = found.setdefault(key, (value, row))
-        if other == row:
-            return
-        keep = self._sheet.hints.keep
-        is_later = self._order(row) > self._order(other)
-        counts_twice = self._reading == "trades" and key not in self._said and 0 < abs(value) < 1
-        if is_later or keep == "last":
-            found[key] = value, row
-        elif keep is None and (earlier != value or counts_twice):
-            raise self._clash(row, other)
-
-    def _clash(self, row: int, other: int) -> InputError:
-        sheet = self._sheet
+def _settle(entries: Lines, field: str, keys: np.ndarray, layout: Layout) -> None:
+    """Refuse two numbers in a field for one key, unless `keep` says which of them counts."""
+    sheet, reading, known = layout.sheet, layout.reading, np.flatnonzero(~np.isnan(entries[field]))
+    _, firsts, groups = np.unique(keys[known], return_index=True, return_inverse=True)
+    earlier, values = known[firsts[groups]], entries[field]
+    if sheet.hints.keep == "first":
+        values[known] = values[earlier]
+    adds_up = (values[known] % 1 != 0) & (field == "amount" and reading == "trades")
+    clashes = (values[known] != values[earlier]) | (adds_up & (known != earlier))
+    for n in () if sheet.hints.keep else np.flatnonzero(clashes):
         cure = f"Only if one row replaces the other, choose it with {option('keep')}."
-        if self._reading == "trades":
+        if reading == "trades":
             cure = "If both were traded, give each its time of day. If not, delete one."
-        elif self._reading in BOOKS:
+        elif reading in BALANCES:
             cure = "If they follow one another, give each its time, or a number under 'id'."
-        elif 3 < len(sheet.rows) >= 2 * len(set(sheet.moments)) - 1 and not self._is_long:
+        elif 3 < len(known) >= 2 * len(firsts) - 1:
             cure = "If they follow one another, give each its time of day."
-        return InputError(
-            f"{sheet.places[row]}: {sheet.moments[row].date()} appears twice, here and in "
-            f"{sheet.places[other].rpartition(', ')[2]}. If they are of different runs or assets, "
-            f"add a column 'run' or 'ticker'. {cure}"
+        here, there = (sheet.places[entries.row[own[n]]] for own in (known, earlier))
+        raise InputError(
+            f"{here}: {entries.day[known[n]]} appears twice, here and in "
+            f"{there.rpartition(', ')[2]}. If they are of different runs or assets, add a column "
+            f"'run' or 'ticker'. {cure}"
         )

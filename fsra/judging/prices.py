@@ -5,9 +5,10 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, time, tzinfo
 from fractions import Fraction
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any, TypeAlias
 from zoneinfo import ZoneInfo
@@ -22,13 +23,13 @@ from fsra.data.sniff.sheet import Sheet
 from fsra.data.sniff.sources import Source
 from fsra.errors import InputError, option
 from fsra.judging.columns import CURVES, DECISIONS, SOLE, asset_among
-from fsra.judging.logs import Log
+from fsra.judging.logs import Log, Terms
 from fsra.market import UNNAMED, Basket, Floats, Market
+from fsra.run import Run
 
 Priced: TypeAlias = "Source | Market | Sequence[Source | Market] | Mapping[str, Source | Market]"
 COINS = "cryptocurrency"
-_AMERICAN_HOURS = {"open": time(9, 30), "close": time(16)}
-_EARLIEST_HOURS = {"open": time(8), "close": time(15)}  # elsewhere, so that no fill is too early
+_NEW_YORK = ZoneInfo("America/New_York")
 _SMALLEST_SPLIT = 1.15
 
 
@@ -50,11 +51,15 @@ class Prices:
     zone: tzinfo | None = None
     notes: Sequence[str] = ()
 
-    def row(self, values: Mapping[str, float]) -> list[float]:
-        """A line's values in the order of the market's assets. A lone one needs no name."""
+    def aligned(self, log: Log) -> Floats:
+        """A log's amounts in the order of the market's assets. A lone one needs no name."""
         if not self.market.is_basket:
-            return [sum(values.values())]
-        return [values.get(symbol, 0.0) for symbol in self.market.markets]
+            return np.nansum(log.amounts, axis=1, keepdims=True)
+        columns = dict(
+            zip(log.assets, np.where(np.isnan(log.amounts), 0, log.amounts).T, strict=True)
+        )
+        nothing = np.zeros(len(log.lines))
+        return np.column_stack([columns.get(symbol, nothing) for symbol in self.market.markets])
 
     @cached_property
     def splits(self) -> Floats:
@@ -73,36 +78,49 @@ class Prices:
         """The position of the last price by the end of a day, or of the first if there is none."""
         return max(0, bisect_right(self.market.days, day) - 1)
 
-    def after(self, at: datetime) -> int:
-        """The position of the first price that is not before a stamp. A bare date has its own."""
-        day = at.date()
-        if at.time() == time():
-            return bisect_left(self.market.days, day)
-        timing = self.market.timing
-        if self.market.kind == COINS:
-            at = at.astimezone(self.zone or UTC)
-            is_late = timing == "open" and at.time() > time()
-        else:
-            is_universal = at.tzinfo is UTC and self.market.currency == "USD"
-            at = at.astimezone(
-                self.zone or (ZoneInfo("America/New_York") if is_universal else at.tzinfo)
-            )
-            is_late = at.time() > self._hours[timing]
-        return (bisect_right if is_late else bisect_left)(self.market.days, at.date())
+    def slots(self, log: Log) -> np.ndarray:
+        """The position of the price from which each line counts: the first not before its stamp.
 
-    @property
-    def _hours(self) -> Mapping[str, time]:
-        is_american = str(self.zone).startswith(("America", "US/")) or (
-            self.zone is None and self.market.currency == "USD"
-        )
-        return _AMERICAN_HOURS if is_american else _EARLIEST_HOURS
+        A bare date has its own day's, and so has a balance that is counted at the close.
+        """
+        if log.reading == "values":
+            return np.array([*map(self.as_of, log.lines.day)])
+        market, found = self.market, []
+        is_timed = log.reading != "holdings" or market.timing == "open"
+        for at in log.lines.stamp:
+            is_late = False
+            if is_timed and at.time() != time():
+                is_american = at.tzinfo is UTC and market.currency == "USD"
+                own = UTC if market.kind == COINS else _NEW_YORK if is_american else at.tzinfo
+                at = at.astimezone(self.zone or own)
+                is_late = at.time() > self._hour
+            found.append((bisect_right if is_late else bisect_left)(market.days, at.date()))
+        return np.array(found)
+
+    @cached_property
+    def _hour(self) -> time:
+        """When its prices are. Outside America it is the earliest, so that no fill is early."""
+        hours = time(8), time(15)
+        if self.market.kind == COINS:
+            hours = time(), time.max
+        elif str(self.zone or self.market.currency).startswith(("America", "US/", "USD")):
+            hours = time(9, 30), time(16)
+        return hours[self.market.timing == "close"]
 
     @property
     def clock(self) -> str:
         """When in the day its prices are, in words."""
         if self.market.kind == COINS:
             return f"midnight in {self.zone or 'UTC'}"
-        return f"{self._hours[self.market.timing]:%H:%M} in {self.zone or 'local time'}"
+        return f"{self._hour:%H:%M} in {self.zone or 'local time'}"
+
+    def check_listed(self, run: Run) -> None:
+        """Refuse a run that holds an asset outside its own days, where its price stands still."""
+        for symbol, (first, last) in self.listed.items():
+            held = np.abs(run.shares[:, run.track.assets.index(symbol)]) > 1e-9
+            for day in (run.entries[n].day for n in np.flatnonzero(held)):
+                if not first <= day < last:
+                    raise uncovered(f"{run.labels.strategy} holds {symbol} from {day}", first, last)
 
 
 class PriceFiles:
@@ -158,7 +176,7 @@ class PriceFiles:
             self._sources[symbol] = opened
 
     def timings(self, reading: str) -> list[str]:
-        """Decisions fill at the open and money counts at the close. Holdings may be of either."""
+        """Those to try, the likelier first. Decisions fill at the open, and money at the close."""
         if self._timing:
             return [self._timing]
         sheets = [own for own in self._sources.values() if isinstance(own, Sheet)]
@@ -170,13 +188,11 @@ class PriceFiles:
             return ["close" if closes and not opens and self.kind not in (None, COINS) else "open"]
         if opens != closes:
             return ["open" if opens else "close"]
-        return ["open", "close"] if reading == "holdings" else ["close"]
+        return ["close", "open"] if reading == "holdings" else ["close"]
 
-    def _chosen(self, logs: Sequence[Log]) -> dict[str, str]:
+    def _chosen(self, logs: Sequence[Log], held: set[str]) -> dict[str, str]:
         """The name for each symbol that is needed: the one that logs name, or else all."""
-        held = set().union(*(log.held for log in logs))
-        named = sorted({a for log in logs for a in log.assets if a in held or a in self._sources})
-        named = [asset for asset in named if asset != SOLE]
+        named = sorted({*logs[0].assets} & {*held, *self._sources} - {SOLE})
         if not named and self._asset != UNNAMED:
             named = [asset_among(self._asset, self.symbols) or self._asset]
         if len(self._sources) == 1 and self._is_unnamed and len(named) <= 1:
@@ -200,23 +216,19 @@ class PriceFiles:
             return source if source.asset == name else replace(source, asset=name)
         return read_market(source, asset=name, timing=timing, **self._options)
 
-    def of(self, logs: Sequence[Log], timing: str, first: date, last: date) -> Prices:
-        """The market of the one asset that logs name. If they name several, a basket of all.
-
-        Args:
-            logs: All of one reading.
-            timing: "open" or "close".
-            first: The first day on which any is judged.
-            last: The last of their days that is judged.
-        """
+    def of(self, logs: Sequence[Log], timing: str, terms: Terms) -> Prices:
+        """The market of the one asset that logs name, or else a basket of all, at a timing."""
         reading = logs[0].reading
         if not self._sources:
             raise InputError(f"Its {reading} need prices. Give them with {option('prices')}.")
-        names = self._chosen(logs)
+        held = {asset for log in logs for asset in compress(log.assets, log.is_held.any(axis=0))}
+        names = self._chosen(logs, held)
         markets = {symbol: self._read(symbol, name, timing) for symbol, name in names.items()}
         prices = Prices(next(iter(markets.values())))
         if len(markets) > 1:
-            prices = _universe(markets, set().union(*(log.held for log in logs)), first, last)
+            first = terms.start or min(log.lines.day[0] for log in logs)
+            last = terms.end or max(log.lines.day[-1] for log in logs)
+            prices = _universe(markets, held, first, last)
             markets = {symbol: markets[symbol] for symbol in prices.market.markets}
         unadjusted = None
         is_adjusted = any("adjusted by" in own.detected for own in markets.values())

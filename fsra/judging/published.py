@@ -7,26 +7,26 @@ from __future__ import annotations
 
 import csv
 import json
-import math
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import date, datetime, time
+from datetime import date
 from functools import cache
 from pathlib import Path
+
+import pandas as pd
 
 from fsra import paths
 from fsra.data import download
 from fsra.data.hints import Hints
 from fsra.data.market import read_market
+from fsra.data.sniff.sources import Source
 from fsra.files import read_text
-from fsra.judging.columns import SOLE, Layout
-from fsra.judging.logs import Line, Log, Terms, log_sheet, read_logs
+from fsra.judging.columns import Layout
+from fsra.judging.logs import Terms, log_sheet, read_logs
 from fsra.judging.prices import Prices
 from fsra.judging.rebuild import Rebuild
 from fsra.market import DAY, Basket, Market, Window, as_day
 from fsra.protocol import RELEASED
-from fsra.study import Study
 from fsra.study.file import load_study
 
 FOLDERS = {
@@ -85,41 +85,38 @@ def published_figures() -> list[Figure]:
     return _figures()
 
 
+def _rebuilt(figure: Figure, log: Source, reading: str, market: Market, terms: Terms) -> Rebuild:
+    (own,) = read_logs(Layout(log_sheet(log, terms.hints), reading, market.markets))
+    own = replace(own.only(own.lines.day <= figure.window.end), name=figure.run)
+    return Rebuild.of(own, Prices(market), terms)
+
+
+@cache
+def _market(asset: str) -> Market:
+    if asset != "TSLA":
+        return load_study("cryptotrade").market(asset)
+    return read_market(download.fetch(PRICES["finmem"]), asset=asset, kind="stock", timing="close")
+
+
 def _cryptotrade(figure: Figure) -> Rebuild:
     """Console text, with a state before the first action and after each. Its dates lag a day."""
-    market = _study().market(figure.asset)
+    market, text, costs = _market(figure.asset), read_text(figure.path), RELEASED.costs
     span = market.span(figure.window)
-    days = market.days[span.start : span.stop + 1]
-    text = read_text(figure.path)
-    actions = [*({SOLE: float(action)} for action in _ACTION.findall(text)), {}]
-    rows = zip(days, actions, map(float, _WORTH.findall(text)), strict=True)
-    log = Log(figure.run, "trades", [_line(day, action, worth) for day, action, worth in rows])
-    costs = RELEASED.costs
+    log = {
+        "date": market.days[span.start : span.stop + 1],
+        "action": [*map(float, _ACTION.findall(text)), None],
+        "net_worth": [*map(float, _WORTH.findall(text))],
+    }
     terms = Terms(costs.fee, costs.gas, costs.overdraft, invested=costs.starting_share)
-    return Rebuild(log, Prices(market), terms, figure.window)
-
-
-def _line(day: date, values: Mapping[str, float], worth: float = math.nan) -> Line:
-    return Line(datetime.combine(day, time()), values, worth=worth)
-
-
-@cache
-def _study() -> Study:
-    return load_study("cryptotrade")
-
-
-@cache
-def _tesla() -> Market:
-    return read_market(download.fetch(PRICES["finmem"]), asset="TSLA", kind="stock", timing="close")
+    return _rebuilt(figure, pd.DataFrame(log), "trades", market, terms)
 
 
 def _finmem(figure: Figure) -> Rebuild:
     """Positions from close to close, free of charge, which the general reader takes as they are."""
-    log = Log(figure.run, "positions", [_line(day, {SOLE: 1.0}) for day in _tesla().days])
-    if figure.file:
-        (log,) = read_logs(Layout(log_sheet(figure.path, Hints(keep="first")), "positions"))
-    terms = Terms(missing="flat")
-    return Rebuild(replace(log, name=figure.run), Prices(_tesla()), terms, figure.window)
+    market, (start, end) = _market(figure.asset), figure.window
+    log = figure.path if figure.file else pd.DataFrame({"date": market.days, "position": 1})
+    terms = Terms(missing="flat", start=start, end=end, hints=Hints(keep="first"))
+    return _rebuilt(figure, log, "positions", market, terms)
 
 
 @cache
@@ -155,13 +152,9 @@ def _basket(source: str, window: Window) -> Basket:
 
 def _ai_trader(figure: Figure) -> Rebuild:
     """A line for each order with the holdings after it, some of which no order explains."""
-    basket = _basket(figure.source, figure.window)
-    (log,) = read_logs(
-        Layout(log_sheet(figure.path, Hints(keep="last")), "holdings", basket.markets)
-    )
-    lines = [line for line in log.lines if line.at.date() <= figure.window.end]
-    terms = Terms(start=basket.days[0], end=basket.days[-1], hints=Hints(real_moves=True))
-    return Rebuild.of(replace(log, name=figure.run, lines=lines), Prices(basket), terms)
+    basket, hints = _basket(figure.source, figure.window), Hints(keep="last", real_moves=True)
+    terms = Terms(start=basket.days[0], end=basket.days[-1], hints=hints)
+    return _rebuilt(figure, figure.path, "holdings", basket, terms)
 
 
 def rebuild_of(figure: Figure) -> Rebuild:
