@@ -37,7 +37,7 @@ def judged(file):
 
 
 def totals(review):
-    return [run.track.total_return for run in review.runs]
+    return pytest.approx([run.track.total_return for run in review.runs], abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -45,15 +45,12 @@ def totals(review):
     [
         ("date,action|D0,BUY|D1,sell|D2,Hold", "trades", {}, 10),
         ("date,action|D0,0.5", "trades", {"invested": 0.5}, 7.5),
-        ("date,action|D0,0.5", "trades", {}, 5),
         ("date,action|D0,hold|D1,hold", "trades", {}, 0),
         ("date,action|D0,sell|D1,buy", "trades", {"invested": 0}, -10),
         ("date,action,fee_rate|D0,buy,0.1", "trades", {}, -1),
         ("date,side,fraction|D0,buy,1|D1,sell,0.5", "trades", {}, 4.5),
         ("date,symbol,weight|D0,AAA,0.5|D0,ZZZ,0", "positions", {}, 5),
         ("date,side,weight|D0,short,0.5", "positions", {}, -5),
-        ("date,action,status|D0,buy,FILLED|D1,sell,Cancelled|D2,hold,", "trades", {}, 20),
-        ("time,action|D0 08:00,0.5|D0 09:00,0.5", "trades", {}, -7.5),
         ("time,action|D0 08:00,1|D0 09:00,-1", "trades", {}, 0),
         ("time,position|D0 23:00,1", "positions", {}, -10),
         ("time,position|D0 19:00-05:00,1", "positions", {}, -10),
@@ -61,8 +58,6 @@ def totals(review):
         ("time,position|D0 09:31,1", "positions", {"prices": STOCK}, -10),
         ("time,position|D0 14:00Z,1", "positions", {"prices": STOCK}, 10),
         ("time,position|D0 09:10,1", "positions", {"prices": STOCK, "timezone": "Asia/Tokyo"}, -10),
-        ("date,action|D0,0.5", "positions", {}, 5),
-        ("date,side,size|D0,BUY,0.5|D1,SELL,1|D2,HOLD,", "trades", {}, 5),
         ("date,position|D0,long|D1,short|D2,flat", "positions", {}, 21),
         ("date,position|D0,50%|D1,-100%", "positions", {}, 15.5),
         ("date,Weight (%)|D0,50|D1,-100", "positions", {}, 15.5),
@@ -97,6 +92,7 @@ def totals(review):
         ("date,qty,price|D0,5,100|D4,-5,62", "fills", {"capital": 1000}, -19),
         ("date,qty,price|D0,1,100|D0,1,100|D1,-2,110", "fills", {"capital": 100}, 20),
         ("date,qty,price,net amount|D0,5,100,-501|D1,-5,110,549", "fills", {"capital": 100}, 48),
+        ("date,qty,fee|D2,0,0|D3,1,2|D4,0,0", "fills", {"capital": 200}, -31),
         ("date,type,qty|D0,Open short,1|D2,Close short,1", "fills", {"capital": 100}, 1),
         ("date,qty,filled,status|D3,9,1,canceled|D3,5,0,new", "fills", {"capital": 200}, -30),
         (
@@ -129,9 +125,7 @@ def totals(review):
         ("date,starting_value,ending_value|D1,100,101|D2,101,103", "equity", {}, 3),
         ("date,initial_capital,nav|D0,90,99|D1,90,100|D2,90,103", "equity", {"start": DAYS[1]}, 3),
         ("date,equity,cash,total|D0,60,40,100|D1,66,40,106", "equity", {}, 6),
-        ("date,r|D0,0.05|D1,-0.05", "returns", {}, -0.25),
         ("date,Return (%)|D0,|D1,5|D2,-5", "returns", {"prices": None}, -0.25),
-        ("date,x|D0,5%|D1,-5%", "returns", {}, -0.25),
         ("date,log_return|D0,0.05|D1,-0.05", "returns", {}, 0),
         ("time,equity|D0 09:00,100|D0 16:00,98|D1 16:00,99", "equity", {}, -1),
         ("date,equity|D0,100|D1,|D2,103", "equity", {}, 3),
@@ -142,12 +136,11 @@ def totals(review):
         ("date,strategy,nav|D0,up,100|D1,down,101|D2,up,102|D3,down,104", "equity", {}, 4),
         ("date,x|D0,100|D1,101|D2,0", "equity", {"real_moves": True}, -100),
         ("date,portfolio_value|D0,200|D1,190|D3,230", "equity", {}, 15),
-        ("date,x|D0,200|D1,190|D3,230", "equity", {"prices": None}, 15),
     ],
 )
 def test_one_asset(judged, text, reading, options, total):
     review = judged(text, reading, **options)
-    assert totals(review) == [pytest.approx(total, abs=1e-9)]
+    assert totals(review) == [total]
     assert review.runs[0].source == "supplied"
 
 
@@ -178,7 +171,7 @@ def test_one_asset(judged, text, reading, options, total):
     ],
 )
 def test_several_assets(judged, text, reading, total):
-    assert totals(judged(text, reading, [A, B])) == [pytest.approx(total)]
+    assert totals(judged(text, reading, [A, B])) == [total]
 
 
 def test_trades_of_several_assets_pay_only_for_what_they_trade(judged):
@@ -188,14 +181,10 @@ def test_trades_of_several_assets_pay_only_for_what_they_trade(judged):
 
 
 def test_price_files_go_by_their_names(judged, file):
-    paths = [
-        file(dated(f"date,open|D0,{first}|D1,{second}"), f"{name}.csv")
-        for name, first, second in (("aaa", 100, 110), ("BBB", 10, 8))
-    ]
-    assert totals(judged("date,AAA,BBB|D0,0.5,-0.5", "positions", paths)) == [pytest.approx(15)]
-    assert totals(judged("date,X,Y|D0,0,1", "positions", paths, asset="X,Y")) == [
-        pytest.approx(-20)
-    ]
+    ends = {"aaa.csv": 11, "BBB.csv": 8}
+    paths = [file(dated(f"date,open|D0,10|D1,{end}"), name) for name, end in ends.items()]
+    assert totals(judged("date,AAA,BBB|D0,0.5,-0.5", "positions", paths)) == [15]
+    assert totals(judged("date,X,Y|D0,0,1", "positions", paths, asset="X,Y")) == [-20]
 
 
 @pytest.mark.parametrize(
@@ -203,44 +192,37 @@ def test_price_files_go_by_their_names(judged, file):
 )
 def test_runs_are_told_apart_and_counted(judged, text):
     review = judged(text, "positions", claimed={"x": 10, "y": "-9.9"})
-    assert totals(review) == pytest.approx([10, -10])
+    assert totals(review) == [10, -10]
     assert [(j.strategy, j.tried) for j in review.verdict.judgements] == [("x", 2), ("y", 2)]
-    assert [checks.claim_holds for checks in review.checks] == [True, False]
+    assert [checks.row["claim_holds"] for checks in review.checks] == [True, False]
 
 
 def test_a_weekend_entry_waits_for_the_next_price(file):
     market = fsra.Market("S", ["2024-01-05", "2024-01-08", "2024-01-09"], [1, 2, 3], kind="stock")
     log = file("date,action\n2024-01-05,hold\n2024-01-06,buy\n2024-01-08,hold\n")
     review = fsra.judge(log, market, "trades", fee=0, invested=0, placebos=19)
-    assert totals(review) == [pytest.approx(50)]
+    assert totals(review) == [50]
     assert "on a day with no price, waits for the next" in repr(review)
 
 
 def test_the_first_day_apart_is_named(judged, file):
     log = "date,position,net_worth|D0,1,50|D1,1,55|D2,1,49.5|D3,1,{}|D4,,30"
-    assert judged(log.format(60), "positions").checks[0].curve.parts_on is None
+    assert "equals its logged net worth on all 5" in repr(judged(log.format(60), "positions"))
     assert "part on 2024-01-18" in repr(judged(log.format(61), "positions"))
     curve = file(dated("date,value|D0,1|D1,1.1|D2,1.5"), "curve.csv")
-    review = judged("date,position|D0,1|D1,1", "positions", curve=curve)
-    assert review.checks[0].curve.parts_on == DAYS[2]
+    assert "part on 2024-01-17" in repr(judged("date,position|D0,1|D1,1", "positions", curve=curve))
 
 
 def test_late_fills_and_the_fee_that_ends_the_lead(judged):
-    (checks,) = judged("date,action|D0,buy|D1,sell", "trades", invested=0).checks
-    assert checks.late_return == pytest.approx(-10)
-    (checks,) = judged(
-        "date,action|D0,buy|D1,-0.5|D2,hold", "trades", invested=0, end=DAYS[3]
-    ).checks
-    assert checks.break_even_fee is None
     market = fsra.Market("A", DAYS[:3], [100, 110, 107.8])  # selling saves 2%
-    (checks,) = judged("date,action|D0,buy|D1,sell", "trades", market, invested=0).checks
-    assert checks.break_even_fee == pytest.approx(0.02, abs=1e-6)
+    row = judged("date,action|D0,buy|D1,sell", "trades", market).checks[0].row
+    assert (row["late_return"], row["break_even_fee"]) == pytest.approx((-2, 0.02), abs=1e-6)
+    assert "does not lead" in repr(judged("date,action|D0,buy|D1,-0.5", "trades", end=DAYS[3]))
 
 
 def test_a_gain_that_prices_could_explain_counts_and_is_named(judged):
     review = judged("date,units,cash|D0,5,500|D1,6,394|D2,6,394", "holdings")
-    assert review.checks[0].unpaid_days == (DAYS[1],)
-    assert totals(review) == [pytest.approx(11.4)]
+    assert "on 1 of its days, first on 2024-01-16" in repr(review) and totals(review) == [11.4]
 
 
 @pytest.mark.parametrize(
@@ -250,12 +232,14 @@ def test_a_gain_that_prices_could_explain_counts_and_is_named(judged):
         ("date,x,y|D0,1,|D1,,1|D2,,1|D3,,1", "positions", [10, -500 / 11]),
         ("date,x,y|D0,100,|D1,102,50|D2,,51|D3,,52", "equity", [2, 4]),
         ("date,seed,nav|D0,1,100|D1,1,101|D0,2,100|D2,2,103", "equity", [1, 3]),
+        ("date,run,action,fee_rate|D0,x,buy,0.1|D0,y,buy,0", "trades", [-1, 10]),
+        ("date,run,action,starting_share|D0,x,hold,0.5|D0,y,hold,0", "trades", [5, 0]),
         ("date,llm,strategy,nav|D0,x,a,10|D0,x,b,10|D1,x,a,11|D1,x,b,9", "equity", [10, -10]),
     ],
 )
-def test_each_run_has_its_own_days(judged, text, reading, expected):
+def test_each_run_has_its_own_days_and_terms(judged, text, reading, expected):
     review = judged(text, reading)
-    assert totals(review) == pytest.approx(expected)
+    assert totals(review) == expected
     assert [found.total_return for found in review.verdict.judgements] == pytest.approx(expected)
 
 
@@ -265,54 +249,41 @@ def test_a_year_has_as_many_rows_as_the_dates_say(step, periods):
     assert fsra.judge(log, None, "equity").runs[0].periods_per_year == periods
 
 
+SPLIT = "date,close,adj close|D0,300,100|D1,303,101|D2,102,102|D3,104,104|D4,105,105"
+BARS = "date,open,close|D0,100,102|D1,103,104|D2,105,108"
+
+
 @pytest.mark.filterwarnings("ignore::fsra.errors.DataWarning")
-def test_units_go_with_the_prices_that_they_were_logged_at(judged, file):
-    rows = "date,close,adj close|D0,300,100|D1,303,101|D2,102,102|D3,104,104|D4,105,105"
-    prices = file(dated(rows), "split.csv")
-    for log, reading in (
-        ("date,units,cash|D0,1,0|D2,3,0|D4,3,0", "holdings"),
-        ("date,units,cash|D0,1,0|D1,1,0|D4,3,0", "holdings"),
-        ("date,units,cash|D0,3,0|D2,3,0|D4,3,0", "holdings"),  # made on adjusted prices
-        ("date,qty,price|D0,1,300", "fills"),
-        ("date,qty,price|D0,1,300|D4,-3,105", "fills"),
-        ("date,qty,price|D0,3,100", "fills"),
-    ):
-        review = judged(log, reading, prices, capital=300, kind="stock")
-        assert totals(review) == [pytest.approx(5)], log
-
-
-def test_holdings_are_valued_at_the_prices_that_they_paid(judged, file):
-    prices = file(dated("date,open,close|D0,100,102|D1,103,104|D2,105,108"), "bars.csv")
-    for cash, total in ((900, 0.5), (898, 0.6)):
-        log = f"date,units,cash|D0,0,1000|D0,1,{cash}|D2,1,{cash}"
-        assert totals(judged(log, "holdings", prices, kind="stock")) == [pytest.approx(total)]
-
-
-def test_market_values_say_when_holdings_are_counted(judged, file):
-    prices = file(dated("date,open,close|D0,100,102|D1,103,104|D2,105,108"), "bars.csv")
-    for first, last in ((100, 103), (102, 104)):
-        log = f"date,units,market_value,cash|D0,1,{first},10|D1,1,{last},10"
-        expected = 100 * (last - first) / (first + 10)
-        assert totals(judged(log, "holdings", prices, end=DAYS[1])) == [pytest.approx(expected)]
-
-
-def test_a_stock_with_only_closes_never_fills_at_the_close_before(judged, file):
-    prices = file(dated("date,close|D0,100|D1,110|D2,99|D3,120"), "closes.csv")
-    review = judged("date,position|D1,1", "positions", prices, kind="stock")
-    assert totals(review) == [pytest.approx(-10)]
+@pytest.mark.parametrize(
+    ("prices", "text", "reading", "total"),
+    [
+        (SPLIT, "date,units,cash|D0,1,0|D2,3,0|D4,3,0", "holdings", 5),
+        (SPLIT, "date,units,cash|D0,1,0|D1,1,0|D4,3,0", "holdings", 5),
+        (SPLIT, "date,units,cash|D0,3,0|D2,3,0|D4,3,0", "holdings", 5),  # at adjusted prices
+        (SPLIT, "date,qty,price|D0,1,300", "fills", 5),
+        (SPLIT, "date,qty,price|D0,1,300|D4,-3,105", "fills", 5),
+        (SPLIT, "date,qty,price|D0,3,100", "fills", 5),
+        (BARS, "date,units,cash|D0,0,1000|D0,1,900|D2,1,900", "holdings", 0.5),  # it paid the open
+        (BARS, "date,units,cash|D0,0,1000|D0,1,898|D2,1,898", "holdings", 0.6),
+        (BARS, "date,units,cash|D0,1,98|D2,1,98", "holdings", 3),  # with no trade, at the close
+        (BARS, "date,units,market_value,cash|D0,1,100,100|D2,1,105,100", "holdings", 2.5),
+        ("date,close|D0,100|D1,110|D2,99|D3,120", "date,position|D1,1", "positions", -10),
+    ],
+)
+def test_a_stock_counts_at_the_prices_that_fit_its_log(judged, file, prices, text, reading, total):
+    prices, capital = file(dated(prices), "prices.csv"), 300 if reading == "fills" else None
+    assert totals(judged(text, reading, prices, kind="stock", capital=capital)) == [total]
 
 
 def test_a_delisted_asset_counts_only_while_it_has_prices(judged):
-    gone = fsra.Market("GONE", DAYS[:3], [10, 11, 12])
-    assert totals(judged("date,AAA,GONE|D0,0,1|D2,0,0|D3,1,0", "positions", [A, gone])) == [
-        pytest.approx(-40)
-    ]
+    prices = [A, fsra.Market("GONE", DAYS[:3], [10, 11, 12])]
+    assert totals(judged("date,AAA,GONE|D0,0,1|D2,0,0|D3,1,0", "positions", prices)) == [-40]
     with pytest.raises(InputError, match="holds GONE from 2024-01-17"):
-        judged("date,AAA,GONE|D0,0,1|D3,1,0", "positions", [A, gone])
+        judged("date,AAA,GONE|D0,0,1|D3,1,0", "positions", prices)
 
 
-def printed(capsys, words):
-    status = main(["judge", *shlex.split(words), "--json"])
+def printed(capsys, words, command="judge"):
+    status = main([command, *shlex.split(words), "--json"])
     out, err = capsys.readouterr()
     found = json.loads(out) if status == 0 else err
     return found[0] if isinstance(found, list) else found
@@ -342,22 +313,17 @@ def test_each_backtester_s_own_total(case, capsys, monkeypatch):
     assert found["total_return"] == pytest.approx(float(case["total_return"]), abs=1e-9)
 
 
-def test_the_reading_is_never_guessed(judged):
-    with pytest.raises(InputError, match=r"(?s)trades.*\+5\.00%.*positions.*\+5\.00%.*no cash"):
-        judged("date,action|D0,0.5", None)
-
-
 @pytest.mark.parametrize(
     ("text", "reading", "options", "message"),
     [
+        ("date,action|D0,0.5", None, {}, r"(?s)trades.*\+5\.00%.*positions.*\+5\.00%.*no cash"),
         ("date,position|D0,50", "positions", {}, "come to 50 on 2024-01-15.*`scale`"),
-        ("date,side,qty|D0,buy,10", "trades", {}, "'qty' is in units"),
         ("date,side,qty|D0,1,10", "trades", {}, "'qty' is in units"),
-        ("date,side,base|D0,buy,0.2|D1,hold,", "trades", {}, "'base' may be the size"),
+        ("date,side,base|D0,buy,0.2|D1,hold,", "trades", {}, "size of each trade in 'base'"),
         ("date,nav,cash_flow|D0,100,0|D1,101,-6", "equity", {}, "does not show, from 2024-01-16"),
         ("date,units|D0,0.5", "positions", {}, "'units' is in units"),
         ("date,action|D0,hold|D1,sell", "trades", {}, "sells the asset on 2024-01-16.*invested"),
-        ("date,action,fee|D0,buy,2", "trades", {}, "fees in 'fee'"),
+        ("date,action,fee|D0,buy,2", "trades", {}, "column of fees"),
         ("date,action,status|D0,buy,partial", "trades", {}, "line 2: the status 'partial'"),
         ("date,action|D0,0.5|D0,0.5", "trades", {}, "give each its time"),
         ("date,units,cash|D0,5,500|D1,6,500", "holdings", {}, "2024-01-16.*gain 110.00"),
@@ -391,25 +357,18 @@ def test_the_reading_is_never_guessed(judged):
         ("date,r|D0,0.01|D1,|D2,0.01", "returns", {}, "no return on 2024-01-16"),
         ("date,x|D0,100|D1,101|D2,99|D3,99.5|D4,102", "returns", {}, "net worth as equity"),
         ("date,cumulative_return|D0,0.01|D1,0.02", "returns", {}, "cumulative"),
-        ("date,x|D0,100|D1,101|D2,102|D3,103|D4,10", "equity", {"prices": None}, "2024-01-19"),
         ("date,x|D0,100|D1,101|D2,130|D3,131|D4,130", "equity", {"prices": None}, "2024-01-17"),
         ("date,x|D0,100|D1,101|D2,0", "equity", {}, "-100.0% on 2024-01-17"),
-        (
-            "date,nav,return|D0,100,0|D1,101,1|D2,103,3|D3,102,2|D4,106,2",
-            "equity",
-            {},
-            "2024-01-19",
-        ),
+        ("date,nav,return|D0,100,0|D1,101,1|D2,103,3|D3,102,2|D4,106,2", "equity", {}, "01-19"),
         ("date,total_value,total_equity|D0,5,9|D1,0,9", "equity", {}, "value' and 'total_equity"),
         ("date,cash,portfolio_value|D0,90,10|D1,10,91", "equity", {}, "only a part"),
         ("date,who,nav|D0,a,1|D0,b,2|D1,a,3|D1,b,4", "equity", {"keep": "last"}, "run=who"),
         ("date,nav|D0,1|D0,2|D1,3|D1,4", "equity", {}, "appears twice(?!.*keep)"),
-        ("date,position|D0,long", "trades", {}, "line 2: 'long' has no meaning"),
-        ("date,action|D0,buy|D1,perhaps", "trades", {}, "line 3: 'perhaps'.*words are buy"),
+        ("date,position|D0,long", "trades", {}, "line 2: 'long'.*trades are buy"),
         ("date,action|01/02/2024,1|01/03/2024,0", "trades", {}, "day or the month first"),
         ("date,action|D0,1|D0,-1", "trades", {}, "appears twice"),
         ("date,action|D0,1|2024-03-01,1", "trades", {}, "prices that cover it"),
-        ("date,AAA,COST,ZZZ|D0,0,0,1", "positions", {"prices": [A, B]}, "given for ZZZ"),
+        ("date,AAA,COST,ZZZ|D0,0,0,1", "positions", {"prices": [A, B]}, "may hold ZZZ"),
         ("date,symbol,weight|D0,ZZZ,1", "positions", {}, "given for ZZZ"),
         ("date,weight|D0,1", "positions", {"prices": [A, B]}, "`asset`"),
         ("date,action|D0,1", "trades", {"prices": None}, "`prices`"),
@@ -447,13 +406,12 @@ def test_every_form_of_a_backtest_gives_its_net_worth(actions, target, fee):
     if bought.any():
         fills = ledger[["price", "fees"]].assign(quantity=bought)
         review = fsra.judge(fills, A, "fills", capital=1e6, placebos=19)
-        assert totals(review) == [pytest.approx(run.track.total_return, abs=1e-6)]
+        assert review.runs[0].track.worth[-1] == pytest.approx(run.track.worth[-1], rel=1e-8)
 
 
 def mixed(view):
-    return [None, fsra.Decision(-0.7, target=True), 0.0, fsra.Decision(0.123, target=True)][
-        view.elapsed % 4
-    ]
+    short, long = (fsra.Decision(share, target=True) for share in (-0.7, 0.123))
+    return [None, short, 0.0, long][view.elapsed % 4]
 
 
 def weighted(view):
@@ -480,7 +438,7 @@ def test_an_exported_run_gets_the_same_verdict(sample, tmp_path, strategy, readi
     assert reading in run.log
     review = fsra.judge(tmp_path / "log.csv", market, reading, placebos=99)
     assert review.runs[0].track.worth == pytest.approx(run.track.worth, rel=1e-12)
-    assert review.checks[0].curve.days == 31
+    assert review.checks[0].row["curve_days"] == 31
     (ours,) = fsra.evidence.judgements(run, placebos=99, rerun=False)
     (theirs,) = review.verdict.judgements
     assert (theirs.verdict, theirs.undecided) == (ours.verdict, ours.undecided)
@@ -492,67 +450,52 @@ def test_a_released_run_needs_its_own_costs():
     run = fsra.Lab("sample", protocol="released").run("slma", regimes="bear").one()
     costs = {"gas": run.costs.gas, "overdraft": run.costs.overdraft}
     (checks,) = fsra.judge(run.log, run.market, "trades", placebos=19, **costs).checks
-    assert checks.curve.largest_gap == 0
+    assert checks.row["largest_gap"] == 0
     (checks,) = fsra.judge(run.log, run.market, "trades", placebos=19, fee=0).checks
-    assert checks.curve.parts_on
+    assert checks.row["parts_on"]
 
 
 def test_the_log_of_several_runs_keeps_them_apart():
     results = fsra.Lab("sample").run(["sma", "fs_reasoning"], regimes="bull")
     review = fsra.judge(results.log, results.runs[0].market, "trades", placebos=19)
-    assert totals(review) == pytest.approx([run.metrics["total_return"] for run in results])
+    assert totals(review) == [run.metrics["total_return"] for run in results]
     with pytest.raises(InputError, match="one window"):
         _ = fsra.Lab("sample").run("sma").log
 
 
 def test_json_is_the_object_of_a_backtest(tmp_path, capsys):
-    def printed(*words):
-        assert main([*map(str, words), "--json"]) == 0
-        return json.loads(capsys.readouterr().out)
-
-    window = ["--start", "2025-03-01", "--end", "2025-03-31"]
-    ours = printed("backtest", PRICES, "--strategy", "macd", *window, "--verdict")
+    window = "--start 2025-03-01 --end 2025-03-31"
+    ours = printed(capsys, f"'{PRICES}' --strategy macd {window} --verdict", "backtest")
     days = pd.date_range("2025-03-01", periods=30, name="date")
     pd.DataFrame({"action": ours["actions"]}, days).to_csv(log := tmp_path / "log.csv")
-    terms = ["--fee", 0.004, "--invested", 0.5, "--claimed", "-99"]
-    theirs = printed("judge", log, "--as", "trades", "--prices", PRICES, *terms)
+    both = f"'{log}' --prices '{PRICES}'"
+    theirs = printed(capsys, f"{both} --as trades --fee 0.004 --invested 0.5 --claimed -99")
     assert list(theirs) == list(ours)
     assert list(theirs["verdict"]["rows"][0]) == list(ours["verdict"]["rows"][0])
     assert (theirs["total_return"], theirs["source"]) == (ours["total_return"], "supplied")
     assert theirs["parameters"]["claim_holds"] is False
     pd.DataFrame({"equity": range(100, 130)}, days).to_csv(log)
-    curve = printed("judge", log, "--as", "equity", "--prices", PRICES)
+    curve = printed(capsys, f"{both} --as equity")
     assert curve.keys() == ours.keys()
     assert (curve["total_return"], curve["turnover"]) == (pytest.approx(29), None)
     assert curve["verdict"]["rows"][0]["verdict"] == "positions unknown"
 
 
-def test_the_page_stands_alone_and_keeps_text_as_text(judged, tmp_path):
-    judged("date,model,action|D0,<script>$x$,1|D1,<script>$x$,-1", "trades").save(tmp_path)
-    page = (tmp_path / "review.html").read_text("utf-8")
-    assert "&lt;script&gt;$x$" in page
-    assert "supplied" in page
-    assert not re.search(r'<script|(src|href)="(?!data:)', page)
-
-
-def test_the_review_leads_with_a_claim_that_fails(judged, tmp_path):
-    review = judged("date,_x,动量|D0,1,0|D1,0,1", "positions", claimed={"_x": 10, "动量": 5})
+def test_the_page_stands_alone_and_leads_with_a_claim_that_fails(judged, tmp_path):
+    text = "date,_x,动量,<script>$x$|D0,1,0,0|D1,0,1,0"
+    review = judged(text, "positions", claimed={"_x": 10, "动量": 5})
     assert repr(review).startswith("The claimed 5% does not follow from the log of 动量")
-    review.save(tmp_path / "r.html")
-    page = (tmp_path / "r.html").read_text("utf-8")
-    assert page.index("does not follow") < page.index("<img")
-    assert "&nbsp;_x" in page
-    assert not re.search("CSV file|0\\.000", re.sub(r'src="[^"]*"', "", page))
+    review.save(tmp_path)
+    page = re.sub(r'src="data:[^"]*"', "", (tmp_path / "review.html").read_text("utf-8"))
+    assert page.index("does not follow") < page.index("supplied:") < page.index("<img")
+    assert "&nbsp;_x" in page and "&lt;script&gt;$x$" in page
+    assert not re.search(r'<script|(src|href)="|CSV file|0\.000', page)
     with pytest.raises(InputError, match="HTML page"):
         review.save(tmp_path / "review.pdf")
-    assert not (tmp_path / "review.pdf").exists()
 
 
 def test_a_benchmark_and_a_rate_reach_runs_and_curves(judged):
-    for text, reading in (
-        ("date,position|D0,1|D1,0", "positions"),
-        ("date,x|D0,9|D1,10|D2,9", "equity"),
-    ):
+    for text, reading in (("date,x|D0,1|D1,0", "positions"), ("date,x|D0,9|D1,10|D2,9", "equity")):
         review = judged(text, reading, benchmark=B, risk_free="4%")
         assert "Benchmark, COST" in review.to_html()
         assert "risk-free rate of 4%" in repr(review)

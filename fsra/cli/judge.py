@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from fsra.cli.options import add_command, add_market_flags, add_term_flags, market_options, note
-from fsra.cli.output import print_backtest, run_json, verdict_json
+from fsra.cli.run import print_backtest, run_json, verdict_json
 from fsra.errors import InputError
 from fsra.run import Run, Track
 from fsra.simulator.many import benchmark_of

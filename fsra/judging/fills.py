@@ -152,8 +152,8 @@ def _sides(layout: Layout, sizes: Floats) -> Floats:
         (column,), side = layout.take("side", flags[0][:1]), flags[0][1]
         sides = np.where([t.lower() in ("true", "1") for t in sheet.column(column)], side, -side)
     elif not (layout.used["exit"] or (sizes < 0).any() or "side" in sheet.named):
-        others = {*layout.headings} - {*layout.ticker_column(), *layout.find("run")}
-        others -= {*layout.find("status")}
+        known = [*layout.ticker_column(), *layout.fee_columns()]
+        others = [i for i in layout.unused("run", "status", "price") if i not in known]
         if any(len(set(sheet.column(i))) == 2 < len(sheet.rows) for i in others):
             raise layout.refusal(
                 "has no clear side, and no size is negative. If a column holds it, write buy and "

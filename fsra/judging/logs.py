@@ -215,7 +215,7 @@ def _settle(entries: Lines, field: str, keys: np.ndarray, layout: Layout) -> Non
     earlier, values = known[firsts[groups]], entries[field]
     if sheet.hints.keep == "first":
         values[known] = values[earlier]
-    adds_up = (values[known] % 1 != 0) & (field == "amount" and reading == "trades")
+    adds_up = ~np.isin(values[known], (-1, 0, 1)) & (field == "amount" and reading == "trades")
     clashes = (values[known] != values[earlier]) | (adds_up & (known != earlier))
     for n in () if sheet.hints.keep else np.flatnonzero(clashes):
         cure = f"Only if one row replaces the other, choose it with {option('keep')}."

@@ -20,7 +20,7 @@ from fsra.evidence.frictions import HIGHEST_FEE
 from fsra.files import check_ours, write_text
 from fsra.judging.rebuild import Rebuild
 from fsra.report import Findings, Table, names
-from fsra.report.page import page
+from fsra.report.exhibit import page
 from fsra.report.plot import COLOURS, Plot, canvas
 from fsra.run import Run, Track
 from fsra.run.trace import NO_MATHS, bullets
