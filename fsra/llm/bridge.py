@@ -40,13 +40,14 @@ _NO_UPLOADS = {
     "LANGCHAIN_TRACING_V2": "false",
 }
 _ENVIRON, _PLAIN = os.environ, type(os.environ)
+_MOST_TRIES, _MOST_REFUSALS = 5, 100  # of one request, and of all, in a session that has failed
 _PORTS = {"http": 80, "https": 443}
 _SDKS = ("openai", "anthropic", "groq")
 _IDLE = "fsra answers a model call only while a strategy that it runs is deciding a day."
 
 
 class _Halt(BaseException):
-    """Ends an agent that calls again after a failure. Its `except Exception` lets this pass."""
+    """Ends an agent that keeps calling after a failure. Its `except Exception` lets this pass."""
 
 
 class Session:
@@ -63,6 +64,7 @@ class Session:
         asked: Each request by its key, in the order of arrival.
         replies: Those that reached the agent, by key.
         error: The first failure, which the agent may have swallowed.
+        refusals: How often each request has been refused since.
         hosts: The other computers that the agent looked up.
     """
 
@@ -80,6 +82,7 @@ class Session:
         self.asked: dict[str, Relayed] = {}
         self.replies: dict[str, Reply] = {}
         self.error: Exception | None = None
+        self.refusals = Counter[object]()
         self.hosts: set[str] = set()
         self._equal = Counter[str]()
         self._allowed: set[tuple[str, Any]] = set()
@@ -121,13 +124,15 @@ class Session:
         return request
 
     def check_connection(self, host: str, port: Any, is_bridge: bool) -> None:
-        """Refuse a connection to a model service, and after a failure one to the bridge too."""
+        """Refuse a connection to a model service, and end an agent that will not give up."""
         if not is_bridge and not self._is_service(host, port):
             return
-        if self.error:
+        refused = [*self.refusals.values()]
+        if max(refused, default=0) >= _MOST_TRIES or sum(refused) >= _MOST_REFUSALS:
             raise _Halt
         if not is_bridge:
-            self.error = ModelError(
+            self.refusals[host] += 1
+            self.error = self.error or ModelError(
                 f"The agent tried to call a model at {host}:{port} by itself, outside the cache "
                 "and the cap, and was stopped. Make its client an OpenAI one with no address of "
                 "its own, and name the service in the model's profile. In Python, call "
@@ -208,6 +213,7 @@ class _Handler(BaseHTTPRequestHandler):
                 kind = "text/event-stream"
         except Exception as error:
             session.error = session.error or error
+            session.refusals[raw] += 1
             return self._refuse(str(session.error))
         if not self._has_hung_up():
             session.replies[request.key] = reply
