@@ -27,7 +27,7 @@ from fsra.llm.spend import FIRST_CAP
 from fsra.llm.store import Store
 from fsra.protocol import PROTOCOLS
 from fsra.study import Study
-from fsra.study.study import KEYS, seen_from
+from fsra.study.study import KEYS
 
 RECORDED = "recorded"  # as `models`: all those whose replies ship with the study
 
@@ -225,17 +225,8 @@ def stated_options(study: Study) -> dict[str, Any]:
             raise InputError(
                 f"{where}: {own.name} is no part of an experiment. Give {option(own.name)} instead."
             )
-        if own.kind is list and isinstance(stated.get(own.name), str):
-            stated[own.name] = [stated[own.name]]
     kinds = {name: list[str] if own.kind is list else own.kind for name, own in allowed.items()}
     check_keys(stated, {**KEYS, **kinds}, where)
-    for name, value in stated.items():
-        if allowed[name].metavar in ("DIR", "FILE"):
-            stated[name] = str(experiment.folder / value.replace("\\", "/"))
-        elif isinstance(value, list):
-            stated[name] = [seen_from(experiment.folder, each) for each in value]
-        elif isinstance(value, str):
-            stated[name] = seen_from(experiment.folder, value)
     return stated
 
 
