@@ -3,17 +3,14 @@
 import csv
 import io
 import json
-import os
 import re
 import shutil
-import subprocess
-import sys
 import zipfile
 
 import pytest
 from experiments import EXPERIMENT, write_experiment
 from fake_server import completion
-from helpers import FIXTURES, ROOT, rows_of
+from helpers import FIXTURES, rows_of
 
 import fsra
 from fsra.cli import main
@@ -22,7 +19,11 @@ from fsra.files import checksum
 from fsra.sharing.replay import unpack
 
 STORED = FIXTURES / "format_1/bundle.zip"
-NAMES = ("prices.csv", "statistics.csv", "news.jsonl")
+SUMMARY, LATEX = "tables/study_summary.csv", "tables/study_summary.tex"
+
+
+def check(path, *flags):
+    return main(["reproduce", "--study", str(path), "--check", *map(str, flags)])
 
 
 def contents(path):
@@ -43,23 +44,16 @@ def repacked(path, changes, relist=True, of=STORED):
     return path
 
 
-@pytest.fixture
-def finished(tmp_path, live):
-    """Runs an experiment in the folder `mine`, and gives its study file."""
-
-    def run(experiment=EXPERIMENT):
-        study = write_experiment(tmp_path / "mine", experiment)
-        live(None, study).run()
-        return study
-
-    return run
+def write(folder, texts):
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
 
 
-def test_it_holds_just_the_replies_used_and_replays_elsewhere(finished, live, tmp_path, capsys):
-    study = finished()
-    expected = fsra.Lab(study).run()
+def test_it_holds_just_the_replies_used_and_replays_elsewhere(live, tmp_path, capsys):
+    study, there = write_experiment(tmp_path / "mine"), tmp_path / "there/b.zip"
+    expected = live(None, study).run()
     live(None, study).run("news_only")  # in the cache, and not in the experiment
-    there = tmp_path / "there/b.zip"
     assert main(["bundle", str(study), str(there), "--with-data"]) == 0
     lines = map(json.loads, contents(there)["replies.jsonl"].splitlines())
     keys = {call.request.key for run in expected.runs for call in run.calls}
@@ -71,58 +65,33 @@ def test_it_holds_just_the_replies_used_and_replays_elsewhere(finished, live, tm
     replay = fsra.replay_bundle(there)
     assert [run.entries for run in replay.results] == [run.entries for run in expected]
     capsys.readouterr()
-    words = ["reproduce", "--study", str(there), "--check", "--json", "--out", str(tmp_path / "o")]
-    assert main(words) == 0
+    assert check(there, "--json", "--out", tmp_path / "o") == 0
     assert json.loads(capsys.readouterr().out)["reproduced"]
     assert rows_of(tmp_path / "o/study_summary.csv")[0]["against"] == "SMA"
 
 
-@pytest.mark.extras
-def test_it_replays_from_an_installed_wheel(finished, tmp_path):
-    there, site = tmp_path / "there", tmp_path / "site"
-    fsra.bundle(finished(), there / "b.zip", with_data=True)
-    for folder in ("mine", "cache"):
-        shutil.rmtree(tmp_path / folder)
-    clean = {k: v for k, v in os.environ.items() if not k.startswith(("FSRA", "PYTHONPATH"))}
-
-    def run(*words, **env):
-        done = subprocess.run(
-            [sys.executable, *words], cwd=there, env=clean | env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    run("-m", "pip", "wheel", "--no-deps", ROOT)
-    run("-m", "pip", "install", "--no-deps", "--target", site, *there.glob("*.whl"))
-    assert str(site) in run("-c", "import fsra; print(fsra)", PYTHONPATH=str(site))
-    words = ["reproduce", "--study", "b.zip", "--check"]
-    assert "of all 3 tables equal" in run(site / "bin/fsra", *words, PYTHONPATH=str(site))
-
-
-def test_without_data_it_holds_checksums(finished, tmp_path):
+def test_without_data_it_holds_checksums(tmp_path):
     path = tmp_path / "there/b.zip"
-    index = fsra.bundle(finished(), path)
+    index = fsra.bundle(write_experiment(tmp_path / "mine", 'strategies = "sma"'), path)
     assert not any(name.startswith("data") for name in contents(path))
-    assert list(index.data) == [f"data/{name}" for name in NAMES]
+    assert list(index.data) == ["data/prices.csv", "data/statistics.csv", "data/news.jsonl"]
     with pytest.raises(InputError, match=r"only the checksum of prices\.csv.*`data`"):
         fsra.replay_bundle(path)
     assert fsra.replay_bundle(path, data=tmp_path / "mine/data").differences == []
-    with (tmp_path / "mine/data/news.jsonl").open("a") as file:
-        file.write("\n")
+    write(tmp_path, {"mine/data/news.jsonl": ""})
     with pytest.raises(InputError, match=r"news\.jsonl is not the file"):
         fsra.replay_bundle(path, data=tmp_path / "mine")
 
 
 def test_flags_prompts_templates_and_teams_travel_with_it(tmp_path, live):
     study = write_experiment(tmp_path, 'prompts = "my prompts"')
-    for name, text in {
+    texts = {
         "my prompts/news_trade.txt": "Mine: {news}\n\n{answer}",
         "agents/own.toml": '[roles.a]\ntemplate = "texts/a"\n[roles.b]\nprompt = "{a}"',
         "agents/texts/a.txt": "Look: {prices}",
         "team.toml": 'name = "fake"\nlabel = "Team"\nroles.a = "other"',
-    }.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
+    }
+    write(tmp_path, texts)
     lab = live([str(tmp_path / "team.toml"), "other"], study, max_tokens=77)
     strategies = ["news_only", str(tmp_path / "agents/own.toml")]
     expected = lab.run(strategies)
@@ -168,48 +137,31 @@ def test_it_holds_no_secret_or_absolute_path(tmp_path, server, monkeypatch):
     assert not (tmp_path / "c.zip").exists()
 
 
-def test_python_runs_only_when_that_is_allowed(tmp_path, capsys):
-    study = write_experiment(tmp_path, 'strategies = ["mine.py:half"]')
-    (tmp_path / "my_sizes.py").write_text("HALF = 0.5")
-    (tmp_path / "mine.py").write_text(
-        "import math\nfrom my_sizes import HALF\nprint('ran')\ndef half(view):\n    return HALF"
-    )
-    index = fsra.bundle(fsra.Lab(study, allow_python=True), tmp_path / "b.zip")
-    assert index.python == ["strategies/mine.py", "strategies/my_sizes.py"]
-    capsys.readouterr()
-    words = ["reproduce", "--study", str(tmp_path / "b.zip"), "--check"]
-    assert main(words) == 1
-    out, err = capsys.readouterr()
-    assert "ran" not in out and "--allow-python" in err
-    assert main([*words, "--allow-python"]) == 0
-
-
-def test_each_bundle_s_python_gets_its_own_modules(tmp_path):
+def test_each_bundle_s_python_gets_its_own_modules_and_runs_only_if_allowed(tmp_path, capsys):
+    mine = "import math\nfrom own_parts.sizes import SIZE\nprint('ran')\nf = lambda view: SIZE"
     for size in (0.25, 0.5):
         study = write_experiment(tmp_path / str(size), 'strategies = ["mine.py"]')
-        (study.parent / "own_parts").mkdir()  # a package with no __init__.py
-        (study.parent / "own_parts/sizes.py").write_text(f"SIZE = {size}")
-        (study.parent / "mine.py").write_text(
-            "from own_parts.sizes import SIZE\nf = lambda v: SIZE"
-        )
+        write(study.parent, {"mine.py": mine, "own_parts/sizes.py": f"SIZE = {size}"})
         index = fsra.bundle(fsra.Lab(study, allow_python=True), tmp_path / f"{size}.zip")
         assert index.python == ["strategies/mine.py", "strategies/own_parts/sizes.py"]
-    for size in (0.25, 0.5):
-        replay = fsra.replay_bundle(tmp_path / f"{size}.zip", data=study.parent, allow_python=True)
-        assert set(replay.results.one().actions) == {size}
+    capsys.readouterr()
+    assert check(tmp_path / "0.5.zip", "--data", study.parent) == 1
+    out, err = capsys.readouterr()
+    assert "ran" not in out and "--allow-python" in err
+    assert check(tmp_path / "0.5.zip", "--data", study.parent, "--allow-python") == 0
+    replay = fsra.replay_bundle(tmp_path / "0.25.zip", data=study.parent, allow_python=True)
+    assert set(replay.results.one().actions) == {0.25}
 
 
-def test_it_replaces_only_a_bundle(tmp_path):
+def test_it_replaces_only_a_bundle_that_nobody_has_edited(tmp_path):
     study, path = write_experiment(tmp_path, 'strategies = ["sma"]'), tmp_path / "b.zip"
-    for _ in range(2):
-        fsra.bundle(study, path)
-    with zipfile.ZipFile(path, "a") as archive:
+    fsra.bundle(study, shutil.copy(STORED, path))
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(tmp_path / "prices.zip", "w") as prices:
         assert {member.create_system for member in archive.infolist()} == {3}
-        archive.writestr("my_notes.md", "Mine")
-    with zipfile.ZipFile(tmp_path / "prices.zip", "w") as archive:
-        archive.write(tmp_path / "data/prices.csv", "prices.csv")
-    (tmp_path / "text.zip").write_text("No archive")
-    for other in (path, tmp_path / "prices.zip", tmp_path / "text.zip"):
+        prices.write(tmp_path / "data/prices.csv", "prices.csv")
+    write(tmp_path, {"text.zip": "No archive"})
+    edited = [repacked(tmp_path / f"{n}.zip", {n: b"Mine"}, False) for n in ("a.md", "study.toml")]
+    for other in (*edited, tmp_path / "prices.zip", tmp_path / "text.zip"):
         before = other.read_bytes()
         with pytest.raises(InputError, match="not replaced"):
             fsra.bundle(study, other)
@@ -234,9 +186,8 @@ def test_a_bundle_of_format_1_replays_also_when_it_was_zipped_again(tmp_path):
     rows = csv.DictReader(contents(STORED)["tables/study_main_syn.csv"].decode().splitlines())
     returns = {run.labels.strategy: run.metrics["total_return"] for run in replay.results}
     assert list(returns) == ["debate", "sma"]
-    assert returns == pytest.approx(
-        {r["strategy"]: float(r["total_return"]) for r in rows}, abs=1e-4
-    )
+    stored = {row["strategy"]: float(row["total_return"]) for row in rows}
+    assert returns == pytest.approx(stored, abs=1e-4)
 
 
 def test_a_notebook_runs_on_a_bundle(tmp_path):
@@ -246,18 +197,11 @@ def test_a_notebook_runs_on_a_bundle(tmp_path):
     assert "macd" in {row["strategy"] for row in rows}
 
 
-def test_check_fails_if_a_table_differs(tmp_path, capsys):
-    name = "tables/study_summary.csv"
-    path = repacked(tmp_path / "b.zip", {name: contents(STORED)[name].replace(b"SMA", b"AMS")})
-    assert main(["reproduce", "--study", str(path), "--check"]) == 1
-    assert "study_summary.csv differs" in capsys.readouterr().err
-
-
 def test_a_stock_s_bundle_of_format_1_keeps_its_numbers_and_names_what_has_gone(capsys):
     path = FIXTURES / "format_1/stock_bundle.zip"
     returns = [run.metrics["total_return"] for run in fsra.replay_bundle(path).results]
     assert returns == pytest.approx([-3.4296, -0.5116, 1.4733], abs=1e-4)
-    assert main(["reproduce", "--study", str(path), "--check"]) == 0
+    assert check(path) == 0
     assert "Dropped since the bundle was made: days_needed" in capsys.readouterr().out
 
 
@@ -277,67 +221,68 @@ def test_a_bundle_of_format_2_passes_its_check():
 
 
 def test_check_compares_values_and_forgives_only_an_earlier_format(tmp_path):
-    name = "tables/study_summary.csv"
-    head, *rows = csv.reader(contents(STORED)[name].decode().splitlines())
+    head, *rows = csv.reader(contents(STORED)[SUMMARY].decode().splitlines())
     rows[0][head.index("timing_p")] = "0.001"
     rows[0][head.index("total_return")] += "000"
     table = io.StringIO()
     csv.writer(table).writerows([[*head, "old"], *([*row, 1] for row in rows)])
-    replay = fsra.replay_bundle(repacked(tmp_path / "b.zip", {name: table.getvalue().encode()}))
+    replay = fsra.replay_bundle(repacked(tmp_path / "b.zip", {SUMMARY: table.getvalue().encode()}))
     assert replay.differences == []
     assert re.search(r"Corrected.*timing_p.*\nDropped.*old", repr(replay))
 
+
+def test_check_of_this_version_s_bundle_forgives_nothing(tmp_path):
     new = tmp_path / "new.zip"
     fsra.bundle(write_experiment(tmp_path, 'strategies = ["sma"]'), new)
-    for own, old, told in (
-        (name, b"verdict", "no column"),
-        (name[:-3] + "tex", b"SMA", "tex diff"),
-    ):
-        changes = {own: contents(new)[own].replace(old, b"other")}
+    for name, old, told in ((SUMMARY, b"verdict", "no column"), (LATEX, b"SMA", "tex differs")):
+        changes = {name: contents(new)[name].replace(old, b"other")}
         (found,) = fsra.replay_bundle(repacked(tmp_path / "b.zip", changes, of=new)).differences
         assert told in found
 
 
 @pytest.mark.parametrize("relist", [False, True])
-@pytest.mark.parametrize("name", ["tables/headline.csv", "tables/more/headline.html"])
-def test_check_names_a_table_that_was_added(tmp_path, capsys, name, relist):
-    path = repacked(tmp_path / "b.zip", {name: b"total_return\n999"}, relist)
-    assert main(["reproduce", "--study", str(path), "--check"]) == 1
+@pytest.mark.parametrize("name", [SUMMARY, "tables/headline.csv", "tables/more/headline.html"])
+def test_check_names_a_table_that_was_changed_or_added(tmp_path, capsys, name, relist):
+    changed = contents(STORED)[SUMMARY].replace(b"SMA", b"AMS")
+    assert check(repacked(tmp_path / "b.zip", {name: changed}, relist)) == 1
     assert name in capsys.readouterr().err
 
 
-def test_a_bundle_past_the_limits_is_refused_at_once(tmp_path):
-    study = re.sub(rb"repeats = \d+", b"repeats = 100000000", contents(STORED)["study.toml"])
-    with pytest.raises(InputError, match="repeats"):
-        fsra.replay_bundle(repacked(tmp_path / "b.zip", {"study.toml": study}))
-    for name in ("bundle.json", "replies.jsonl"):
-        with pytest.raises(InputError, match="too large"):
-            fsra.replay_bundle(repacked(tmp_path / "b.zip", {name: b"[]," * 4_000_000}, False))
-
-
-def test_a_damaged_or_doubled_name_is_refused(tmp_path):
-    path = repacked(tmp_path / "b.zip", {"tables/é.csv": b"", "study.tomL": b""}, relist=False)
-    whole = path.read_bytes()
-    for old, new, told in (("é".encode(), b"\xff\xfe", "damaged"), (b".tomL", b".toml", "twice")):
-        path.write_bytes(whole.replace(old, new))
-        with pytest.raises(InputError, match=told):
-            fsra.replay_bundle(path)
-
-
 @pytest.mark.parametrize(
-    ("old", "new"),
+    ("name", "old", "new", "told"),
     [
-        (b"data/prices.csv", b"../prices.csv"),
-        (b"strategies/debate.toml", b"../mine.py"),
-        (b"model_1.toml", b"../model.toml"),
-        (b"synthetic = true", b'source = ".."'),
-        (b"[experiment]", b'[experiment]\nbenchmark = "../index.csv"'),
+        ("study.toml", rb"data/prices.csv", b"../prices.csv", "outside the bundle"),
+        ("study.toml", rb"strategies/debate.toml", b"../mine.py", "outside the bundle"),
+        ("study.toml", rb"model_1.toml", b"../model.toml", "outside the bundle"),
+        ("study.toml", rb"synthetic = true", b'source = ".."', "outside the bundle"),
+        ("study.toml", rb"repeats = \d+", b'benchmark = "../index.csv"', "outside the bundle"),
+        ("study.toml", rb"repeats = \d+", b"repeats = 100000000", "repeats"),
+        ("bundle.json", rb'"format": 1', b'"format": 3', "Upgrade"),
+        ("bundle.json", rb'"replies":', b'"replys":', "bundle.json is not whole"),
+        ("bundle.json", rb'"data": {', b'"data": {"../x": "",', "plain file inside"),
+        ("bundle.json", rb'"files": {', b'"files": {"lost": "",', "damaged.*lost"),
+        pytest.param("bundle.json", rb"^", b"[]," * 4_000_000, "too large", id="huge index"),
+        pytest.param("replies.jsonl", rb"^", b"[]," * 8_000_000, "too large", id="dense replies"),
     ],
 )
-def test_its_study_cannot_name_files_outside_it(tmp_path, old, new):
-    study = contents(STORED)["study.toml"].replace(old, new)
-    with pytest.raises(InputError, match="outside the bundle"):
-        fsra.replay_bundle(repacked(tmp_path / "b.zip", {"study.toml": study}), allow_python=True)
+def test_one_that_is_unsafe_newer_or_too_large_is_refused(tmp_path, name, old, new, told):
+    changes = {name: re.sub(old, new, contents(STORED)[name])}
+    path = repacked(tmp_path / "b.zip", changes, relist=name != "bundle.json")
+    with pytest.raises(InputError, match=told):
+        fsra.replay_bundle(path, allow_python=True)
+
+
+def test_a_damaged_archive_is_refused(tmp_path, monkeypatch):
+    path = repacked(tmp_path / "b.zip", {"tables/é.csv": b"", "study.tomL": b""}, relist=False)
+    whole = path.read_bytes()
+    bad_name, doubled = whole.replace("é".encode(), b"\xff\xfe"), whole.replace(b"tomL", b"toml")
+    for content, told in ((whole[:999], "damaged"), (bad_name, "damaged"), (doubled, "twice")):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=told):
+            fsra.replay_bundle(path)
+    monkeypatch.setattr("fsra.sharing.replay.MOST_UNPACKED", 1000)
+    with pytest.raises(InputError, match="too large"):
+        fsra.replay_bundle(STORED)
 
 
 @pytest.mark.parametrize("name", ["../x", "a/../../x", "ABSOLUTE", "..\\x", "C:x", "nul.txt"])
@@ -346,20 +291,3 @@ def test_it_unpacks_only_inside_its_folder(tmp_path, name):
     with pytest.raises(InputError, match="plain file inside"):
         unpack(path, tmp_path / "folder")
     assert list(tmp_path.iterdir()) == [path]
-
-
-def test_a_damaged_newer_or_oversized_bundle_is_refused(tmp_path, monkeypatch):
-    path = tmp_path / "b.zip"
-    newer = contents(STORED)["bundle.json"].replace(b'"format": 1', b'"format": 3')
-    for changes, message in (
-        ({"replies.jsonl": b""}, "was changed"),
-        ({"bundle.json": newer}, "Upgrade"),
-    ):
-        with pytest.raises(InputError, match=message):
-            fsra.replay_bundle(repacked(path, changes, relist=False))
-    path.write_bytes(STORED.read_bytes()[:999])
-    with pytest.raises(InputError, match="damaged"):
-        fsra.replay_bundle(path)
-    monkeypatch.setattr("fsra.sharing.replay.MOST_UNPACKED", 1000)
-    with pytest.raises(InputError, match="too large"):
-        fsra.replay_bundle(STORED)

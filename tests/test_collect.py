@@ -26,21 +26,13 @@ def chart(symbol, scale=1):
     stamps = [int(datetime(*day.timetuple()[:3], tzinfo=UTC).timestamp()) for day in DAYS]
     opens = [scale * (100.123456 + n) for n in range(len(DAYS))]
     closes = [price + scale for price in opens]
-    quote = {
-        "open": opens,
-        "high": closes,
-        "low": opens,
-        "close": closes,
-        "volume": [1] * len(DAYS),
-    }
+    quote = {"open": opens, "high": closes, "low": opens, "close": closes}
+    quote["volume"] = [1] * len(DAYS)
     period = {"timezone": "UTC", "start": stamps[-1], "end": stamps[-1] + 86340, "gmtoffset": 0}
-    meta = {
-        "currency": symbol[-3:],
-        "instrumentType": "CRYPTOCURRENCY",
-        "exchangeTimezoneName": "UTC",
-    }
+    meta = {"currency": symbol[-3:], "longName": f"Cardano {symbol[-3:]}", "priceHint": 2}
+    meta |= {"instrumentType": "CRYPTOCURRENCY", "exchangeTimezoneName": "UTC"}
     meta |= {"currentTradingPeriod": dict.fromkeys(("pre", "regular", "post"), period)}
-    meta |= {"longName": f"Cardano {symbol[-3:]}", "priceHint": 2, "validRanges": ["1d", "max"]}
+    meta |= {"validRanges": ["1d", "max"]}
     indicators = {"quote": [quote], "adjclose": [{"adjclose": closes}]}
     result = {"meta": meta, "timestamp": stamps, "indicators": indicators}
     return {"chart": {"result": [result], "error": None}}
@@ -66,11 +58,8 @@ def web(server, monkeypatch, tmp_path):
         server.requests.append(path)
         if "/chart/" in path:
             status = server.trouble(None, len(server.requests))
-            return (
-                (status, b"")
-                if status
-                else (200, chart(urlsplit(path).path.split("/")[-1], server.scale))
-            )
+            symbol = urlsplit(path).path.split("/")[-1]
+            return (status, b"") if status else (200, chart(symbol, server.scale))
         (query,) = parse_qs(urlsplit(path).query)["q"]
         server.query, day = query, date.fromisoformat(re.search(r"after:(\S+)", query)[1])
         status = server.trouble(day, len(server.requests))
@@ -99,9 +88,8 @@ def web(server, monkeypatch, tmp_path):
 def test_a_collected_study_runs(web, tmp_path):
     web.trouble = lambda day, number: 429 if number in (1, 6) else None
     words = ["BTC-USD", "--start", "2024-03-01", "--end", "2024-03-05", "--out", str(tmp_path)]
-    assert (
-        main(["data", "collect", *words, "--stats", str(FIXTURES / "prices/coinmetrics.csv")]) == 0
-    )
+    words += ["--stats", str(FIXTURES / "prices/coinmetrics.csv")]
+    assert main(["data", "collect", *words]) == 0
     assert web.query.startswith("Bitcoin (site:bloomberg.com OR site:finance.yahoo.com OR")
     run = fsra.Lab(tmp_path / "btc-usd.toml").run("buy_and_hold").one()
     assert run.prices == pytest.approx([100.123456 + n for n in range(91, 96)], abs=1e-9)
@@ -132,15 +120,20 @@ def test_collecting_again_keeps_the_stored_days(web, tmp_path, monkeypatch, scal
 
 
 @pytest.mark.extras
-def test_links_are_followed_only_for_full_text(web, tmp_path, monkeypatch):
+def test_links_are_followed_only_for_full_text_whose_lack_is_told(web, tmp_path, monkeypatch):
     followed = []
     monkeypatch.setattr("gnews.utils.utils.GOOGLE_NEWS_REGEX", re.escape(web.root))
     monkeypatch.setattr("requests.head", lambda url, **_: followed.append(url))
     monkeypatch.setattr("trafilatura.fetch_url", lambda url: None)
     collect(*ARGUMENTS, tmp_path / "headlines")
     assert followed == []
-    with pytest.warns(DataWarning, match="only their headline"):
-        collect(*ARGUMENTS, tmp_path / "texts", full_text=True)
+    with monkeypatch.context() as patch:
+        patch.setattr("gnews.gnews.process_url", lambda *_: "https://news.google.com/rss/a")
+        with pytest.raises(InputError, match="playwright install"):
+            collect(*ARGUMENTS, tmp_path, full_text=True)
+    assert list(tmp_path.glob("*_news/*")) == []
+    with pytest.warns(DataWarning, match="16 of 16 articles have only their headline"):
+        collect(*ARGUMENTS, tmp_path, full_text=True)
     assert len(followed) == 16  # of 24 results, since the others are from another outlet
 
 
@@ -186,12 +179,8 @@ def test_it_resumes_after_a_rate_limit_and_asks_again_for_empty_days(web, tmp_pa
     web.trouble, web.requests = lambda day, _: 503 if day == date(2024, 2, 28) else None, []
     with pytest.warns(DataWarning, match="1 of 8 days had no news"):
         path = collect(*ARGUMENTS, tmp_path)
-    assert [re.search(r"after%3A2024-(.....)", url)[1] for url in web.requests] == [
-        "02-28",
-        "03-02",
-        "03-03",
-        "03-04",
-    ]
+    asked = [re.search(r"after%3A2024-(.....)", url)[1] for url in web.requests]
+    assert asked == ["02-28", "03-02", "03-03", "03-04"]
     path.write_text(edited := path.read_text() + "# mine\n")
     web.trouble, web.requests = lambda day, number: None, []
     assert collect(*ARGUMENTS, tmp_path).name == "btc-usd.toml"
@@ -217,18 +206,6 @@ def test_the_study_has_the_name_and_the_currency_also_when_resumed(web, tmp_path
     assert (asset.name, asset.currency) == ("Cardano", "EUR")
     assert web.query.startswith("Cardano (")
     assert collect("ADA-EUR", *ARGUMENTS[1:], tmp_path) == path
-
-
-@pytest.mark.extras
-def test_full_text_that_cannot_be_had_is_not_passed_over(web, tmp_path, monkeypatch):
-    monkeypatch.setattr("trafilatura.fetch_url", lambda url: None)
-    with monkeypatch.context() as patch:
-        patch.setattr("gnews.gnews.process_url", lambda *_: "https://news.google.com/rss/a")
-        with pytest.raises(InputError, match="playwright install"):
-            collect(*ARGUMENTS, tmp_path, full_text=True)
-    assert list(tmp_path.glob("*_news/*")) == []
-    with pytest.warns(DataWarning, match="16 of 16 articles have only their headline"):
-        collect(*ARGUMENTS, tmp_path, full_text=True)
 
 
 @pytest.mark.extras

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 import runpy
 import shutil
 import subprocess
@@ -11,12 +12,13 @@ import threading
 from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
-from fake_server import with_tools
+from fake_server import completion, with_tools
 from helpers import FIXTURES, FSRA, ROOT, rows_of
 
 import fsra
 from fsra.cli import main
 from fsra.errors import InputError, NotRecorded
+from fsra.evidence import review_journal
 
 DEBATE = str(ROOT / "data/workspace/debate.toml")
 SAMPLE = ROOT / "data/sample"
@@ -38,6 +40,10 @@ def day(number):
     return date(2025, 4, 9) + timedelta(days=number)
 
 
+def unchanged(on, price):
+    return price
+
+
 class Folder:
     """A folder whose files grow each morning, with the clock set to that morning."""
 
@@ -46,34 +52,33 @@ class Folder:
         self.study, self.journal = folder / "study.toml", folder / "journal"
         self.study.write_text(STUDY)
 
-    def grow(self, number, price=lambda on, price: price):
+    def grow(self, number, price=unchanged, ahead=0):
+        """`price` changes each day's, and the clock may be some days `ahead` of the files."""
         today = str(day(number))
         rows = [f"{on},{price(on, own)}" for on, own in OPENS.items() if "2025-02" < on <= today]
         (self.folder / "prices.csv").write_text("\n".join(["date,open", *rows, ""]))
-        known = [line for line in NEWS if any(v[:10] < today for v in dates_in(line))]
+        known = [line for line in NEWS if re.search(r"2025-..-..", line)[0] < today]
         (self.folder / "news.jsonl").write_text("\n".join(known), "utf-8")
         rows = [line for line in STATISTICS[1:] if line[:10] < today]
         (self.folder / "statistics.csv").write_text("\n".join([STATISTICS[0], *rows, ""]))
-        self.set_clock(day(number))
-
-    def set_clock(self, on):
-        self.monkeypatch.setattr(
-            "fsra.sharing.forward.now", lambda: datetime.combine(on, time(9), UTC)
-        )
+        now = datetime.combine(day(number + ahead), time(9), UTC)
+        self.monkeypatch.setattr("fsra.sharing.forward.now", lambda: now)
 
     def lab(self, **options):
         return fsra.Lab(self.study, "fake", base_url=self.server.url, **options)
 
-    def decide(self, number, strategies, days=None, **options):
-        self.grow(number)
+    def decide(self, number, strategies, days=None, price=unchanged, ahead=0, **options):
+        self.grow(number, price, ahead)
         return fsra.forward(self.lab(**options), self.journal, strategies, days=days)
+
+    def through(self, last, strategies, **options):
+        return [self.decide(number, strategies, **options) for number in range(last + 1)][-1]
+
+    def command(self, *words):
+        return main(["forward", "--journal", str(self.journal), *map(str, words)])
 
     def files(self):
         return {path.name: path.read_bytes() for path in self.journal.glob("*.json")}
-
-
-def dates_in(line):
-    return [value for value in json.loads(line).values() if str(value).startswith("2025-")]
 
 
 @pytest.fixture
@@ -87,20 +92,19 @@ def backtest(daily, strategies, last, **options):
     return fsra.Lab(daily.study, "fake", **options).run(strategies)
 
 
-def test_thirty_mornings_give_one_backtest_and_buy_no_call_twice(daily, server):
+def test_its_mornings_give_one_backtest_and_buy_no_call_twice(daily, server):
     strategies = ["cryptotrade", "sma", str(ROOT / "data/workspace/strategy.py")]
-    for number in range(31):
-        journal = daily.decide(number, strategies, days=30)
+    journal = daily.through(21, strategies, days=21)
     bought = server.prompts
-    expected = backtest(daily, strategies, 30)  # a replay, so its prompts are the same too
+    expected = backtest(daily, strategies, 21)  # a replay, so its prompts are the same too
     assert [run.entries for run in journal.results()] == [run.entries for run in expected]
     assert len(set(expected.runs[0].actions)) > 5
     assert sorted(bought) == sorted({call.prompt for call in expected.runs[0].calls})
-    found = fsra.evidence.review_journal(daily.journal)
+    found = review_journal(daily.journal)
     assert found.finished
     assert "final" in found.sentences[0] and len(found.verdicts) == 1
     assert "rehearsal" not in repr(found)
-    assert daily.decide(31, strategies).added == []
+    assert daily.decide(22, strategies).added == []
 
 
 def test_the_memory_agent_remembers_from_the_journal_alone(daily, tmp_path):
@@ -112,33 +116,26 @@ def test_the_memory_agent_remembers_from_the_journal_alone(daily, tmp_path):
     assert journal.results().one().entries == expected.one().entries
 
 
-def test_a_second_run_on_one_day_changes_nothing(daily):
-    daily.decide(0, DEBATE)
-    before = daily.files()
-    daily.grow(0, price=lambda on, price: price + 1)
-    assert fsra.forward(daily.lab(), daily.journal, DEBATE).added == []
-    assert (daily.files(), len(daily.server.requests)) == (before, 5)
-
-
-def test_missed_days_are_late_and_out_of_the_clean_record(daily):
+def test_missed_days_are_late_and_too_few_clean_ones_get_no_verdict(daily):
     for number in (0, 1, 4, 5, 6):
-        journal = daily.decide(number, "buy_and_hold")
+        journal = daily.decide(number, "buy_and_hold", days=6)
     assert [entry.late for entry in journal.entries] == [0, 0, 1, 1, 0, 0, 0]
     run = journal.results().one()
     assert run.entries == backtest(daily, "buy_and_hold", 6).one().entries
     growth = math.prod(OPENS[str(day(n + 1))] / OPENS[str(day(n))] for n in (0, 1, 4, 5))
-    found = fsra.evidence.review_journal(journal)
+    found = review_journal(journal)
     assert found.record.to_dicts()[0]["clean_return"] == pytest.approx(100 * (0.998 * growth - 1))
     assert "2 missed and decided late, first 2025-04-11" in repr(found)
     assert "2 missed" in run.track.notes[0]
+    assert found.finished and found.verdicts == [] and "needs 20 clean days" in repr(found)
 
 
-def test_revisions_never_change_a_past_decision(daily):
-    for number in range(3):
-        daily.decide(number, "cryptotrade")
+def test_a_second_run_or_a_revision_changes_no_past_decision(daily):
+    daily.through(2, "cryptotrade")
     before, bought = daily.files(), len(daily.server.requests)
-    corrected = {str(day(0)), str(day(2))}
-    daily.grow(3, lambda on, price: price * 1.3 if on in corrected else price)
+    assert daily.decide(2, "cryptotrade", price=lambda on, price: price + 1).added == []
+    assert (daily.files(), len(daily.server.requests)) == (before, bought)
+    daily.grow(3, lambda on, price: price * 1.3 if on in (str(day(0)), str(day(2))) else price)
     (daily.folder / "news.jsonl").write_text('{"date": "2025-04-09", "title": "SYN revised"}')
     journal = fsra.forward(daily.lab(), daily.journal, "cryptotrade")
     assert before.items() < daily.files().items()
@@ -146,25 +143,15 @@ def test_revisions_never_change_a_past_decision(daily):
     assert journal.results().one().prices == [OPENS[str(day(n))] for n in range(4)]
 
 
-def test_a_split_is_no_loss(daily):
-    daily.decide(0, "buy_and_hold")
-    daily.grow(1, price=lambda on, price: price / 4)
-    run = fsra.forward(daily.lab(), daily.journal, "buy_and_hold").results().one()
-    assert run.prices == [OPENS[str(day(n))] for n in range(2)]
-    assert "the file's times 4." in run.record()["note"]
-
-
-@pytest.mark.parametrize("first_moved", [1, 0])  # none of the earlier days is adjusted, or too few
-def test_a_morning_with_an_unadjusted_split_is_refused(daily, first_moved):
-    daily.decide(0, "buy_and_hold")
-    before = daily.files()
-    daily.grow(1, price=lambda on, price: price / 4 if on >= str(day(first_moved)) else price)
+@pytest.mark.parametrize("moved", [day(1), day(0)])  # no earlier day is adjusted, or too few
+def test_a_split_is_refused_until_it_is_adjusted_and_is_then_no_loss(daily, moved):
+    daily.decide(0, "sma")
     with pytest.raises(InputError, match="real_moves"):
-        fsra.forward(daily.lab(), daily.journal, "buy_and_hold")
-    assert daily.files() == before
-    daily.grow(2, price=lambda on, price: price / 4)
-    run = fsra.forward(daily.lab(), daily.journal, "buy_and_hold").results().one()
+        daily.decide(1, "sma", price=lambda on, price: price / 4 if on >= str(moved) else price)
+    assert len(daily.files()) == 1
+    run = daily.decide(2, "sma", price=lambda on, price: price / 4).results().one()
     assert run.prices == [OPENS[str(day(n))] for n in range(3)]
+    assert "the file's times 4." in run.record()["note"]
 
 
 def test_statistics_that_come_late_count_from_when_they_came(daily):
@@ -231,14 +218,6 @@ def test_the_first_entry_fixes_the_host(daily, monkeypatch):
         daily.decide(1, "news_only")
 
 
-def test_an_edited_function_is_refused(daily, file):
-    strategy = str(file("def mine(view):\n    return 0.1", "mine.py"))
-    daily.decide(0, strategy)
-    file("def mine(view):\n    return 0.2", "mine.py")
-    with pytest.raises(InputError, match="changed since: code"):
-        daily.decide(1, strategy)
-
-
 @pytest.mark.parametrize(
     "imports",
     [
@@ -247,29 +226,17 @@ def test_an_edited_function_is_refused(daily, file):
         "import importlib\nouter = importlib.import_module('parts.outer')",
     ],
 )
-def test_an_edit_to_a_module_that_it_imports_is_refused(daily, file, tmp_path, imports):
-    (tmp_path / "parts").mkdir()
+def test_an_edit_to_its_file_or_to_a_module_that_it_imports_is_refused(daily, file, imports):
+    (daily.folder / "parts").mkdir()
     file("", "parts/__init__.py")
     file("from .inner import SIZE", "parts/outer.py")
     file("SIZE = 0.1", "parts/inner.py")
     strategy = str(file(f"{imports}\ndef mine(view):\n    return outer.SIZE", "mine.py"))
     daily.decide(0, strategy)
     file("SIZE = -0.25", "parts/inner.py")
-    with pytest.raises(InputError, match=r"changed since: parts/inner\.py"):
+    file(f"{imports}\ndef mine(view):\n    return -outer.SIZE", "mine.py")
+    with pytest.raises(InputError, match=r"changed since: code, parts/inner\.py"):
         daily.decide(1, strategy)
-
-
-def test_a_function_s_own_helpers_and_constants_are_fixed_too(daily):
-    def made(size):
-        def helper():
-            return size
-
-        return lambda view: helper()
-
-    daily.decide(0, made(0.1))
-    daily.decide(1, made(0.1))
-    with pytest.raises(InputError, match="changed since: size"):
-        daily.decide(2, made(0.2))
 
 
 @pytest.mark.parametrize(
@@ -279,14 +246,17 @@ def test_a_function_s_own_helpers_and_constants_are_fixed_too(daily):
         "from sizing import Model\nmodel = Model()\nmine = lambda view: model.size()",
         "from sizing import Model\nmine = Model()",
         "from sizing import cached\nmine = lambda view: cached()",
+        "from sizing import SIZE\nmine = (lambda size: lambda view: size)(SIZE)",
+        "from sizing import SIZE\nmine = lambda view, *, size=SIZE: size",
+        "import fsra, sizing\nmine = fsra.Outside(lambda view: sizing.SIZE)",
         "def mine(view):\n    import sizing\n    return sizing.cached()",
     ],
 )
-def test_so_are_its_classes_cached_helpers_and_late_imports(daily, file, monkeypatch, strategy):
+def test_so_is_an_edit_to_whatever_a_function_uses(daily, file, monkeypatch, strategy):
     monkeypatch.syspath_prepend(daily.folder)
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     module = (
-        "import functools\n@functools.cache\ndef cached():\n    return {0}\n"
+        "import functools\nSIZE = {0}\n@functools.cache\ndef cached():\n    return {0}\n"
         "class Base:\n    def size(self, view=None):\n        return {0}\n    __call__ = size\n"
         "class Model(Base):\n    pass"
     )
@@ -310,8 +280,7 @@ def test_only_an_agent_s_journal_holds_articles(daily):
     def reader(view):
         read.extend(article.title for article in view.news)
 
-    for number in range(3):
-        journal = daily.decide(number, ["sma", reader])
+    journal = daily.through(2, ["sma", reader])
     text = b"".join(daily.files().values()).decode()
     assert read and not any(title in text for title in read)
     assert all(entry.seen["SYN"].texts for entry in journal.entries)
@@ -321,39 +290,24 @@ def test_only_an_agent_s_journal_holds_articles(daily):
 
 
 def foresight(view):
-    return fsra.Decision(
-        1.0 if OPENS[str(view.day + timedelta(1))] > view.price else -1.0, target=True
-    )
+    rises = OPENS[str(view.day + timedelta(1))] > view.price
+    return fsra.Decision(1.0 if rises else -1.0, target=True)
 
 
-def test_before_its_last_day_a_journal_shows_only_the_e_value(daily, tmp_path):
-    for number in range(51):
-        journal = daily.decide(number, foresight)
-    found = fsra.evidence.review_journal(journal)
+def test_before_its_last_day_a_journal_shows_only_the_e_value(daily):
+    journal = daily.through(50, foresight)
+    found = review_journal(journal)
     (row,) = found.record.to_dicts()
     assert row["e-value"] == fsra.evidence.e_value(journal.results().one()) > 20
     assert "holds at every look" in repr(found)
-    assert "beats chance" not in repr(fsra.evidence.review_journal(journal, trials=10**6))
+    assert "beats chance" not in repr(review_journal(journal, trials=10**6))
     assert found.verdicts == [] and "p =" not in repr(found)
 
 
-def test_a_short_journal_ends_with_no_interval(daily):
-    for number in range(4):
-        journal = daily.decide(number, "sma", days=3)
-    found = fsra.evidence.review_journal(journal)
-    assert found.finished and found.verdicts == [] and "needs 20 clean days" in repr(found)
-
-
 def test_hindsight_is_a_rehearsal_everywhere_and_gets_no_ruling(daily, tmp_path, capsys):
-    for number in range(23):
-        daily.grow(number)
-        daily.set_clock(day(100))
-        journal = fsra.forward(daily.lab(), daily.journal, foresight, days=22)
+    journal = daily.through(22, foresight, days=22, ahead=100)
     assert "rehearsal" in journal.results().one().record()["note"]
-    assert (
-        main(["forward", "--journal", str(daily.journal), "--json", "--out", str(tmp_path / "o")])
-        == 0
-    )
+    assert daily.command("--json", "--out", tmp_path / "o") == 0
     found = json.loads(capsys.readouterr().out)
     assert found["verdicts"] == [] and found["record"][0]["e-value"] is None
     assert [own["rehearsal"] for own in found["decisions"]] == [True] * 22
@@ -363,8 +317,7 @@ def test_hindsight_is_a_rehearsal_everywhere_and_gets_no_ruling(daily, tmp_path,
 
 @pytest.mark.parametrize("lost", ["000003*", "00000[23]*", "*.json", "last_hash.txt"])
 def test_a_journal_that_lost_its_end_is_refused(daily, lost):
-    for number in range(3):
-        journal = daily.decide(number, "sma")
+    journal = daily.through(2, "sma")
     (daily.journal / "last_hash.txt").write_text(journal.entries[-2].hash)  # killed between writes
     assert len(daily.decide(3, "sma").entries) == 4
     for path in [*daily.journal.glob(lost), *daily.journal.glob("000004*")]:
@@ -374,23 +327,43 @@ def test_a_journal_that_lost_its_end_is_refused(daily, lost):
 
 
 def test_a_failed_first_morning_or_a_dry_run_fixes_nothing(daily, capsys):
-    daily.grow(0)
     with pytest.raises(NotRecorded, match="Give `live=True`"):
-        fsra.forward(fsra.Lab(daily.study, "fake"), daily.journal, DEBATE)
-    words = ["forward", DEBATE, "--study", str(daily.study), "--journal", str(daily.journal)]
-    assert main([*words, "--model", "fake", "--dry-run", "--json"]) == 0
+        daily.decide(0, DEBATE, live=False)
+    with pytest.raises(NotRecorded, match="Give `train=True`"):
+        daily.decide(0, "lstm")
+    assert daily.command(DEBATE, "--study", daily.study, "--model=fake", "--dry-run", "--json") == 0
     assert json.loads(capsys.readouterr().out)["calls"] == 5
     assert (daily.files(), daily.server.requests) == ({}, [])
 
 
 def test_the_clock_shows_a_rehearsal_and_a_day_that_has_not_begun(daily):
-    daily.grow(1)
-    daily.set_clock(day(0))
     daily.study.write_text(f"{STUDY}windows.test = [2025-04-09, 2099-01-01]")
-    assert fsra.forward(daily.lab(), daily.journal, "sma").added[0].day == day(0)
-    daily.set_clock(day(40))
-    journal = fsra.forward(daily.lab(), daily.journal, "sma")
-    assert "1 of the days were decided after" in repr(fsra.evidence.review_journal(journal))
+    assert daily.decide(1, "sma", ahead=-1).added[0].day == day(0)
+    journal = daily.decide(1, "sma", ahead=40)
+    assert "1 of the days were decided after" in repr(review_journal(journal))
+
+
+def test_a_study_with_no_file_goes_forward_too(daily):
+    for number in range(2):
+        daily.grow(number)
+        study = fsra.Study.of(fsra.read_market(daily.folder / "prices.csv", asset="SYN"))
+        journal = fsra.forward(fsra.Lab(study), daily.journal, "buy_and_hold")
+    assert journal.results().one().prices == [OPENS[str(day(n))] for n in range(2)]
+
+
+@pytest.mark.parametrize("members", [["COIN", "STOCK"], ["STOCK", "COIN"]])
+def test_a_stock_s_close_ends_the_day_of_any_basket_that_holds_one(daily, file, members):
+    text = '[assets.COIN]\n{0}[assets.STOCK]\n{0}kind = "stock"\n[baskets.both]\nassets = {1}'
+    daily.study.write_text(text.format('prices = "p.csv"\ntiming = "close"\n', members))
+    after_the_close = datetime(2025, 4, 10, 21, tzinfo=UTC)
+    daily.monkeypatch.setattr("fsra.sharing.forward.now", lambda: after_the_close)
+    for last in (9, 10):
+        file(
+            "date,close\n" + "".join(f"2025-04-{n:02},{99 + n}\n" for n in range(7, last + 1)),
+            "p.csv",
+        )
+        journal = fsra.forward(daily.lab(), daily.journal, "equal_weight", "both")
+    assert journal.marks("both") == {day(0): "rehearsal"}
 
 
 def test_a_basket_goes_forward_too(daily, tmp_path):
@@ -405,7 +378,7 @@ def test_a_basket_goes_forward_too(daily, tmp_path):
         journal = fsra.forward(daily.lab(form="outlook"), daily.journal, strategies, "both")
     expected = fsra.Lab(daily.study, "fake", form="outlook").run(strategies, "both")
     assert [run.entries for run in journal.results()] == [run.entries for run in expected]
-    assert fsra.evidence.review_journal(journal).table.to_dicts()[0]["weight_B"] == 0.5
+    assert review_journal(journal).table.to_dicts()[0]["weight_B"] == 0.5
 
 
 def test_a_stock_at_the_close_passes_weekends_with_their_news(daily):
@@ -421,7 +394,7 @@ def test_a_stock_at_the_close_passes_weekends_with_their_news(daily):
     expected = fsra.Lab(daily.study, "fake").run("single_llm").one()
     assert journal.results().one().entries == expected.entries
     assert [entry.late for entry in journal.entries] == [False] * 6
-    assert "rehearsal" not in repr(fsra.evidence.review_journal(journal))
+    assert "rehearsal" not in repr(review_journal(journal))
 
 
 def test_a_ruined_strategy_is_no_longer_asked(daily):
@@ -432,30 +405,22 @@ def test_a_ruined_strategy_is_no_longer_asked(daily):
         return fsra.Decision(-1.0, target=True)
 
     daily.study.write_text(f"{STUDY}real_moves = [{day(1)}]")
-    for number in range(4):
-        daily.grow(number, price=lambda on, price: price * 3 if on > str(day(0)) else price)
-        journal = fsra.forward(daily.lab(), daily.journal, short)
+    journal = daily.through(3, short, price=lambda on, own: own * 3 if on > str(day(0)) else own)
     assert asked == [day(0)]
     assert journal.results().one().ruined_on == day(1)
-    assert "Ruined on" in repr(fsra.evidence.review_journal(journal))
-
-
-def test_a_forecaster_needs_training(daily):
-    with pytest.raises(NotRecorded, match="Give `train=True`"):
-        daily.decide(0, "lstm")
+    assert "Ruined on" in repr(review_journal(journal))
 
 
 def test_the_command_decides_judges_and_plots(daily, tmp_path, capsys):
-    journal = ["--journal", str(daily.journal)]
+    assert daily.command() == 1
     for number in (0, 2):
         daily.grow(number)
-        assert main(["forward", "buy_and_hold", "--study", str(daily.study), *journal]) == 0
+        assert daily.command("buy_and_hold", "--study", daily.study) == 0
     assert "2025-04-10 SYN, buy_and_hold: +0.00 (late)" in capsys.readouterr().out
-    assert main(["forward", *journal, "--json", "--out", str(tmp_path / "out")]) == 0
+    assert daily.command("--json", "--out", tmp_path / "out") == 0
     found = json.loads(capsys.readouterr().out)
     assert [(own["action"], own["late"]) for own in found["decisions"]] == [(1, 0), (0, 1), (0, 0)]
     assert (tmp_path / "out/study_forward_syn_equity.png").exists()
-    assert main(["forward", "--journal", str(tmp_path / "absent")]) == 1
 
 
 @pytest.fixture
@@ -483,10 +448,8 @@ def test_a_stock_s_journal_of_format_1_keeps_its_terms_and_is_guarded_from_then_
     assert [run.metrics["total_return"] for run in old] == pytest.approx([2.0898463, 1.3162135])
 
     def decide(on):
-        rows = (FIXTURES / "format_1/stock/acme.csv").read_text().splitlines()
-        (folder / "acme.csv").write_text(
-            "\n".join([rows[0], *(r for r in rows if r[:10] <= on), ""])
-        )
+        head, *rows = (FIXTURES / "format_1/stock/acme.csv").read_text().splitlines(True)
+        (folder / "acme.csv").write_text(head + "".join(row for row in rows if row[:10] <= on))
         lab = fsra.Lab(folder / "stock.toml", allow_python=True)
         return fsra.forward(lab, folder / "journal", ["buy_and_hold", str(folder / "mine.py")])
 
@@ -531,10 +494,15 @@ def test_an_outside_agent_regains_its_memory_each_day(daily, server):
         "    memory.append(float(client.responses.create(input=str(memory)).output_text))\n"
         "    return memory[-1]"
     )
-    for number in range(3):
-        journal = daily.decide(number, f"{daily.folder}/agent.py:decide", repeats=2)
+    journal = daily.through(2, f"{daily.folder}/agent.py:decide", repeats=2)
     actions = [[own.action for own in entry.decisions] for entry in journal.entries]
     assert len(server.requests) == 6
     assert [json.loads(body["input"]) for body in server.requests[4:]] == [
         [today[repeat] for today in actions[:2]] for repeat in (0, 1)
     ]
+
+
+def test_a_reply_that_ends_in_half_an_emoji_is_stored_as_it_came(daily, server):
+    server.respond = lambda body, _: completion(body, "Up \ud83d\nAction: 0.3")
+    daily.through(1, "news_only")
+    assert fsra.Journal(daily.journal).results().one().actions == [0.3]

@@ -117,6 +117,9 @@ def test_the_installed_package_works_outside_the_checkout(tmp_path):
     run(sys.executable, site / "bin/fsra", "reproduce", "03", "09", **outside, **{NO_IMAGES: "1"})
     rows = rows_of(empty / "figures/runs/sample/sample_main_syn.csv")
     assert {row["source"] for row in rows} == {"recomputed", "recorded"}
+    fsra.bundle("sample", empty / "b.zip", "single_llm", with_data=True)
+    words = ["reproduce", "--study", "b.zip", "--check"]
+    assert "tables equal" in run(sys.executable, site / "bin/fsra", *words, **outside).stdout
     run(sys.executable, site / "bin/fsra", "init", **outside)
     assert (empty / "prompts/fs_trade.txt").exists()
     said = run(sys.executable, site / "bin/fsra", "--help", **outside).stdout
