@@ -138,14 +138,14 @@ def test_links_are_followed_only_for_full_text_whose_lack_is_told(web, tmp_path,
 
 
 def test_stored_cells_stay_and_an_unfinished_day_is_finished(file):
-    path = file("date,open,close\n2024-03-01,1.50,2\n2024-03-02,2,\n")
+    path = file("date,open,close,note\n2024-03-01,1.50,2,NA\n2024-03-02,2,,\n")
     bar = {"open": 9.0, "high": 9.0, "close": 9.0}
     add_days(path, pd.DataFrame(bar, DAYS[91:94]))
     assert path.read_text().splitlines() == [
-        "date,open,close,high",
-        "2024-03-01,1.50,2,",
-        "2024-03-02,2,9.0,9.0",
-        "2024-03-03,9.0,9.0,9.0",
+        "date,open,close,note,high",
+        "2024-03-01,1.50,2,NA,",
+        "2024-03-02,2,9.0,,9.0",
+        "2024-03-03,9.0,9.0,,9.0",
     ]
 
 

@@ -138,9 +138,10 @@ def _collect_prices(symbol: str, start: date, end: date, path: Path, about: Path
     bars = bars[~bars.index.duplicated(keep="last")].astype(float)
     bars.loc[bars.index >= datetime.now(UTC).date(), "high":] = None  # it has not closed yet
     if len(stored):
-        if "open" not in stored:
-            raise _not_ours(path)
-        ratios = (stored["open"].map(float) / bars["open"][bars["open"] > 0]).dropna().sort_index()
+        try:
+            ratios = (stored["open"].map(float) / bars["open"][bars["open"] > 0]).dropna()
+        except (KeyError, ValueError):
+            raise _not_ours(path) from None
         if ratios.empty:
             raise InputError(
                 f"The new prices share no day with {path}, so they cannot be joined to it. Collect "
@@ -160,10 +161,10 @@ def _stored(path: Path) -> pd.DataFrame:
     """The cells as they are written, by day. A file in another layout is someone else's."""
     if not path.exists():
         return pd.DataFrame()
+    text = io.StringIO(read_text(path))
     try:
-        table = pd.read_csv(io.StringIO(read_text(path)), dtype=object)
+        table = pd.read_csv(text, dtype=object, keep_default_na=False, na_values=[""])
         table = table.set_index("date").rename(index=date.fromisoformat).sort_index()
-        table.astype(float)
     except (KeyError, TypeError, ValueError):
         raise _not_ours(path) from None
     if table.empty or table.index.has_duplicates:
