@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fsra.evidence.contrast import LogLead, lead_of
+from fsra.evidence.intervals import LogLead, lead_of
 from fsra.lab import Lab
 from fsra.lab.strategies import RULES
 from fsra.protocol import FULL, Spec

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from fsra.report.exhibit import page
-
-__all__ = ["page"]
