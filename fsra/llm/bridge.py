@@ -170,7 +170,6 @@ class _Handler(BaseHTTPRequestHandler):
     """Each call has a connection of its own, which shows the order in which they were made."""
 
     server: _Server
-    client_address: tuple[threading.Event, threading.Event]  # see `_Server.get_request`
     timeout = 60
     disable_nagle_algorithm = True
 
@@ -201,7 +200,7 @@ class _Handler(BaseHTTPRequestHandler):
             body = {}
             with suppress(ValueError):  # an upload is refused for its path
                 body = json.loads(raw)
-            earlier, own = self.client_address
+            earlier, own = self.server.turns[self.request]
             earlier.wait(1)  # so `asyncio.gather` numbers equal requests alike in each run
             is_retry = self.headers.get("X-Stainless-Retry-Count", "0") != "0"
             request = session.number(path, body, is_retry)
@@ -241,10 +240,6 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    def finish(self) -> None:
-        self.client_address[1].set()
-        super().finish()
-
     def log_message(self, *_: Any) -> None:
         pass
 
@@ -258,7 +253,9 @@ class _Server(ThreadingTCPServer):
         self.port = self.server_address[1]
         self.prefix = f"/{secrets.token_hex(16)}/v1"
         self.url = f"http://127.0.0.1:{self.port}{self.prefix}"
-        self._numbered = threading.Event()  # set once the latest request has its number
+        # By connection, what is set once the one before it has its number, and once it has its own.
+        self.turns: dict[Any, tuple[threading.Event, threading.Event]] = {}
+        self._numbered = threading.Event()
         self._numbered.set()
         self._sessions: list[Session] = []  # a strategy may run another, or share an executor
         self._before: dict[str, str | None] = {}
@@ -289,11 +286,14 @@ class _Server(ThreadingTCPServer):
                     _set_in_this_process(self._before)
                     self._before = {}
 
-    def get_request(self) -> tuple[Any, Any]:
-        """In place of its address, a connection gets its turn: the last one's event and its own."""
-        connection, _ = super().get_request()
+    def process_request(self, request: Any, client_address: Any) -> None:
         earlier, self._numbered = self._numbered, threading.Event()
-        return connection, (earlier, self._numbered)
+        self.turns[request] = earlier, self._numbered
+        super().process_request(request, client_address)
+
+    def close_request(self, request: Any) -> None:
+        self.turns.pop(request)[1].set()
+        super().close_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         pass  # a client that hangs up is the session's to report
