@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 import fsra
-from fsra.data.news import read_news
+from fsra.data.news import Texts
+from fsra.data.sheet import read_sheet
 from fsra.data.statistics import read_statistics
 from fsra.errors import InputError
 
@@ -61,7 +62,7 @@ def data_frame(rows: int, path: Path) -> Work:
 
 def statistics(rows: int, path: Path) -> Work:
     saved(path, bars(rows).to_csv(index=False))
-    return lambda: read_statistics(path)
+    return lambda: read_statistics(read_sheet(path, file="statistics"))
 
 
 def news(rows: int, path: Path) -> Work:
@@ -71,7 +72,7 @@ def news(rows: int, path: Path) -> Work:
         for n in range(rows)
     )
     saved(path, "\n".join(map(json.dumps, articles)))
-    return lambda: read_news(path)
+    return lambda: Texts(path).news()
 
 
 def view_prices(days: int, path: Path) -> Work:
@@ -85,7 +86,7 @@ def refusing_articles(rows: int, path: Path) -> Work:
 
     def refuse() -> None:
         with suppress(InputError):
-            read_news(path)
+            Texts(path).news()
             raise AssertionError("It was read.")
 
     return refuse

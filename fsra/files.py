@@ -16,6 +16,14 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 from fsra.errors import InputError, unknown
 
 MOST_BYTES = 200_000_000
+LIMITS = {
+    "rows": 200_000,  # of prices, statistics or a log
+    "columns": 1_000,
+    "cells": 10_000_000,
+    "articles": 1_000_000,
+    "characters": 1_000_000,  # of one article or filing
+    "files": 50_000,  # in a folder of daily files
+}
 MOST_SETTINGS = 5_000_000  # characters in a TOML file
 _DEEP_KEY = re.compile(
     r"""(?:^|[\[{,])(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){50}""", re.M
@@ -29,14 +37,14 @@ _DECODING: dict[str, Any] = {
     "preemptive_behaviour": False,
 }
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1f]")
-_canonical = json.JSONEncoder(
+_JSON = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False
-).encode
+)
 
 
 def canonical(value: Any) -> str:
     """JSON that is the same in every process and on every platform."""
-    return _canonical(value)
+    return _JSON.encode(value)
 
 
 def checksum(content: bytes) -> str:
@@ -52,10 +60,25 @@ def digest(value: Any) -> str:
 def check_size(size: int, where: object) -> None:
     """Refuse a file, named `where`, of more than `MOST_BYTES`."""
     if size > MOST_BYTES:
-        raise InputError(
-            f"{where} holds more than {MOST_BYTES // 10**6} MB, which is the limit. Give only "
-            "what the study needs."
-        )
+        raise _too_large(where, f"{MOST_BYTES // 10**6} MB")
+
+
+def check_limit(count: int, what: str, where: object) -> None:
+    """Refuse a file that has more of `what` than `LIMITS` allows."""
+    if count > LIMITS[what]:
+        raise _too_large(where, f"{LIMITS[what]:,} {what}")
+
+
+def check_table(rows: int, columns: int, where: object, limit: str = "rows") -> None:
+    """Refuse a table with too many rows, columns or cells. `limit` names that on its rows."""
+    for count, what in ((rows, limit), (columns, "columns"), (rows * columns, "cells")):
+        check_limit(count, what, where)
+
+
+def _too_large(where: object, most: str) -> InputError:
+    return InputError(
+        f"{where} has more than {most}, which is the limit. Give only what the study needs."
+    )
 
 
 def read_stream(stream: Any, where: object) -> bytes:
@@ -90,7 +113,10 @@ def decode(raw: bytes, path: Path) -> str:
 
     text = str(from_bytes(raw, **_DECODING).best())
     if "\0" in text[:64] and _CONTROL.search(text[:64]):
-        raise InputError(f"{path} is not a text file. Save it as UTF-8 text, such as CSV.")
+        raise InputError(
+            f"{path} is not a text file. Save it as UTF-8 text, such as CSV. If it is compressed "
+            "data, end its name in .gz."
+        )
     return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
 
 

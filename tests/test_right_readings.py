@@ -6,16 +6,13 @@ import warnings
 from datetime import date
 
 import pytest
-from helpers import FIXTURES
+from readings import EXPORTS, read_news, read_statistics
 
 import fsra
 from fsra.agents.inputs import price_path
 from fsra.cli import main
-from fsra.data.news import read_news
-from fsra.data.statistics import read_statistics
 from fsra.errors import InputError
 
-EXPORTS = FIXTURES / "exports"
 CASES = json.loads((EXPORTS / "expected.json").read_text("utf-8"))
 # The only files that are not read rightly without help, and the flags that they take.
 HELP = {

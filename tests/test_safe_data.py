@@ -3,24 +3,26 @@
 import json
 import math
 import random
-import zipfile
-from datetime import date, timedelta
+from datetime import date
 
 import pandas as pd
 import pytest
-from helpers import FIXTURES
+from helpers import EXPECTED, FIXTURES, ROOT, market_of
+from readings import EXPORTS, MARCH_5, stock
 from shown import shown
 
 import fsra
 from fsra.cli import main
-from fsra.data import market as reading
+from fsra.data import tables
 from fsra.data.market import list_tickers
-from fsra.errors import InputError
+from fsra.errors import DataWarning, InputError
 from fsra.simulator import simulate_many
 from fsra.simulator.many import buy_and_hold
 
 pytestmark = pytest.mark.filterwarnings("ignore::fsra.errors.DataWarning")
+
 DAYS = [day.date() for day in pd.bdate_range("2025-01-06", periods=130)]
+
 FREE = fsra.Costs(fee=0)
 
 
@@ -33,10 +35,6 @@ def walk(seed=0, swing=0.01, first=100):
 
 def table(**columns):
     return pd.DataFrame({"Date": DAYS, **columns})
-
-
-def stock(source, **options):
-    return fsra.read_market(source, kind="stock", **options)
 
 
 def held(market, *window):
@@ -132,9 +130,30 @@ def test_one_named_column_does_not_lose_the_dividends_beside_it():
         assert held(stock(table(Open=raw, Close=raw, **beside), price_column="Open")) == gain(raw)
 
 
-def test_a_split_may_be_stated_as_old_shares_for_a_new_one():
-    frame = table(Open=walk() / from_day(50, 1.25), split_ratio=1 - on_day(50, 0.2))
-    assert held(stock(frame)) == gain(walk())
+def test_a_split_that_a_column_states_either_way_is_worked_in():
+    for column in (
+        {"split_ratio": 1 - on_day(50, 0.2)},
+        {"split_coefficient": on_day(50, 0.25) + 1},
+    ):
+        assert held(stock(table(Open=walk() / from_day(50, 1.25), **column))) == gain(walk())
+
+
+def test_a_split_rescales_the_whole_bar_unless_that_is_declined():
+    path = EXPORTS / "split_alpha_vantage.csv"
+    with pytest.warns(DataWarning, match="shows a split"):
+        (bar,) = stock(path).view(MARCH_5).bars()
+    assert bar[1:] == pytest.approx((99.45, 102.64, 98.85, 102.03, 4 * 166172))
+    raw = stock(path, adjust=False)
+    assert raw.prices[0] == 397.8
+    with pytest.raises(InputError, match=r"jumps from 399.32 to 100.12 on 2024-03-11"):
+        raw.window()
+
+
+def test_rounding_in_adjusted_cents_and_a_coin_s_crash_are_no_splits():
+    frame = pd.DataFrame({"date": DAYS[:3], "close": [0.54, 0.55, 0.56], "adj": [0.05, 0.06, 0.06]})
+    assert stock(frame, timing="close", columns="adjusted=adj").prices == (0.54, 0.55, 0.56)
+    frame = pd.DataFrame({"date": DAYS[:4], "open": [9, 9, 4, 4], "close": [9, 4, 4, 4]})
+    assert not fsra.read_market(frame).flaws
 
 
 def test_a_column_of_adjustment_factors_is_not_passed_over():
@@ -142,12 +161,6 @@ def test_a_column_of_adjustment_factors_is_not_passed_over():
     with pytest.raises(InputError, match="'adj_factor' shows that the prices need adjusting"):
         stock(table(Open=raw, adj_factor=walk() / raw))
     assert held(stock(table(Open=raw, adj_factor=1.0))) == gain(raw)
-
-
-def test_a_split_that_a_column_states_is_worked_in():
-    true = walk()
-    frame = table(Open=true / from_day(50, 1.25), split_coefficient=on_day(50, 0.25) + 1)
-    assert held(stock(frame)) == gain(true)
 
 
 def test_what_cannot_be_adjusted_is_refused():
@@ -232,42 +245,6 @@ def test_with_closes_only_nothing_is_traded_at_a_close_that_came_before_it(stamp
     assert (friday.price, friday.statistics()) == (walk()[3], [{"number": 8}])
 
 
-def test_statistics_with_no_zone_wait_and_a_field_of_the_export_is_left_out():
-    days = pd.date_range("2025-01-09", periods=5)
-    prices = pd.DataFrame({"date": days, "open": 1})
-    rows = {"time": days + pd.Timedelta("21:17:00"), "index_value": range(5)}
-    numbers = pd.DataFrame(rows | {"seconds_to_next_update": [None] * 4 + [900]})[::-1]
-    market = fsra.read_market(prices, statistics=numbers)
-    assert market.statistics == {
-        day.date() + timedelta(1): {"index_value": n} for n, day in enumerate(days)
-    }
-
-
-BTC = "2025-01-06,1,1\n2025-01-07,1,1\n"
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("p.csv", "date,open,symbol\n2025-01-06,1,BTCUSDT\n2025-01-07,1,BTCUSDT\n"),
-        ("p.csv", "date,open,pair\n2025-01-06,1,XBT/EUR\n2025-01-07,1,XBT/EUR\n"),
-        ("p.csv", f"Price,Close,Open\nTicker,BTC-USD,BTC-USD\nDate,,\n{BTC}"),
-        ("p.csv", f"date,BTC-USD.Open,BTC-USD.Close\n{BTC}"),
-        ("bitcoin_daily.csv", f"date,open,close\n{BTC}"),
-        (
-            "p.json",
-            '{"symbol": "BTC", "bars": {"2025-01-06": {"open": 1}, "2025-01-07": {"open": 1}}}',
-        ),
-    ],
-)
-def test_one_asset_never_passes_for_another(file, name, text):
-    path = file(text, name)
-    with pytest.raises(InputError, match=r"not ETH.*ticker=none"):
-        fsra.read_market(path, asset="ETH")
-    assert fsra.read_market(path, asset="BTC").asset == "BTC"
-    assert fsra.read_market(path, asset="ETH", columns="ticker=none").asset == "ETH"
-
-
 @pytest.mark.parametrize(
     "names",
     [
@@ -326,13 +303,10 @@ def test_a_basket_says_what_a_short_file_cost():
 
 
 def test_a_basket_parses_each_file_once(file, monkeypatch):
-    names = ["AA", "BB", "CC"]
+    names, parsed, parse = ["AA", "BB", "CC"], [], tables.open_source
     prices = pd.concat(table(symbol=name, open=walk(n)) for n, name in enumerate(names))
     news = pd.DataFrame({"date": DAYS[0], "symbol": names, "title": names})
-    parsed = []
-    for name in ("price_sheet", "Tagged"):
-        parse = getattr(reading, name)
-        monkeypatch.setattr(reading, name, lambda *a, parse=parse: parsed.append(1) or parse(*a))
+    monkeypatch.setattr(tables, "open_source", lambda *a, **k: parsed.append(1) or parse(*a, **k))
     basket = fsra.read_basket(file(prices.to_csv()), news=news, kind="stock")
     assert [own.news[0].title for own in basket.view(DAYS[1]).values()] == names
     assert len(parsed) == 2
@@ -383,6 +357,29 @@ def test_a_study_s_format_chooses_its_defaults(file):
         fsra.load_study(study(file, "format = 2\ncosts = { invested = 0.5 }"))
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [
+        ("statistics =", "statistic =", "Did you mean 'statistics'"),
+        ("synthetic = true", 'synthetic = "yes"', "must be of type bool"),
+        ("format = 2", "format = 3", "Upgrade fsra"),
+        ("2025-03-31", "2025-04-30", "validation ends after"),
+        ("[2025-06-09, 2025-06-17]", "[2025-06-09]", r"windows\.bear"),
+        ("title =", "title", "not valid TOML"),
+        ("statistics =", "timezone =", r"assets\.SYN: Unknown time zone"),
+        ("statistics =", "kind =", r"assets\.SYN: Unknown kind"),
+        ("prices =", "# ", r"assets\.SYN: It lacks the key 'prices'"),
+        ("synthetic = true", "costs = 0.1", "costs: This must be a table"),
+        ("synthetic = true", "costs.fee = 4", "costs: The fee is 4"),
+        ("synthetic = true", "baskets.B.assets = ['SYM']", "Did you mean 'SYN'"),
+    ],
+)
+def test_a_bad_study_names_the_key(file, old, new, problem):
+    text = (ROOT / "data/studies/sample.toml").read_text().replace(old, new)
+    with pytest.raises(InputError, match=problem):
+        fsra.load_study(file(text, "study.toml"))
+
+
 def test_notes_name_no_folder(file, tmp_path):
     news = file("date,title\n2025-01-06 21:00,Up\n", "news.csv")
     prices = file(table(Close=walk()).to_csv(), "p.csv")
@@ -398,21 +395,6 @@ def test_notes_name_no_folder(file, tmp_path):
 def test_an_absurd_price_is_refused(price):
     with pytest.raises(InputError, match="has the price"):
         fsra.backtest(fsra.Market("X", DAYS[:3], [1, price, 1], kind="stock"), "buy_and_hold")
-
-
-def test_a_damaged_name_in_a_zip_is_one_line(tmp_path):
-    with zipfile.ZipFile(path := tmp_path / "p.zip", "w") as archive:
-        archive.writestr("é.csv", "date,open\n")
-    path.write_bytes(path.read_bytes().replace("é".encode(), b"\xff\xff"))
-    with pytest.raises(InputError, match="damaged"):
-        fsra.read_market(path)
-
-
-@pytest.mark.parametrize("value", ["1e308", "1e-308", "1e999"])
-def test_an_absurd_equity_is_one_line(file, capsys, value):
-    log = file(f"date,equity\n2025-01-06,100\n2025-01-07,{value}\n2025-01-08,100\n")
-    assert main(["judge", str(log), "--as", "equity"]) == 1
-    assert "line 3" in capsys.readouterr().err
 
 
 @pytest.mark.paper_data
@@ -445,3 +427,21 @@ def test_a_command_replays_what_it_recorded_under_defaults_1(file, server, capsy
     replayed = json.loads(capsys.readouterr().out)
     assert replayed["total_return"] == recorded["total_return"]
     assert "Under defaults 1" in replayed["note"]
+
+
+def test_every_shipped_profile_loads_and_prices_are_dated():
+    models = [fsra.load_model(path.stem) for path in (ROOT / "data/models").iterdir()]
+    assert all(model.priced_on for model in models if model.input_price)
+    assert fsra.load_model("gpt-4o").cost(1_000_000, 100_000, 400_000) == pytest.approx(
+        1.5 + 0.5 + 1
+    )
+    assert fsra.load_model("anything").cost(1, 1) is None
+
+
+def test_a_hostile_name_stays_text_and_stays_in_its_folder(tmp_path):
+    market = fsra.Market("=../../<b>$x", market_of(range(1, 14)).days, list(EXPECTED.values()))
+    verdict = fsra.evidence.verdict(fsra.backtest(market, "macd"))
+    verdict.save(tmp_path / "a/b/out")
+    assert {path.parent for path in tmp_path.rglob("*.*")} == {tmp_path / "a/b/out"}
+    assert "<b>$x" not in verdict._repr_html_()
+    assert ",'=../" in verdict.table.to_csv()

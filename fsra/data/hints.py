@@ -1,14 +1,15 @@
-"""The options that settle how a file is read. An error says when one is needed."""
+"""The options that settle how a file is read, and the errors that ask for `columns`."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, tzinfo
 from functools import lru_cache
+from itertools import zip_longest
 from zoneinfo import ZoneInfo, available_timezones
 
-from fsra.data.sniff.headings import Columns, plain
-from fsra.errors import InputError, nearest, unknown
+from fsra.data.cells import plain
+from fsra.errors import InputError, nearest, option, unknown
 from fsra.market import DEFAULTS, as_day
 
 CHOICES = {
@@ -17,8 +18,8 @@ CHOICES = {
     "keep": ("first", "last"),
     "stamped": ("start", "end", "eve"),
 }
-
-_zones = lru_cache(available_timezones)  # it walks the system's folders
+Columns = Mapping[str, str]  # for each role, the heading or the number of its column
+NONE = "none"  # as a column: the file has none in that role
 SHARED_ROLES = ("date", "time", "ticker", "list")
 ROLES = {
     "prices": ("open", "high", "low", "close", "adjusted", "price", "volume", "dividend", "split"),
@@ -40,6 +41,8 @@ _SYNONYMS = {
     "splits": "split",
 }
 _FILE = re.compile(r"\s*(prices|news|filings|statistics|stats|log)\s*:", re.IGNORECASE)
+_MOST_SHOWN = 20
+_zones = lru_cache(available_timezones)  # it walks the system's folders
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ class Hints:
         return self.defaults == 1
 
     def columns_of(self, file: str) -> Columns:
-        """The user's columns of the "prices", "news", "statistics" or "filings", by role."""
+        """The user's columns of the `file`, which is one of `ROLES`, by role."""
         return _parse_columns(self.columns).get(file, {})
 
     @property
@@ -153,3 +156,46 @@ def _role(name: str, file: str) -> str:
 
 
 NO_HINTS = Hints()
+
+
+def locate_all(columns: str, header: Sequence[str], width: int, where: str) -> list[int]:
+    """The positions of the columns that a user gave, joined by + as in "Year+Month+Day"."""
+    parts = [columns] if columns in header else columns.split("+")
+    return [locate(part.strip(), header, width, where) for part in parts]
+
+
+def locate(column: str, header: Sequence[str], width: int, where: str) -> int:
+    """The position of a column that is given by its heading, or by its number from 1."""
+    found = [i for i, heading in enumerate(header) if heading == column]
+    found = found or [i for i, heading in enumerate(header) if plain(heading) == plain(column)]
+    if len(found) > 1:
+        raise InputError(f"{where} has several columns {column!r}. Give the number of one.")
+    if found:
+        return found[0]
+    if column.isdecimal() and 0 < int(column) <= width:
+        return int(column) - 1
+    choices = [heading for heading in header if heading] or map(str, range(1, width + 1))
+    raise unknown(f"column of {where}:", column, choices)
+
+
+def columns_option(example: str, file: str = "prices") -> str:
+    """The option `columns` with this value for a file, in quotes that every shell takes."""
+    example = example if file == "prices" else f"{file}: {example}"
+    return option("columns", example, flag=f'--columns "{example}"')
+
+
+def refusal(
+    problem: str, header: Sequence[str], row: Sequence[str], example: str, file: str
+) -> InputError:
+    """The error for a layout that is not known. It shows the columns, with a value of each."""
+    shown = []
+    for number, (heading, value) in enumerate(zip_longest(header, row, fillvalue=""), start=1):
+        about = [heading and repr(heading[:40]), value and f"({' '.join(value[:30].split())})"]
+        if any(about):
+            shown.append(" ".join(filter(None, [str(number), *about])))
+    if len(shown) > _MOST_SHOWN:
+        shown[_MOST_SHOWN:] = [f"and {len(shown) - _MOST_SHOWN} more"]
+    return InputError(
+        f"{problem} Its columns are {', '.join(shown)}. Say which is which, as in "
+        f"{columns_option(example, file)}."
+    )

@@ -7,19 +7,20 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
-from itertools import pairwise
+from functools import partial
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any
 
 from fsra import paths
+from fsra.data import tickers
+from fsra.data.days import Clock
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.news import Tagged, read_filings, read_news
-from fsra.data.prices import price_sheet, read_prices
-from fsra.data.sniff.days import Clock
-from fsra.data.sniff.sheet import Sheet
-from fsra.data.sniff.sources import Source
-from fsra.data.sniff.tickers import tickers_of
-from fsra.data.statistics import read_statistics, statistics_sheet
+from fsra.data.news import Texts
+from fsra.data.prices import read_prices
+from fsra.data.sheet import Sheet, read_sheet
+from fsra.data.statistics import read_statistics
+from fsra.data.tables import Source
 from fsra.errors import InputError, noting, option, unknown, warn
 from fsra.market import DAY, DEFAULTS, UNNAMED, Article, Basket, Market, check_kind_and_timing
 
@@ -91,68 +92,57 @@ def read_market(
         The market. Its `detected` says how the prices were read.
     """
     check_kind_and_timing(kind, timing)
-    how = _hints(hints)
+    how, closes = _hints(hints), kind != "cryptocurrency"
     sources = [_located(source) for source in (prices, news, statistics, filings)]
     prices, news, statistics, filings = sources
-    once = _ParsedOnce({} if opened is None else opened)
-    closes = kind != "cryptocurrency"
-    about: dict[str, Any] = {"asset": asset, "name": name}
     with noting() as notes:
-        sheet = prices if isinstance(prices, Sheet) else once(price_sheet, prices, how)
-        read = read_prices(sheet, how, trades_daily=not closes, timing=timing, **about)
-        clock = Clock(read.zone, closes and timing == "close", how.lenient)
-        known: dict[str, Any] = {}
+        parse = partial(_parsed_once, {} if opened is None else opened, notes)
+        sheet = parse(read_sheet, prices, how, "prices")
+        fields, zone, moved = read_prices(tickers.select(sheet, asset, name), timing, not closes)
+        clock = Clock(zone, closes and timing == "close", how.lenient)
         if statistics is not None:
-            table = once(statistics_sheet, statistics, how)
-            known["statistics"] = read_statistics(table, how, clock, **about)
+            table = parse(read_sheet, statistics, how, "statistics")
+            fields["statistics"] = read_statistics(table, asset, name, clock)
         if news is not None:
-            known["news"] = read_news(once(Tagged, news, how, clock, "news"), **about)
+            fields["news"] = parse(Texts, news, how, "news", clock).news(asset, name)
         if filings is not None:
-            tagged = once(Tagged, filings, how, Clock(lenient=how.lenient), "filings")
-            known["filings"] = read_filings(tagged, **about)
-        if known and closes:
-            _say_what_waits(sheet.name, read.moved, timing, how.lenient)
+            texts = parse(Texts, filings, how, "filings", Clock(lenient=how.lenient))
+            fields["filings"] = texts.filings(asset, name)
+        if closes and fields.keys() & {"statistics", "news", "filings"}:
+            _say_what_waits(sheet.name, moved, timing, how.lenient)
     title = ""
     if asset == UNNAMED and isinstance(prices, Path) and not how.lenient:
-        title = min(tickers_of(sheet), default=file_symbol(prices))
-    usable = {day: price for day, price in read.by_day.items() if price > 0 or not allow_gaps}
+        title = min(tickers.tickers_of(sheet), default=file_symbol(prices))
+    if allow_gaps:
+        usable = [price > 0 for price in fields["prices"]]
+        fields |= {key: list(compress(fields[key], usable)) for key in ("days", "prices")}
     market = Market(
         asset=title or asset,
-        days=list(usable),
-        prices=list(usable.values()),
         name=name,
         kind=kind,
-        synthetic=synthetic,
-        detected=read.detected,
         timing=timing,
         allow_gaps=allow_gaps,
-        places=read.places,
+        synthetic=synthetic,
         currency=currency,
-        bars=read.bars,
-        notes=_without_folders([*notes, *once.notes], [*sources, sheet.name]),
-        flaws=read.flaws,
+        notes=_without_folders(notes, [*sources, sheet.name]),
         defaults=how.defaults or DEFAULTS,
         named_after=title,
-        **known,
+        **fields,
     )
-    return _after_the_close(market) if read.moved and closes and not how.lenient else market
+    return _after_the_close(market) if moved and closes and not how.lenient else market
 
 
-class _ParsedOnce:
-    """Parses each source once, and remembers what was said of it then."""
-
-    def __init__(self, opened: dict[Any, Any]) -> None:
-        self._opened = opened
-        self.notes: list[str] = []
-
-    def __call__(self, parse: Callable[..., Any], source: Any, hints: Hints, *more: Any) -> Any:
-        key = parse, source if isinstance(source, Path) else id(source), repr(hints), more
-        if key not in self._opened:
-            with noting() as notes:
-                self._opened[key] = parse(source, hints, *more), notes, source  # keeps its id
-        parsed, notes, _ = self._opened[key]
-        self.notes += notes
-        return parsed
+def _parsed_once(
+    opened: dict[Any, Any], notes: list[str], parse: Callable[..., Any], source: Any, *how: Any
+) -> Any:
+    """A source, parsed or else taken from `opened`. What was said of it then joins the `notes`."""
+    key = source if isinstance(source, Path) else id(source), repr(how)
+    if key not in opened:
+        with noting() as said:
+            opened[key] = parse(source, *how), said, source  # which keeps its id
+    parsed, said, _ = opened[key]
+    notes += said
+    return parsed
 
 
 def _say_what_waits(file: str, closes_only: bool, timing: str, lenient: bool) -> None:
@@ -189,7 +179,7 @@ def _after_the_close(market: Market) -> Market:
 
 def _without_folders(notes: list[str], sources: list[Any]) -> tuple[str, ...]:
     """A result is shared, and must read the same wherever its files lie."""
-    files = [Path(own).expanduser() for own in sources if isinstance(own, str | Path)]
+    files = [Path(own) for own in sources if isinstance(own, str | Path)]
     for path in sorted(files, key=lambda path: -len(str(path))):
         notes = [note.replace(str(path), path.name) if path.name else note for note in notes]
     return tuple(dict.fromkeys(notes))
@@ -211,9 +201,7 @@ def list_tickers(prices: Source | Sheet, **hints: Any) -> list[str]:
         The tickers in alphabetical order. Each can be given to `read_market` as its `asset`.
         The list is empty if the file names none.
     """
-    if isinstance(prices, Sheet):
-        return tickers_of(prices)
-    return tickers_of(price_sheet(_located(prices), _hints(hints)))
+    return tickers.tickers_of(read_sheet(_located(prices), _hints(hints)))
 
 
 def _located(source: Any) -> Any:
@@ -249,14 +237,14 @@ def read_basket(
     hints = Hints(**{name: value for name, value in options.items() if name in vars(NO_HINTS)})
     opened = options.pop("opened", {})
     markets: dict[str, Market] = {}
-    for number, source in enumerate(sources):
-        tickers = tickers_of(_ParsedOnce(opened)(price_sheet, _located(source), hints))
+    for number, source in enumerate(map(_located, sources)):
+        listed = tickers.tickers_of(_parsed_once(opened, [], read_sheet, source, hints, "prices"))
         given = [assets[number]] if assets and len(sources) > 1 else assets
-        if given and len(given) > 1 and not tickers:
+        if given and len(given) > 1 and not listed:
             raise InputError("The file of prices names no tickers. Give a file for each asset.")
-        stem = file_symbol(source) if isinstance(source, str | Path) else ""
+        stem = file_symbol(source) if isinstance(source, Path) else ""
         stem = stem.partition(".")[0] if hints.lenient else stem
-        for symbol in given or tickers or [stem or f"ASSET{number + 1}"]:
+        for symbol in given or listed or [stem or f"ASSET{number + 1}"]:
             if symbol in markets:
                 raise InputError(
                     f"Two files hold {symbol}. Leave one out, or name each, as in "

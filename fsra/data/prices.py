@@ -1,146 +1,299 @@
-"""Read the price at each day's decision, and find the prices that cannot be true.
+"""From a sheet of prices to the price at each day's decision.
 
-No window may hold one of these flaws, unless the user says that it is real:
-
-- A jump overnight of 1.8 times or more, or of about 3 for 2 in a stock, that is also eight times
-  the usual move, both in the file and in the days around it. An unmarked split or a new unit looks
-  like this. A smaller split, such as 5 for 4, cannot be told from a real move.
-- A move within a day of five times or, in a stock, such a jump of 1.8 times.
-- A traded price that is outside its own bar by more than 0.5%.
+Its columns are found by their meaning, and its rows become one bar a day. `splits` adjusts these.
+No window may hold a traded price that is outside its own bar, unless the user says that it is real.
 """
 
 import math
-from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import date, time, tzinfo
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import pairwise
+from operator import itemgetter
 from statistics import median_low
-from typing import NamedTuple
+from typing import Any
 
-from fsra.data.bars import DailyBars, Quote, Traded, adjusted, daily_bars, less_an_unfinished_close
-from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.sniff import days, tickers
-from fsra.data.sniff.headings import has_meaning, is_adjusted
-from fsra.data.sniff.quotes import Quotes, price_columns
-from fsra.data.sniff.sheet import Sheet, read_sheet
-from fsra.data.sniff.sources import Source
+import numpy as np
+
+from fsra.data import days, splits
+from fsra.data.cells import action_of, columns_meaning, has_meaning, is_adjusted, plain
+from fsra.data.hints import NONE, ROLES
+from fsra.data.sheet import Sheet
+from fsra.data.splits import Bars, Quotes
 from fsra.errors import InputError, option, warn
-from fsra.market import DAY, UNNAMED, Bar, Flaw
+from fsra.market import DAY, Bar, Flaw, as_day
 
+Roles = dict[str, int]  # a column for each role of prices that there is
 SLACK = 1.005  # vendors take a bar's four prices from slightly different feeds
-LARGE_JUMP = 1.8  # a split of 2 for 1, less a day's move
-THREE_FOR_TWO = (1.45, 1.55)
-WITHIN_A_DAY = 5  # from an open to its close: a new unit, or a number that lost its last digits
-NEW_UNIT = 50  # however wild the other days are
-UNUSUAL = 8  # times the usual move
-NEARBY = 5  # days on either side
-_MOST_JUMPS = 5  # that a message lists
+_OF_A_DAY: dict[str, Callable[[Sequence[float]], float]] = {
+    "open": itemgetter(0),
+    "high": max,
+    "low": min,
+    "close": itemgetter(-1),
+    "adjusted": itemgetter(-1),
+    "volume": math.fsum,
+    "dividend": max,
+    "split": max,
+}
+_ALSO_ADJUSTED = ("closeadj", "adjprice", "adjustedprice")
+_ORDER = (("low", "high"), ("open", "high"), ("low", "open"), ("close", "high"), ("low", "close"))
+_SAMPLE = 500  # the rows that show the order of a bar's columns
 
 
-@dataclass(frozen=True)
-class Prices:
-    """One asset's price at each day's decision, and where each is in its file."""
-
-    by_day: dict[date, float]
-    places: dict[date, str]
-    detected: str  # how the file was read, for the user to check
-    zone: tzinfo  # in which its days begin
-    moved: bool  # whether closes stand in for opens, or opens for closes
-    bars: Sequence[Bar] = ()  # if the file has highs, lows or volumes
-    flaws: Sequence[Flaw] = ()
-
-
-def price_sheet(source: Source, hints: Hints = NO_HINTS) -> Sheet:
-    """A price file's table, with all its tickers. `read_prices` takes it in place of the file."""
-    return read_sheet(source, hints, hints.columns_of("prices"))
-
-
+@np.errstate(all="ignore")  # the market refuses an absurd price, if a window holds it
 def read_prices(
-    source: "Source | Sheet",
-    hints: Hints = NO_HINTS,
-    *,
-    trades_daily: bool = True,
-    timing: str = "open",
-    asset: str = UNNAMED,
-    name: str = "",
-) -> Prices:
-    """The prices of `asset` at each day's "open" or "close", from a source or its sheet.
+    sheet: Sheet, timing: str = "open", trades_daily: bool = True
+) -> tuple[dict[str, Any], tzinfo, bool]:
+    """One asset's prices at each day's "open" or "close".
 
     A file of closes alone gives each as the next day's open. Where the market `trades_daily`, the
-    last close is also the next day's open. Several bars a day become one.
+    last close is also the next day's open.
+
+    Returns:
+        The fields of its `Market`; the zone in which its days begin; and whether closes stand in
+        for opens, or opens for closes.
     """
-    sheet = source if isinstance(source, Sheet) else price_sheet(source, hints)
-    sheet = tickers.select(sheet, asset, name)
     intraday = days.is_intraday(sheet.moments)
-    quotes = price_columns(sheet, timing, intraday)
-    traded = timing if timing in quotes else {"open": "close", "close": "open"}[timing]
+    roles = _price_columns(sheet, timing, intraday)
+    headings = {role: sheet.heading(column) for role, column in roles.items()}
+    traded = timing if timing in roles else {"open": "close", "close": "open"}[timing]
     needed = [traded, "close"] if trades_daily else [traded]
     if not (sheet.hints.lenient or sheet.hints.adjust is False):
-        needed += ["adjusted"] if "adjusted" in quotes else ["dividend", "split"]
+        needed += ["adjusted"] if "adjusted" in roles else ["dividend", "split"]
     if intraday:
         moments = days.of_intraday_bars(sheet, trades_daily)
-        bars = daily_bars(sheet, quotes, moments, needed)
-        bars = less_an_unfinished_close(bars, moments, trades_daily)
+        bars = _daily_bars(sheet, roles, moments, needed)
+        for role in ("high", "low", "close", "volume"):
+            bars[role][bars.day == _unfinished_day(moments, trades_daily)] = math.nan
     else:
-        sheet = _less_a_late_quote(sheet, quotes)
+        sheet = _less_a_late_quote(sheet, headings)
         moments = days.of_daily_bars(sheet, trades_daily)
-        bars = daily_bars(sheet, quotes, [moment.date() for moment in moments], needed)
-    bars, adjustment = adjusted(bars, sheet, quotes, traded)
-    headings = {role: sheet.heading(column) for role, column in quotes.items()}
+        bars = _daily_bars(sheet, roles, [moment.date() for moment in moments], needed)
+    adjustment = splits.adjust(bars, sheet, headings, traded)
     if not trades_daily and traded == "open" and not adjustment:
         _check_opens(sheet, headings)
-    prices, how = _at_decisions(bars, traded, timing, trades_daily)
-    if traded != timing == "close" and not trades_daily:
+    if not trades_daily and traded != timing == "close":
         raise InputError(f"{sheet.name} has no closes. Add them, or decide at the open.")
-    _check_spacing(sheet, prices)
-    wrong = _contradictions(bars, headings)
-    found = [
-        *_outside_their_bars(sheet, bars, prices, headings, wrong),
-        *_across_jumps(sheet, bars, prices, trades_daily),
+    quotes, moved = _at_decisions(bars, traded, timing, trades_daily)
+    if len(quotes) < 2:
+        raise InputError(f"{sheet.name} has fewer than two days of prices. Give at least two.")
+    if (step := median_low((b - a).days for a, b in pairwise(quotes))) > 5:
+        raise InputError(f"{sheet.name} has a price every {step} days. Export daily prices.")
+    wrong = _contradictions(bars)
+    flaws = [
+        *_outside_their_bars(sheet, bars, quotes, headings, wrong),
+        *splits.across_jumps(sheet, bars, quotes, trades_daily),
     ]
-    has_bars = not quotes.keys().isdisjoint(("high", "low", "volume"))
-    gathered = ", several times a day," if intraday else ""
-    return Prices(
-        by_day={day: price for day, (price, _) in prices.items()},
-        places={day: bars.places[quote.day] for day, (_, quote) in prices.items()},
-        detected=(
-            f"{sheet.form} with dates in {sheet.heading(sheet.date_column)!r}{gathered} and "
-            f"{traded}s from {headings[traded]!r}{adjustment}{how}; "
-            f"{len(prices)} prices from {min(prices)} to {max(prices)}"
-        ),
-        zone=days.zone_of(sheet, moments),
-        moved=traded != timing,
-        bars=[bar for bar in bars.by_day.values() if bar.day not in wrong] if has_bars else (),
-        flaws=sorted(found),
+    has_bars = not roles.keys().isdisjoint(("high", "low", "volume"))
+    shown = np.delete(bars, list(wrong))[list(Bar._fields)].tolist() if has_bars else []
+    several = ", several times a day," if intraday else ""
+    positions = np.array(list(quotes.values()))
+    fields = {
+        "days": list(quotes),
+        "prices": splits.quoted(bars)[positions].tolist(),
+        "places": dict(zip(quotes, bars.place[positions // 2], strict=True)),
+        "bars": list(map(Bar._make, shown)) or (),
+        "flaws": sorted(flaws),
+        "detected": f"{sheet.form} with dates in {sheet.heading(sheet.date_column)!r}"
+        f"{several} and {traded}s from {headings[traded]!r}"
+        f"{adjustment}{moved}; {len(quotes)} prices from {min(quotes)} to {max(quotes)}",
+    }
+    return fields, days.zone_of(sheet, moments), traded != timing
+
+
+def _price_columns(sheet: Sheet, timing: str, intraday: bool) -> Roles:
+    """The columns by role. There is an open or a close among them."""
+    if sheet.hints.price_column is not None:
+        column = sheet.locate(sheet.hints.price_column)
+        spares = _spares(sheet.header, sheet.hints.lenient)
+        if spares.get("adjusted", spares.get("dividend", column)) != column:
+            _check_no_dividends(sheet, spares, column)
+            warn(f"{sheet.name}: only {sheet.heading(column)!r} is read, without dividends.")
+        return _lone(sheet, column, timing, intraday)
+    named = {role: sheet.named[role] for role in ROLES["prices"] if role in sheet.named}
+    given = {role: sheet.locate(column) for role, column in named.items() if column != NONE}
+    if "price" in given:
+        given |= _lone(sheet, given.pop("price"), timing, intraday)
+    taken = {sheet.date_column, *given.values()}
+    header = ["" if i in taken else heading for i, heading in enumerate(sheet.header)]
+    found = _spares(header, sheet.hints.lenient)
+    if given.keys().isdisjoint(("open", "close")):
+        found |= _open_and_close(sheet, header, timing, intraday)
+    elif "price" not in named:
+        meant = {role: columns_meaning(header, role) for role in ("open", "close")}
+        found |= {role: columns[0] for role, columns in meant.items() if len(columns) == 1}
+    if "close" not in given | found or is_adjusted(sheet.heading((found | given)["close"])):
+        found.pop("adjusted", None)
+    return {role: i for role, i in found.items() if role not in named} | given
+
+
+def _check_no_dividends(sheet: Sheet, spares: Roles, column: int) -> None:
+    """One column alone would lose them. Adjusted closes that equal another column show none."""
+    if sheet.hints.lenient or sheet.hints.adjust is False or is_adjusted(sheet.heading(column)):
+        return
+    if (shows := spares.get("adjusted")) is not None:
+        others = (sheet.values(i) for i in range(sheet.width) if i != shows)
+        pays = sheet.values(shows) not in others
+    else:
+        shows = spares["dividend"]
+        pays = any(cash > 0 for cash in sheet.spare_numbers(shows))
+    if pays:
+        raise InputError(
+            f"{sheet.name}: {sheet.heading(shows)!r} shows dividends or splits, which "
+            f"{sheet.heading(column)!r} alone leaves out. Drop {option('price_column')}, or take "
+            f"that column as it is with {option('adjust', False)}."
+        )
+
+
+def _spares(header: Sequence[str], lenient: bool) -> Roles:
+    """The columns that can be done without. Of several, the first is taken."""
+    adjusted = [heading if is_adjusted(heading) else "" for heading in header]
+    alone = [i for i, heading in enumerate(adjusted) if plain(heading).endswith("adjusted")]
+    if not lenient:  # defaults 1 did not know these
+        alone += [i for i, heading in enumerate(header) if plain(heading) in _ALSO_ADJUSTED]
+    found = {role: columns_meaning(header, role) for role in ("high", "low", "volume")}
+    found["adjusted"] = columns_meaning(adjusted, "close") or alone
+    for role in ("dividend", "split"):
+        found[role] = [i for i, heading in enumerate(header) if action_of(heading) == role]
+    return {role: columns[0] for role, columns in found.items() if columns}
+
+
+def _open_and_close(sheet: Sheet, header: Sequence[str], timing: str, intraday: bool) -> Roles:
+    numeric = [i for i in range(sheet.width) if sheet.has_numbers(i)]
+    after_the_date = [i for i in numeric if i > sheet.date_column]
+    if not header and (bar := _bar(sheet, after_the_date[:4])):
+        return bar | _volume_after(sheet, bar, after_the_date[4:6])
+    found = {role: _only(sheet, header, role) for role in ("open", "close")}
+    if found["open"] is not None and found["close"] is None:
+        found["close"] = _only(sheet, header, "price")
+    if roles := {role: column for role, column in found.items() if column is not None}:
+        return roles
+    lone = numeric[0] if len(numeric) == 1 else _only(sheet, header, "price")
+    if lone is None:
+        raise sheet.refusal(f"{sheet.name} has no opens or closes.", _example(sheet, numeric))
+    return _lone(sheet, lone, timing, intraday)
+
+
+def _only(sheet: Sheet, header: Sequence[str], meaning: str) -> int | None:
+    found = columns_meaning(header, meaning)
+    if len({tuple(sheet.column(i)) for i in found}) > 1:
+        names = " and ".join(repr(header[i]) for i in found[:5])
+        example = f"{meaning}={found[0] + 1}"
+        raise sheet.refusal(f"{sheet.name}: {names} could each be the {meaning}.", example)
+    return found[0] if found else None
+
+
+def _bar(sheet: Sheet, columns: Sequence[int]) -> Roles:
+    """The roles of four columns, if they are a bar's in any order.
+
+    The high and the low hold the others between them, and an open follows the close before it.
+    """
+    if len(columns) < 4:
+        return {}
+    sample = sheet.only(range(min(len(sheet.rows), _SAMPLE)))
+    rows = zip(sample.moments, *map(sample.spare_numbers, columns), strict=True)
+    bars = [bar for _, *bar in sorted(rows) if all(0 < p < 100 * min(bar) for p in bar)]
+    highs = [n for n in (1, 2, 0, 3) if all(bar[n] == max(bar) for bar in bars)]
+    lows = [n for n in (2, 3, 0, 1) if all(bar[n] == min(bar) for bar in bars)]
+    lows = [n for n in lows if n not in highs[:1]]
+    if 2 * len(bars) < len(sample.rows) or not highs or not lows:
+        return {}
+    first, second = (n for n in range(4) if n not in (highs[0], lows[0]))
+    as_written = sum(abs(bar[first] - before[second]) for before, bar in pairwise(bars))
+    swapped = sum(abs(bar[second] - before[first]) for before, bar in pairwise(bars))
+    if len(bars) > 4 and swapped < as_written / 2:
+        first, second = second, first
+    elif (highs[0], lows[0]) != (1, 2) and as_written >= swapped / 2:
+        return {}  # an unusual order that the prices do not bear out
+    order = {"open": first, "high": highs[0], "low": lows[0], "close": second}
+    return {role: columns[n] for role, n in order.items()}
+
+
+def _volume_after(sheet: Sheet, bar: Roles, columns: Sequence[int]) -> Roles:
+    """The first of these columns that is not a further price, such as the day's mean."""
+    close = sheet.spare_numbers(bar["close"])
+    for column in columns:
+        pairs = zip(sheet.spare_numbers(column), close, strict=True)
+        if any(number > 2 * price or number < price / 2 for number, price in pairs):
+            return {"volume": column}
+    return {}
+
+
+def _example(sheet: Sheet, numeric: Sequence[int]) -> str:
+    """The columns that behave like a bar. Failing that, a close, which can never leak."""
+    bars = (_bar(sheet, numeric[n : n + 4]) for n in range(min(len(numeric), 20)))
+    prices = [i for i in numeric if not has_meaning(sheet.heading(i), "volume")]
+    roles = next(filter(None, bars), {"close": prices[0] if prices else sheet.width - 1})
+    return ",".join(f"{role}={i + 1}" for role, i in ({"date": sheet.date_column} | roles).items())
+
+
+def _lone(sheet: Sheet, column: int, timing: str, intraday: bool) -> Roles:
+    """Whether the only price of each row is an open or a close."""
+    stamp, heading = plain(sheet.heading(sheet.date_column)), sheet.heading(column)
+    if sheet.hints.price_at:
+        return {sheet.hints.price_at: column}
+    for meaning in ("open", "close"):
+        if has_meaning(heading, meaning):
+            return {meaning: column}
+    if intraday:  # a day's first quote opens it, and its last closes it
+        return {"open": column, "close": column}
+    if stamp == "snappedat":  # a quote at the time of its stamp
+        return {"open": column}
+    coin_metrics = stamp in ("time", "date") and plain(heading) == "priceusd" and sheet.header[2:]
+    if coin_metrics or timing == "close":
+        return {"close": column}
+    raise sheet.refusal(
+        f"{sheet.name}: {heading!r} could be each day's open or its close, and a close taken for "
+        f"an open leaks a day of the future. Say which with {option('price_at')}. A quote taken "
+        "at midnight is an open.",
+        f"close={column + 1}",
     )
 
 
-def _at_decisions(
-    bars: DailyBars, traded: str, timing: str, trades_daily: bool
-) -> tuple[Traded, str]:
-    """The price of each decision, and words for any that came from another day."""
-    own = {
-        day: (price, Quote(day, traded == "close"))
-        for day, bar in bars.by_day.items()
-        if not math.isnan(price := getattr(bar, traded))
-    }
-    if traded == timing:
-        last = bars.by_day[max(own)] if own else None
-        if last and timing == "open" and trades_daily and last.close > 0:
-            own[last.day + DAY] = last.close, Quote(last.day, True)
-            return own, f", and the last close as the open of {last.day + DAY}"
-        return own, ""
-    if timing == "close":
-        earlier = {day - DAY: price for day, price in own.items()}
-        return earlier, ", each moved to the previous day's close"
-    following = [day + DAY for day in own] if trades_daily else list(own)[1:]
-    return dict(zip(following, own.values(), strict=False)), ", each moved to the next day's open"
+def _daily_bars(sheet: Sheet, roles: Roles, stamps: Sequence[date], needed: Sequence[str]) -> Bars:
+    """Gather each day's rows by their `stamps`. Only the `needed` roles must be free of doubt."""
+    numbers = {role: sheet.numbers(roles[role]) for role in roles if role in needed}
+    kept = sheet.one_each(stamps, list(zip(*numbers.values(), strict=True)))
+    numbers |= {role: _readable(sheet, roles[role]) for role in roles if role not in needed}
+    is_blank: Any = np.isnan(list(numbers.values())).all(axis=0)
+    rows = defaultdict(list)
+    for row in kept:
+        if not is_blank[row]:
+            rows[as_day(stamps[row])].append(row)
+    days = sorted(rows)
+
+    def daily(role: str) -> list[float]:
+        if not (values := numbers.get(role)):
+            return [math.nan] * len(days)
+        known = ([values[row] for row in rows[day] if not math.isnan(values[row])] for day in days)
+        return [_OF_A_DAY[role](own) if own else math.nan for own in known]
+
+    places = [sheet.places[rows[day][0]] for day in days]
+    fields = [("day", object), ("place", object), *((role, float) for role in _OF_A_DAY)]
+    columns: list[Any] = [np.fromiter(days, object), np.fromiter(places, object)]
+    return np.rec.fromarrays([*columns, *map(daily, _OF_A_DAY)], dtype=fields)
 
 
-def _less_a_late_quote(sheet: Sheet, quotes: Quotes) -> Sheet:
+def _readable(sheet: Sheet, column: int) -> list[float]:
+    try:
+        return sheet.numbers(column)
+    except InputError as error:
+        warn(f"Cells of {sheet.heading(column)!r} that are not numbers count as empty.", str(error))
+        return sheet.spare_numbers(column)
+
+
+def _unfinished_day(moments: Sequence[datetime], trades_daily: bool) -> date | None:
+    """The last day, if it stops earlier than usual. Only its open is known."""
+    *earlier, last = {moment.date(): moment for moment in sorted(moments)}.values()
+    leeway = timedelta(minutes=5) if trades_daily else timedelta(hours=1)  # clocks change
+    usual = median_low([end.time() for end in earlier[-5:]] or [time()])
+    is_early = last + leeway < datetime.combine(last.date(), usual, last.tzinfo)
+    return last.date() if is_early else None
+
+
+def _less_a_late_quote(sheet: Sheet, headings: Mapping[str, str]) -> Sheet:
     """Quotes taken at midnight may end with one from during the day, which is not its open."""
-    if "close" in quotes or has_meaning(sheet.heading(quotes["open"]), "open"):
+    if "close" in headings or has_meaning(headings["open"], "open"):
         return sheet
     kept = [i for i, at in enumerate(sheet.moments) if at.time() == time()]
     late = [at for at in sheet.moments if at.time() != time()]
@@ -149,40 +302,19 @@ def _less_a_late_quote(sheet: Sheet, quotes: Quotes) -> Sheet:
     return sheet
 
 
-def _check_spacing(sheet: Sheet, prices: Traded) -> None:
-    if len(prices) < 2:
-        raise InputError(f"{sheet.name} has fewer than two days of prices. Give at least two.")
-    if (step := median_low((b - a).days for a, b in pairwise(prices))) > 5:
-        raise InputError(f"{sheet.name} has a price every {step} days. Export daily prices.")
-
-
-class _Jump(NamedTuple):
-    to: Quote
-    old: float
-    new: float
-
-
-def _contradictions(bars: DailyBars, headings: Mapping[str, str]) -> dict[date, str]:
-    """The days whose high and low do not hold their open and close, with words for each."""
-    found = {day: pair for day, bar in bars.by_day.items() if (pair := _contradiction(bar))}
-    return {
-        day: f"on {day}, {headings[lower]!r} is above {headings[higher]!r}."
-        for day, (lower, higher) in found.items()
-    }
-
-
-def _contradiction(bar: Bar) -> tuple[str, str] | None:
-    if bar.low > bar.high > 0:
-        return "low", "high"
-    return _outside(bar, "open") or _outside(bar, "close")
-
-
-def _outside(bar: Bar, role: str) -> tuple[str, str] | None:
-    """If the bar does not hold its "open" or its "close", the two roles that are out of order."""
-    price = getattr(bar, role)
-    if price > SLACK * bar.high > 0:
-        return role, "high"
-    return ("low", role) if bar.low > SLACK * price > 0 else None
+def _at_decisions(bars: Bars, traded: str, timing: str, trades_daily: bool) -> tuple[Quotes, str]:
+    """The quote of each decision, and words for any that came from another day."""
+    rows = np.flatnonzero(~np.isnan(bars[traded]))
+    days, quotes, moved = bars.day[rows].tolist(), (2 * rows + (traded == "close")).tolist(), ""
+    if traded != timing == "close":
+        days, moved = [day - DAY for day in days], ", each moved to the previous day's close"
+    elif traded != timing:
+        days = [day + DAY for day in days] if trades_daily else days[1:]
+        moved = ", each moved to the next day's open"
+    elif days and timing == "open" and trades_daily and bars.close[rows[-1]] > 0:
+        days, quotes = [*days, days[-1] + DAY], [*quotes, quotes[-1] + 1]
+        moved = f", and the last close as the open of {days[-1]}"
+    return dict(zip(days, quotes, strict=False)), moved
 
 
 def _only_closes_are_adjusted() -> str:
@@ -200,103 +332,50 @@ def _check_opens(sheet: Sheet, headings: Mapping[str, str]) -> None:
         raise InputError(f"{sheet.name}: {_only_closes_are_adjusted()}")
 
 
+def _contradictions(bars: Bars) -> dict[int, list[tuple[str, str]]]:
+    """For each bar that contradicts itself, the pairs of roles whose first is above the second."""
+    found = defaultdict(list)
+    for lower, higher in _ORDER:
+        most = bars[higher] * (1 if (lower, higher) == _ORDER[0] else SLACK)
+        for row in np.flatnonzero((bars[lower] > most) & (most > 0)).tolist():
+            found[row].append((lower, higher))
+    return found
+
+
 def _outside_their_bars(
     sheet: Sheet,
-    bars: DailyBars,
-    prices: Traded,
+    bars: Bars,
+    quotes: Quotes,
     headings: Mapping[str, str],
-    wrong: Mapping[date, str],
+    wrong: Mapping[int, Sequence[tuple[str, str]]],
 ) -> Iterator[Flaw]:
     """A flaw for each traded price outside its bar. `wrong` is from `_contradictions`."""
-    if not wrong:
-        return
-    hints, first = sheet.hints, min(wrong)
-    warn(
-        f"{bars.places[first]}: {wrong[first]} {len(wrong)} of {len(bars.by_day)} bars contradict "
-        "themselves, and views do not get them."
-    )
-    alone = is_adjusted(headings.get("close", "")) and not any(
-        is_adjusted(headings.get(role, "")) for role in ("open", "high", "low")
-    )
-    for day, (_, quote) in prices.items():
-        if quote.day not in wrong or hints.lenient or hints.is_real(quote.day):
+
+    def problem(row: int) -> str:
+        lower, higher = wrong[row][0]
+        return f"on {bars.day[row]}, {headings[lower]!r} is above {headings[higher]!r}."
+
+    if wrong:
+        warn(
+            f"{bars.place[min(wrong)]}: {problem(min(wrong))} {len(wrong)} of {len(bars)} bars "
+            "contradict themselves, and views do not get them."
+        )
+    adjusted = {role for role in Bar._fields[1:5] if is_adjusted(headings.get(role, ""))}
+    for day, quote in quotes.items():
+        row, role = quote // 2, ("open", "close")[quote % 2]
+        if row not in wrong or sheet.hints.lenient or sheet.hints.is_real(bars.day[row]):
             continue
         cure = (
             f"Correct the row, or name the right columns with {option('columns')}. If the price "
-            f"is true, give {option('real_moves', str(quote.day))}."
+            f"is true, give {option('real_moves', str(bars.day[row]))}."
         )
-        if alone and not quote.is_close and hints.adjust is not False:
+        if adjusted == {"close"} and role == "open" and sheet.hints.adjust is not False:
             cure = _only_closes_are_adjusted()
-        elif alone and quote.is_close:
+        elif adjusted == {"close"} == {role}:
             continue  # an adjusted close has left its bar for a good reason
-        elif not _outside(bars.by_day[quote.day], "close" if quote.is_close else "open"):
+        elif not any(role in pair for pair in wrong[row]):
             continue
-        yield Flaw(day, day, bars.places[quote.day], wrong[quote.day], cure)
+        yield Flaw(day, day, bars.place[row], problem(row), cure)
 
 
-def _across_jumps(
-    sheet: Sheet, bars: DailyBars, prices: Traded, trades_daily: bool
-) -> Iterator[Flaw]:
-    """A flaw for each jump between two decisions. One that is stated to be real gives a note."""
-    hints, decisions = sheet.hints, list(prices)
-    quotes = [quote for _, quote in prices.values()]
-    found = [(bisect_left(quotes, j.to), j) for j in sorted(_jumps(bars, trades_daily))]
-    found = [(after, jump) for after, jump in found if 0 < after < len(quotes)]
-    days = list(dict.fromkeys(str(jump.to.day) for _, jump in found))
-    for number, (after, ((day, _), old, new)) in enumerate(found):
-        problem = f"the price jumps from {old:g} to {new:g} on {day}."
-        cut = ", or a last row that was cut off" if day == quotes[-1].day else ""
-        doubt = f"If that is a split or a change of unit{cut}, returns across it are wrong"
-        if not (hints.is_real(day) or hints.lenient):
-            others = [own for own in days[: _MOST_JUMPS + 1] if own != str(day)]
-            cure = (
-                f"{doubt}: export adjusted prices, or choose a window on one side of it. If the "
-                f"move is real, give {option('real_moves', str(day))}."
-                + (f" It also jumps on {', '.join(others)}." if others else "")
-            )
-            yield Flaw(decisions[after - 1], decisions[after], bars.places[day], problem, cure)
-        elif number < _MOST_JUMPS:
-            said = "That is stated to be real" if hints.is_real(day) else doubt
-            warn(f"{bars.places[day]}: {problem} {said}.")
-
-
-def _jumps(bars: DailyBars, trades_daily: bool) -> Iterator[_Jump]:
-    """A split or a new unit shows between one day's last price and the next day's first."""
-    sizes = [_size(old, new) for old, new in bars.nights.values()]
-    usual = _usual(sizes)
-    for n, (day, size) in enumerate(zip(bars.nights, sizes, strict=True)):
-        if not _is_large(size, usual, trades_daily):
-            continue
-        # A real crash comes among wild days, as ETH's did in its first week.
-        if _is_large(size, _usual(sizes[max(0, n - NEARBY) : n + NEARBY + 1]), trades_daily):
-            yield _Jump(Quote(day, not bars.by_day[day].open > 0), *bars.nights[day])
-    whole = [bar for bar in bars.by_day.values() if bar.open > 0 and bar.close > 0]
-    usual = _usual([_size(bar.open, bar.close) for bar in whole])
-    for bar in whole:
-        size = _size(bar.open, bar.close)
-        # On a split's own day, a vendor may give the open in old shares and the close in new.
-        is_split = not trades_daily and size >= LARGE_JUMP and _is_large(size, usual, trades_daily)
-        if is_split or size > WITHIN_A_DAY:
-            yield _Jump(Quote(bar.day, True), bar.open, bar.close)
-
-
-def is_jump(old: float, new: float, earlier: Sequence[float], kind: str) -> bool:
-    """Whether a move looks like a split or a new unit, for an asset with these earlier prices."""
-    usual = _usual([_size(*pair) for pair in pairwise(earlier) if pair[0] > 0 and pair[1] > 0])
-    return old > 0 and new > 0 and _is_large(_size(old, new), usual, kind == "cryptocurrency")
-
-
-def _size(old: float, new: float) -> float:
-    return max(old / new, new / old)
-
-
-def _usual(sizes: Sequence[float]) -> float:
-    return math.log(median_low(sizes)) if sizes else 0
-
-
-def _is_large(size: float, usual: float, trades_daily: bool) -> bool:
-    """Coins do fall by a third in a day, and do not split three for two."""
-    three_for_two = not trades_daily and THREE_FOR_TWO[0] < size < THREE_FOR_TWO[1]
-    return (size >= LARGE_JUMP or three_for_two) and (
-        size > NEW_UNIT or math.log(size) > UNUSUAL * usual
-    )
+is_jump = splits.is_jump  # until its users have moved

@@ -16,9 +16,10 @@ from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 from zoneinfo import ZoneInfo
 
-from fsra.data.sniff import cells, tickers
-from fsra.data.sniff.headings import plain
-from fsra.data.statistics import Statistics, read_statistics, statistics_sheet
+from fsra.data import cells, tickers
+from fsra.data.cells import plain
+from fsra.data.sheet import read_sheet
+from fsra.data.statistics import Statistics, read_statistics
 from fsra.errors import DataUnavailable, InputError, option
 from fsra.market import DAY
 from fsra.market.coverage import matching
@@ -43,8 +44,8 @@ T = TypeVar("T")
 
 def read_chain_export(path: str | Path, symbol: str) -> Statistics:
     """The asset's statistics by day. An export of Coin Metrics is cut to `COIN_METRICS`."""
-    sheet = statistics_sheet(path)
-    known = tickers.tickers_of(sheet, prices=False)
+    sheet = read_sheet(path, file="statistics")
+    known = tickers.tickers_of(sheet)
     if known and not matching(known, symbol):
         raise InputError(
             f"{path} is about {', '.join(known[:5])}, and not {symbol}. Export that asset's "

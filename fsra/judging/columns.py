@@ -7,9 +7,10 @@ from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
-from fsra.data.sniff import cells, tickers
-from fsra.data.sniff.headings import NONE, locate_all, names_a_time, plain, words_of
-from fsra.data.sniff.sheet import Sheet
+from fsra.data import cells, tickers
+from fsra.data.cells import names_a_time, plain, words_of
+from fsra.data.hints import NONE, locate_all
+from fsra.data.sheet import Sheet
 from fsra.errors import InputError, option, unknown
 from fsra.market import Floats
 from fsra.market.coverage import bare_symbol, matching
@@ -150,7 +151,7 @@ class Layout:
 
     def refusal(self, problem: str, example: str) -> InputError:
         """The error for a log that needs `columns`, with an example such as "cash=3"."""
-        return self.sheet.refusal(f"{self.sheet.name} {problem}", f"log: {example}")
+        return self.sheet.refusal(f"{self.sheet.name} {problem}", example)
 
     def headed(self, *patterns: str, numbers: bool = False) -> list[int]:
         """The columns, or those of `numbers`, that match the first pattern that any does.

@@ -16,7 +16,7 @@ from statistics import median_low
 
 import numpy as np
 
-from fsra.data.sniff.headings import plain
+from fsra.data.cells import plain
 from fsra.errors import InputError, option
 from fsra.judging.columns import Layout
 from fsra.judging.logs import Lines, Log, Terms, deposits_of

@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fsra.data.sniff.headings import columns_option, plain, words_of
+from fsra.data.cells import plain, words_of
+from fsra.data.hints import columns_option
 from fsra.errors import InputError
 from fsra.judging.columns import (
     BALANCES,

@@ -10,9 +10,9 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from fsra.data.sniff import cells
-from fsra.data.sniff.headings import plain, words_of
-from fsra.data.sniff.sheet import Sheet
+from fsra.data import cells
+from fsra.data.cells import plain, words_of
+from fsra.data.sheet import Sheet
 from fsra.errors import InputError, option
 from fsra.judging.columns import WHEN, Layout, asset_among, is_percent
 from fsra.judging.entries import filled_rows, several_runs, stamps, whose
@@ -220,7 +220,7 @@ def _times(layout: Layout) -> tuple[list[datetime], dict[int, datetime]]:
         for column in layout.used["exit"]
         for row, cell in enumerate(sheet.values(column))
         if status[row : row + 1] != ["open"] and cell != "NaT"
-        if not math.isnan(cells.number_or_none(cell, ".") or 0)  # as a blank is
+        if not math.isnan(cells.number(cell, ".") or 0)  # as a blank is
     }
     # Both are read as one column, so that they agree on whether the day or the month is first.
     both = sheet.only([*range(len(starts)), *ends])

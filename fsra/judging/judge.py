@@ -12,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from fsra.data.sniff.headings import columns_option, plain
-from fsra.data.sniff.sheet import Sheet
-from fsra.data.sniff.sources import Source
+from fsra.data.cells import plain
+from fsra.data.hints import columns_option
+from fsra.data.sheet import Sheet, read_sheet
+from fsra.data.tables import Source
 from fsra.errors import InputError, noting, option, unknown
 from fsra.evidence import verdict
 from fsra.evidence.timing import check_count
 from fsra.judging.columns import CURVES, DECISIONS, READINGS, Layout
 from fsra.judging.curves import track_of
 from fsra.judging.fills import tidied
-from fsra.judging.logs import MISSING, Log, Terms, log_sheet, read_logs
+from fsra.judging.logs import MISSING, Log, Terms, read_logs
 from fsra.judging.prices import Priced, PriceFiles, Prices
 from fsra.judging.rebuild import Rebuild
 from fsra.judging.review import Review, check, claim_of
@@ -98,7 +99,7 @@ def judge(
     measure = Measure(benchmark, risk_free, **{k: options.get(k) for k in _BENCHMARK_HINTS})
     files = PriceFiles(prices, options)
     with noting() as warned:
-        sheet = log_sheet(log, files.hints)
+        sheet = read_sheet(log, files.hints, "log")
     first, last = (as_day(day) if day else None for day in (start, end))
     terms = Terms(
         fee, gas, overdraft, delay, missing, invested, scale, capital, first, last, files.hints
@@ -198,7 +199,8 @@ def _curves(source: Source | None, logs: list[Log], files: PriceFiles) -> list[d
     """Each run's logged net worth, from a file of its own if there is one."""
     if source is None:
         return [log.by_day("worth") for log in logs]
-    found = read_logs(Layout(log_sheet(source, files.hints, with_columns=False), "equity"))
+    sheet = read_sheet(source, replace(files.hints, columns=None), "log")
+    found = read_logs(Layout(sheet, "equity"))
     names = logs if len(logs) == len(found) == 1 else found
     curves = {(a.name, a.repeat): b.by_day("amount") for a, b in zip(names, found, strict=True)}
     for log in (own for own in logs if (own.name, own.repeat) not in curves):

@@ -13,9 +13,6 @@ import numpy as np
 import pandas as pd
 
 from fsra.data.hints import NO_HINTS, Hints
-from fsra.data.sniff.headings import NO_COLUMNS
-from fsra.data.sniff.sheet import Sheet, read_sheet
-from fsra.data.sniff.sources import Source
 from fsra.errors import InputError, option, unknown
 from fsra.judging.columns import BALANCES, DECISIONS, Layout
 from fsra.judging.entries import stated
@@ -138,12 +135,6 @@ def deposits_of(lines: Lines, misfit: Callable[[Floats], float]) -> Floats:
     """
     each, running = map(np.nan_to_num, ([0, *lines.deposit[1:]], pd.Series(lines.deposit).ffill()))
     return min(each, np.diff(running, prepend=running[0]), key=misfit)
-
-
-def log_sheet(source: Source, hints: Hints = NO_HINTS, with_columns: bool = True) -> Sheet:
-    """A log's table. The hints on dates and numbers serve it as they serve the prices."""
-    columns = hints.columns_of("log") if with_columns else NO_COLUMNS
-    return read_sheet(source, replace(hints, sheet=None), columns, "log: ", is_log=True)
 
 
 def read_logs(layout: Layout, fee_is_given: bool = False) -> list[Log]:

@@ -15,12 +15,11 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from fsra.data.cells import has_meaning
 from fsra.data.hints import NO_HINTS, Hints
 from fsra.data.market import file_symbol, list_tickers, read_market
-from fsra.data.prices import price_sheet
-from fsra.data.sniff.headings import has_meaning
-from fsra.data.sniff.sheet import Sheet
-from fsra.data.sniff.sources import Source
+from fsra.data.sheet import Sheet, read_sheet
+from fsra.data.tables import Source
 from fsra.errors import InputError, option
 from fsra.judging.columns import CURVES, DECISIONS, SOLE, asset_among
 from fsra.judging.logs import Log, Terms
@@ -159,7 +158,7 @@ class PriceFiles:
         return list(self._sources)
 
     def _opened(self, source: Any) -> Sheet | Market:
-        return source if isinstance(source, Market) else price_sheet(source, self.hints)
+        return source if isinstance(source, Market) else read_sheet(source, self.hints)
 
     def _add(self, source: Any) -> None:
         """A file that names no ticker goes by its own name, as in BTC.csv."""

@@ -19,10 +19,11 @@ from fsra import paths
 from fsra.data import download
 from fsra.data.hints import Hints
 from fsra.data.market import read_market
-from fsra.data.sniff.sources import Source
+from fsra.data.sheet import read_sheet
+from fsra.data.tables import Source
 from fsra.files import read_text
 from fsra.judging.columns import Layout
-from fsra.judging.logs import Terms, log_sheet, read_logs
+from fsra.judging.logs import Terms, read_logs
 from fsra.judging.prices import Prices
 from fsra.judging.rebuild import Rebuild
 from fsra.market import DAY, Basket, Market, Window, as_day
@@ -86,7 +87,7 @@ def published_figures() -> list[Figure]:
 
 
 def _rebuilt(figure: Figure, log: Source, reading: str, market: Market, terms: Terms) -> Rebuild:
-    (own,) = read_logs(Layout(log_sheet(log, terms.hints), reading, market.markets))
+    (own,) = read_logs(Layout(read_sheet(log, terms.hints, "log"), reading, market.markets))
     own = replace(own.only(own.lines.day <= figure.window.end), name=figure.run)
     return Rebuild.of(own, Prices(market), terms)
 

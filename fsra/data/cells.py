@@ -1,4 +1,7 @@
-"""Days and numbers as people write them. A column is read as a whole, and never guessed at."""
+"""What a cell says: a heading, a date or a number, as any vendor or language writes it.
+
+A column is read as a whole, and is never guessed at.
+"""
 
 import math
 import re
@@ -6,17 +9,51 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from fsra.data.hints import Hints
-from fsra.data.sniff.headings import plain
 from fsra.errors import InputError, option
 
 Cell = str | int | float | datetime  # blank is the empty text
 LONGEST = 80  # characters of a date or a number
 UNSTATED = timezone(timedelta(), "unstated")  # the zone of a time that names none: UTC, in effect
 WESTMOST = timezone(timedelta(hours=-12))  # in which a time is the latest that it can be
+
+# A bar's start comes before names that may mean its end.
+DATES = (
+    *("timeopen", "opentime", "date", "day", "datum", "fecha", "data", "snappedat", "eventdate"),
+    *("datetime", "time", "timestamp", "unix", "dates"),
+)
+_TIME_WORD = re.compile(
+    r".*(date|time|timestamp)s?|day|unix|epoch|utc|ts|t|dt|start|period|when|datum|fecha|data"
+    r"|created|published|posted|released|issued|filed|seen"
+)
+_MEANINGS = {
+    "open": "open(ing)?|eroffn(ung)?(skurs)?|erster|ouv(erture)?|apertura|abertura|otwarcie"
+    "|откр(ытие)?|始値|[开開][盘盤][价價]?|시가",
+    "close": "clos(e|ing)|last|zuletzt|schluss(kurs)?|dernier|cloture|cierre|ultimo|chiusura"
+    "|fechamento|zamkniecie|закрытие|終値|收[盘盤][价價]?|종가",
+    "price": "prices?|prc|preis|kurs|prix|precio|цена",
+    "high": "high(est)?|hoch|haut|maxim[oa]|massimo|najwyzszy|макс(имум)?|高値|最高[价價]?|고가",
+    "low": "low(est)?|tief|bas|minim[oa]|najnizszy|мин(имум)?|安値|最低[价價]?|저가",
+    "volume": "vol(umen?)?|wolumen|объем|出来高|成交量|거래량",
+}
+_LETTERS = {"open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}
+_FILLER = "price|prc|px|usdt?|eur|daily"
+_ACTIONS = {
+    "dividend": "((cash|ex)?div(idend(s|en?|os?)?)?|distributions?|dps)"
+    "(cash|amount|amt|paid|pershare)?(usd)?",
+    "split": "(stock)?splits?(coefficient|factor|ratio)?",
+}
+# With one of these, "open" or "last" is not about that day's price.
+_OTHER = re.compile(
+    "time|timestamp|date|ts|at|updated?|int|interest|vol|volume|size|qty|trades?|orders?|cap|change"
+    "|chg|pct|percent|diff|return|ratio|prev|previous|prior|yesterday|lag|next|tomorrow|target"
+    "|week|wk|month|year|high|low|[se]?ma|avg|average|mean|log|norm|normali[sz]ed|scaled|pred"
+    "|predicted"
+)
+
 # How the months' names begin in English, German, French, Spanish, Portuguese and Italian.
 _MONTHS = (
     *("jan|ene|gen", "fe[bv]", "mar|mrz", "a[pbv]r", "ma[yig]", "jun|juin|giu", "jul|juil|lug"),
@@ -34,6 +71,7 @@ _CLOCK = re.compile(
 )
 _ISO = re.compile(r"(1[89]|2[012])\d\d(-\d\d){2}([T ]\d\d:\d\d(:\d\d(\.0+)?)?(Z|[+-]\d\d:\d\d)?)?")
 _PACKED = re.compile(r"((?:19|20)\d{6})(?:[t ]?(\d\d)(\d\d)(\d\d)|t(\d\d)(\d\d))(z?)")
+PACKED_CLOCK = re.compile(r"([012]?\d)([0-5]\d)([0-5]\d)")
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
 _BLANKS = {"", ".", "-", "--", "–", "—", "n/a", "#n/a", "#n/a n/a", "na", "nan", "null", "none"}
 _BLANKS |= {"<nil>", "<na>"}
@@ -64,6 +102,71 @@ def shown(cell: object) -> str:
     if isinstance(cell, datetime):
         return cell.isoformat().removesuffix("T00:00:00")
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _bare(text: str) -> str:
+    letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return unicodedata.normalize("NFC", "".join(letters))
+
+
+@lru_cache(maxsize=4096)  # each record of a JSON file repeats the headings
+def plain(heading: str) -> str:
+    """A heading without case, accents or punctuation."""
+    return re.sub(r"[\W_]", "", _bare(heading).lower())
+
+
+def words_of(heading: str) -> list[str]:
+    """The words of "Adj Close", "adj_close" or "adjClose", in lower case and without accents."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", _bare(heading)).lower())
+
+
+@lru_cache(maxsize=4096)
+def names_a_time(heading: str) -> bool:
+    """Whether a heading speaks of a day or a time, as "created_utc" and "seendate" do."""
+    return plain(heading) in DATES or any(map(_TIME_WORD.fullmatch, words_of(heading)))
+
+
+def is_adjusted(heading: str) -> bool:
+    """Whether a heading speaks of adjusting, as "Adj Close" does."""
+    return any(word.startswith("adj") for word in words_of(heading))
+
+
+def action_of(heading: str) -> str:
+    """Whether a heading is that of a "dividend" or a "split". It is empty for any other."""
+    found = (role for role, pattern in _ACTIONS.items() if re.fullmatch(pattern, plain(heading)))
+    return "" if "%" in heading else next(found, "")
+
+
+@lru_cache(maxsize=4096)
+def _strangeness(heading: str, meaning: str) -> float | None:
+    """How many of its words are about something else. None if it does not have this meaning."""
+    words = words_of(heading)
+    wanted = f"(?:adj|adjusted|{_FILLER})?(?:{_MEANINGS[meaning]})(?:{_FILLER})*"
+    own = [word for word in words if re.fullmatch(wanted, word)]
+    others = [word for word in words if word not in own]
+    if not own or "%" in heading or any(map(_OTHER.fullmatch, others)):
+        return None
+    strangeness: float = sum(not re.fullmatch(_FILLER, word) for word in others)
+    strangeness += sum(word.startswith("adj") for word in own)
+    if all("last" in word for word in own):  # an official close beats the last trade
+        strangeness += 0.5
+    return strangeness
+
+
+def has_meaning(heading: str, meaning: str) -> bool:
+    """Whether a heading can mean "open", "high", "low", "close", "price" or "volume"."""
+    return _strangeness(heading, meaning) is not None
+
+
+def columns_meaning(header: Sequence[str], meaning: str) -> list[int]:
+    """The positions of the headings that have a meaning most plainly. Several are a tie."""
+    found = {i: n for i, h in enumerate(header) if (n := _strangeness(h, meaning)) is not None}
+    names = [plain(heading) for heading in header]
+    by_letter = "c" in names and not {"o", "h", "v"}.isdisjoint(names)
+    if by_letter and meaning in _LETTERS and _LETTERS[meaning] in names:
+        return [i for i, name in enumerate(names) if name == _LETTERS[meaning]]
+    least = min(found.values(), default=0)
+    return [i for i, strangeness in found.items() if strangeness == least]
 
 
 def is_bare_number(cell: Cell) -> bool:
@@ -145,8 +248,8 @@ def _time(clock: re.Match[str], zone: tzinfo) -> time:
 
 
 def _day(text: str, day_first: bool) -> date | None:
-    if re.fullmatch(r"(19|20)\d{6}", text):
-        return date.fromisoformat(text)
+    if re.fullmatch(r"(19|20)\d{6}(\.0+)?", text):
+        return date.fromisoformat(text[:8])
     text = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", _WEEKDAY.sub("", text))
     parts = [plain(part) for part in re.findall(r"[a-zà-ÿ]+|\d+", text) if part not in ("de", "of")]
     named = [p for p in parts if p.isalpha()]
@@ -178,8 +281,33 @@ def is_moment(cell: Cell) -> bool:
     return any_moment(cell) is not None
 
 
+def joined(parts: Sequence[Cell]) -> str:
+    """One stamp from a date and a time, or from a year, a month, a day and perhaps a time."""
+    texts = [shown(part) for part in parts]
+    if packed := PACKED_CLOCK.fullmatch(texts[-1]):
+        texts[-1] = ":".join(packed.groups())
+    if len(texts) >= 3:
+        texts[:3] = ["-".join(texts[:3])]
+    return " ".join(texts)
+
+
+def refuse_a_month(cell: Cell, place: str) -> None:
+    """Refuse a cell such as 2022-01, since only the user knows which of its days is meant."""
+    text = shown(cell)
+    lacks_a_day = moment(f"{text}-01") or moment(f"1 {text}", day_first=True)
+    if lacks_a_day and not is_bare_number(cell) and not is_moment(cell):
+        raise InputError(
+            f"{place}: {text!r} is a month. Give its day, such as the last one for a month's "
+            "return: 2022-01-31."
+        )
+
+
 def moments(
-    cells: Sequence[Cell], places: Sequence[str], hints: Hints, skips_days: bool = False
+    cells: Sequence[Cell],
+    places: Sequence[str],
+    day_first: bool | None = None,
+    zone: tzinfo | None = None,
+    skips_days: bool = False,
 ) -> list[datetime]:
     """The times in a column, whose rows are at `places`. A cell that is no date is an error.
 
@@ -187,12 +315,12 @@ def moments(
     a file that `skips_days`, as a log may, so there the user must say.
     """
     has_two_orders = any(isinstance(cell, str) and not cell[:4].isdecimal() for cell in cells)
-    orders = (False, True) if hints.day_first is None and has_two_orders else (hints.day_first,)
-    zone = hints.zone
+    orders = (False, True) if day_first is None and has_two_orders else (day_first,)
     readings = [[moment(cell, bool(order), zone) for cell in cells] for order in orders]
     whole = [[m for m in reading if m] for reading in readings if all(reading)]
     if not whole:
         bad = max(reading.index(None) for reading in readings)
+        refuse_a_month(cells[bad], places[bad])
         raise InputError(
             f"{places[bad]}: {shown(cells[bad])[:LONGEST]!r} is not a date. Write it as YYYY-MM-DD."
         )
@@ -225,18 +353,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
-def number(cell: Cell, mark: str, place: str) -> float:
-    """The number in a cell whose decimal mark is `mark`. NaN if the cell is blank."""
-    if (found := number_or_none(cell, mark)) is None:
-        raise InputError(
-            f"{place}: {shown(cell)[:LONGEST]!r} is not a number. Correct it, or leave the cell "
-            "empty."
-        )
-    return found
-
-
-def number_or_none(cell: Cell, mark: str) -> float | None:
-    """As `number`, with None for a cell that holds something else."""
+def number(cell: Cell, mark: str) -> float | None:
+    """The number in a cell whose decimal mark is `mark`. NaN if it is blank, and None for text."""
     if not isinstance(cell, str):
         return float(cell) if isinstance(cell, int | float) and abs(cell) < 1e308 else None
     if mark == "." and _DIGITS.fullmatch(cell):

@@ -7,26 +7,17 @@ refused if it says that it is another's, or is named after another known coin.
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from fsra.data.sniff import cells
-from fsra.data.sniff.headings import (
-    NONE,
-    action_of,
-    columns_meaning,
-    columns_option,
-    has_meaning,
-    is_adjusted,
-    names_a_time,
-    plain,
-    words_of,
-)
-from fsra.data.sniff.sheet import Sheet
+from fsra.data import cells
+from fsra.data.cells import action_of, columns_meaning, has_meaning, is_adjusted, plain, words_of
+from fsra.data.hints import NONE, columns_option
+from fsra.data.sheet import Sheet
 from fsra.errors import InputError, nearest, option, warn
 from fsra.market import UNNAMED
 from fsra.market.coverage import COINS, bare_symbol, matching
@@ -48,6 +39,7 @@ HEADINGS = re.compile(
 _MAYBE = re.compile(r"(company|security|coin|asset)?(name|code|id)|company|security|isin|permno")
 _CODE = re.compile(r"\d{4,6}(\.[A-Za-z]{1,4})?")  # as exchanges in Asia number their companies
 _QUOTED_IN = "USD[TC]?|ZUSD|BUSD|FDUSD|EUR|GBP|JPY|KRW|CAD|AUD|TRY|BRL|BTC|ETH|PERP"
+_NO_TICKERS = f"ticker={NONE}"
 _MORE_ROWS = 1.05  # rows for each time, beyond what a few duplicates would explain
 
 
@@ -60,46 +52,23 @@ class _Split(NamedTuple):
     ticker_first: bool
 
 
-def tickers_of(sheet: Sheet, prices: bool = True) -> list[str]:
-    """The tickers that a sheet of prices, or else of statistics, names, in alphabetical order."""
-    if rows := _stacked(sheet):
-        return sorted(rows)
-    return sorted(_wide(sheet, UNNAMED, prices))
+def tickers_of(sheet: Sheet) -> list[str]:
+    """The tickers that a sheet of prices or statistics names, in alphabetical order."""
+    return sorted(_stacked(sheet) or _wide(sheet, UNNAMED))
 
 
-def select(sheet: Sheet, asset: str, name: str = "", prices: bool = True) -> Sheet:
+def select(sheet: Sheet, asset: str, name: str = "") -> Sheet:
     """The rows or the columns of one asset. A file of several needs `asset` to name one."""
-    label = "" if prices else "statistics: "
     if len(rows := _stacked(sheet)) > 1:
-        return sheet.only(rows[_chosen(sheet, rows, asset, name, label)])
-    if rows or not (wide := _wide(sheet, asset, prices)):
-        if asset != UNNAMED and sheet.named.get("ticker") != NONE:
-            said = min(rows, default="") or (_said(sheet, asset) if prices else "")
-            _check_same(sheet, said, asset, name, label)
-        return sheet
-    own = wide[_chosen(sheet, wide, asset, name, label)]
-    others = set().union(*wide.values()) - own.keys()
-    if not prices and not all(map(_is_surely_a_ticker, wide)):
-        left_out = ", ".join(sheet.header[i] for i in sorted(others)[:10])
-        warn(
-            f"{sheet.name}: {left_out} are taken as other assets' and left out.",
-            f"To keep them, give {columns_option(f'{label}ticker={NONE}')}.",
-        )
-    dates = _own_dates(sheet, others, min(own))
-    kept = [i for i in range(sheet.width) if i not in others]
-    part = replace(
-        sheet,
-        header=[own.get(i, sheet.header[i]) for i in kept if i < len(sheet.header)],
-        rows=[[row[i] if i < len(row) else "" for i in kept] for row in sheet.rows],
-        date_column=kept.index(dates),
-        whole=sheet,
-    )
-    if dates == sheet.date_column:
-        return part
-    return part.only([i for i, stamp in enumerate(sheet.values(dates)) if stamp != ""])
+        return sheet.only(rows[_chosen(sheet, rows, asset, name)])
+    if not rows and (wide := _wide(sheet, asset)):
+        return _own_columns(sheet, wide, _chosen(sheet, wide, asset, name))
+    if asset != UNNAMED and sheet.named.get("ticker") != NONE:
+        _check_same(sheet, min(rows, default="") or _said(sheet, asset), asset, name)
+    return sheet
 
 
-def choice_needed(where: str, tickers: Collection[str], asset: str, label: str) -> InputError:
+def choice_needed(where: str, tickers: Collection[str], asset: str, file: str) -> InputError:
     """The error for a file whose `tickers` do not single out `asset`."""
     listed = ", ".join(sorted(tickers)[:30])
     if len(tickers) > 30:
@@ -107,27 +76,54 @@ def choice_needed(where: str, tickers: Collection[str], asset: str, label: str) 
     problem = "" if asset == UNNAMED else f" Which is {asset}?{nearest(asset, tickers)}"
     return InputError(
         f"{where} is about {listed}.{problem} Choose one with {option('asset')}. If these are "
-        f"not tickers, give {columns_option(f'{label}ticker={NONE}')}."
+        f"not tickers, give {columns_option(_NO_TICKERS, file)}."
     )
 
 
-def _chosen(sheet: Sheet, tickers: Collection[str], asset: str, name: str, label: str) -> str:
+def _chosen(sheet: Sheet, tickers: Collection[str], asset: str, name: str) -> str:
     exact = [ticker for ticker in tickers if ticker.upper() == asset.upper()]
     found = exact or matching(tickers, asset, name)
     if len(found) != 1:
-        raise choice_needed(sheet.name, found or tickers, asset, label)
+        raise choice_needed(sheet.name, found or tickers, asset, sheet.file)
     return found[0]
+
+
+def _own_columns(sheet: Sheet, wide: Wide, ticker: str) -> Sheet:
+    """The sheet less the other tickers' columns, and with this one's headed as if it were alone."""
+    own = wide[ticker]
+    others = set().union(*wide.values()) - own.keys()
+    if sheet.file == "statistics" and not all(map(_is_surely_a_ticker, wide)):
+        left_out = ", ".join(sheet.header[i] for i in sorted(others)[:10])
+        warn(
+            f"{sheet.name}: {left_out} are taken as other assets' and left out.",
+            f"To keep them, give {columns_option(_NO_TICKERS, sheet.file)}.",
+        )
+    # Tables that stand side by side may each have their own dates, just left of their prices.
+    left = (i for i in range(min(own) - 1, min(others, default=0), -1) if i not in others)
+    dates = next((i for i in left if _is_written_date(sheet.rows[0, i])), sheet.date_column)
+    kept = [i for i in range(len(sheet.header)) if i not in others]
+    header, rows = [own.get(i, sheet.header[i]) for i in kept], sheet.rows[:, kept]
+    part = replace(sheet, header=header, rows=rows, date_column=kept.index(dates), whole=sheet)
+    if dates == sheet.date_column:
+        return part
+    return part.only([row for row, stamp in enumerate(sheet.values(dates)) if stamp != ""])
+
+
+def _is_written_date(cell: cells.Cell) -> bool:
+    return cells.is_moment(cell) and not cells.is_bare_number(cell)
 
 
 def _said(sheet: Sheet, asset: str) -> str:
     """What a file of one asset's prices says that it is. Its name counts only among known coins."""
+    if sheet.file != "prices":
+        return ""
     words = words_of(Path(sheet.name).name)
     coins = [c for c in COINS if any(matching([word], c) for word in words)]
     by_name = coins[0] if coins and bare_symbol(asset) in COINS.keys() - coins else ""
     return sheet.stated or _sole_ticker(sheet) or by_name
 
 
-def _check_same(sheet: Sheet, said: str, asset: str, name: str, label: str) -> None:
+def _check_same(sheet: Sheet, said: str, asset: str, name: str) -> None:
     pair = rf"(^|:)X?{re.escape(bare_symbol(asset))}[-/_]?({_QUOTED_IN})"
     is_pair = re.search(pair, said.upper().replace("XBT", "BTC"))
     if not said or is_pair or matching([said], asset, name) or matching([asset], said):
@@ -135,28 +131,18 @@ def _check_same(sheet: Sheet, said: str, asset: str, name: str, label: str) -> N
     if not sheet.hints.lenient:
         raise InputError(
             f"{sheet.name} is about {said}, not {asset}. Give a file of {asset}, or correct the "
-            f"symbol. If both are one asset, give {columns_option(f'{label}ticker={NONE}')}."
+            f"symbol. If both are one asset, give {columns_option(_NO_TICKERS, sheet.file)}."
         )
     warn(f"{sheet.name} is about {said}, and is used for {asset}.")
-
-
-def _own_dates(sheet: Sheet, others: Collection[int], before: int) -> int:
-    """Tables that stand side by side may each have their own dates, just left of their prices."""
-    for column in range(before - 1, min(others, default=0), -1):
-        if column not in others and column < len(sheet.rows[0]):
-            first = sheet.rows[0][column]
-            if cells.is_moment(first) and not cells.is_bare_number(first):
-                return column
-    return sheet.date_column
 
 
 def _stacked(sheet: Sheet) -> dict[str, list[int]]:
     """Each ticker's rows, if a column names tickers."""
     if "stacked" not in sheet.memo:
         column = _ticker_column(sheet)
-        rows: dict[str, list[int]] = {}
+        rows: dict[str, list[int]] = defaultdict(list)
         for i, ticker in enumerate(() if column is None else sheet.labels(column)):
-            rows.setdefault(unicodedata.normalize("NFKC", ticker).upper(), []).append(i)
+            rows[unicodedata.normalize("NFKC", ticker).upper()].append(i)
         sheet.memo["stacked"] = rows
     return sheet.memo["stacked"]
 
@@ -166,16 +152,12 @@ def _ticker_column(sheet: Sheet) -> int | None:
     if (named := sheet.named.get("ticker")) == NONE:
         return None
     columns = range(sheet.width) if named is None else [sheet.locate(named)]
-    filled = [i for i in columns if i != sheet.date_column and _has_values(sheet, i)]
+    filled = [i for i in columns if i != sheet.date_column and any(map(str, sheet.rows[:, i]))]
     if named is not None:
         return next(iter(filled), None)
     headed = (i for i in filled if _is_headed_as_tickers(sheet, i))
     others = (i for i in filled if _behaves_like_tickers(sheet, i))
     return next(chain(headed, others), None)
-
-
-def _has_values(sheet: Sheet, column: int) -> bool:
-    return any(row[column] != "" for row in sheet.rows if column < len(row))
 
 
 def _repeats(values: Sequence[str]) -> bool:
@@ -192,8 +174,8 @@ def _is_headed_as_tickers(sheet: Sheet, column: int) -> bool:
 
 def _has_codes(sheet: Sheet, column: int) -> bool:
     """Whether numbers such as 600519 or 7203.T tell apart all the rows of each day."""
-    first = next((row[column] for row in sheet.rows if column < len(row)), "")
-    if names_a_time(sheet.heading(column)) or not _CODE.fullmatch(cells.shown(first)):
+    first = cells.shown(sheet.rows[0, column])
+    if cells.names_a_time(sheet.heading(column)) or not _CODE.fullmatch(first):
         return False
     values, stamps = sheet.column(column), sheet.values(sheet.date_column)
     is_key = _MORE_ROWS * len(set(zip(stamps, values, strict=True))) >= len(values)
@@ -215,33 +197,36 @@ def _behaves_like_tickers(sheet: Sheet, column: int) -> bool:
     return tells_apart or bool(may_be and is_text)
 
 
-def _wide(sheet: Sheet, asset: str, prices: bool) -> Wide:
-    """Each ticker's columns, in prices or else in statistics. None if the user named columns."""
+def _wide(sheet: Sheet, asset: str) -> Wide:
+    """Each ticker's columns, if the headings name several and the user has named no column."""
+    prices = sheet.file == "prices"
     if sheet.named.keys() - {"date", "time", "list"} or (prices and sheet.hints.price_column):
         return {}
-    if prices and "wide" not in sheet.memo:
-        sheet.memo["wide"] = _in_headings(sheet, UNNAMED, prices)
-    if prices and (asset == UNNAMED or asset in sheet.memo["wide"]):
-        return sheet.memo["wide"]
-    return _in_headings(sheet, asset, prices)
-
-
-def _in_headings(sheet: Sheet, asset: str, prices: bool) -> Wide:
-    header = {i: h for i, h in enumerate(sheet.header) if h and i != sheet.date_column}
-    splits = [split for i, heading in header.items() for split in _splits(i, heading)]
-    numeric = {i: heading for i, heading in header.items() if sheet.has_numbers(i)}
     if not prices:
-        wide = _of_statistics(splits, asset, len(numeric))
-        return wide if len(wide) > 1 else _alone(numeric, asset, prices)
+        return _of_statistics(sheet, asset)
+    if "wide" not in sheet.memo:
+        sheet.memo["wide"] = _of_prices(sheet, UNNAMED)
+    is_known = asset == UNNAMED or asset in sheet.memo["wide"]
+    return sheet.memo["wide"] if is_known else _of_prices(sheet, asset)
+
+
+def _numeric(sheet: Sheet) -> dict[int, str]:
+    return {
+        i: heading for i, heading in enumerate(sheet.header) if heading and sheet.has_numbers(i)
+    }
+
+
+def _of_prices(sheet: Sheet, asset: str) -> Wide:
+    numeric = _numeric(sheet)
     if _only_look_like_fields(sheet, numeric, asset):
         return {h: {i: "Price" if _is_field(h) else h} for i, h in numeric.items()}
-    wide = _of_prices(splits)
+    wide = _beside_fields(_splits(sheet))
     taken = {i for own in wide.values() for i in own} if len(wide) > 1 else set()
     rest = [heading for i, heading in numeric.items() if i not in taken]
     closes = [rest[i] for meaning in ("close", "price") for i in columns_meaning(rest, meaning)]
     if taken and not any(map(_is_field, closes)):  # else other assets stand beside its own close
         return wide
-    return {} if closes else _alone(numeric, asset, prices)
+    return {} if closes else _alone(numeric, asset, prices=True)
 
 
 def _only_look_like_fields(sheet: Sheet, numeric: Mapping[int, str], asset: str) -> bool:
@@ -283,10 +268,10 @@ def _is_a_bar(columns: dict[str, list[float]]) -> bool:
 
 def _sole_ticker(sheet: Sheet) -> str:
     """The ticker in the headings of one asset's prices: a known coin's, or one in every heading."""
-    numeric = {i: h for i, h in enumerate(sheet.header) if h and sheet.has_numbers(i)}
+    numeric = _numeric(sheet)
     if len(numeric) == 1 and bare_symbol(*numeric.values()) in COINS:
         return str(*numeric.values())
-    splits = (split for i, heading in numeric.items() for split in _splits(i, heading))
+    splits = (split for split in _splits(sheet) if split.column in numeric)
     wide = _by_ticker([s for s in splits if _is_field(s.field) and _may_be_ticker(s)])
     for ticker, own in wide.items():
         fields = list(own.values())
@@ -298,14 +283,18 @@ def _sole_ticker(sheet: Sheet) -> str:
     return ""
 
 
-def _splits(column: int, heading: str) -> Iterator[_Split]:
-    text = heading.strip("()'\" ")[:80]
-    for found in _BREAK.finditer(text):
-        left, right = text[: found.start()], text[found.end() :]
-        for ticker, field, first in ((left, right, True), (right, left, False)):
-            is_ticker = _TICKER.fullmatch(ticker) or _TICKER.fullmatch(ticker.upper())
-            if is_ticker and ticker.upper() not in _NOT_TICKERS:
-                yield _Split(column, ticker, field, first)
+def _splits(sheet: Sheet) -> list[_Split]:
+    """Every way to cut each heading into a ticker and the rest."""
+    splits = []
+    for column, heading in enumerate(sheet.header):
+        text = "" if column == sheet.date_column else heading.strip("()'\" ")[:80]
+        for found in _BREAK.finditer(text):
+            left, right = text[: found.start()], text[found.end() :]
+            for ticker, field, first in ((left, right, True), (right, left, False)):
+                is_ticker = _TICKER.fullmatch(ticker) or _TICKER.fullmatch(ticker.upper())
+                if is_ticker and ticker.upper() not in _NOT_TICKERS:
+                    splits.append(_Split(column, ticker, field, first))
+    return splits
 
 
 def _by_ticker(splits: list[_Split]) -> Wide:
@@ -315,7 +304,7 @@ def _by_ticker(splits: list[_Split]) -> Wide:
     return wide
 
 
-def _of_prices(splits: list[_Split]) -> Wide:
+def _beside_fields(splits: list[_Split]) -> Wide:
     """From "Close AAPL", "AAPL.Close" or "('Close', 'AAPL')"."""
     splits = [s for s in splits if (_is_field(s.field) or action_of(s.field)) and _may_be_ticker(s)]
     sides = Counter(split.ticker_first for split in splits)
@@ -345,9 +334,10 @@ def _is_field(text: str) -> bool:
     return all(is_adjusted(w) or any(has_meaning(w, field) for field in _FIELDS) for w in words)
 
 
-def _of_statistics(splits: list[_Split], asset: str, columns: int) -> Wide:
+def _of_statistics(sheet: Sheet, asset: str) -> Wide:
     """From "btc_fees" and "eth_fees": the same statistics under several names."""
-    splits = [split for split in splits if split.ticker.isupper() or len(split.ticker) <= 5]
+    numeric = _numeric(sheet)
+    splits = [s for s in _splits(sheet) if s.ticker.isupper() or len(s.ticker) <= 5]
     written = {split.ticker for split in splits}
     known = matching(written, asset) or [t for t in written if t.upper() in COINS]
     shared = {(split.field, split.ticker_first) for split in splits if split.ticker in known}
@@ -355,16 +345,14 @@ def _of_statistics(splits: list[_Split], asset: str, columns: int) -> Wide:
         capitals = (s for s in splits if s.ticker.isupper() and not s.field.isupper())
         uses = Counter((split.field, split.ticker_first) for split in capitals)
         shared = {field for field, count in uses.items() if count > 1}
-        if len(shared) < 2:
-            return {}
+        shared = shared if len(shared) > 1 else set()
     tickers = {split.ticker for split in splits if (split.field, split.ticker_first) in shared}
     wide = _by_ticker([split for split in splits if split.ticker in tickers])
-    if sum(map(len, wide.values())) == columns:
-        return wide
-    # Among other statistics, "gas_price" beside "eth_price" is not a ticker's.
-    return {
-        t: own for t, own in wide.items() if t in known or _is_surely_a_ticker(t) or len(own) > 1
-    }
+    if sum(map(len, wide.values())) != len(numeric):
+        # Among other statistics, "gas_price" beside "eth_price" is not a ticker's.
+        sure = [t for t in wide if t in known or _is_surely_a_ticker(t) or len(wide[t]) > 1]
+        wide = {ticker: wide[ticker] for ticker in sure}
+    return wide if len(wide) > 1 else _alone(numeric, asset, prices=False)
 
 
 def _is_surely_a_ticker(text: str) -> bool:

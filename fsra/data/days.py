@@ -12,8 +12,8 @@ from itertools import pairwise
 from statistics import median_low
 from zoneinfo import ZoneInfo
 
-from fsra.data.sniff import cells
-from fsra.data.sniff.sheet import Sheet
+from fsra.data import cells
+from fsra.data.sheet import Sheet
 from fsra.errors import InputError, option, warn
 from fsra.market import DAY
 
@@ -58,12 +58,6 @@ class Clock:
 UTC_DAYS = Clock()
 
 
-def _usual_step(moments: Sequence[datetime]) -> timedelta:
-    """The median time from one moment to the next, or a day if there is only one."""
-    steps = [after - before for before, after in pairwise(sorted(set(moments)))]
-    return median_low(steps) if steps else DAY
-
-
 def is_intraday(moments: Sequence[datetime]) -> bool:
     """Whether days usually have several times. A late quote on the last day does not count."""
     times_a_day = Counter(moment.date() for moment in set(moments))
@@ -76,7 +70,7 @@ def zone_of(sheet: Sheet, moments: Sequence[datetime]) -> tzinfo:
     if zone and all(at.tzinfo is zone and _offset(at) >= timedelta() for at in moments):
         return zone  # it is never behind UTC, and it knows when its clocks change
     offsets = [_offset(at) for at in (*moments, *sheet.moments)]
-    if zone and cells.moment(sheet.rows[0][sheet.date_column]) != sheet.moments[0]:
+    if zone and cells.moment(sheet.values(sheet.date_column)[0]) != sheet.moments[0]:
         offsets.append(timedelta())  # the zone may be that of the news alone
     return timezone(max(offsets))
 
@@ -156,7 +150,7 @@ def _settle_evenings(sheet: Sheet, moments: list[datetime], trades_daily: bool) 
 def of_intraday_bars(sheet: Sheet, trades_daily: bool) -> list[datetime]:
     """The times of several bars a day. A session that crosses midnight is kept whole."""
     moments, hints = sheet.moments, sheet.hints
-    step = _usual_step(moments)
+    step = median_low(after - before for before, after in pairwise(sorted(set(moments))))
     if hints.stamped == "end":
         moments = [at - step for at in moments]
     if trades_daily:

@@ -12,15 +12,15 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from fsra.data.sniff import cells
-from fsra.data.sniff.headings import columns_option, names_a_time, plain, words_of
-from fsra.data.sniff.sources import LIMITS, Opened, Placed, check, check_table
+from fsra.data import cells
+from fsra.data.cells import names_a_time, plain, words_of
+from fsra.data.hints import columns_option
 from fsra.errors import InputError, unknown
+from fsra.files import LIMITS, check_limit, check_table
 
 # Keys that say only that the records are inside.
 _WRAPPERS = {"articles", "data", "rows", "result", "results", "items", "feed", "news", "records"}
 _GENERIC = {*_WRAPPERS, "values", "list", "series", "bars", "candles", "history", "historical"}
-
 _HELD = re.compile("holding|position|portfolio|balance|asset")  # the key of a day's holdings
 _SYMBOLS = ("symbol", "ticker", "asset", "coin")
 _NEXT = re.compile(r"\S")
@@ -36,29 +36,32 @@ class _Table(NamedTuple):
         return self.path.rpartition(".")[2]
 
 
-def json_records(
-    source: Opened, row_is: str, wanted: str | None = None, label: str = "", is_log: bool = False
-) -> list[Placed]:
-    """The records in JSON text. `row_is` names their limit, and `wanted` picks a list."""
-    check(max(map(source.text.count, ",[{")), "cells", source.name)  # parsing takes memory
-    hook = partial(_with_holdings, source.name) if is_log else None
+def json_records(text: str, name: str, file: str, wanted: str | None = None) -> list[Any]:
+    """The records in the text of a kind of `file`. `wanted` picks one of several lists."""
+    limit = limit_of(file)
+    check_limit(max(map(text.count, ",[{")), "cells", name)  # parsing takes memory
+    hook = partial(_with_holdings, name) if file == "log" else None
     decoder = json.JSONDecoder(strict=False, object_hook=hook)
     try:
-        documents = list(islice(_documents(source.text, decoder), LIMITS[row_is] + 1))
-        check(len(documents), row_is, source.name)
-        records = _records_in(documents, wanted, source.name, label)
+        documents = list(islice(_documents(text, decoder), LIMITS[limit] + 1))
+        check_limit(len(documents), limit, name)
+        records = _records_in(documents, wanted, name, file)
     except InputError:
         raise
-    except (ValueError, RecursionError) as error:
-        line = getattr(error, "lineno", 1)
-        why = getattr(error, "msg", "it is too deep or long")
-        if isinstance(error, json.JSONDecodeError):
-            why += f" at {source.text[error.pos : error.pos + 20]!r}"
+    except json.JSONDecodeError as error:
+        why = f"{error.msg} at {text[error.pos : error.pos + 20]!r}"
         raise InputError(
-            f"{source.name}, line {line} is not valid JSON: {why}. Correct that line."
+            f"{name}, line {error.lineno} is not valid JSON: {why}. Correct that line."
         ) from None
-    check(len(records), row_is, source.name)
-    return [(f"{source.name}, record {n}", record) for n, record in enumerate(records, start=1)]
+    except (ValueError, RecursionError):
+        raise InputError(f"{name} has JSON that is too deep or long. Export it again.") from None
+    check_limit(len(records), limit, name)
+    return records
+
+
+def limit_of(file: str) -> str:
+    """Which of the `LIMITS` counts the rows of a kind of file."""
+    return "articles" if file in ("news", "filings") else "rows"
 
 
 def _documents(text: str, decoder: json.JSONDecoder) -> Iterator[Any]:
@@ -71,7 +74,7 @@ def _documents(text: str, decoder: json.JSONDecoder) -> Iterator[Any]:
 def _with_holdings(where: str, record: dict[str, Any]) -> dict[str, Any]:
     """In a day's record, "holdings": [{"symbol": "A", "qty": 3}] becomes "holdings.A.qty": 3."""
     lists = [k for k, own in record.items() if isinstance(own, list) and _HELD.search(plain(k))]
-    if not lists or not any(plain(k) == "cash" or _is_stamp(k, v) for k, v in record.items()):
+    if not lists or not ("cash" in map(plain, record) or _has_stamp(record)):
         return record
     for key in lists:
         symbols = [_symbol_of(item) for item in record[key]]
@@ -107,9 +110,7 @@ def records_rows(records: Sequence[Any], name: str) -> list[Sequence[Any]]:
     return [header, *([record.get(path) for path in paths] for record in flat)]
 
 
-def _leaves(
-    record: Mapping[str, Any], above: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _leaves(record: Mapping[str, Any], above: tuple[str, ...] = ()) -> Iterator[tuple[Any, Any]]:
     for key, value in record.items():
         if isinstance(value, dict) and len(above) < 3:
             yield from _leaves(value, (*above, key))
@@ -117,7 +118,7 @@ def _leaves(
             yield (*above, key), value
 
 
-def _records_in(documents: Sequence[Any], wanted: str | None, where: str, label: str) -> list[Any]:
+def _records_in(documents: Sequence[Any], wanted: str | None, where: str, file: str) -> list[Any]:
     """The records in a file's JSON values. `wanted` is the user's choice among several lists."""
     if not documents or not any(_tables(documents[0], "", {})):
         return [record for document in documents for record in _undated(document)]
@@ -138,10 +139,10 @@ def _records_in(documents: Sequence[Any], wanted: str | None, where: str, label:
         return _stacked(tables, keys)
     main = {table.path for table in tables if plain(table.key) in (*_GENERIC, "prices")}
     if len(main) == 1 and wanted is None:
-        return _records_in(documents, main.pop(), where, label)
+        return _records_in(documents, main.pop(), where, file)
     raise InputError(
         f"{where} has several lists: {', '.join(paths[:20])}. Pick one, as in "
-        f"{columns_option(f'{label}list={paths[0]}')}."
+        f"{columns_option(f'list={paths[0]}', file)}."
     )
 
 
@@ -176,6 +177,10 @@ def _is_stamp(key: str, value: Any) -> bool:
     return not cells.is_bare_number(value) or key == "x" or names_a_time(key)
 
 
+def _has_stamp(record: Mapping[str, Any]) -> bool:
+    return any(_is_stamp(key, value) for key, value in record.items())
+
+
 def _is_dated(record: Any) -> bool:
     if isinstance(record, list):
         return any(_is_stamp("date", value) for value in record)
@@ -189,9 +194,8 @@ def _is_record(value: Mapping[str, Any]) -> bool:
     """Whether an object is one day's or one article's own, whatever lists it holds."""
     names = {*map(plain, value)}
     has_content = not names.isdisjoint(("news", "articles", "close", "price", "prices"))
-    if not (names & {"title", "headline"} or ("date" in names and has_content)):
-        return False
-    return any(_is_stamp(key, inner) for key, inner in value.items())
+    has_title = not names.isdisjoint(("title", "headline"))
+    return (has_title or ("date" in names and has_content)) and _has_stamp(value)
 
 
 def _about(value: Mapping[str, Any]) -> dict[str, str]:
@@ -226,9 +230,7 @@ def _by_column(value: Mapping[str, Any]) -> list[Any]:
     """From {"t": [...], "c": [...]}, or from objects with one index, as pandas writes them."""
     parts = list(value.values())
     if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
-        if any(_is_stamp(key, inner) for key, inner in parts[0].items()) and all(
-            map(str.isdecimal, value)
-        ):
+        if all(map(str.isdecimal, value)) and _has_stamp(parts[0]):
             return parts
         value = {key: list(part.values()) for key, part in value.items()}
     dated = (own for key, own in value.items() if _is_column(own) and _is_stamp(key, own[0]))
