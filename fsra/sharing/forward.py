@@ -184,7 +184,7 @@ def _decided(
     accounts = {name: Account(whole, window, job.costs) for name, job in first_jobs.items()}
     agents = {name: job for name, job in first_jobs.items() if job.trader}
     for entry, seen in zip(entries[:days], seen_by_day, strict=False):
-        if entry.hash:
+        if entry.hash:  # it is in the journal already
             answers = {own.strategy: own.decision(whole) for own in entry.decisions}
             if agents:  # they regain their reports and memories
                 answers |= _replayed(agents, accounts, market_of(asset, seen), entry)

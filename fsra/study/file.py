@@ -27,7 +27,6 @@ from fsra.study.study import (
     Experiment,
     NamedFile,
     Study,
-    seen_from,
 )
 
 _PATHS = ("prompts", "benchmark")  # in an experiment, whose other files are told by their suffix
@@ -130,15 +129,21 @@ def _validation_first(windows: dict[str, Window]) -> dict[str, Window]:
 
 def _experiment(table: Mapping[str, Any], path: Path) -> Experiment:
     """Its paths are settled here, so that the files which are checked are those that are read."""
-    options = dict(table)
+
+    def placed(key: str, value: Any) -> Any:
+        if not isinstance(value, str) or key == "assets":
+            return value
+        if key in _PATHS:
+            return str(path.parent / value.replace("\\", "/"))
+        named = NamedFile.of(value)
+        return named.at(path.parent / named.path) if named else value
+
+    options = {}
     for key, value in table.items():
         if isinstance(value, str) and key in ("strategies", "assets", "models"):
-            value = options[key] = [value]
-        if isinstance(value, str):
-            file = str(path.parent / value.replace("\\", "/"))
-            options[key] = file if key in _PATHS else seen_from(path.parent, value)
-        elif isinstance(value, list) and all(isinstance(each, str) for each in value):
-            options[key] = [seen_from(path.parent, each) for each in value]
+            value = [value]
+        is_list = isinstance(value, list)
+        options[key] = [placed(key, each) for each in value] if is_list else placed(key, value)
     own = {key: options.pop(key) for key in KEYS if key in options}
     return Experiment(**check_keys(own, KEYS, f"{path}: experiment"), options=options)
 

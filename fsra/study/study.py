@@ -57,12 +57,6 @@ class NamedFile(NamedTuple):
         return f"{self.before}{path.as_posix()}{self.after}"
 
 
-def seen_from(folder: Path, name: str) -> str:
-    """A strategy's or a model's name, with any file in it taken as relative to `folder`."""
-    named = NamedFile.of(name)
-    return named.at(folder / named.path) if named else name
-
-
 @dataclass(frozen=True)
 class Experiment:
     """What a study runs, unless flags or arguments say otherwise. Its paths are ready to open."""
@@ -71,7 +65,6 @@ class Experiment:
     against: str = ""  # the strategy or the model that the others are compared with
     assets: Sequence[str] = ()  # symbols or baskets; the default is every asset
     options: Mapping[str, Any] = field(default_factory=dict)  # other keys, which a `Lab` checks
-    folder: Path = Path()
 
 
 @dataclass(frozen=True)
