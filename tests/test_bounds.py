@@ -26,7 +26,7 @@ def test_a_lead_s_interval_written_out_slowly():
     exposure = np.linalg.lstsq(moves[:, None], gaps)[0] * moves
     half = 2.015 * math.sqrt(np.mean(np.square(waves)) + sum(exposure**2))  # t, with 5 degrees
     value, lead = 100 * math.log(a.worth[-1] / b.worth[-1]), lead_of(gaps, 100 * moves)
-    (row,) = evidence.compare(a, b, placebos=9).table.to_dicts()
+    (row,) = evidence.compare(a, b, placebos=9).table.records
     ends = [row[f"log_lead{end}"] for end in ("", "_low", "_high")]
     assert ends == pytest.approx([value, value - half, value + half], abs=1e-3)
     assert lead.p_value(lead.high) == pytest.approx(0.05)
@@ -52,7 +52,7 @@ def test_every_verdict_gives_the_bound_and_more_windows_tighten_it():
     tracks = [track_of(prices, informed(prices, 0, n), first=n) for prices, n in windows]
     one, pooled = evidence.bound(tracks[0]), evidence.bound(tracks)
     assert f"above {one.upper:z.0f} points a year is ruled out" in repr(evidence.verdict(tracks[0]))
-    assert evidence.summary(tracks).to_dicts()[0]["upper"] == pooled.upper
+    assert evidence.summary(tracks).records[0]["upper"] == pooled.upper
     assert pooled.upper - pooled.edge < 0.8 * (one.upper - one.edge)
     with pytest.raises(InputError, match="needs 20 days, and there are 19"):
         evidence.bound(track_of(prices_of(19), [0, 1] * 9 + [0]))

@@ -31,7 +31,7 @@ def pooled(ours, theirs, **options):
 
 def test_a_lead_is_the_difference_of_returns_in_each_window_and_pooled():
     results = fsra.Lab().run(["sma", "macd"])
-    *windows, last = evidence.compare(results, "macd").table.to_dicts()
+    *windows, last = evidence.compare(results, "macd").table.records
     totals = [run.metrics["total_return"] for run in results]
     leads = np.subtract(totals[:3], totals[3:])
     assert [row["lead"] for row in windows] == pytest.approx(leads)
@@ -102,13 +102,13 @@ def test_two_rules_of_one_name_are_told_apart_and_a_run_equals_itself():
 def test_each_model_meets_its_own_and_what_is_not_recorded_is_said():
     lab = fsra.Lab(models=["smollm2-360m", "nobody"])
     results = lab.run(["fs_reasoning", "cryptotrade"])
-    rows = evidence.compare(results, "cryptotrade").table.to_dicts()
+    rows = evidence.compare(results, "cryptotrade").table.records
     assert [row["against"] for row in rows[-2:]] == [
         "CryptoTrade (SmolLM2-360M-Instruct)",
         "CryptoTrade (nobody)",
     ]
     assert [row.get("window") for row in rows[-2:]] == ["pooled", None]
-    verdicts = [row["verdict"] for row in evidence.summary(results).to_dicts()]
+    verdicts = [row["verdict"] for row in evidence.summary(results).records]
     assert verdicts.count("not recorded") == 2 == len(verdicts) - 2
     assert all("(nobody) is not recorded" in repr(v.table) for v in evidence.verdicts(results))
 
@@ -118,7 +118,7 @@ def test_a_paper_s_printed_lead_is_set_against_the_interval():
     lab = fsra.Lab("fsra", "smollm3-3b")
     results = lab.run(["fs_reasoning", "cryptotrade"])
     found = evidence.compare(results, "cryptotrade", placebos=39)
-    first, *_, last = found.table.to_dicts()
+    first, *_, last = found.table.records
     assert first["printed_lead"] == pytest.approx(100 * np.log(177.47 / 170.83))  # Table 3's best
     assert (last["log_lead"], last["printed_lead"]) == pytest.approx((-3.1, 4.2), abs=0.05)
     assert (first["printed_ruled_out"], last["printed_ruled_out"]) == (False, True)

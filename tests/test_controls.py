@@ -62,7 +62,7 @@ def recalled(lab, server, guess):
         return completion(body, json.dumps({"price": guess(day)}))
 
     server.respond = remember
-    (row,) = evidence.recall_table(lab.run("recall_probe", None, "bear"), lab.study).to_dicts()
+    (row,) = evidence.recall_table(lab.run("recall_probe", None, "bear"), lab.study).records
     return row
 
 
@@ -118,6 +118,6 @@ def test_a_window_before_the_cut_off_is_flagged(live, cutoff, flag):
     study = replace(fsra.load_study("sample"), synthetic=False)
     results = live(fsra.Model("fake", cutoff=cutoff), study).run("news_only", None, "bull")
     table = report.results_table(results, study, "SYN")
-    assert table.to_dicts()[0]["cutoff"] == flag
+    assert table.records[0]["cutoff"] == flag
     for shown in (table.to_latex(), repr(results.one()), repr(evidence.verdict(results))):
         assert ("may remember" in shown) == (flag != "after training")

@@ -130,7 +130,7 @@ def test_a_difference_is_paired():
 
 def test_there_is_no_interval_under_twenty_days():
     found = evidence.verdict([fsra.backtest(market_of(walk(60)[:20]), s) for s in ("sma", "macd")])
-    for row in found.table.to_dicts():
+    for row in found.table.records:
         assert row["total_return_low"] is None and row["upper"] is None
     assert "too short" in repr(found) and "no evidence" not in repr(found)
 

@@ -113,7 +113,7 @@ def test_a_team_profile_survives_ablations_and_other_agents(tmp_path, live):
 
 def test_a_debate_is_drawn_with_one_box_for_each_speaker(tmp_path):
     write_experiment(tmp_path)
-    (axes,) = report.graph_plot(str(tmp_path / "debate.toml"), ["described"]).figure.axes
+    (axes,) = report.wirings_plot(str(tmp_path / "debate.toml"), ["described"]).figure.axes
     boxes = {text.get_text(): text.get_position()[0] for text in axes.texts if text.get_text()}
     inputs = dict.fromkeys(("prices", "news", "portfolio"), 0)
     assert boxes == {**inputs, "bull\n2 rounds": 1, "bear\n2 rounds": 1, "risk\nmanager": 2}

@@ -124,7 +124,7 @@ def test_missed_days_are_late_and_too_few_clean_ones_get_no_verdict(daily):
     assert run.entries == backtest(daily, "buy_and_hold", 6).one().entries
     growth = math.prod(OPENS[str(day(n + 1))] / OPENS[str(day(n))] for n in (0, 1, 4, 5))
     found = review_journal(journal)
-    assert found.record.to_dicts()[0]["clean_return"] == pytest.approx(100 * (0.998 * growth - 1))
+    assert found.record.records[0]["clean_return"] == pytest.approx(100 * (0.998 * growth - 1))
     assert "2 missed and decided late, first 2025-04-11" in repr(found)
     assert "2 missed" in run.track.notes[0]
     assert found.finished and found.verdicts == [] and "needs 20 clean days" in repr(found)
@@ -297,7 +297,7 @@ def foresight(view):
 def test_before_its_last_day_a_journal_shows_only_the_e_value(daily):
     journal = daily.through(50, foresight)
     found = review_journal(journal)
-    (row,) = found.record.to_dicts()
+    (row,) = found.record.records
     assert row["e-value"] == fsra.evidence.e_value(journal.results().one()) > 20
     assert "holds at every look" in repr(found)
     assert "beats chance" not in repr(review_journal(journal, trials=10**6))
@@ -378,7 +378,7 @@ def test_a_basket_goes_forward_too(daily, tmp_path):
         journal = fsra.forward(daily.lab(form="outlook"), daily.journal, strategies, "both")
     expected = fsra.Lab(daily.study, "fake", form="outlook").run(strategies, "both")
     assert [run.entries for run in journal.results()] == [run.entries for run in expected]
-    assert review_journal(journal).table.to_dicts()[0]["weight_B"] == 0.5
+    assert review_journal(journal).table.records[0]["weight_B"] == 0.5
 
 
 def test_a_stock_at_the_close_passes_weekends_with_their_news(daily):

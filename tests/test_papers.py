@@ -175,6 +175,6 @@ def test_a_lead_from_daily_gaps_is_that_of_the_runs(sample):
     lead = audit.lead(gaps, daily)
     ratio = ours.entries[-1].net_worth / theirs.entries[-1].net_worth
     assert lead.value == pytest.approx(100 * math.log(ratio))
-    (row,) = fsra.evidence.compare(ours, theirs, placebos=9).table.to_dicts()
+    (row,) = fsra.evidence.compare(ours, theirs, placebos=9).table.records
     assert lead[:3] == pytest.approx([row[f"log_lead{end}"] for end in ("", "_low", "_high")])
     assert audit.lead(gaps[:19], daily) is None

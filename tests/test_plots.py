@@ -66,7 +66,7 @@ def test_more_lines_than_colours_are_told_apart_and_so_are_protocols(live):
 
 def test_a_graph_has_a_panel_for_each_wiring_that_differs():
     agents = "fs_reasoning", fsra.load_agent("fs_reasoning")
-    titles = [[axes.get_title() for axes in report.graph_plot(own).figure.axes] for own in agents]
+    titles = [[axes.get_title() for axes in report.wirings_plot(own).figure.axes] for own in agents]
     assert titles == [["As described", "As released"], ["FS-ReasoningAgent"]]
 
 

@@ -53,7 +53,7 @@ def test_a_tilt_to_a_factor_is_no_selection_and_a_stock_s_own_alpha_is():
 def test_a_fixed_tilt_among_few_assets_is_only_alpha_and_holding_them_all_is_exposure():
     prices = random_prices(0, 120) * np.exp(np.outer(np.arange(120), [0.03, 0, 0]))
     runs = [fsra.backtest(basket_of(prices), s) for s in (lambda view: {"A": 1}, "equal_weight")]
-    rows = evidence.portfolio_table(runs).to_dicts()
+    rows = evidence.portfolio_table(runs).records
     assert [row["verdict"] for row in rows] == ["alpha against equal weights", "exposure only"]
     assert evidence.verdict(runs).sentences[0].startswith("There is no evidence of skill")
     (lead,) = evidence.compare(*runs).table.frame.lead

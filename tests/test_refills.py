@@ -76,7 +76,7 @@ def test_a_basket_walks_forward(file):
     ):
         run = fsra.backtest(BASKET, strategy, MARKET.days[4], MARKET.days[8])
         assert found == pytest.approx(run.metrics["total_return"])
-    assert rolling.table().to_dicts()
+    assert rolling.table().records
 
 
 def test_a_basket_of_one_walks_as_its_asset_does(file):

@@ -77,7 +77,7 @@ def test_buy_and_hold_is_no_challenger():
     runs = [fsra.backtest(market, name) for name in ("sma", "macd", "buy_and_hold")]
     with_it, without = evidence.verdict(runs), evidence.verdict(runs[:2])
     assert "any of the 2 strategies" in with_it.sentences[0] == without.sentences[0]
-    assert with_it.table.to_dicts()[0]["adjusted_p"] == without.table.to_dicts()[0]["adjusted_p"]
+    assert with_it.table.records[0]["adjusted_p"] == without.table.records[0]["adjusted_p"]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_timing_at_the_ends_of_a_window_from_a_high_to_a_low_is_no_finding():
 
     chosen = judged(np.arange(50))
     assert chosen.judgements[0].verdict == "no evidence of skill"
-    assert chosen.table.to_dicts()[0]["trimmed"] and "hindsight" in chosen.sentences[-1]
+    assert chosen.table.records[0]["trimmed"] and "hindsight" in chosen.sentences[-1]
     assert judged(rng.permutation(50)).judgements[0].verdict == "timing beats chance"
 
 
@@ -139,7 +139,7 @@ def test_repeats_are_one_strategy_and_sharpen_its_verdict():
 def test_tracks_that_only_share_a_name_are_not_repeats():
     prices = prices_of(30)
     found = evidence.verdict([track_of(prices, informed(prices, 0, n)) for n in range(2)])
-    assert [row["name"] for row in found.table.to_dicts()] == ["A", "A, #2"]
+    assert [row["name"] for row in found.table.records] == ["A", "A, #2"]
 
 
 def test_runs_with_other_costs_or_protocols_meet_their_own_benchmarks():
@@ -147,12 +147,12 @@ def test_runs_with_other_costs_or_protocols_meet_their_own_benchmarks():
     runs = [fsra.backtest(market, "macd", costs=fsra.Costs(fee)) for fee in (0, 0.03)]
     runs.append(fsra.backtest(market, "macd", protocol="released"))
     forwards = evidence.verdict(runs)
-    assert [row["name"] for row in forwards.table.to_dicts()] == [
+    assert [row["name"] for row in forwards.table.records] == [
         "MACD, fee=0, as described",
         "MACD, fee=0.03, as described",
         "MACD, as released",
     ]
-    for run, row in zip(runs, forwards.table.to_dicts(), strict=True):
+    for run, row in zip(runs, forwards.table.records, strict=True):
         held = fsra.backtest(market, "buy_and_hold", costs=run.costs).metrics["total_return"]
         assert row["lead"] == pytest.approx(run.metrics["total_return"] - held)
 
@@ -182,7 +182,7 @@ def test_a_plan_has_the_power_that_the_test_then_shows():
 
 def test_a_plan_prices_the_study_as_its_estimate_does():
     lab = fsra.Lab(models="gpt-4o", repeats=2)
-    given, *enough = evidence.plan_study(lab, "cryptotrade", 0.001).table.to_dicts()
+    given, *enough = evidence.plan_study(lab, "cryptotrade", 0.001).table.records
     estimate = lab.estimate("cryptotrade")
     assert given["calls"] == 2 * 4 * 24  # repeats, roles and days
     assert given["cost"] == pytest.approx(estimate.cost, rel=0.03)
@@ -218,7 +218,7 @@ def test_a_verdict_judges_each_strategy_on_its_own_days():
 def test_a_summary_s_sharpe_ratio_and_drawdown_by_hand():
     first = evidence.Track(days_of(3), [100, 130, 117])  # 30% and -10%
     idle = evidence.Track(days_of(3, 10), [100, 100, 100])
-    (alone,), (pooled,) = (evidence.summary(own).to_dicts() for own in (first, [first, idle]))
+    (alone,), (pooled,) = (evidence.summary(own).records for own in (first, [first, idle]))
     assert (alone["sharpe"], alone["max_drawdown"]) == pytest.approx((10 / 20, -10))
     assert alone["annual_sharpe"] == pytest.approx(365**0.5 / 2)
     assert (pooled["sharpe"], pooled["max_drawdown"]) == pytest.approx((5 / 15, -5))
@@ -232,7 +232,7 @@ def test_a_benchmark_and_a_risk_free_rate_by_hand():
     track = evidence.Track(days_of(4), worth, [1, 1, 1, 1.5], yardstick=yardstick)
     sharpe = (0.2 / 3 - 0.001) / np.std([0.2, -0.2, 0.2])
     found, summary = evidence.verdict(track), evidence.summary(track)
-    for (row,) in (found.table.to_dicts(), summary.to_dicts()):
+    for (row,) in (found.table.records, summary.records):
         assert (row["benchmark_return"], row["sharpe"]) == pytest.approx((8.9, sharpe))
     assert (found.table.frame.beta[0], found.table.frame.alpha[0]) == pytest.approx((2, 36.5))
     assert "against 50.00% for buy and hold and 8.90% for the benchmark" in found.sentences[1]

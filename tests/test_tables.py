@@ -127,7 +127,7 @@ def test_two_models_give_rows_for_both_and_ablations_count_changed_days(live):
     table = report.results_table(results, lab.study, "SYN", "reflection")
     assert [cell.more for cell in column(table, "Strategy")] == ["fake", "other"] * 3
     full, less = results.select(model="other")
-    _, ablation, decrease = where(table.to_dicts(), model="other", data="synthetic")
+    _, ablation, decrease = where(table.records, model="other", data="synthetic")
     changed = sum(a != b for a, b in zip(full.actions, less.actions, strict=True))
     assert ablation["days_changed"] == changed > 0
     assert decrease["total_return"] == full.metrics["total_return"] - less.metrics["total_return"]
@@ -170,7 +170,7 @@ def test_unreadable_replies_and_spread_are_shown(live, server):
 
 
 def test_three_released_ablations_cannot_change_a_decision():
-    records = report.removals_table("fs_reasoning").to_dicts()
+    records = report.removals_table("fs_reasoning").records
     assert [r["wiring"] for r in records if not r["can_change_a_decision"]] == ["released"] * 3
 
 

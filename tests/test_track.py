@@ -79,7 +79,7 @@ def test_a_log_of_a_run_gives_the_run_s_statistics():
 def test_a_bare_equity_curve_gets_what_can_be_said_of_it(priced, tmp_path):
     prices = prices_of(40) if priced else None
     found = evidence.verdict(Track(days_of(41), prices_of(40, seed=1), prices, name="Fund"))
-    (row,) = found.table.to_dicts()
+    (row,) = found.table.records
     assert (row["name"], row["verdict"], row["timing_p"]) == ("Fund", "positions unknown", None)
     assert row["total_return_low"] < row["total_return"] < row["total_return_high"]
     assert (row["lead"] is None) != priced

@@ -91,7 +91,7 @@ def reproduce_bundle(args: Namespace, run_notebooks: Callable[[Namespace], None]
             "differences": replay.differences,
             "notes": replay.notes,
             "versions": replay.index.versions,
-            "tables": {table.name: table.to_dicts() for table in replay.tables},
+            "tables": {table.name: table.records for table in replay.tables},
         }
         print(json.dumps(found))
     elif not (args.check and replay.differences):

@@ -62,8 +62,8 @@ def run_forward(args: Namespace) -> None:
             "finished": found.finished,
             "hash": journal.head,
             "added": [{"asset": entry.asset, "day": str(entry.day)} for entry in journal.added],
-            "decisions": found.table.to_dicts(),
-            "record": found.record.to_dicts(),
+            "decisions": found.table.records,
+            "record": found.record.records,
             "sentences": found.sentences,
             "verdicts": [verdict_json(verdict) for verdict in found.verdicts],
         }

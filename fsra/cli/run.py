@@ -119,7 +119,7 @@ def backtest(args: Namespace) -> None:
     first = results.runs[0]
     files = replace(lab.study, name=first.labels.asset, synthetic=first.synthetic)
     if recall := _recall(results, files):
-        print(json.dumps(recall.to_dicts()) if args.json else recall)
+        print(json.dumps(recall.records) if args.json else recall)
     else:
         print_backtest(results.runs, _verdicts_of(args, lab, results), args.json)
 
@@ -252,7 +252,7 @@ def probe(args: Namespace) -> None:
     _note_calls(lab)
     if found.preferences:
         answered = preference.Probe(found.preferences)
-        print(json.dumps(answered.table.to_dicts()) if args.json else answered)
+        print(json.dumps(answered.table.records) if args.json else answered)
         if args.out:
             lab.save(answered)
     if found.missing:
@@ -299,7 +299,7 @@ def _print_estimate(lab: Lab, pairs: Sequence[Pair], args: Namespace) -> None:
     if args.out:
         lab.save(plan)
     if args.json:
-        found = {**asdict(plan.design), "sentence": plan.sentence, "rows": plan.table.to_dicts()}
+        found = {**asdict(plan.design), "sentence": plan.sentence, "rows": plan.table.records}
         print(json.dumps({**asdict(estimate), "plan": found}))
     else:
         print(estimate, plan, sep="\n\n")
@@ -312,11 +312,11 @@ def _verdicts_of(args: Namespace, lab: Lab, results: Results) -> list[Verdict]:
 
 def verdict_json(verdict: Verdict) -> dict[str, Any]:
     """A verdict's sentences and rows."""
-    return {"sentences": verdict.sentences, "rows": verdict.table.to_dicts()}
+    return {"sentences": verdict.sentences, "rows": verdict.table.records}
 
 
 def _rows_about(run: Run, table: Table, *labels: str) -> list[dict[str, Any]]:
-    rows = table.to_dicts()
+    rows = table.records
     return [row for row in rows if all(row[key] == getattr(run.labels, key) for key in labels)]
 
 

@@ -2,7 +2,7 @@
 
 from fsra.report.exhibit import Findings, Several, answer, recorded, study_table
 from fsra.report.explorer import explore
-from fsra.report.figures import equity_plot, equity_plots, graph_plot, removals_table
+from fsra.report.figures import equity_plot, equity_plots, graph_plot, removals_table, wirings_plot
 from fsra.report.plot import STYLE, Plot
 from fsra.report.results import reproduced, results_table, results_tables
 from fsra.report.tables import Table
@@ -26,4 +26,5 @@ __all__ = [
     "results_table",
     "results_tables",
     "study_table",
+    "wirings_plot",
 ]

@@ -1,7 +1,7 @@
 """What several notebooks draw: returns above positions, and an agent's graph with its ablations."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -146,26 +146,31 @@ def _draw_lane(axes: Any, runs: Sequence[Run], lane: int, colour: str, low: int)
     axes.plot(days, held.T, **line, **strip)
 
 
-def graph_plot(agent: str | Agent, protocols: Sequence[str] = _PROTOCOLS) -> Plot:
-    """Draw an agent's inputs and roles. A role that never reaches the trader is dashed.
+def graph_plot(agents: Mapping[str, Agent], name: str = "graph") -> Plot:
+    """Draw agents as graphs. A role that never reaches the trader is dashed.
 
     Args:
-        agent: One of the kit's by name, a file or an `Agent`.
-        protocols: The wirings to show, such as a lab's `protocols`.
+        agents: Each agent by the title to draw it under.
+        name: The stem of the figure's files.
 
     Returns:
-        A panel for each wiring, or just one if they are the same.
+        One panel for each agent.
     """
+    with canvas("", 3.1 * len(agents)) as figure:
+        panels = figure.subplots(len(agents), squeeze=False).flat
+        for (title, agent), axes in zip(agents.items(), panels, strict=True):
+            _draw_graph(axes, agent)
+            axes.set_title(title)
+    return Plot(name, figure)
+
+
+def wirings_plot(agent: str | Agent, protocols: Sequence[str] = _PROTOCOLS) -> Plot:
+    """The `graph_plot` of an agent or its name under each protocol, or one if they are the same."""
     graphs = {f"As {protocol}": _graph(agent, protocol) for protocol in sorted(protocols)}
     first, *others = graphs.values()
     if all(other == first for other in others):
         graphs = {names.strategy_name(first.name): first}
-    with canvas("", 3.1 * len(graphs)) as figure:
-        panels = figure.subplots(len(graphs), squeeze=False).flat
-        for (title, graph), axes in zip(graphs.items(), panels, strict=True):
-            _draw_graph(axes, graph)
-            axes.set_title(title)
-    return Plot(f"{first.name}_graph", figure)
+    return graph_plot(graphs, f"{first.name}_graph")
 
 
 def _graph(agent: str | Agent, protocol: str) -> Agent:

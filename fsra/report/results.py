@@ -134,7 +134,7 @@ def reproduced(tables: Iterable[Table]) -> pd.DataFrame:
     """
     import pandas as pd
 
-    records = [record for table in tables for record in table.to_dicts()]
+    records = [record for table in tables for record in table.records]
     keys, rows = ("asset", "regime", "strategy"), []
     for theirs in where(records, source="printed"):
         same = {key: theirs[key] for key in keys}

@@ -146,7 +146,8 @@ class Table:
         other.caption = titled(caption or self.caption, SYNTHETIC in self.caption)
         return other
 
-    def to_dicts(self) -> list[dict[str, Any]]:
+    @property
+    def records(self) -> list[dict[str, Any]]:
         """A mapping for each row, for JSON: a number that is not finite is None."""
         return [*map(finite, self._records)]
 

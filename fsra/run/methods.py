@@ -174,10 +174,10 @@ def _limits(request: Request) -> str:
 def _tests_in(finding: Any) -> Iterator[str]:
     """The tests that have a result in a table, or in the table of a verdict or a comparison."""
     table = getattr(finding, "table", finding)
-    if not hasattr(table, "to_dicts"):
+    if not hasattr(table, "records"):
         kind = type(finding).__name__
         raise InputError(f"A {kind} holds no tests. Give a summary, a verdict or a comparison.")
-    for row in table.to_dicts():
+    for row in table.records:
         found = {key for key, value in row.items() if value is not None}
         if "timing_p" in found:
             yield "rerun" if row.get("approximate") is False else "stand_in"
