@@ -17,9 +17,26 @@ from fsra.simulator.many import benchmark_of
 if TYPE_CHECKING:  # the other commands work without this folder
     from fsra.judging.review import Review
 
+_TERMS = {  # each flag's type, the name of its value, and its help
+    "capital": (float, "N", "the money at the start, which fills need"),
+    "start": (str, "DAY", "the first decision (default: the log's first day)"),
+    "end": (str, "DAY", "the day that values it (default: after the last decision)"),
+    "fee": (float, "F", "a share of each trade, on top of the log's own costs (default: 0)"),
+    "gas": (float, "G", "units of the asset a trade"),
+    "delay": (int, "N", "trading days from an entry to its fill"),
+    "missing": (str, "HOW", "a day with no row: hold (default), repeat or flat"),
+    "invested": (float, "SHARE", "how much starts in a lone asset (default: 0, all in cash)"),
+    "scale": (float, "F", "multiplies trades, positions and returns"),
+}
 _PASSED_ON = (
-    *("reading", "fee", "gas", "overdraft", "delay", "missing", "invested", "scale"),
-    *("start", "end", "curve", "trials", "capital", "benchmark", "risk_free"),
+    *_TERMS,
+    "overdraft",
+    "prices",
+    "reading",
+    "curve",
+    "trials",
+    "benchmark",
+    "risk_free",
 )
 _CHECKS = (
     *("claimed_return", "claim_holds", "curve_holds", "parts_on"),
@@ -56,37 +73,9 @@ def register(commands: Any) -> None:
     add("--out", metavar="PATH", help="write one page to attach: an .html file, or a folder")
     add_term_flags(parser, without=("fee",))
     add = parser.add_argument_group("what the log does not say").add_argument
-    add("--capital", type=float, metavar="N", help="the money at the start, which fills need")
-    add("--start", metavar="DAY", help="the first decision (default: the log's first day)")
-    add("--end", metavar="DAY", help="the day that values it (default: after the last decision)")
-    add(
-        "--fee",
-        type=float,
-        metavar="F",
-        help="a share of each trade, on top of the log's own costs (default: 0)",
-    )
-    add("--gas", type=float, default=0.0, metavar="G", help="units of the asset a trade")
+    for name, (kind, value, text) in _TERMS.items():
+        add(f"--{name}", type=kind, metavar=value, help=text)
     add("--overdraft", action="store_true", help="purchases pay their costs on top, as released")
-    add("--delay", type=int, default=0, metavar="N", help="trading days from an entry to its fill")
-    add(
-        "--missing",
-        default="hold",
-        metavar="HOW",
-        help="a day with no row: hold (default), repeat or flat",
-    )
-    add(
-        "--invested",
-        type=float,
-        metavar="SHARE",
-        help="how much starts in a lone asset (default: 0, all in cash)",
-    )
-    add(
-        "--scale",
-        type=float,
-        default=1.0,
-        metavar="F",
-        help="multiplies trades, positions and returns",
-    )
     add_market_flags(parser)
     parser.set_defaults(timing=None)  # it follows from the reading and the prices
 
@@ -104,12 +93,9 @@ def judge(args: Namespace) -> None:
     from fsra.judging.review import page_path
 
     page = args.out and page_path(args.out)
+    terms = {name: value for name in _PASSED_ON if (value := getattr(args, name)) is not None}
     review = judging.judge(
-        args.log,
-        args.prices,
-        claimed=_claimed(args.claimed),
-        **{name: getattr(args, name) for name in _PASSED_ON},
-        **market_options(args),
+        args.log, claimed=_claimed(args.claimed), **terms, **market_options(args)
     )
     if page:
         review.save(page)

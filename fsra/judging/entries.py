@@ -157,7 +157,8 @@ def stated(layout: Layout) -> pd.DataFrame:
         found["amount"] = found.amount.mask(is_cash | found.asset.eq("TOTAL"))
     if is_wide and across == "run" and reading in DECISIONS:  # a shorter run is blank at its ends
         known = found.assign(at=found.moment.where(found.amount.notna())).groupby(["run", "repeat"])
-        return found[found.moment.between(*map(known["at"].transform, ("min", "max")))]
+        first, last = map(known["at"].transform, ("min", "max"))
+        return found[~((found.moment < first) | (found.moment > last))]
     return found
 
 
@@ -165,8 +166,11 @@ def _beside(layout: Layout, said: dict[str, Any]) -> dict[str, Floats]:
     """What else each row says of its account. A `number` orders the rows of one moment."""
     reading, values, found = layout.reading, layout.used["values"], {}
     if reading in DECISIONS:
-        found = {role: layout.amounts(role) for role in ("fee_rate", "starting_share")}
-        found["fee"] = sum(abs(layout.spare(i)) for i in layout.fee_columns()) + 0.0 * said["row"]
+        for role in ("fee_rate", "starting_share"):
+            for column in layout.take(role, layout.one(role, layout.find(role))):
+                found[role] = _numbers(layout, column)
+        if fees := [np.abs(layout.spare(i)) for i in layout.fee_columns()]:
+            found["fee"] = np.where(sum(fees), sum(fees), np.nan)
     if reading == "trades":  # one with a time of day is an order of its own
         found["number"] = np.where([at.time() != time() for at in said["stamp"]], said["row"], 0)
     if reading in BALANCES:

@@ -91,7 +91,7 @@ def orders(layout: Layout, fee_is_given: bool) -> pd.DataFrame:
     if not (units := units - in_kind).any():
         raise InputError(f"{layout.sheet.name} has no order that traded any units.")
     # Orders of one moment follow the file, which may have the newest first.
-    numbers = said["row"] * (2 if entered[0] <= entered[-1] else -2)
+    numbers = said["row"] * (2 if np.sign(np.diff(said["moment"])).sum() >= 0 else -2)
     rows = pd.DataFrame(said | {"amount": units, "fee": fees, "number": numbers})
     if exits:
         closed = rows.iloc[own := [*left]].reset_index(drop=True).assign(**stamps([*left.values()]))

@@ -34,8 +34,8 @@ _APPLIES = {
 }
 Lines: TypeAlias = "np.recarray[Any, Any]"
 _ACCOUNT = ["cash", "margin", "worth", "deposit", "price"]  # on which one line's rows must agree
-_FIELDS = ["run", "row", "stamp", "day", "moment", "number", "amount", "money", *_ACCOUNT]
-_FIELDS += ["fee", "fee_rate", "starting_share"]
+_TERMS = ["fee", "fee_rate", "starting_share"]
+_FIELDS = ["run", "row", "stamp", "day", "moment", "number", "amount", "money", *_ACCOUNT, *_TERMS]
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,14 +117,14 @@ class Terms:
     def costs(self, log: Log) -> Costs:
         """A log starts in cash and pays no fee, unless it or the user says otherwise."""
         lines = log.lines
-        rates, shares = (np.unique(own[own >= 0]) for own in (lines.fee_rate, lines.starting_share))
-        fee = rates[0] if self.fee is None and len(rates) == 1 else self.fee
+        rates, shares = (own[~np.isnan(own)] for own in (lines.fee_rate, lines.starting_share))
+        fee = rates[0] if self.fee is None and len(set(rates)) == 1 else self.fee
         if fee is None and log.reading in DECISIONS and (lines.fee > 0).any():
             raise InputError(
                 f"{log.name} has a column of fees, and {log.reading} do not say how large the "
                 f"account is. Give the fee as a share of each trade with {option('fee')}."
             )
-        share = float(shares[0]) if self.invested is None and len(shares) == 1 else self.invested
+        share = float(shares[0]) if self.invested is None and len(shares) else self.invested
         return Costs(fee or 0.0, self.gas, self.overdraft, share or 0.0)
 
 
@@ -169,7 +169,7 @@ def read_logs(layout: Layout, fee_is_given: bool = False) -> list[Log]:
 
     ends, amounts = np.diff(line, append=-1) != 0, gathered("amount", codes)
     lines, runs = entries[ends], runs[ends]
-    for field in ("amount", *_ACCOUNT, "fee"):
+    for field in ("amount", *_ACCOUNT, *_TERMS):
         lines[field] = gathered(field, 0 * codes)[:, 0]
     if "money" in frame and np.isnan(lines.worth).all():  # it shows at which prices units count
         money = np.where(amounts < 0, np.nan, gathered("money", codes))

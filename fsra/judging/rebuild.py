@@ -11,7 +11,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from itertools import product
+from itertools import product, takewhile
 from typing import Any
 
 import numpy as np
@@ -88,30 +88,23 @@ class Rebuild:
         account, is_target = Account(market, self.window, costs), self.log.reading == "positions"
         instead = [[0.0 if is_target else -1.0] * len(market.markets)] * (missing == "flat")
         days = self._orders()
-        for day in market.span(self.window):
-            if account.done:  # as after ruin
-                break
-            if (orders := days.get(day, [])) is None:
-                account.trade(Allocation(None) if market.is_basket else Decision(None))
-                continue
+        for day in takewhile(lambda _: not account.done, market.span(self.window)):  # as by ruin
+            orders = days.get(day, [])
             if orders and instead and HOLD in orders[0]:
                 orders = [np.where(np.isinf(orders[0]), instead[0], orders[0]).tolist()]
-            if missing == "repeat" and orders:
+            if orders and missing == "repeat":
                 instead = orders[-1:]
-            if not (orders := orders or instead):
+            if orders is None:
+                account.trade(Allocation(None) if market.is_basket else Decision(None))
+            elif not (orders := orders or instead):
                 account.trade(None if market.is_basket else 0.0)
             elif len(orders) == 1 and not market.is_basket:
                 account.trade(Decision(orders[0][0], target=is_target))
             else:
                 held = account.units * market.table[day]
-                weights = held / (held.sum() + account.cash)
-                for own in map(np.array, orders):
-                    kept = np.where(own == HOLD, weights, own)
-                    weights = kept if is_target else _traded(own, weights, costs.fee)
-                weights /= max(1, np.abs(weights).sum())  # those that are kept may have drifted
-                targets = dict(zip(market.markets, weights.tolist(), strict=True))
-                lone = Decision(float(weights[0]), target=True)
-                account.trade(targets if market.is_basket else lone)
+                weights = _weights(orders, held / (held.sum() + account.cash), is_target, costs.fee)
+                targets = dict(zip(market.markets, weights, strict=True))
+                account.trade(targets if market.is_basket else Decision(weights[0], target=True))
         return account.close()
 
     def _orders(self) -> dict[int, list[list[float]] | None]:
@@ -145,13 +138,23 @@ class Rebuild:
         return days
 
 
-def _traded(trades: Floats, weights: Floats, fee: float) -> Floats:
-    """Sales come first. Each purchase then spends its share of the cash, or less if it runs out."""
-    sold, wanted = -np.minimum(trades, 0) * weights, np.maximum(trades, 0)
-    cash = 1 - weights.sum() + (1 - fee) * sold.sum()
-    spent = wanted * cash / max(1, wanted.sum())
-    held = weights - sold + spent / (1 + fee)
-    return held / (held.sum() + cash - spent.sum())
+def _weights(
+    orders: list[list[float]], weights: Floats, is_target: bool, fee: float
+) -> list[float]:
+    """The weights that a day's orders lead to, from those that are held.
+
+    Sales come first. Each purchase then spends its share of the cash, or less if that runs out.
+    """
+    for order in map(np.array, orders):
+        if is_target:
+            weights = np.where(order == HOLD, weights, order)
+        else:
+            sold, wanted = -np.minimum(order, 0) * weights, np.maximum(order, 0)
+            cash = 1 - weights.sum() + (1 - fee) * sold.sum()
+            spent = wanted * cash / max(1, wanted.sum())
+            held = weights - sold + spent / (1 + fee)
+            weights = held / (held.sum() + cash - spent.sum())
+    return [*map(float, weights / max(1, np.abs(weights).sum()))]  # those kept may have drifted
 
 
 def _window(log: Log, prices: Prices, terms: Terms, book: Book | None) -> Window:
