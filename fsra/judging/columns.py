@@ -295,7 +295,7 @@ class Layout:
     def _whole(self, column: int) -> int:
         """A total that comes to another column when the cash is added gives way to that one."""
         for cash in self.find("cash")[:1]:
-            total = np.add(*map(self.sheet.spare_numbers, (column, cash)))
+            total = np.add(self.sheet.spare_numbers(column), self.sheet.spare_numbers(cash))
             for other in self.numeric if cash != column else ():
                 gaps = np.abs(total - self.sheet.spare_numbers(other))
                 fits = (gaps <= 1e-3 * total)[~np.isnan(gaps)]

@@ -235,7 +235,7 @@ def _check_jumps(track: Track, market: Floats, terms: Terms) -> None:
     usual = np.quantile(others, 0.8, method="lower") if len(others) > 1 else 0.05
     limit = np.clip(_FAR_BEYOND * usual, _SMALLEST_JUMP, math.log(5)) + _LEVERAGE * np.abs(market)
     is_reset = (worth[1:] == worth[0]) & (worth[:-1] % 10 != 0) & (worth[0] % 1000 == 0)
-    for n in np.flatnonzero((moves > limit) | (is_reset & (moves > 0.01))):
+    for n in np.flatnonzero((moves > limit) | (is_reset & (moves > 0.01))).tolist():
         if not terms.hints.is_real(day := days[n + 1]):
             how = f"is back at exactly its first {worth[0]:,.0f} on {day}, as after a restart"
             if not is_reset[n]:

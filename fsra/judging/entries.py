@@ -222,9 +222,10 @@ def _numbers(layout: Layout, column: int) -> Floats:
     sheet, reading, heading = layout.sheet, layout.reading, layout.sheet.heading(column)
     if reading not in (*DECISIONS, "returns"):
         return layout.total([column])
-    words, cells = _WORDS.get(reading, {}), sheet.values(column)
+    words = _WORDS.get(reading, {})
+    cells: list[Any] = sheet.values(column)
     texts = {cell: words.get(plain(cell), np.nan) for cell in set(cells) if isinstance(cell, str)}
-    found = np.array([texts.get(cell, np.nan) for cell in cells], float)  # type: ignore[arg-type]
+    found: Floats = np.array([texts.get(cell, np.nan) for cell in cells], np.float64)
     rows = np.flatnonzero(np.isnan(found)).tolist()
     try:
         found[rows] = sheet.only(rows).amounts(column)

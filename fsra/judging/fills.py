@@ -75,7 +75,7 @@ def orders(layout: Layout, fee_is_given: bool) -> pd.DataFrame:
     prices = layout.amounts("price", *[_ENTRY_PRICE] * len(exits), *_PRICES)
     fees, exit_fees = _fees(layout, fee_is_given)
     entered, left = _times(layout)
-    said = whose(layout) | stamps(entered) | {"price": prices}
+    said = whose(layout) | stamps(entered)
     expected = -units * prices
     if exits:
         exit_prices = layout.amounts("exitprice", _EXIT_PRICE)
@@ -92,7 +92,7 @@ def orders(layout: Layout, fee_is_given: bool) -> pd.DataFrame:
         raise InputError(f"{layout.sheet.name} has no order that traded any units.")
     # Orders of one moment follow the file, which may have the newest first.
     numbers = said["row"] * (2 if np.sign(np.diff(said["moment"])).sum() >= 0 else -2)
-    rows = pd.DataFrame(said | {"amount": units, "fee": fees, "number": numbers})
+    rows = pd.DataFrame(said | {"amount": units, "price": prices, "fee": fees, "number": numbers})
     if exits:
         closed = rows.iloc[own := [*left]].reset_index(drop=True).assign(**stamps([*left.values()]))
         ends = {"price": exit_prices[own], "fee": exit_fees[own], "number": numbers[own] + 1}

@@ -32,7 +32,7 @@ _APPLIES = {
     "delay": (*DECISIONS, *BALANCES, "fills"),
     "capital": (*BALANCES, "fills", "equity"),
 }
-Lines: TypeAlias = "np.recarray[Any, Any]"
+Lines: TypeAlias = Any  # a NumPy record array, which each run slices far faster than a DataFrame
 _ACCOUNT = ["cash", "margin", "worth", "deposit", "price"]  # on which one line's rows must agree
 _TERMS = ["fee", "fee_rate", "starting_share"]
 _FIELDS = ["run", "row", "stamp", "day", "moment", "number", "amount", "money", *_ACCOUNT, *_TERMS]
@@ -151,8 +151,9 @@ def read_logs(layout: Layout, fee_is_given: bool = False) -> list[Log]:
     runs = pd.factorize(frame.run + "\n" + frame.repeat)[0]
     when = np.c_[runs, entries.moment, np.nan_to_num(entries.number)]
     order = np.lexsort(when.T[::-1])
+    # A turn is one moment of one run. A line has one turn, or in a long portfolio a whole day's,
+    # whose assets may be stamped seconds apart.
     entries, codes, runs, turn = entries[order], codes[order], runs[order], _numbered(when[order])
-    # A day's rows are one portfolio, even if its assets are stamped seconds apart.
     is_long = layout.used["ticker"] and len(assets) > 1 and reading not in ("trades", "fills")
     line = _numbered(np.c_[runs, entries.day]) if is_long else turn
     if reading in BALANCES:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, time, tzinfo
 from fractions import Fraction
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 from typing import Any, TypeAlias
 from zoneinfo import ZoneInfo
@@ -117,7 +116,7 @@ class Prices:
         """Refuse a run that holds an asset outside its own days, where its price stands still."""
         for symbol, (first, last) in self.listed.items():
             held = np.abs(run.shares[:, run.track.assets.index(symbol)]) > 1e-9
-            for day in (run.entries[n].day for n in np.flatnonzero(held)):
+            for day in (run.entries[n].day for n in np.flatnonzero(held).tolist()):
                 if not first <= day < last:
                     raise uncovered(f"{run.labels.strategy} holds {symbol} from {day}", first, last)
 
@@ -220,7 +219,7 @@ class PriceFiles:
         reading = logs[0].reading
         if not self._sources:
             raise InputError(f"Its {reading} need prices. Give them with {option('prices')}.")
-        held = {asset for log in logs for asset in compress(log.assets, log.is_held.any(axis=0))}
+        held = {log.assets[i] for log in logs for i in np.flatnonzero(log.is_held.any(axis=0))}
         names = self._chosen(logs, held)
         markets = {symbol: self._read(symbol, name, timing) for symbol, name in names.items()}
         prices = Prices(next(iter(markets.values())))

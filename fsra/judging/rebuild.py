@@ -220,7 +220,8 @@ class Book:
         self.log, self.prices, self.logged = log, prices, prices.aligned(log)
         table, lines, is_fills = prices.market.table, log.lines, log.reading == "fills"
         splits = prices.splits if as_traded else np.ones_like(table)
-        self.quotes = prices.unadjusted * splits if as_traded else table
+        traded = prices.unadjusted if as_traded else None
+        self.quotes = table if traded is None else traded * splits
         self.slots = np.minimum(prices.slots(log), len(table) - 1)
         dated = [*map(prices.as_of, lines.day)]
         shares = self.logged / (table if log.reading == "values" else splits)[dated]

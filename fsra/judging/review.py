@@ -183,7 +183,7 @@ def _figure(tracks: Sequence[Track]) -> str:
     with canvas("Supplied results" + " (synthetic data)" * longest.synthetic, 3) as figure:
         axes = figure.subplots()
         for _, days, worth, colour, dash in lines:
-            faint = {"linewidth": 0.5, "zorder": 1} if colour == _FAINT else {}
+            faint: Any = {"linewidth": 0.5, "zorder": 1} if colour == _FAINT else {}
             gains = 100 * (worth / worth[0] - 1)
             axes.plot(np.array(days, "datetime64[D]"), gains, color=colour, ls=dash, **faint)
         axes.set_ylabel("Return so far (%)")
