@@ -10,6 +10,7 @@ import sys
 
 import pytest
 from browser import chromium, jupyterlab
+from experiments import write_experiment
 from fake_server import with_tools
 from helpers import ROOT, command, market_of, rows_of
 
@@ -91,7 +92,7 @@ def test_a_study_of_prices_alone_runs_through_every_notebook(tmp_path):
 
 
 @pytest.mark.extras
-def test_the_installed_package_works_outside_the_checkout(tmp_path):
+def test_the_installed_package_works_outside_the_checkout(tmp_path, live):
     """pip builds the wheel from a git address, so it has only the files that git keeps."""
 
     def run(*words, cwd=tmp_path, **env):
@@ -117,7 +118,9 @@ def test_the_installed_package_works_outside_the_checkout(tmp_path):
     run(sys.executable, site / "bin/fsra", "reproduce", "03", "09", **outside, **{NO_IMAGES: "1"})
     rows = rows_of(empty / "figures/runs/sample/sample_main_syn.csv")
     assert {row["source"] for row in rows} == {"recomputed", "recorded"}
-    fsra.bundle("sample", empty / "b.zip", "single_llm", with_data=True)
+    finished = live(None, write_experiment(tmp_path / "mine"))
+    finished.run()
+    fsra.bundle(finished, empty / "b.zip", with_data=True)
     words = ["reproduce", "--study", "b.zip", "--check"]
     assert "tables equal" in run(sys.executable, site / "bin/fsra", *words, **outside).stdout
     run(sys.executable, site / "bin/fsra", "init", **outside)

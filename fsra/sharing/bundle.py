@@ -20,8 +20,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from fsra import paths
 from fsra.agents.agent_file import template_files
-from fsra.data.hints import NO_HINTS
-from fsra.data.sniff.sources import daily_files
+from fsra.data.tables import daily_files
 from fsra.errors import InputError, NotRecorded
 from fsra.files import (
     checksum,
@@ -234,7 +233,7 @@ class _Contents:
             if name.as_posix() in self._data_names.values():
                 name = Path(_DATA, str(len(self._data_names)), path.name)
             self._data_names[path] = name.as_posix()
-            for _, file in daily_files(path, NO_HINTS) if path.is_dir() else [(None, path)]:
+            for _, file in daily_files(path) if path.is_dir() else [(None, path)]:
                 self.files[(name / file.relative_to(path)).as_posix()] = read_bytes(file)
         return self._data_names[path]
 

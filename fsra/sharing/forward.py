@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from fsra.agents.outside import CallsModel, name_of
 from fsra.agents.trader import Driver
-from fsra.data.prices import is_jump
+from fsra.data.splits import is_jump
 from fsra.errors import DataWarning, InputError, NotRecorded, option, warn, worded_for
 from fsra.lab.jobs import Job
 from fsra.lab.lab import Lab, Names, Strategies, listed

@@ -17,9 +17,9 @@ from statistics import median_low
 import pandas as pd
 
 from fsra import paths, progress
-from fsra.data.bars import SMALLEST_SPLIT
 from fsra.data.market import read_market
 from fsra.data.public import OUTLETS, fetch_articles, fetch_prices, is_redirect, read_chain_export
+from fsra.data.splits import SMALLEST_SPLIT
 from fsra.errors import DataWarning, InputError, option, warn
 from fsra.files import read_settings, read_text, settings_text, write_text
 from fsra.market import DAY, DEFAULTS, LONGEST_CLOSURE, Market, Window, as_day
