@@ -24,8 +24,9 @@ PRICES = ROOT / "data/sample/prices.csv"
 
 
 def dated(text):
-    """D0 is the first day."""
-    return re.sub(r"D(\d)", lambda found: str(DAYS[int(found[1])]), text).replace("|", "\n") + "\n"
+    """D0 is the first day, a Monday."""
+    text = re.sub(r"D(\d)", lambda found: f"2024-01-{15 + int(found[1])}", text)
+    return text.replace("|", "\n") + "\n"
 
 
 @pytest.fixture
@@ -195,15 +196,7 @@ def test_runs_are_told_apart_and_counted(judged, text):
     review = judged(text, "positions", claimed={"x": 10, "y": "-9.9"})
     assert totals(review) == [10, -10]
     assert [(j.strategy, j.tried) for j in review.verdict.judgements] == [("x", 2), ("y", 2)]
-    assert [checks.row["claim_holds"] for checks in review.checks] == [True, False]
-
-
-def test_a_weekend_entry_waits_for_the_next_price(file):
-    market = fsra.Market("S", ["2024-01-05", "2024-01-08", "2024-01-09"], [1, 2, 3], kind="stock")
-    log = file("date,action\n2024-01-05,hold\n2024-01-06,buy\n2024-01-08,hold\n")
-    review = fsra.judge(log, market, "trades", fee=0, invested=0, placebos=19)
-    assert totals(review) == [50]
-    assert "on a day with no price, waits for the next" in repr(review)
+    assert [checks.claim_holds for checks in review.checks] == [True, False]
 
 
 def test_the_first_day_apart_is_named(judged, file):
@@ -216,8 +209,8 @@ def test_the_first_day_apart_is_named(judged, file):
 
 def test_late_fills_and_the_fee_that_ends_the_lead(judged):
     market = fsra.Market("A", DAYS[:3], [100, 110, 107.8])  # selling saves 2%
-    row = judged("date,action|D0,buy|D1,sell", "trades", market).checks[0].row
-    assert (row["late_return"], row["break_even_fee"]) == pytest.approx((-2, 0.02), abs=1e-6)
+    (found,) = judged("date,action|D0,buy|D1,sell", "trades", market).checks
+    assert (found.late_return, found.break_even_fee) == pytest.approx((-2, 0.02), abs=1e-6)
     assert "does not lead" in repr(judged("date,action|D0,buy|D1,-0.5", "trades", end=DAYS[3]))
 
 
@@ -268,6 +261,7 @@ BARS = "date,open,close|D0,100,102|D1,103,104|D2,105,108"
         (BARS, "date,units,cash|D0,0,1000|D0,1,898|D2,1,898", "holdings", 0.6),
         (BARS, "date,units,cash|D0,1,98|D2,1,98", "holdings", 3),  # with no trade, at the close
         (BARS, "date,units,market_value,cash|D0,1,100,100|D2,1,105,100", "holdings", 2.5),
+        ("date,open|D3,1|D4,1|D7,2|D8,3", "date,action|D4,hold|D5,buy|D7,hold", "trades", 50),
         ("date,close|D0,100|D1,110|D2,99|D3,120", "date,position|D1,1", "positions", -10),
     ],
 )
@@ -377,6 +371,8 @@ def test_each_backtester_s_own_total(case, capsys, monkeypatch):
         ("date,action|D0,1", "trades", {"claimed": "much"}, "percentage"),
         ("date,action|D0,1", "trades", {"delay": -1}, "0 days or more"),
         ("date,action|D0,1", "trade", {}, "Did you mean 'trades'"),
+        ("date,nav|D0,1.05E+12|D1,1.06E+12", "equity", {}, "a spreadsheet has rounded"),
+        ("month,return|2022-01,0.01|2022-02,0.02", "returns", {}, "is a month"),
         ("date,x|D0,1|D1,-2", "equity", {}, "not net worth"),
         ("date,x|D0,1|D1,2", "equity", {"delay": 1}, "does not apply"),
     ],
@@ -389,19 +385,16 @@ def test_refusals(judged, text, reading, options, message):
 @settings(max_examples=15, deadline=None)
 @given(st.lists(st.floats(-1, 1), min_size=4, max_size=4), st.booleans(), st.floats(0, 0.02))
 def test_every_form_of_a_backtest_gives_its_net_worth(actions, target, fee):
-    actions = [round(action, 3) for action in actions]
     costs = fsra.Costs(round(fee, 5), invested=0)
-    run = fsra.backtest(
-        A, lambda view: fsra.Decision(actions[view.elapsed], target=target), costs=costs
-    )
+    decisions = [fsra.Decision(round(action, 3), target=target) for action in actions]
+    run = fsra.backtest(A, lambda view: decisions[view.elapsed], costs=costs)
     ledger = run.ledger.round(9)
     bought = ledger.holdings.diff().fillna(ledger.holdings)
-    forms = [
+    for log, reading, capital in [
         (run.log, "positions" if target else "trades", None),
         (ledger[["holdings", "cash"]], "holdings", 1e6),
         (ledger[["cash"]].assign(AAA=ledger.holdings * ledger.price), "values", 1e6),
-    ]
-    for log, reading, capital in forms:
+    ]:
         review = fsra.judge(log, A, reading, capital=capital, placebos=19)
         assert review.runs[0].track.worth == pytest.approx(run.track.worth)
     if bought.any():
@@ -439,7 +432,7 @@ def test_an_exported_run_gets_the_same_verdict(sample, tmp_path, strategy, readi
     assert reading in run.log
     review = fsra.judge(tmp_path / "log.csv", market, reading, placebos=99)
     assert review.runs[0].track.worth == pytest.approx(run.track.worth, rel=1e-12)
-    assert review.checks[0].row["curve_days"] == 31
+    assert "equals its logged net worth on all 31 days" in repr(review)
     (ours,) = fsra.evidence.judgements(run, placebos=99, rerun=False)
     (theirs,) = review.verdict.judgements
     assert (theirs.verdict, theirs.undecided) == (ours.verdict, ours.undecided)
@@ -447,21 +440,15 @@ def test_an_exported_run_gets_the_same_verdict(sample, tmp_path, strategy, readi
     assert (theirs.timing, theirs.fees) == pytest.approx((ours.timing, ours.fees))
 
 
-def test_a_released_run_needs_its_own_costs():
-    run = fsra.Lab("sample", protocol="released").run("slma", regimes="bear").one()
-    costs = {"gas": run.costs.gas, "overdraft": run.costs.overdraft}
-    (checks,) = fsra.judge(run.log, run.market, "trades", placebos=19, **costs).checks
-    assert checks.row["largest_gap"] == 0
-    (checks,) = fsra.judge(run.log, run.market, "trades", placebos=19, fee=0).checks
-    assert checks.row["parts_on"]
-
-
-def test_the_log_of_several_runs_keeps_them_apart():
-    results = fsra.Lab("sample").run(["sma", "fs_reasoning"], regimes="bull")
-    review = fsra.judge(results.log, results.runs[0].market, "trades", placebos=19)
+def test_the_log_of_several_runs_keeps_them_apart_and_needs_their_gas():
+    lab = fsra.Lab("sample", protocol="released")
+    results = lab.run(["slma", "sma"], regimes="bear")
+    log, market, costs = results.log, results.runs[0].market, results.runs[0].costs
+    review = fsra.judge(log, market, "trades", placebos=19, gas=costs.gas, overdraft=True)
     assert totals(review) == [run.metrics["total_return"] for run in results]
+    assert fsra.judge(log, market, "trades", placebos=19, fee=0).checks[0].parts_on
     with pytest.raises(InputError, match="one window"):
-        _ = fsra.Lab("sample").run("sma").log
+        _ = lab.run("sma").log
 
 
 def test_json_is_the_object_of_a_backtest(tmp_path, capsys):

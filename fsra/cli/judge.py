@@ -131,7 +131,7 @@ def _print_json(review: Review, reading: str) -> None:
     """One object, as from `backtest`. Several strategies give a list, as from `run`."""
     runs, curves = [], []
     for result, checks in zip(review.runs, review.checks, strict=True):
-        found = {"reading": reading, **{name: checks.row.get(name) for name in _CHECKS}}
+        found = {"reading": reading, **{name: getattr(checks, name) for name in _CHECKS}}
         if found["break_even_fee"] == math.inf:
             found["break_even_fee"] = "never"
         if isinstance(result, Run):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -70,33 +70,47 @@ def _digits(value: Decimal) -> int:
     return max(0, -int(value.as_tuple().exponent))
 
 
-def check_curve(run: Run, logged: Mapping[date, float]) -> dict[str, Any]:
+def check_curve(run: Run, logged: Mapping[date, float]) -> tuple[int, float | None, str | None]:
     """Compare a run with its logged net worth, which may be before each day's costs or after.
 
     Returns:
-        The `curve_days` that both have. With two or more, the `largest_gap` at the log's scale,
-        and the day that the ledger `parts_on` by more than 0.01% and the log's rounding.
+        The number of days that were compared, the largest gap at the log's scale, and the first
+        day on which they differ by more than 0.01% and the log's rounding.
     """
     entries = [entry for entry in run.entries if entry.day in logged]
     theirs = np.array([logged[entry.day] for entry in entries])
     ours = np.array([(entry.net_worth, entry.net_worth - entry.fees) for entry in entries])
     if len(entries) < 2 or min(*ours[0], theirs[0]) <= 0:
-        return {"curve_days": 0}
+        return 0, None, None
     gaps = np.abs(theirs[0] / ours[0] * ours - theirs[:, None]).T
     rounding = 0.1 ** max(_digits(Decimal(repr(own)).normalize()) for own in theirs.tolist())
     apart = gaps > _CLOSE_ENOUGH * theirs + rounding
     best = int(apart[0].any() and not apart[1].any())
-    day = next((str(entries[n].day) for n in np.flatnonzero(apart[best])), None)
-    found = {"largest_gap": float(gaps[best].max()), "parts_on": day, "curve_holds": not day}
-    return {"curve_days": len(entries), **found}
+    days = (str(entries[n].day) for n in np.flatnonzero(apart[best]))
+    return len(entries), float(gaps[best].max()), next(days, None)
 
 
-class Checks(NamedTuple):
-    """One run's checks, as a row of a table and in words."""
+@dataclass
+class Checks:
+    """One run's row of the review's table, and the same in words. What is unknown is None."""
 
-    row: dict[str, Any]  # without what its log cannot show
-    doubts: list[str]  # the claim, and whatever puts the rebuilt return in doubt
-    details: list[str]
+    name: str
+    source: str
+    start: str
+    end: str
+    total_return: float
+    annual_sharpe: float
+    max_drawdown: float
+    periods_per_year: int | None = None  # of a curve
+    claimed_return: float | None = None
+    claim_holds: bool | None = None
+    curve_holds: bool | None = None
+    parts_on: str | None = None  # the first day on which it does not
+    late_return: float | None = None  # if every entry fills one day later
+    break_even_fee: float | None = None  # as from `evidence.break_even_fee`
+    lead_gone_at: str | None = None  # that fee in words
+    doubts: list[str] = field(default_factory=list)  # the claim, and what puts its return in doubt
+    details: list[str] = field(default_factory=list)
 
 
 def check(
@@ -106,18 +120,16 @@ def check(
     track, name = result.track, names.run_name(result.labels)
     total, start, end = track.total_return, str(track.days[0]), str(track.days[-1])
     risk = track.yardstick.summarise(track.days, track.worth, track.periods_per_year)
-    row = {"name": name, "source": track.source, "start": start, "end": end, "total_return": total}
-    row |= {key: risk[key] for key in ("annual_sharpe", "max_drawdown")}
-    found = Checks(row, [], [])
+    found = Checks(name, "supplied", start, end, total, risk["annual_sharpe"], risk["max_drawdown"])
     if claim is not None:
-        row |= {"claimed_return": float(claim), "claim_holds": agrees(claim, total)}
+        found.claimed_return, found.claim_holds = float(claim), agrees(claim, total)
         found.doubts.append(
-            f"The claimed {claim}% {'follows' if row['claim_holds'] else 'does not follow'} from "
+            f"The claimed {claim}% {'follows' if found.claim_holds else 'does not follow'} from "
             f"the log of {name}, which gives {total:z.{min(max(2, _digits(claim)), 12)}f}% from "
             f"{start} to {end}."
         )
     if isinstance(item, Track):
-        row["periods_per_year"] = track.periods_per_year
+        found.periods_per_year = track.periods_per_year
     else:
         _check_ledger(item, logged, found)
     return found
@@ -125,19 +137,19 @@ def check(
 
 def _check_ledger(rebuild: Rebuild, logged: Mapping[date, float], found: Checks) -> None:
     """Add the checks that need its trades."""
-    (row, doubts, details), run, book = found, rebuild.run, rebuild.book
-    name, track = row["name"], run.track
+    run, book, track = rebuild.run, rebuild.book, rebuild.run.track
+    name, doubts, details = found.name, found.doubts, found.details
     if logged and not (book and book.deposits.any()):  # which its net worth includes
-        row |= check_curve(run, logged)
-        if not (days := row["curve_days"]):
+        days, gap, found.parts_on = check_curve(run, logged)
+        found.curve_holds = not found.parts_on if days else None
+        if not days:
             details.append(f"The logged net worth of {name} has too few of these days to compare.")
-        elif row["curve_holds"]:
+        elif found.curve_holds:
             details.append(f"The ledger of {name} equals its logged net worth on all {days} days.")
         else:
             doubts.append(
-                f"The ledger of {name} and its logged net worth part on {row['parts_on']}, and "
-                f"differ by up to {row['largest_gap']:,.2f}. Other costs, prices or fills would do "
-                "that."
+                f"The ledger of {name} and its logged net worth part on {found.parts_on}, and "
+                f"differ by up to {gap:,.2f}. Other costs, prices or fills would do that."
             )
     if (exposures := track.held.sum(axis=1)).max() > _BORROWS:
         doubts.append(
@@ -154,14 +166,13 @@ def _check_ledger(rebuild: Rebuild, logged: Mapping[date, float], found: Checks)
             )
     held = benchmark_of(track)
     leads = held is not None and track.worth[-1] / track.worth[0] > held[-1] / held[0]
-    fee = break_even_fee(run) if leads or run.costs.fee else None
-    gone, lead = "no lead", "Even with no fee, it does not lead buy and hold."
+    found.break_even_fee = fee = break_even_fee(run) if leads or run.costs.fee else None
+    found.lead_gone_at, lead = "no lead", "Even with no fee, it does not lead buy and hold."
     if fee is not None:
-        gone = f"over {HIGHEST_FEE:.0%}" if math.isinf(fee) else f"{fee:.2%}"
-        lead = f"The fee that ends its lead over buy and hold is {gone}."
-    late = rebuild.a_day_later().run.track.total_return
-    row |= {"late_return": late, "break_even_fee": fee, "lead_gone_at": gone}
-    details.append(f"A day late, {name} returns {late:z.2f}%. {lead}")
+        found.lead_gone_at = f"over {HIGHEST_FEE:.0%}" if math.isinf(fee) else f"{fee:.2%}"
+        lead = f"The fee that ends its lead over buy and hold is {found.lead_gone_at}."
+    found.late_return = rebuild.a_day_later().run.track.total_return
+    details.append(f"A day late, {name} returns {found.late_return:z.2f}%. {lead}")
 
 
 def _figure(tracks: Sequence[Track]) -> str:
@@ -214,13 +225,13 @@ class Review(Findings):
     @property
     def sentences(self) -> list[str]:
         """The answer: any claim, with those that fail first, the returns, and skill or luck."""
-        ordered = sorted(self.checks, key=lambda own: own.row.get("claim_holds", True))
+        ordered = sorted(self.checks, key=lambda own: own.claim_holds is not False)
         found = [sentence for own in ordered for sentence in own.doubts]
-        rows = sorted((own.row for own in self.checks), key=lambda row: -row["total_return"])
-        totals = [f"{row['total_return']:z.2f}% for {row['name']}" for row in rows]
-        if len(rows) > _MOST_NAMED:
-            found.append(f"Its {len(rows)} runs return from {totals[-1]} to {totals[0]}.")
-        elif not all("claim_holds" in row for row in rows):
+        ranked = sorted(self.checks, key=lambda own: -own.total_return)
+        totals = [f"{own.total_return:z.2f}% for {own.name}" for own in ranked]
+        if len(totals) > _MOST_NAMED:
+            found.append(f"Its {len(totals)} runs return from {totals[-1]} to {totals[0]}.")
+        elif any(own.claim_holds is None for own in ranked):
             found.append(f"The log gives {', '.join(totals)}.")
         synthetic = ["The prices are synthetic."] * self.runs[0].synthetic
         return [*found, self.verdict.sentences[0], *synthetic]
@@ -237,7 +248,8 @@ class Review(Findings):
     @cached_property
     def table(self) -> Table:
         """The checks, with a row for each run. Returns are in percent."""
-        rows = [dict.fromkeys(_COLUMNS) | own.row for own in self.checks]
+        keys = [*_COLUMNS, "source", "parts_on", "break_even_fee"]
+        rows = [{key: getattr(own, key) for key in keys} for own in self.checks]
         data = "synthetic" * self.runs[0].synthetic
         return Table(
             "review", "The log, rebuilt", rows, columns=_COLUMNS, drop_empty=True, data=data
