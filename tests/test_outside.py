@@ -322,7 +322,7 @@ def test_two_files_of_one_name_are_listed_apart_and_a_comment_orphans_nothing(pa
 
 def test_an_estimate_says_that_it_is_a_floor(paid, server, agent):
     with pytest.warns(UserWarning, match="is a floor"):
-        estimate = paid().estimate(agent("return chat(chat(view.day))"), regimes="bull")
+        estimate = paid().estimate(agent(AGENTS["async"][0]), regimes="bull")
     assert (estimate.calls, server.requests) == (DAYS, [])
 
 

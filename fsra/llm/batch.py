@@ -113,7 +113,10 @@ class Batch:
                 with self._counting:
                     self.client.hits += not self.dry_run
             elif self.dry_run:
-                self.planned.append(plan(request))
+                with self._counting:
+                    if not stop.is_set():  # how many more come before the agent ends is chance
+                        self.planned.append(plan(request))
+                    stop.set()
             elif self.client.live:
                 with self._counting:
                     endpoint = self.client.endpoint(request.model)
