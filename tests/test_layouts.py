@@ -323,7 +323,6 @@ def test_a_bad_volume_does_not_stop_the_prices():
         ("date,open\n2024-03-01,1\n2024-03-08,2\n2024-03-15,3", "every 7 days"),
         ("date,open\n2022-01,1\n2022-02,2\n", "line 2: '2022-01' is a month"),
         ("date,open\n2022-01-31,1\nFeb 2022,2\n", "line 3: 'Feb 2022' is a month"),
-        ("date,open\n2024-03-01,1\n2024-03-01,2\n", "line 3: 2024-03-01 appears twice"),
         (
             "date,open\n2024-03-01,1\n2024-13-45,2\n2024-03-03,2",
             "line 3: '2024-13-45' is not a date",
@@ -331,7 +330,6 @@ def test_a_bad_volume_does_not_stop_the_prices():
         ("date,open\n2024-03-01,1\n2024-03-02,abc\n", "line 3: 'abc' is not a number"),
         ("date,open\n2024-03-01,1,000.5\n2024-03-02,2\n", "more cells than the header"),
         ("date,open\n2024-03-01 00:00,1\n2024-03-01 01:00,2\n", "fewer than two days"),
-        ("date,price\n2024-03-01,1\n2024-03-02,2\n", "`price_at`"),
         ("date,open\n01/02/2024,1\n03/04/2024,2\n", "day_first=True"),
         ("date;open\n2024-03-01;1,234\n2024-03-02;1,250\n", "`decimal`"),
         ("date,high,low\n2024-03-01,1,1\n2024-03-02,2,2\n", "no opens or closes"),

@@ -376,6 +376,3 @@ def _outside_their_bars(
         elif not any(role in pair for pair in wrong[row]):
             continue
         yield Flaw(day, day, bars.place[row], problem(row), cure)
-
-
-is_jump = splits.is_jump  # until its users have moved

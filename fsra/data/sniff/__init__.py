@@ -1,1 +1,0 @@
-"""The old path, until its users have moved."""
