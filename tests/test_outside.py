@@ -338,7 +338,6 @@ def test_in_a_notebook_one_call_is_enough(paid, server, monkeypatch):
         return subprocess.check_output([sys.executable, "-S", "-c", show], text=True)
 
     def decide(view):
-        assert view.elapsed or inherited() != KEY
         return float(asyncio.run(client.responses.create(input=str(view.day))).output_text)
 
     def remembers(view):
@@ -348,7 +347,9 @@ def test_in_a_notebook_one_call_is_enough(paid, server, monkeypatch):
     async def cell():
         return bull(paid(), decide).one()
 
-    assert (inherited(), len(asyncio.run(cell()).calls), inherited()) == (KEY, DAYS, KEY)
+    assert inherited() != KEY  # or a worker that is started now could spend outside the cap
+    assert len(asyncio.run(cell()).calls) == DAYS
+    assert inherited() != KEY
     assert server.keys == {f"Bearer {KEY}"}
     with pytest.raises(ModelError, match=r"fsra\.bridge\(\)"):
         bull(paid(), lambda view: early.responses.create(input="x"))

@@ -43,7 +43,10 @@ _ENVIRON, _PLAIN = os.environ, type(os.environ)
 _MOST_TRIES, _MOST_REFUSALS = 5, 100  # of one request, and of all, in a session that has failed
 _PORTS = {"http": 80, "https": 443}
 _SDKS = ("openai", "anthropic", "groq")
-_IDLE = "fsra answers a model call only while a strategy that it runs is deciding a day."
+_IDLE = (
+    "After `fsra.bridge()`, fsra answers a model call only while a strategy that it runs is "
+    "deciding a day. Make other calls, and run live commands, from another shell or kernel."
+)
 
 
 class _Halt(BaseException):
@@ -283,7 +286,7 @@ class _Server(ThreadingTCPServer):
                 self._sessions.remove(session)
                 if not self._sessions:
                     _ENVIRON.__class__ = _PLAIN
-                    _set_in_this_process(self._before)
+                    _restore(self._before)
                     self._before = {}
 
     def process_request(self, request: Any, client_address: Any) -> None:
@@ -348,17 +351,12 @@ def _stand_ins(models: Iterable[Model]) -> dict[str, str]:
     return {**values, "no_proxy": direct, "NO_PROXY": direct, **_NO_UPLOADS}
 
 
-def _set_in_this_process(values: Mapping[str, str | None]) -> None:
-    """Set or remove variables. In place of a stand-in, a subprocess inherits the user's value."""
+def _restore(values: Mapping[str, str | None]) -> None:
     for name, value in values.items():
         if value is None:
             os.environ.pop(name, None)
-            continue
-        os.environ[name] = value
-        if own := HIDDEN.get((name, value), value):
-            os.putenv(name, own)
         else:
-            os.unsetenv(name)
+            os.environ[name] = value
 
 
 def bridge() -> None:
@@ -366,11 +364,11 @@ def bridge() -> None:
 
     Call it before an agent makes its clients, and run the agent's function like any strategy. The
     clients get a stand-in for your key, and work only while the kit runs the agent. An agent that
-    is named as "agent.py:decide" needs no such call. A program that is started between runs
-    inherits your own key, so let the agent start its subprocesses as it decides.
+    is named as "agent.py:decide" needs no such call. Subprocesses inherit the stand-in, so that
+    an agent's workers cannot spend outside the cap.
     """
     if _server().session is None:
-        _set_in_this_process(_stand_ins(()))
+        os.environ.update(_stand_ins(()))
 
 
 def is_bridged() -> bool:
