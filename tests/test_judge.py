@@ -21,6 +21,9 @@ B = fsra.Market("COST", DAYS, [10, 10, 20, 20, 30])  # a ticker that is also a w
 STOCK = fsra.Market("AAA", DAYS, A.prices, kind="stock")
 LOGS = FIXTURES / "logs"
 PRICES = ROOT / "data/sample/prices.csv"
+ROUND_TRIPS = "exit_date,entry_date,qty,entry_price,exit_price,pnl|D1,D0,2,100,110,19|,D3,1,120,,"
+IN_COINS = "date,pair,side,price,executed,amount,fee|D0,AAA,BUY,100,1AAA,100USDT,0.01AAA"
+IN_COINS += "|D1,AAA,SELL,110,0.99AAA,108.9USDT,1USDT"
 
 
 def dated(text):
@@ -97,28 +100,18 @@ def totals(review):
         ("date,qty,fee|D2,0,0|D3,1,2|D4,0,0", "fills", {"capital": 200}, -31),
         ("date,type,qty|D0,Open short,1|D2,Close short,1", "fills", {"capital": 100}, 1),
         ("date,qty,filled,status|D3,9,1,canceled|D3,5,0,new", "fills", {"capital": 200}, -30),
-        (
-            "exit_date,entry_date,qty,entry_price,exit_price,pnl|D1,D0,2,100,110,19|,D3,1,120,,",
-            "fills",
-            {"capital": 1000},
-            -4.1,
-        ),
+        (ROUND_TRIPS, "fills", {"capital": 1000}, -4.1),
         ("date,what,qty,fill|D0,sell,1,101", "fills", {"capital": 100}, 41),
         ("date,qty,result|D3,1,ok|D3,1,rejected", "fills", {"capital": 200}, -30),
         ("date,qty,price,cost|D0,1,100,1|D1,-1,110,1", "fills", {"capital": 100}, 8),
         ("date,qty,price,IBCommission,Taxes|D3,1,120,-2,-1", "fills", {"capital": 200}, -31.5),
+        ("date,qty,price,network fee,close fee|D3,1,120,2,1", "fills", {"capital": 200}, -31.5),
         ("date,qty,price,fee,swap|D3,1,120,-2,4", "fills", {"capital": 200}, -29),
         ("date,成交数量,成交价格,手续费,印花税|D3,1,120,2,1", "fills", {"capital": 200}, -31.5),
         ("date,qty,price,multiplier|D3,1,120,10", "fills", {"capital": 2000}, -30),
         ("date,vol,price,isBuyer|D0,1,100,true|D1,1,110,false", "fills", {"capital": 100}, 10),
         ("date,amount,filled,price,rate|D3,9,1,120,0.1", "fills", {"capital": 200}, -30),
-        (
-            "date,pair,side,price,executed,amount,fee|D0,AAA,BUY,100,1AAA,100USDT,0.01AAA"
-            "|D1,AAA,SELL,110,0.99AAA,108.9USDT,1USDT",
-            "fills",
-            {"capital": 100},
-            7.9,
-        ),
+        (IN_COINS, "fills", {"capital": 100}, 7.9),
         ("date,return_bps|D0,500|D1,-500", "returns", {}, -0.25),
         ("date,return_pct|D0,5|D1,-5", "returns", {}, -0.25),
         ("date,r|D0,5%|D1,(5.00%)", "returns", {}, -0.25),
@@ -338,6 +331,8 @@ def test_each_backtester_s_own_total(case, capsys, monkeypatch):
         ("date,qty,up|D0,1,y|D1,1,n|D2,1,y", "fills", {"capital": 500}, "no clear side"),
         ("date,qty,fee,fee_asset|D0,1,2,BNB", "fills", {"capital": 100}, "the fee is in BNB"),
         ("in,out,side|D0,D2,long", "positions", {}, "other days in 'out'"),
+        ("exit_time,entry_time,side|D0 16:00,D0 10:00,long", "positions", {}, "round trips"),
+        ("date,qty,price,fee|D0,1,100,0.1%", "fills", {"capital": 100}, "no fees in money"),
         ("date,qty|D0,1|D1,1", "fills", {"capital": 100}, "never sells"),
         ("date,qty,paid|D0,1,100.5", "fills", {"capital": 100}, "no clear column for the price"),
         ("date,who,qty|D0,a,1|D0,b,1|D1,a,-1|D2,b,-1", "fills", {"capital": 500}, "run=who"),

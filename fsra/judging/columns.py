@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -75,6 +76,7 @@ _FEE = re.compile(
     r"(fee|\w*commission|comm|tax|taxe|brokerage|charge|duty|levy|swap|gebuhr(en)?|frais)s?"
     r"|(transaction|trading|borrow)costs?|手续费|佣金|印花税|过户费"
 )
+_ENTRY = re.compile(f"(entry|open|buy|start){WHEN}")
 _NO_EXIT = re.compile("settle|expir|matur|updat|creat|submit|fill|exec|process|report|news|data")
 # The words that may stand beside a ticker, in the heading of its values.
 _BESIDE = {
@@ -129,6 +131,9 @@ class Layout:
     def __init__(self, sheet: Sheet, reading: str, assets: Collection[str] = ()) -> None:
         if reading not in READINGS:
             raise unknown("reading", reading, READINGS)
+        if re.fullmatch(_WORDS_OR_NUMBERS["exit"][0], plain(sheet.heading(sheet.date_column))):
+            entries = (i for i, text in enumerate(sheet.header) if _ENTRY.fullmatch(plain(text)))
+            sheet = replace(sheet, date_column=next(entries, sheet.date_column))
         self.sheet, self.reading, self.assets = sheet, reading, assets
         aside = [sheet.date_column, *(i for i, heading in enumerate(sheet.header) if not heading)]
         filled = (i for i in range(sheet.width) if any(cell != "" for cell in sheet.values(i)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -43,13 +42,9 @@ _CURRENCY = "(B|FD)?USD[TC]?|EUR|GBP|JPY|CNY|CAD|AUD|CHF|HKD|INR|KRW|"
 _DEAREST = 0.05  # of a trade's value: a larger difference is no fee
 
 
-def tidied(sheet: Sheet) -> Sheet:
-    """A sheet of orders dated by their entries, with amounts such as 0.5BTC as plain numbers."""
-    headings = [*map(plain, sheet.header)]
-    for column, heading in enumerate(headings):
-        is_entry = re.fullmatch(f"(entry|open|buy|start){WHEN}", heading)
-        if is_entry and re.match("exit|clos|sell|end", headings[sheet.date_column]):
-            sheet = replace(sheet, date_column=column)
+def without_coins(sheet: Sheet) -> Sheet:
+    """The sheet with amounts such as 0.5BTC as numbers. A fee's coin gets a column of its own."""
+    for column, heading in enumerate(map(plain, sheet.header)):
         if re.fullmatch("executed|filled|amount|(trading)?total|fee", heading):
             parts = pd.Series(sheet.column(column)).str.extract(r"^([\d.,]+) ?([A-Z]{2,})$")
             if parts[0].notna().all():
@@ -63,7 +58,7 @@ def orders(layout: Layout, fee_is_given: bool) -> pd.DataFrame:
     """An entry for each purchase or sale that was filled. A round trip gives two.
 
     Args:
-        layout: Of a `tidied` sheet. It is left with the rows that traded.
+        layout: Of a sheet `without_coins`. It is left with the rows that traded.
         fee_is_given: Whether the user has stated a fee, in place of a rate that the log has.
     """
     exits = layout.take("exit", layout.exit_column())
@@ -173,20 +168,23 @@ def _sides(layout: Layout, sizes: Floats) -> Floats:
 
 def _fees(layout: Layout, fee_is_given: bool) -> tuple[Floats, Floats]:
     """Each row's fees at its entry, and at its exit."""
-    headings = {i: layout.sheet.heading(i).lower() for i in layout.fee_columns()}
-    rates = [i for i, own in headings.items() if re.search("%|pct|percent|rate|bps", own)]
+    sheet = layout.sheet
+    headings = {i: sheet.heading(i).lower() for i in layout.fee_columns()}
+    is_rate = re.compile("%|pct|percent|rate|bps").search
+    rates = [i for i in headings if is_rate(headings[i]) or "%" in "".join(sheet.column(i))]
     if rates == [*headings] and not fee_is_given and any(layout.spare(i).any() for i in rates):
         raise InputError(
-            f"{layout.sheet.name} has no fees in money, only {layout.quoted(rates)}. Give that as "
+            f"{sheet.name} has no fees in money, only {layout.quoted(rates)}. Give that as "
             f"a share of each trade with {option('fee')}: 0.001 is 0.1%."
         )
-    columns = [i for i in headings if i not in rates and not re.search("cum|pnl|net", headings[i])]
-    paid = np.zeros((2, len(layout.sheet.rows)))
+    is_sum = re.compile("cum|pnl|net(?!work)").search
+    columns = [i for i in headings if i not in rates and not is_sum(headings[i])]
+    paid = np.zeros((2, len(sheet.rows)))
     for i in layout.take("fee", [i for i in columns if "total" in headings[i]][:1] or columns):
         own = np.nan_to_num(layout.total([i]))
         # A broker may write charges as negative. It always does for a swap, which can be earned.
         sign = -1 if own.sum() < 0 or "swap" in headings[i] else 1
-        paid[1 if re.search("exit|close", headings[i]) else 0] += sign * own
+        paid[1 if layout.used["exit"] and re.search("exit|close", headings[i]) else 0] += sign * own
     return paid[0], paid[1]
 
 

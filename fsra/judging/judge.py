@@ -21,7 +21,7 @@ from fsra.evidence import verdict
 from fsra.evidence.timing import check_count
 from fsra.judging.columns import CURVES, DECISIONS, READINGS, Layout
 from fsra.judging.curves import track_of
-from fsra.judging.fills import tidied
+from fsra.judging.fills import without_coins
 from fsra.judging.logs import MISSING, Log, Terms, read_logs
 from fsra.judging.prices import Priced, PriceFiles, Prices
 from fsra.judging.rebuild import Rebuild
@@ -126,7 +126,7 @@ def _rebuilt(
     sheet: Sheet, reading: str, files: PriceFiles, terms: Terms
 ) -> tuple[Layout, list[Log], Prices | None, Sequence[Rebuild | Track]]:
     """The columns, each run's log, the market at the timing that fits best, and what each gives."""
-    layout = Layout(tidied(sheet) if reading == "fills" else sheet, reading, files.symbols)
+    layout = Layout(without_coins(sheet) if reading == "fills" else sheet, reading, files.symbols)
     terms.check(reading)
     logs = read_logs(layout, terms.fee is not None)
     if reading in CURVES:
