@@ -419,8 +419,9 @@ def test_only_a_log_has_its_listed_holdings_as_columns(file):
         (read_news, "date,title\n" + "2024-03-01,a\n" * 3, "more than 2 articles"),
         (read_news, '{"date": "2024-03-01", "title": "a"}\n' * 3, "more than 2 articles"),
         (read_news, json.dumps({"a": {"data": [{"day": "2024-03-01"}] * 3}}), "than 2 articles"),
+        (read_news, json.dumps([{"day": "2024-03-01", "tags": []}] * 3), "than 2 articles"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_input_beyond_a_limit_is_refused(file, monkeypatch, read, text, what):
     monkeypatch.setitem(LIMITS, "articles", 2)

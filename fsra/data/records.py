@@ -40,6 +40,8 @@ def json_records(text: str, name: str, file: str, wanted: str | None = None) -> 
     """The records in the text of a kind of `file`. `wanted` picks one of several lists."""
     limit = limit_of(file)
     check_limit(max(map(text.count, ",[{")), "cells", name)  # parsing takes memory
+    if text.count("[") == 1:  # then these joints are all between records
+        check_limit(text.count('},{"') + text.count('}, {"') + 1, limit, name)
     hook = partial(_with_holdings, name) if file == "log" else None
     decoder = json.JSONDecoder(strict=False, object_hook=hook)
     try:
