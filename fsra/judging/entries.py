@@ -52,11 +52,11 @@ def stamps(moments: Sequence[datetime]) -> dict[str, Any]:
     return {"stamp": pd.Series(moments, dtype=object), "day": days, "moment": seconds}
 
 
-def whose(layout: Layout, with_tickers: bool = True) -> dict[str, Any]:
+def whose(layout: Layout, moments: Sequence[datetime], with_tickers: bool = True) -> dict[str, Any]:
     """The columns `row`, `asset`, `run` and `repeat` of each row of the sheet, and its `stamps`."""
     tickers = _labels(layout, "ticker", layout.ticker_column() if with_tickers else [])
     known = {text: asset_among(text, layout.assets) or text.upper() for text in {*tickers} - {SOLE}}
-    found = stamps(layout.sheet.moments)
+    found = stamps(moments)
     found |= {"row": np.arange(len(tickers)), "asset": [known.get(own, SOLE) for own in tickers]}
     for role in ("run", "repeat"):
         columns = layout.find(role)
@@ -139,7 +139,7 @@ def stated(layout: Layout) -> pd.DataFrame:
     across, names = layout.value_columns()
     amounts = np.column_stack([_values(layout, i) for i in layout.take("values", names)])
     is_wide = SOLE not in names.values()
-    said = whose(layout, with_tickers=across == "run" and reading not in CURVES)
+    said = whose(layout, layout.sheet.moments, across == "run" and reading not in CURVES)
     rows = pd.DataFrame(said | _beside(layout, said))
     if reading in DECISIONS:
         rows = rows.iloc[filled_rows(layout, open_is_filled=reading == "positions")]

@@ -70,7 +70,7 @@ def orders(layout: Layout, fee_is_given: bool) -> pd.DataFrame:
     prices = layout.amounts("price", *[_ENTRY_PRICE] * len(exits), *_PRICES)
     fees, exit_fees = _fees(layout, fee_is_given)
     entered, left = _times(layout)
-    said = whose(layout) | stamps(entered)
+    said = whose(layout, entered)
     expected = -units * prices
     if exits:
         exit_prices = layout.amounts("exitprice", _EXIT_PRICE)
