@@ -11,7 +11,7 @@ from typing import Any
 
 from fsra import paths
 from fsra.errors import InputError, unknown
-from fsra.files import checksum, digest, read_bytes
+from fsra.files import digest, read_bytes, read_text
 from fsra.llm.bridge import loading
 
 IN_FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>\w*))?")
@@ -42,7 +42,12 @@ def defined_in(spec: str, kinds: Any, anew: bool = False) -> Any:
 def code_digest(spec: str) -> str:
     """A short hash of the file of "file.py:name", and of the modules beside it that it imports."""
     path = _file_and_name(spec)[0].resolve()
-    return digest([checksum(read_bytes(own)) for own in (path, *imported(path))])[:12]
+    return digest([file_digest(own) for own in (path, *imported(path))])[:12]
+
+
+def file_digest(file: Path) -> str:
+    """A hash of a file's text, which its line endings and its encoding do not change."""
+    return digest(read_text(file).strip())
 
 
 def _file_and_name(spec: str) -> tuple[Path, str | None]:

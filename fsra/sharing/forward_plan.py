@@ -20,9 +20,9 @@ from fsra import paths
 from fsra.agents.outside import Outside
 from fsra.agents.trader import Trader
 from fsra.errors import InputError, NotRecorded, option
-from fsra.files import canonical, digest, read_text
+from fsra.files import canonical, digest
 from fsra.lab import Lab
-from fsra.lab.imports import imported, is_users
+from fsra.lab.imports import file_digest, imported, is_users
 from fsra.lab.jobs import Job
 from fsra.lab.setting import Setting
 from fsra.lab.sleeves import SleevesJob
@@ -110,13 +110,11 @@ def _code(strategy: StrategyLike) -> dict[str, Any]:
         _add_parts(uses, "strategy", strategy)
     elif (named := NamedFile.of(strategy)) and named.is_python:
         script = paths.locate(named.path).resolve()
-        uses = {own.relative_to(script.parent).as_posix(): _hash(own) for own in imported(script)}
-        return {"code": _hash(script), "uses": uses}
+        uses = {
+            own.relative_to(script.parent).as_posix(): file_digest(own) for own in imported(script)
+        }
+        return {"code": file_digest(script), "uses": uses}
     return {"code": _source(strategy) if inspect.isfunction(strategy) else "", "uses": uses}
-
-
-def _hash(file: Path) -> str:
-    return digest(read_text(file).strip())
 
 
 def _source(function: Any) -> str:
@@ -170,7 +168,7 @@ def _of_class(value: Any) -> dict[str, Any]:
 def _add_module(found: dict[str, str], name: str, path: str | None) -> None:
     file = Path(path or "")
     if file.suffix == ".py" and is_users(file):
-        found[name] = digest([_hash(own) for own in (file, *imported(file))])
+        found[name] = digest([file_digest(own) for own in (file, *imported(file))])
 
 
 def _add_function(found: dict[str, str], name: str, function: Any) -> None:
