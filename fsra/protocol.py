@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,10 +11,12 @@ from fsra.errors import InputError, unknown
 
 FULL = "full"  # the variant of an agent that nothing was taken from
 HALF = 0.5
+IN_SLEEVES = "sleeves:"  # before a strategy's name, it runs that on each asset of a basket
+_IN_A_FILE = re.compile(r"(.+\.(?:py|(?i:toml)))(?::([\w+]*))?")  # a path may have a colon too
 
 
 class Spec(NamedTuple):
-    """A strategy's name with its variant, written as in "fs_reasoning:no_reflection"."""
+    """A strategy's name and its variant: "sma:crossings", "debate.toml:no_bear", "mine.py:dip"."""
 
     name: str
     variant: str = ""
@@ -21,8 +24,20 @@ class Spec(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Spec:
         """The name and the variant in a text. The variant is empty if it has no colon."""
+        if found := _IN_A_FILE.fullmatch(text):
+            return cls(found[1], found[2] or "")
         name, _, variant = text.partition(":")
         return cls(name, variant)
+
+    @property
+    def is_python(self) -> bool:
+        """Whether its name is that of a Python file."""
+        return self.name.endswith(".py")
+
+    @property
+    def is_agent_file(self) -> bool:
+        """Whether its name is that of a TOML file."""
+        return self.name.lower().endswith(".toml")
 
     def __str__(self) -> str:
         return self.name if self.variant in ("", FULL) else f"{self.name}:{self.variant}"

@@ -1,7 +1,6 @@
 """The papers' agents: as their text describes them, and as their released code wires them."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -142,12 +141,6 @@ def _advisers(agent: Agent) -> list[str]:
     return list(dict.fromkeys(role.speaker for role in agent.roles[:-1]))
 
 
-def agent_file_of(spec: str) -> Spec | None:
-    """The path and the variant in a name such as "debate.toml:no_bear"."""
-    found = re.fullmatch(r"(.+\.toml)(?::([\w+]*))?", spec, re.IGNORECASE)
-    return Spec(found[1], found[2] or "") if found else None
-
-
 def load_agent(
     name: str, protocol: str | Protocol = "described", prompts: str | Path | None = None
 ) -> KitAgent:
@@ -164,9 +157,9 @@ def load_agent(
     Returns:
         The agent, which has no model yet.
     """
-    if own := agent_file_of(str(name)):
-        return _ablated(replace(read_agent(Path(own.name)), prompts=prompts), own.variant, {})
-    name, variant = Spec.parse(name)
+    name, variant = spec = Spec.parse(str(name))
+    if spec.is_agent_file:
+        return _ablated(replace(read_agent(Path(name)), prompts=prompts), variant, {})
     wired = RELEASED if get_protocol(protocol).released_agents else DESCRIBED
     if name not in wired:
         raise unknown("agent", name, wired)

@@ -23,7 +23,6 @@ NAMES = (
 )
 _PASSED_ON = ("news", "filings", "asset", "name", "kind", "timing", "allow_gaps", "currency")
 _WANTED = {bool: "true or false", int: "a whole number", float: "a number", dict: "a JSON object"}
-_FOR_ANY_FILE = ("day_first", "decimal", "timezone", "keep", "real_moves")
 
 
 def note(text: object) -> None:
@@ -180,8 +179,3 @@ def market_options(args: Namespace) -> dict[str, Any]:
         "statistics": args.stats,
         "columns": ";".join(options["columns"] or ()) or None,
     }
-
-
-def benchmark_hints(args: Namespace) -> dict[str, Any]:
-    """Those of the `market_options` that hold for a benchmark's file too."""
-    return given({name: getattr(args, name) for name in _FOR_ANY_FILE})

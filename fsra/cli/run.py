@@ -24,7 +24,6 @@ from fsra.cli.options import (
     add_model_flags,
     add_parameter_flag,
     add_term_flags,
-    benchmark_hints,
     given,
     lab_options,
     lab_parameters,
@@ -110,7 +109,7 @@ def backtest(args: Namespace) -> None:
         raise InputError("backtest takes one --model. Use `fsra run` to compare several.")
     args.verdict |= args.trials is not None  # it serves nothing else here
     lab = _lab_of(args, train=True)
-    lab.measure = Measure(args.benchmark, args.risk_free, **benchmark_hints(args))
+    lab.measure = Measure(args.benchmark, args.risk_free, **market_options(args))
     results = _backtested(args, lab)
     if results is None:
         return
@@ -155,7 +154,7 @@ def _backtested(args: Namespace, lab: Lab) -> Results | None:
 def _market(args: Namespace) -> Market:
     """Several tickers in one file are never traded together unless something asks for that."""
     options = market_options(args)
-    needs_several = Spec.parse(args.strategy).name in _ONLY_FOR_BASKETS
+    needs_several = args.strategy.partition(":")[0] in _ONLY_FOR_BASKETS
     if not (args.more_prices or args.basket or "," in args.asset or needs_several):
         return read_market(args.prices, **options)
     symbols = options.pop("asset")

@@ -22,6 +22,7 @@ from fsra.judging.columns import Layout
 from fsra.judging.logs import Lines, Log, Terms, deposits_of
 from fsra.judging.prices import COINS, Prices, uncovered
 from fsra.market import DAY, PERIODS_PER_YEAR, Floats
+from fsra.market.market import LONG_WEEKEND
 from fsra.run import Track
 
 _OWN = "(daily|period|day|net|strategy|portfolio|account)*"
@@ -31,7 +32,6 @@ _SMALLEST_JUMP = 0.1  # as a log return
 _FAR_BEYOND = 8  # times the move that four in five of its others stay under
 _LEVERAGE = 3  # up to which the market's own move explains a jump
 _WILDEST = 0.06  # the median size of any asset's daily returns
-_LONG_WEEKEND = 4 * DAY
 
 
 def track_of(
@@ -68,7 +68,7 @@ def track_of(
     track = Track(days, worth, name=name, repeat=log.repeat, costs=terms.costs(log))
     if prices:
         market, rows = prices.market, [*map(prices.as_of, days)]
-        slack = DAY if market.kind == COINS else _LONG_WEEKEND
+        slack = DAY if market.kind == COINS else LONG_WEEKEND
         if days[1] < market.days[0] - slack or days[-1] > market.days[-1] + slack:
             what = f"{name} runs from {days[0]} to {days[-1]}"
             raise uncovered(what, market.days[0], market.days[-1])
@@ -230,7 +230,7 @@ def _check_jumps(track: Track, market: Floats, terms: Terms) -> None:
     days, worth = track.days, track.worth
     moves = np.abs(np.diff(np.log(np.maximum(worth, 1e-300))))
     gaps = np.diff([day.toordinal() for day in days]) / _step(days)
-    moves /= np.sqrt(np.where(gaps > _LONG_WEEKEND.days, gaps, 1))
+    moves /= np.sqrt(np.where(gaps > LONG_WEEKEND.days, gaps, 1))
     others = np.sort(moves[moves > 0])[:-1]
     usual = np.quantile(others, 0.8, method="lower") if len(others) > 1 else 0.05
     limit = np.clip(_FAR_BEYOND * usual, _SMALLEST_JUMP, math.log(5)) + _LEVERAGE * np.abs(market)

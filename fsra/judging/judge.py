@@ -31,7 +31,6 @@ from fsra.market import as_day
 from fsra.run import Run, Track
 
 Claimed = float | str | Mapping[str, float | str] | None
-_BENCHMARK_HINTS = ("day_first", "decimal", "timezone", "keep", "real_moves")
 
 
 def judge(
@@ -96,7 +95,7 @@ def judge(
         The `findings`, the `verdict`, the `terms` and the rebuilt `runs`. `save` writes one page.
     """
     check_count(placebos, trials)
-    measure = Measure(benchmark, risk_free, **{k: options.get(k) for k in _BENCHMARK_HINTS})
+    measure = Measure(benchmark, risk_free, **options)
     files = PriceFiles(prices, options)
     with noting() as warned:
         sheet = read_sheet(log, files.hints, "log")

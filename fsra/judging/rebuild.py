@@ -21,7 +21,7 @@ from fsra.judging.columns import BALANCES, DECISIONS, read_as
 from fsra.judging.entries import HOLD
 from fsra.judging.logs import Log, Terms, deposits_of
 from fsra.judging.prices import COINS, Prices, uncovered
-from fsra.market import DAY, PERIODS_PER_YEAR, Allocation, Decision, Floats, Window
+from fsra.market import DAY, Allocation, Decision, Floats, Window
 from fsra.run import Labels, Ledger, Run
 from fsra.simulator import Account
 
@@ -76,8 +76,6 @@ class Rebuild:
             Labels("", market.asset, "", start, end, log.name, repeat=log.repeat),
             *(self.book.entered(self.window, self.terms) if self.book else self._decided()),
             market,
-            periods_per_year=PERIODS_PER_YEAR[market.kind],
-            synthetic=market.synthetic,
             costs=self.terms.costs(log),
             supplied=True,
         )

@@ -12,6 +12,7 @@ from fsra.run.metrics import Yardstick, yearly_rate
 from fsra.simulator.many import benchmark_of
 
 Result = TypeVar("Result", bound=Run | Track | Missing)
+_FOR_ANY_FILE = ("day_first", "decimal", "timezone", "keep", "real_moves")
 _CURE = (
     " Most options apply only to the traded prices, so it is simplest to save the benchmark alone, "
     "with the columns date (as 2024-03-05), open and close."
@@ -26,7 +27,7 @@ class Measure:
             asset's, so that both are priced at the open or both at the close.
         risk_free: A yearly rate, as "4%" or 0.04. It enters the Sharpe and Sortino ratios, and
             alpha.
-        **hints: Those of `read_market`, for the benchmark's file.
+        **hints: Those of `read_market`. The few that hold for any file serve the benchmark's.
     """
 
     def __init__(
@@ -34,7 +35,7 @@ class Measure:
     ) -> None:
         self.benchmark = Path(benchmark) if isinstance(benchmark, str) else benchmark
         self.risk_free = 0.0 if risk_free is None else yearly_rate(risk_free)
-        self._hints = hints
+        self._hints = {name: own for name, own in hints.items() if name in _FOR_ANY_FILE}
         self._read: dict[tuple[str, str], Market] = {}
 
     @property

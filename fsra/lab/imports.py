@@ -1,7 +1,6 @@
 """The user's own Python: load a strategy from a file, and find the modules that it is made of."""
 
 import ast
-import re
 import runpy
 import sys
 import sysconfig
@@ -13,8 +12,8 @@ from fsra import paths
 from fsra.errors import InputError, unknown
 from fsra.files import digest, read_bytes, read_text
 from fsra.llm.bridge import loading
+from fsra.protocol import Spec
 
-IN_FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<name>\w*))?")
 _KIT = Path(__file__).resolve().parent.parent
 
 
@@ -24,7 +23,9 @@ def defined_in(spec: str, kinds: Any, anew: bool = False) -> Any:
     The name may be left out if the file has just one function, class or object of these `kinds`.
     With `anew`, the modules beside it are run again too, so that none remembers an earlier run.
     """
-    path, name = _file_and_name(spec)
+    file, name = Spec.parse(spec)
+    if not (path := paths.locate(file)).is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
     _import_from_beside(path.resolve(), anew)
     with loading(path):
         defined = runpy.run_path(str(path), run_name="strategy")
@@ -41,22 +42,13 @@ def defined_in(spec: str, kinds: Any, anew: bool = False) -> Any:
 
 def code_digest(spec: str) -> str:
     """A short hash of the file of "file.py:name", and of the modules beside it that it imports."""
-    path = _file_and_name(spec)[0].resolve()
+    path = paths.locate(Spec.parse(spec).name).resolve()
     return digest([file_digest(own) for own in (path, *imported(path))])[:12]
 
 
 def file_digest(file: Path) -> str:
     """A hash of a file's text, which its line endings and its encoding do not change."""
     return digest(read_text(file).strip())
-
-
-def _file_and_name(spec: str) -> tuple[Path, str | None]:
-    found = IN_FILE.fullmatch(spec)
-    assert found
-    path = paths.locate(found["path"])
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
-    return path, found["name"]
 
 
 def _import_from_beside(script: Path, anew: bool) -> None:

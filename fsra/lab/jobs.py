@@ -13,15 +13,14 @@ from typing import Any
 from fsra.agents.outside import Outside, Watch
 from fsra.agents.trader import Driver, Trader
 from fsra.errors import FsraError, InputError, NotRecorded, option, warn
-from fsra.lab.imports import IN_FILE
 from fsra.llm.batch import Batch
 from fsra.llm.bridge import is_bridged
 from fsra.llm.client import Client, caveats
 from fsra.llm.records import Record
 from fsra.llm.request import PROMPT_FILTERED
 from fsra.llm.spend import Planned
-from fsra.market import PERIODS_PER_YEAR, Decision, Market, Window
-from fsra.protocol import Costs
+from fsra.market import Decision, Market, Window
+from fsra.protocol import Costs, Spec
 from fsra.run import Labels, Ledger, Missing, Run, manifest
 from fsra.run.identity import run_key
 from fsra.simulator import Account
@@ -147,9 +146,7 @@ class Job:
         run = Run(
             labels=self.labels,
             **ledger._asdict(),
-            periods_per_year=PERIODS_PER_YEAR[self.market.kind],
             leading_zero=self.leading_zero,
-            synthetic=self.market.synthetic,
             parameters=self.parameters,
             note=self.note,
             caveats=(
@@ -311,7 +308,7 @@ def run_jobs(
 def plan_jobs(jobs: Sequence[Job], client: Client) -> list[Planned]:
     """The calls that running these jobs live would buy. Nothing is sent."""
     for job in jobs:  # only running a function shows whether it calls a model
-        if job.watch and (IN_FILE.fullmatch(job.watch.source) or is_bridged()):
+        if job.watch and (Spec.parse(job.watch.source).is_python or is_bridged()):
             _simulate(job)
     agents = [_as_recorded(job, client, buys=True) for job in jobs if job.trader]
     batch = Batch(client, dry_run=True)

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from fsra.agents.catalog import AGENTS, DESCRIBED, agent_file_of, for_currency, load_agent, variants
+from fsra.agents.catalog import AGENTS, DESCRIBED, for_currency, load_agent, variants
 from fsra.agents.graph import Agent
 from fsra.agents.outside import Outside, Watch, name_of
 from fsra.agents.portfolio import MANAGER
@@ -19,7 +19,7 @@ from fsra.baselines.forecasters import NETWORKS
 from fsra.baselines.rules import DEFAULTS, WINDOWS, Rule, choices
 from fsra.errors import InputError, unknown
 from fsra.lab.forecasting import Trainer
-from fsra.lab.imports import IN_FILE, code_digest, defined_in
+from fsra.lab.imports import code_digest, defined_in
 from fsra.lab.jobs import Job
 from fsra.lab.options import live_flags, stated_options
 from fsra.lab.setting import LIVE_CALL, Setting
@@ -27,14 +27,13 @@ from fsra.lab.sleeves import Sleeves, SleevesJob, sleeve_settings
 from fsra.llm.client import Client
 from fsra.llm.model import Model
 from fsra.market.controls import REWORDED
-from fsra.protocol import FULL, Spec
+from fsra.protocol import FULL, IN_SLEEVES, Spec
 from fsra.run import Missing
 
 RULES = tuple(DEFAULTS)
 FORECASTERS = tuple(NETWORKS)
 CATALOGUE = tuple(dict.fromkeys((*RULES, *FORECASTERS, *ALLOCATIONS, *DESCRIBED)))
 _KIT_ROLES = {role.name for agent in AGENTS.values() for role in agent.roles} | {MANAGER}
-_SLEEVES = "sleeves:"
 _IN_FILES = BaseAgent | Rule | Allocator | Sleeves  # what a file may define, beside functions
 
 StrategyLike = str | BaseAgent | Sleeves | Callable[[Any], Any]
@@ -93,7 +92,7 @@ class _Planner:
         match strategy:
             case Sleeves():
                 return self._sleeves(strategy.strategy, setting)
-            case Outside(fresh=False) if IN_FILE.fullmatch(spelled):
+            case Outside(fresh=False) if Spec.parse(spelled).is_python:
                 return self._agent_jobs(_from_its_file(strategy, spelled), setting, spelled)
             case BaseAgent():
                 return self._agent_jobs(strategy, setting, spelled or _kit_name(strategy, setting))
@@ -115,13 +114,13 @@ class _Planner:
 
     def _named(self, spec: str, setting: Setting) -> StrategyLike:
         """What a name stands for. Rules and forecasters stay names, to be fitted to each asset."""
-        name = Spec.parse(spec).name
-        if spec.startswith(_SLEEVES):
-            return Sleeves(spec.removeprefix(_SLEEVES))
-        if IN_FILE.fullmatch(spec):
+        name, _ = parsed = Spec.parse(spec)
+        if spec.startswith(IN_SLEEVES):
+            return Sleeves(spec.removeprefix(IN_SLEEVES))
+        if parsed.is_python:
             found = self._from_file(spec, _IN_FILES)
             return self._named(found, setting) if isinstance(found, str) else found
-        if name in DESCRIBED or agent_file_of(spec):
+        if name in DESCRIBED or parsed.is_agent_file:
             return load_agent(spec, setting.protocol)  # the protocol decides the wiring
         if name not in CATALOGUE:
             raise unknown("strategy", spec, CATALOGUE)
@@ -282,10 +281,11 @@ def check_roles(jobs: Sequence[Job], listed: Sequence[str]) -> None:
 
 def graph_of(strategy: StrategyLike, protocol: str = "described") -> Agent | None:
     """The graph of roles that a strategy is or names, if it is one."""
-    if isinstance(strategy, str) and not strategy.startswith(_SLEEVES):
-        if agent_file_of(strategy) or Spec.parse(strategy).name in AGENTS:
+    if isinstance(strategy, str) and not strategy.startswith(IN_SLEEVES):
+        spec = Spec.parse(strategy)
+        if spec.is_agent_file or spec.name in AGENTS:
             strategy = load_agent(strategy, protocol)
-        elif IN_FILE.fullmatch(strategy):
+        elif spec.is_python:
             strategy = defined_in(strategy, _IN_FILES)
     return strategy if isinstance(strategy, Agent) else None
 
@@ -298,8 +298,8 @@ def ablations_among(listed: Sequence[str], agent: StrategyLike | None = None) ->
     graph = graph_of(agent)
     if graph is None:
         raise InputError(f"{agent} has no roles to remove. Give an agent, or its .toml file.")
-    if not isinstance(agent, str) or IN_FILE.fullmatch(agent):
+    if not isinstance(agent, str) or Spec.parse(agent).is_python:
         return [*variants(graph)]
-    name = (agent_file_of(agent) or Spec.parse(agent)).name
+    name = Spec.parse(agent).name
     others = [other for other in (agent, *listed) if other.startswith(f"{name}:no_")]
     return list(dict.fromkeys([*variants(name), *others]))

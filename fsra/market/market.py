@@ -22,11 +22,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LONGEST_CLOSURE = 11 * DAY  # of an exchange, as over the Lunar New Year
+LONG_WEEKEND = 4 * DAY  # from one price to the next
+SATURDAY = 5
 PERIODS_PER_YEAR = {"cryptocurrency": 365, "stock": 252, "index": 252}
 TIMINGS = ("open", "close")
 UNNAMED = "ASSET"
 DEFAULTS = 2  # the newest, which is also the format of study files
-_SATURDAY = 5
 _PRICES = (1e-30, 1e30)  # beyond any real price, and well short of overflow
 
 
@@ -178,7 +179,7 @@ class Market:
         if self.kind == "cryptocurrency" or day in around:
             return False
         if len(around) == 1:  # beyond the data, only a weekend is known to be closed
-            return day.weekday() >= _SATURDAY and abs(day - around[0]) <= 2 * DAY
+            return day.weekday() >= SATURDAY and abs(day - around[0]) <= 2 * DAY
         return around[1] - around[0] <= LONGEST_CLOSURE
 
     def _check_prices(self, first: int, last: int) -> None:

@@ -17,12 +17,10 @@ from numpy.typing import ArrayLike
 
 from fsra.errors import InputError
 from fsra.market import Floats, Market
+from fsra.market.market import LONG_WEEKEND, LONGEST_CLOSURE, SATURDAY
 
 PRINTED = ("total_return", "daily_mean", "daily_std", "sharpe")
 _DOUBTFUL = 0.2  # from here on, a bare number may well be meant as a percentage
-_LONG_WEEKEND = timedelta(days=4)
-_LONGEST_CLOSURE = timedelta(days=11)
-_SATURDAY = 5
 
 
 def _ratio(gain: float, risk: float) -> float:
@@ -197,14 +195,14 @@ class Yardstick:
         places = [bisect_right(known, day) - 1 for day in days]
         weekdays = {day.weekday() for day in known}
         # Where a close stands in for the next open, Saturday's price is also Monday's.
-        is_weekend = max(days[-1].weekday(), known[-1].weekday()) >= _SATURDAY
+        is_weekend = max(days[-1].weekday(), known[-1].weekday()) >= SATURDAY
         for day, place in zip(days, places, strict=True):
             if len(weekdays) == 7:
                 oldest = timedelta(0)
             elif day > known[-1]:
                 oldest = timedelta(days=2 if is_weekend else 0)
             else:
-                oldest = _LONG_WEEKEND if day in (days[0], days[-1]) else _LONGEST_CLOSURE
+                oldest = LONG_WEEKEND if day in (days[0], days[-1]) else LONGEST_CLOSURE
             if place < 0 or day - known[place] > oldest:
                 read = market.detected or f"prices from {known[0]} to {known[-1]}"
                 raise InputError(

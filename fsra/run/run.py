@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fsra.errors import InputError, NotRecorded
-from fsra.market import Allocation, Decision, Market, Strategy, as_day
+from fsra.market import PERIODS_PER_YEAR, Allocation, Decision, Market, Strategy, as_day
 from fsra.protocol import Costs
 from fsra.run import metrics
 from fsra.run.identity import SLEEVES, Labels
@@ -121,9 +121,7 @@ class Run:
         decisions: One for each day, with an agent's calls.
         values: What is held of each asset after each entry's trade, of shape (days + 1, assets).
         market: The asset or the basket that it traded.
-        periods_per_year: Trading days in a year, for annual figures.
         leading_zero: Whether daily returns begin with an extra zero, as in the released rules.
-        synthetic: Whether the data is invented.
         parameters: Those of a rule or a forecaster.
         note: How its strategy was set up, and whether it was ruined.
         manifest: Versions, settings, hashes of the data, and usage by role.
@@ -141,9 +139,7 @@ class Run:
     decisions: Sequence[Decision]
     values: Floats
     market: Market
-    periods_per_year: int = 365
     leading_zero: bool = False
-    synthetic: bool = False
     parameters: Mapping[str, Any] = field(default_factory=dict)
     note: str = ""
     manifest: Mapping[str, Any] = field(default_factory=dict)
@@ -161,6 +157,16 @@ class Run:
         if self.supplied:
             return "supplied"
         return "recorded" if self.labels.model else "recomputed"
+
+    @property
+    def periods_per_year(self) -> int:
+        """Its market's trading days in a year, for annual figures."""
+        return PERIODS_PER_YEAR[self.market.kind]
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether its data is invented."""
+        return self.market.synthetic
 
     @property
     def settings(self) -> Mapping[str, Any]:

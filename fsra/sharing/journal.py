@@ -21,6 +21,7 @@ from fsra.errors import InputError
 from fsra.files import digest, read_text, write_text
 from fsra.lab.jobs import Job
 from fsra.market import DAY, Allocation, Article, Bar, Basket, Decision, Filing, Market, Window
+from fsra.market.market import LONG_WEEKEND
 from fsra.protocol import Costs
 from fsra.run import Labels, Run
 from fsra.run.results import Results
@@ -32,7 +33,6 @@ LATE, REHEARSAL = "late", "rehearsal"
 _ABOUT = ("name", "kind", "timing", "currency", "synthetic", "allow_gaps")
 _OVERLAP = 21  # days compared, to tell a file that was adjusted from one that was corrected
 _RESCALED = 1e-3  # a smaller change of scale is rounding
-_LONG_WEEKEND = 4 * DAY
 _LAST_CLOSE = timedelta(hours=20)  # New York's in summer, after midnight UTC
 
 
@@ -290,7 +290,7 @@ class Journal:
             return {}
         markets = [own.about for own in entries[0].seen.values()]
         is_coin = all(own["kind"] == "cryptocurrency" for own in markets)
-        step, close = (DAY, DAY) if is_coin else (_LONG_WEEKEND, _LAST_CLOSE)
+        step, close = (DAY, DAY) if is_coin else (LONG_WEEKEND, _LAST_CLOSE)
         wait = close if markets[0]["timing"] == "close" else timedelta()
         next_days = [*(entry.day for entry in entries[1:]), entries[-1].day + step]
         return {

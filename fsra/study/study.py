@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -19,10 +18,9 @@ from fsra.data.market import read_market
 from fsra.data.news import DailyFiles
 from fsra.errors import DataWarning, InputError, unknown, warn, worded_for
 from fsra.market import DEFAULTS, Basket, Market, Window, as_day
-from fsra.protocol import Costs
+from fsra.protocol import IN_SLEEVES, Costs, Spec
 
 KEYS = {"strategies": list[str], "against": str, "assets": list[str]}  # of [experiment]
-_NAMES_A_FILE = re.compile(r"(sleeves:|)(.+\.(?:py|(?i:toml)))(:[\w+]*|)")
 PINNED = "github:"  # a file at a pinned commit, as owner/repository/commit/path
 SHIPPED = paths.DATA / "studies"
 VALIDATION = "validation"
@@ -42,10 +40,11 @@ class NamedFile(NamedTuple):
     @classmethod
     def of(cls, name: str) -> NamedFile | None:
         """The parts of a name, or None if it names no file."""
-        found = _NAMES_A_FILE.fullmatch(name)
-        if not found:
+        spec = Spec.parse(name.removeprefix(IN_SLEEVES))
+        if not (spec.is_python or spec.is_agent_file):
             return None
-        return cls(found[1], Path(found[2].replace("\\", "/")), found[3])
+        before, file, after = name.partition(spec.name)
+        return cls(before, Path(file.replace("\\", "/")), after)
 
     @property
     def is_python(self) -> bool:
