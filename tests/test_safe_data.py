@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from dataclasses import replace
 from datetime import date
 
 import pandas as pd
@@ -400,7 +401,7 @@ def test_an_absurd_price_is_refused(price):
 @pytest.mark.paper_data
 def test_the_real_crashes_in_the_papers_files_pass():
     for name in ("fsra", "cryptotrade", "investorbench"):
-        papers = fsra.load_study(name).under(2)
+        papers = replace(fsra.load_study(name), format=2)
         for symbol in papers.assets:
             assert [*papers.market(symbol).flaws, *papers.history(symbol).flaws] == []
 
