@@ -122,7 +122,7 @@ class Agent(BaseAgent):
                 raise InputError(f"The name {role.name!r} is taken. Give that role another.")
             known.append(role.name)
 
-    @property
+    @cached_property
     def trader(self) -> Role:
         """The role that decides."""
         return self.roles[-1]
@@ -203,9 +203,10 @@ class Agent(BaseAgent):
             asked = []
             for symbol in due:
                 known = {*(INPUTS if day.has_come else MARKET_INPUTS), *heard[symbol]}
-                own = waiting[symbol]
-                ready = [name for name, role in own.items() if known.issuperset(role.inputs)]
-                asked += [self._call(own.pop(name), day, heard[symbol], symbol) for name in ready]
+                for role in [*waiting[symbol].values()]:
+                    if known.issuperset(role.inputs):
+                        del waiting[symbol][role.name]
+                        asked.append(self._call(role, day, heard[symbol], symbol))
             if call := (yield asked):
                 heard[call.symbol][call.role] = call
                 unanswered -= 1
@@ -227,7 +228,8 @@ class Agent(BaseAgent):
         values, dropped = inputs.context(view, model.follows, self.asset_called), {}
         for name in role.inputs:
             if name == "news":
-                news = inputs.fit(view.news, inputs.budget(model, assets), model.article_chars)
+                room = inputs.budget(model, assets)
+                news = inputs.fit(tuple(view.news), room, model.article_chars)
                 dropped = news._asdict()
                 values[name] = dropped.pop("text")
             elif name in INPUTS:

@@ -62,7 +62,8 @@ def budget(model: Model, parts: int = 1, taken: int = 0) -> int:
     return min(model.news_chars, max(3 * free // parts, SHORTEST))
 
 
-def fit(articles: Sequence[Article], total: int, each: int) -> Fitted:
+@lru_cache(maxsize=16)  # several roles read one day's news
+def fit(articles: tuple[Article, ...], total: int, each: int) -> Fitted:
     """Keep the first article of each title, as many as the budget has room for."""
     distinct: dict[str, str] = {}
     for article in articles:
@@ -169,7 +170,7 @@ def chain(view: View, days: int) -> str:
     rows = view.statistics(days)
     lines = [
         f"{one_line(name.replace('_', ' '))}: "
-        + ", ".join(compact(row.get(name, math.nan)) for row in rows)
+        + ", ".join([compact(row.get(name, math.nan)) for row in rows])
         for name in sorted({name for row in rows for name in row})
     ]
     if not lines:

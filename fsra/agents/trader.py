@@ -61,7 +61,7 @@ class Call:
         """The text that was sent."""
         return self.request.prompt
 
-    @cached_property
+    @property
     def report(self) -> str:
         """The reply as other roles read it."""
         return one_line(self.reply.answer_under(self.request.model.follows)) or "(No report.)"
@@ -298,8 +298,8 @@ class Driver:
         self.records: Collection[str] = ()
         # The run with the most days left is the one that the whole batch will wait for.
         self._priorities = {view.day: n - len(previews) for n, view in enumerate(previews)}
-        self._days: dict[date, Day] = {}
-        self._asking: dict[date, Asking[Decision]] = {}
+        self._begun: set[date] = set()
+        self._open: dict[date, tuple[Day, Asking[Decision]]] = {}
         self._due: deque[tuple[date, Call | None]] = deque()
         self._then: Callable[[Decision], None]
         self._slip = next(filter(None, map(templates.slip_in, trader.texts.values())), "")
@@ -319,16 +319,18 @@ class Driver:
     def decide(self, view: Any, then: Callable[[Decision], None]) -> None:
         """A day has come: `view` has the account, and `then` gets the decision."""
         self._then = then
-        if day := self._days.get(view.day):
+        if view.day in self._open:
+            day, _ = self._open[view.day]
             day.view, day.has_come = view, True
             self._send(view.day, None)
         else:
             self._begin(view, True)
 
     def _begin(self, view: Any, has_come: bool) -> None:
-        if view.day not in self._days:
-            day = self._days[view.day] = Day(view, has_come, self.trader, self.batch, self)
-            self._asking[view.day] = self.trader.agent.decide(day)
+        if view.day not in self._begun:
+            self._begun.add(view.day)
+            day = Day(view, has_come, self.trader, self.batch, self)
+            self._open[view.day] = day, self.trader.agent.decide(day)
             self._send(view.day, None)
 
     def _send(self, day: date, answered: Call | None) -> None:
@@ -341,9 +343,10 @@ class Driver:
 
     def _resume(self, day: date, answered: Call | None) -> None:
         try:
-            calls = self._asking[day].send(answered)
+            calls = self._open[day][1].send(answered)
         except StopIteration as finished:
             decision = finished.value
+            del self._open[day]
         except NotRecorded as lack:
             self.lack = str(lack)
             return

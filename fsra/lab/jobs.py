@@ -141,7 +141,7 @@ class Job:
     def finish(self, ledger: Ledger, bought: Collection[str] = ()) -> Run:
         """The run of a ledger. `bought` has the keys of the replies that were paid for just now."""
         calls = [call for decision in ledger.decisions for call in decision.every_call]
-        temperatures = {call.reply.provenance.get("sent", {}).get("temperature") for call in calls}
+        temperatures = (call.reply.provenance.get("sent", {}).get("temperature") for call in calls)
         needs_no_model = not (self.labels.model or calls or self.shown)
         run = Run(
             labels=self.labels,
@@ -153,7 +153,7 @@ class Job:
                 *self.caveats,
                 *caveats((call.request.model, call.reply) for call in calls),
                 *self._misread(ledger),
-                *([_SAME_DRAW] if self.labels.repeat and temperatures == {0} else []),
+                *([_SAME_DRAW] if self.labels.repeat and set(temperatures) == {0} else []),
             ),
             manifest=manifest.describe(
                 self.labels,

@@ -100,9 +100,9 @@ def decode(line: str) -> Record:
     rest = "{" + line.partition(",")[2]
     if check != sha256(rest.encode()).hexdigest()[:16] and check != digest(record)[:16]:
         raise ValueError("its checksum does not match its content")
-    if str(record.get("kind")) not in _FIELDS:
+    if (fields := _FIELDS.get(str(record.get("kind")))) is None:
         raise ValueError(f"its kind is {record.get('kind')!r}, which needs a newer fsra")
-    for name, kind in _FIELDS[record["kind"]].items():
+    for name, kind in fields.items():
         if not isinstance(record.get(name), kind):
             raise ValueError(f"it has no valid {name}")
     del record["format"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypedDict
 
 from fsra.files import digest
@@ -133,14 +133,16 @@ class Reply:
         """
         return self.provenance.get("strict", not self.provenance)
 
-    @property
+    @cached_property
     def answer(self) -> str:
         """The text without any thinking. It is empty if the service withheld the reply."""
-        return self.answer_under(NEWEST_CONVENTIONS)
+        return "" if self.withheld else without_thinking(self.text)
 
     def answer_under(self, conventions: int) -> str:
         """Like `answer`, as these conventions mark thinking."""
-        return "" if self.withheld else without_thinking(self.text, conventions)
+        if conventions == NEWEST_CONVENTIONS or self.withheld:
+            return self.answer
+        return without_thinking(self.text, conventions)
 
     def cost(self, model: Model) -> float | None:
         """In USD: what the server stated, or else `listed_cost`. None is unknown."""

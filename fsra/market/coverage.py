@@ -43,7 +43,7 @@ def matching(tickers: Iterable[str], asset: str, name: str = "") -> list[str]:
 def naming(symbol: str, name: str = "") -> re.Pattern[str]:
     """Finds an asset's symbol or name as a word."""
     base = base_symbol(symbol)
-    words = filter(None, (name or COINS.get(base), symbol, base))
+    words = filter(None, dict.fromkeys([name or COINS.get(base), symbol, base]))
     return re.compile(rf"(?<!\w)({'|'.join(map(re.escape, words))})(?!\w)", re.IGNORECASE)
 
 
