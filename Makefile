@@ -30,7 +30,7 @@ lowest: $(LOWEST)/ready
 		-k "not nbval and not every_notebook" $(ARGS)
 	$(LOWEST)/bin/fsra reproduce 03 --check
 	PYTHONPATH=$(abspath $(LOWEST))/newest $(LOWEST)/bin/pytest --quiet \
-		tests/test_endpoint.py tests/test_services.py tests/test_outside.py
+		tests/test_endpoint.py tests/test_outside.py
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks/00_quickstart.ipynb
