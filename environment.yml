@@ -7,7 +7,6 @@ dependencies:
   - beautifulsoup4>=4.12,<5
   - charset-normalizer>=3.3,<4
   - diskcache>=5.6.3,<6
-  - filelock>=3.16,<5
   - jupyterlab>=4.4,<5
   - matplotlib-base>=3.10,<4
   - nbconvert>=7.16.6,<8

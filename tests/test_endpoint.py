@@ -1,5 +1,6 @@
 """One call, against a stand-in that sends what real services are reported to send."""
 
+import gc
 import json
 import socket
 import threading
@@ -430,6 +431,16 @@ def test_the_timeout_bounds_a_reply_that_drips(ask, server, padded):
 
     server.respond = drip
     assert ask(timeout=0.5).calls[0].reply.text.startswith("Scripted")
+
+
+def test_a_finished_lab_leaves_no_thread(ask):
+    before = set(threading.enumerate())
+    ask("fs_reasoning")
+    ours = [own for own in set(threading.enumerate()) - before if own.name.startswith("fsra-")]
+    gc.collect()
+    for thread in ours:
+        thread.join(30)
+    assert not any(thread.is_alive() for thread in ours)
 
 
 def test_preflight_names_what_is_wrong(server):

@@ -214,7 +214,7 @@ class Batch:
 
     def _buy(self, endpoint: Endpoint, request: Request, stop: Event) -> Reply | None:
         """In a thread. While another process is buying it, this gives None after a pause."""
-        with self.client.store.claim(request.key) as is_ours:
+        with self.client.store.locks.claim(request.key) as is_ours:
             if not is_ours:
                 stop.wait(_LOOK_AGAIN)
                 return None

@@ -6,7 +6,7 @@ import re
 import threading
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date
 from typing import Any, NoReturn
@@ -29,6 +29,14 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("n", "best_of"), (1,)),
     "service_tier": ("default", "flex"),
 }
+_Jobs = queue.SimpleQueue[Callable[[], None] | None]
+
+
+def _serve(jobs: _Jobs, idle: list[_Jobs]) -> None:
+    while job := jobs.get():
+        job()
+        del job  # it holds the server, whose end stops this thread
+        idle.append(jobs)
 
 
 class Server:
@@ -47,6 +55,7 @@ class Server:
         self._served: list[str] = []
         self._credential = Credential(model, base_url)
         self._free: list[openai.DefaultHttpxClient] = []
+        self._idle: list[_Jobs] = []
         self._lock = threading.Lock()
 
     def post(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,7 +73,7 @@ class Server:
             except Exception as error:  # the HTTP library differs between the SDK's versions
                 outcomes.put(error)
 
-        threading.Thread(target=work, name="fsra-http", daemon=True).start()
+        self._start(work)
         try:
             outcome = outcomes.get(timeout=seconds)
         except queue.Empty:
@@ -77,6 +86,17 @@ class Server:
             raise Fault(None, f"no whole answer within {seconds:g} s")
         cause = self._credential.scrubbed(str(outcome.__cause__ or outcome))
         raise Fault(None, f"connection failed ({cause})")
+
+    def _start(self, work: Callable[[], None]) -> None:
+        """Threads are reused, for speed. An executor's could keep the process from ending."""
+        try:
+            jobs = self._idle.pop()
+        except IndexError:
+            jobs = queue.SimpleQueue()
+            name = "fsra-http"  # by which the bridge's guard tells our calls from an agent's
+            threading.Thread(target=_serve, args=(jobs, self._idle), name=name, daemon=True).start()
+            weakref.finalize(self, jobs.put, None)
+        jobs.put(work)
 
     def _send(
         self, path: str, body: Mapping[str, Any] | None, seconds: float, deadline: float

@@ -8,7 +8,7 @@ that they go to the temporary folder, or are printed.
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -19,6 +19,7 @@ import diskcache
 from fsra import paths
 from fsra.errors import CacheError, option
 from fsra.llm import records, salvage
+from fsra.llm.locks import locks_in
 from fsra.llm.records import Record
 
 _FAILURES = (diskcache.Timeout, OSError, sqlite3.Error)
@@ -41,6 +42,7 @@ class Store:
     def __init__(self, folder: str | Path | None = None, recordings: Path | None = None) -> None:
         self.folder = Path(folder or paths.working_cache())
         self.recordings = recordings or paths.recordings()
+        self.locks = locks_in(self.folder)
         self._cache: diskcache.Cache | None = None
         self._entries: Any = None  # the same, or the lines of a read-only one, by key
         self._rescue = salvage.Rescue(self.folder)
@@ -131,31 +133,6 @@ class Store:
     def get(self, key: str) -> Record | None:
         """The record under a key, wherever it is kept, or None."""
         return self.recorded.get(key) or self.working(key) or self._rescued.get(key)
-
-    @contextmanager
-    def claim(self, key: str) -> Iterator[bool]:
-        """Lock a request while it is bought, so that processes on one cache split the work.
-
-        Gives False if another has it. The system frees a dead process's locks.
-        """
-        from filelock import FileLock, Timeout
-
-        path, is_ours = self.folder / "locks" / key, True
-        lock = FileLock(path)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            is_ours = False
-        except (OSError, NotImplementedError):
-            pass  # each process then buys for itself, and the first write wins
-        try:
-            yield is_ours
-        finally:
-            if lock.is_locked:
-                with suppress(OSError):
-                    path.unlink()
-                with suppress(OSError):
-                    lock.release()
 
     def add(self, record: Record) -> Record:
         """Keep `record` unless its key is taken, and return whichever is kept."""

@@ -14,18 +14,18 @@ from itertools import accumulate, product
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from fsra.agents.outside import CallsModel, name_of
 from fsra.agents.trader import Driver
 from fsra.data.splits import is_jump
 from fsra.errors import DataWarning, InputError, NotRecorded, option, warn, worded_for
+from fsra.files import digest
 from fsra.lab.jobs import Job
 from fsra.lab.lab import Lab, Names, Strategies, listed
 from fsra.lab.setting import Setting, terms
 from fsra.lab.strategies import source_of
 from fsra.llm.batch import Batch
 from fsra.llm.client import portable, replaying
+from fsra.llm.locks import locks_in
 from fsra.llm.records import Record, record_of
 from fsra.llm.spend import Planned
 from fsra.market import DAY, Basket, Decision, Market, Window, as_decision
@@ -76,14 +76,13 @@ def forward(
     """
     if lab.dry_run:
         raise InputError("This lab is a dry run. For an estimate, run `fsra forward --dry-run`.")
-    try:  # two runs at once would fork the chain
+    try:
         Path(journal).mkdir(parents=True, exist_ok=True)
-        lock = FileLock(Path(journal, ".lock")).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another run is writing to {journal}. Wait until it ends.") from None
     except OSError as error:
         raise InputError(f"Cannot write in {journal}: {error.strerror}. Choose another.") from None
-    with lock:
+    with locks_in(Path(journal)).claim(digest("journal")) as is_ours:
+        if not is_ours:  # two runs at once would fork the chain
+            raise InputError(f"Another run is writing to {journal}. Wait until it ends.")
         opened = Journal(journal)
         update(lab, opened, strategies, assets, days)
     return opened
