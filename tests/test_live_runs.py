@@ -17,6 +17,7 @@ from helpers import FSRA, ROOT, command
 
 import fsra
 from fsra.errors import BudgetExceeded, InputError
+from fsra.llm.batch import calls_in_flight
 
 AGENTS = ["fs_reasoning", "cryptotrade"]
 PRICED = {"input_price": 10, "output_price": 30, "report_tokens": 50, "decision_tokens": 50}
@@ -146,9 +147,8 @@ def test_an_interrupt_stops_new_calls_and_keeps_those_in_flight(live, server):
     with pytest.raises(KeyboardInterrupt):
         live(concurrency=4).run("fs_reasoning")
     release.set()
-    for worker in threading.enumerate():
-        if worker.name.startswith("fsra"):
-            worker.join()
+    for worker in calls_in_flight():
+        worker.join()
     assert len(server.requests) == len(list(fsra.Client().store.scan())) == 4
 
 
