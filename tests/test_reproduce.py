@@ -16,7 +16,7 @@ import fsra
 from fsra import paths
 from fsra.cli import main
 from fsra.cli.notebooks import every, execute
-from fsra.cli.reproduce import default_out, is_replay, plan, studies
+from fsra.cli.reproduce import default_out, is_replay, is_synthetic, plan, studies
 from fsra.errors import FsraError, InputError
 from fsra.llm.client import Tally
 from fsra.report.plot import NO_IMAGES
@@ -128,6 +128,13 @@ def test_studies_of_one_name_in_two_folders_get_two_folders(tmp_path):
         planned = plan(["03"], {"study": str(tmp_path / name / "study.toml")})
         folders.add(default_out(planned).name)
     assert folders == {"a_study", "b_study"}
+
+
+def test_a_report_with_any_real_data_is_not_called_synthetic():
+    assert is_synthetic(plan(["00"], {}))
+    assert is_synthetic(plan([], {"study": "sample"}))
+    assert not is_synthetic(plan(["00", "04"], {}))
+    assert not is_synthetic(plan(["00", "14"], {"prices": "acme.csv"}))
 
 
 def test_own_prices_are_not_called_the_sample_and_their_reading_names_the_folder():

@@ -183,6 +183,12 @@ def studies(planned: Plan) -> list[Study]:
     return [_study(name, values) for name, values in named.items()]
 
 
+def is_synthetic(planned: Plan) -> bool:
+    """Whether no notebook is given real prices. In a mixed run, each exhibit marks itself."""
+    has_prices = any(values.get("prices") for values in planned.values())
+    return not has_prices and {study.synthetic for study in studies(planned)} == {True}
+
+
 def _is_live(values: Mapping[str, Any]) -> bool:
     live = values.get("options", {}).get("live")
     return is_live(live, values.get("base_url"), values.get("max_cost"))
@@ -252,8 +258,8 @@ def _write(planned: Plan, out: Path | None) -> None:
             f"alone. To replace them, give --out {paths.figures()}"
         )
     out = (out or default_out(planned)).resolve()
-    synthetic = any(study.synthetic for study in studies(planned))
-    label = " (synthetic data)" if synthetic and out != paths.figures().resolve() else ""
+    is_reference = out == paths.figures().resolve()  # whose report also has every other notebook
+    label = " (synthetic data)" if is_synthetic(planned) and not is_reference else ""
     _execute(planned, out)
     index = write_report(out, f"fsra report{label}")
     print(f"Wrote tables and figures{label} to {out}. The report is {index}")
