@@ -44,7 +44,7 @@ def naming(symbol: str, name: str = "") -> re.Pattern[str]:
     """Finds an asset's symbol or name as a word."""
     base = base_symbol(symbol)
     words = filter(None, dict.fromkeys([name or COINS.get(base), symbol, base]))
-    # Looking behind only once a word is found halves the time of a search.
+    # It is faster to look behind only once a word is found.
     found = "|".join(rf"{word}(?<!\w{word})" for word in map(re.escape, words))
     return re.compile(rf"({found})(?!\w)", re.IGNORECASE)
 
